@@ -2646,7 +2646,7 @@ webhooks:
       - name: created-for-gangline-or-gpus
         expression: >-
           request.operation != 'CREATE' ||
-          object.?spec.?schedulerName.orValue('') == 'gangline' || (object.?spec.?containers.orValue([]) + object.?spec.?initContainers.orValue([])).exists(c, string(c.?resources.?limits[?'nvidia.com/gpu'].orValue('0')) != '0' || string(c.?resources.?limits[?'gangline.dev/gpu-memory-gib'].orValue('0')) != '0') ||
+          [dyn(object)].exists(v, type(v) != list && [v[?'spec'].orValue(dyn(null))].exists(v, type(v) != list && [v[?'schedulerName'].orValue(dyn(null))].exists(v, v == 'gangline') || type(v) != list && [v[?'containers'].orValue(dyn(null)), v[?'initContainers'].orValue(dyn(null))].exists(v, (type(v) == list || type(v) == map) && v.exists(key, v, type(v) != list && [v[?'resources'].orValue(dyn(null))].exists(v, type(v) != list && [v[?'limits'].orValue(dyn(null))].exists(v, type(v) != list && [v[?'nvidia.com/gpu'].orValue(dyn(null)), v[?'gangline.dev/gpu-memory-gib'].orValue(dyn(null))].exists(v, v != null && v != 0 && v != '0'))))))) ||
           ['gangline.dev/owner', 'gangline.dev/owner-groups'].exists(k, object.metadata.?annotations[?k].hasValue())
       - name: updated-without-its-stamp
         expression: >-
@@ -2670,13 +2670,13 @@ webhooks:
     matchConditions:
       - name: for-gangline-or-gpus
         expression: >-
-          ['gangline.dev/owner', 'gangline.dev/owner-groups'].exists(k, object.metadata.?annotations[?k].hasValue()) || object.?spec.?template.?spec.?schedulerName.orValue('') == 'gangline' || (object.?spec.?template.?spec.?containers.orValue([]) + object.?spec.?template.?spec.?initContainers.orValue([])).exists(c, string(c.?resources.?limits[?'nvidia.com/gpu'].orValue('0')) != '0' || string(c.?resources.?limits[?'gangline.dev/gpu-memory-gib'].orValue('0')) != '0') ||
+          ['gangline.dev/owner', 'gangline.dev/owner-groups'].exists(k, object.metadata.?annotations[?k].hasValue()) || [dyn(object)].exists(v, type(v) != list && [v[?'spec'].orValue(dyn(null))].exists(v, type(v) != list && [v[?'template'].orValue(dyn(null))].exists(v, type(v) != list && [v[?'spec'].orValue(dyn(null))].exists(v, type(v) != list && [v[?'schedulerName'].orValue(dyn(null))].exists(v, v == 'gangline') || type(v) != list && [v[?'containers'].orValue(dyn(null)), v[?'initContainers'].orValue(dyn(null))].exists(v, (type(v) == list || type(v) == map) && v.exists(key, v, type(v) != list && [v[?'resources'].orValue(dyn(null))].exists(v, type(v) != list && [v[?'limits'].orValue(dyn(null))].exists(v, type(v) != list && [v[?'nvidia.com/gpu'].orValue(dyn(null)), v[?'gangline.dev/gpu-memory-gib'].orValue(dyn(null))].exists(v, v != null && v != 0 && v != '0'))))))))) ||
           request.operation == 'UPDATE' && oldObject.metadata.?annotations[?'gangline.dev/owner'].hasValue()
       - name: created-or-changed
         expression: >-
           request.operation == 'CREATE' ||
           ['gangline.dev/owner', 'gangline.dev/owner-groups'].exists(k, object.metadata.?annotations[?k] != oldObject.metadata.?annotations[?k]) ||
-          object.?spec.?template != oldObject.?spec.?template || object.?spec.?parallelism != oldObject.?spec.?parallelism || object.?spec.?completions != oldObject.?spec.?completions
+          [[dyn(object), dyn(oldObject)].map(v, type(v) == list ? v : v[?'spec'].orValue(dyn(null))).map(v, type(v) == list ? v : v[?'template'].orValue(dyn(null)))].exists(pair, pair[0] != pair[1]) || [[dyn(object), dyn(oldObject)].map(v, type(v) == list ? v : v[?'spec'].orValue(dyn(null))).map(v, type(v) == list ? v : v[?'parallelism'].orValue(dyn(null)))].exists(pair, pair[0] != pair[1]) || [[dyn(object), dyn(oldObject)].map(v, type(v) == list ? v : v[?'spec'].orValue(dyn(null))).map(v, type(v) == list ? v : v[?'completions'].orValue(dyn(null)))].exists(pair, pair[0] != pair[1])
   - name: cronjobs.batch.gangline.dev
     admissionReviewVersions: [v1]
     sideEffects: None
@@ -2693,13 +2693,13 @@ webhooks:
     matchConditions:
       - name: for-gangline-or-gpus
         expression: >-
-          ['gangline.dev/owner', 'gangline.dev/owner-groups'].exists(k, object.metadata.?annotations[?k].hasValue()) || object.?spec.?jobTemplate.?spec.?template.?spec.?schedulerName.orValue('') == 'gangline' || (object.?spec.?jobTemplate.?spec.?template.?spec.?containers.orValue([]) + object.?spec.?jobTemplate.?spec.?template.?spec.?initContainers.orValue([])).exists(c, string(c.?resources.?limits[?'nvidia.com/gpu'].orValue('0')) != '0' || string(c.?resources.?limits[?'gangline.dev/gpu-memory-gib'].orValue('0')) != '0') ||
+          ['gangline.dev/owner', 'gangline.dev/owner-groups'].exists(k, object.metadata.?annotations[?k].hasValue()) || [dyn(object)].exists(v, type(v) != list && [v[?'spec'].orValue(dyn(null))].exists(v, type(v) != list && [v[?'jobTemplate'].orValue(dyn(null))].exists(v, type(v) != list && [v[?'spec'].orValue(dyn(null))].exists(v, type(v) != list && [v[?'template'].orValue(dyn(null))].exists(v, type(v) != list && [v[?'spec'].orValue(dyn(null))].exists(v, type(v) != list && [v[?'schedulerName'].orValue(dyn(null))].exists(v, v == 'gangline') || type(v) != list && [v[?'containers'].orValue(dyn(null)), v[?'initContainers'].orValue(dyn(null))].exists(v, (type(v) == list || type(v) == map) && v.exists(key, v, type(v) != list && [v[?'resources'].orValue(dyn(null))].exists(v, type(v) != list && [v[?'limits'].orValue(dyn(null))].exists(v, type(v) != list && [v[?'nvidia.com/gpu'].orValue(dyn(null)), v[?'gangline.dev/gpu-memory-gib'].orValue(dyn(null))].exists(v, v != null && v != 0 && v != '0'))))))))))) ||
           request.operation == 'UPDATE' && oldObject.metadata.?annotations[?'gangline.dev/owner'].hasValue()
       - name: created-or-changed
         expression: >-
           request.operation == 'CREATE' ||
           ['gangline.dev/owner', 'gangline.dev/owner-groups'].exists(k, object.metadata.?annotations[?k] != oldObject.metadata.?annotations[?k]) ||
-          object.?spec.?jobTemplate.?spec.?template != oldObject.?spec.?jobTemplate.?spec.?template || object.?spec.?jobTemplate.?spec.?parallelism != oldObject.?spec.?jobTemplate.?spec.?parallelism || object.?spec.?jobTemplate.?spec.?completions != oldObject.?spec.?jobTemplate.?spec.?completions
+          [[dyn(object), dyn(oldObject)].map(v, type(v) == list ? v : v[?'spec'].orValue(dyn(null))).map(v, type(v) == list ? v : v[?'jobTemplate'].orValue(dyn(null))).map(v, type(v) == list ? v : v[?'spec'].orValue(dyn(null))).map(v, type(v) == list ? v : v[?'template'].orValue(dyn(null)))].exists(pair, pair[0] != pair[1]) || [[dyn(object), dyn(oldObject)].map(v, type(v) == list ? v : v[?'spec'].orValue(dyn(null))).map(v, type(v) == list ? v : v[?'jobTemplate'].orValue(dyn(null))).map(v, type(v) == list ? v : v[?'spec'].orValue(dyn(null))).map(v, type(v) == list ? v : v[?'parallelism'].orValue(dyn(null)))].exists(pair, pair[0] != pair[1]) || [[dyn(object), dyn(oldObject)].map(v, type(v) == list ? v : v[?'spec'].orValue(dyn(null))).map(v, type(v) == list ? v : v[?'jobTemplate'].orValue(dyn(null))).map(v, type(v) == list ? v : v[?'spec'].orValue(dyn(null))).map(v, type(v) == list ? v : v[?'completions'].orValue(dyn(null)))].exists(pair, pair[0] != pair[1])
   - name: deployments.apps.gangline.dev
     admissionReviewVersions: [v1]
     sideEffects: None
@@ -2716,13 +2716,13 @@ webhooks:
     matchConditions:
       - name: for-gangline-or-gpus
         expression: >-
-          ['gangline.dev/owner', 'gangline.dev/owner-groups'].exists(k, object.metadata.?annotations[?k].hasValue()) || object.?spec.?template.?spec.?schedulerName.orValue('') == 'gangline' || (object.?spec.?template.?spec.?containers.orValue([]) + object.?spec.?template.?spec.?initContainers.orValue([])).exists(c, string(c.?resources.?limits[?'nvidia.com/gpu'].orValue('0')) != '0' || string(c.?resources.?limits[?'gangline.dev/gpu-memory-gib'].orValue('0')) != '0') ||
+          ['gangline.dev/owner', 'gangline.dev/owner-groups'].exists(k, object.metadata.?annotations[?k].hasValue()) || [dyn(object)].exists(v, type(v) != list && [v[?'spec'].orValue(dyn(null))].exists(v, type(v) != list && [v[?'template'].orValue(dyn(null))].exists(v, type(v) != list && [v[?'spec'].orValue(dyn(null))].exists(v, type(v) != list && [v[?'schedulerName'].orValue(dyn(null))].exists(v, v == 'gangline') || type(v) != list && [v[?'containers'].orValue(dyn(null)), v[?'initContainers'].orValue(dyn(null))].exists(v, (type(v) == list || type(v) == map) && v.exists(key, v, type(v) != list && [v[?'resources'].orValue(dyn(null))].exists(v, type(v) != list && [v[?'limits'].orValue(dyn(null))].exists(v, type(v) != list && [v[?'nvidia.com/gpu'].orValue(dyn(null)), v[?'gangline.dev/gpu-memory-gib'].orValue(dyn(null))].exists(v, v != null && v != 0 && v != '0'))))))))) ||
           request.operation == 'UPDATE' && oldObject.metadata.?annotations[?'gangline.dev/owner'].hasValue()
       - name: created-or-changed
         expression: >-
           request.operation == 'CREATE' ||
           ['gangline.dev/owner', 'gangline.dev/owner-groups'].exists(k, object.metadata.?annotations[?k] != oldObject.metadata.?annotations[?k]) ||
-          object.?spec.?template != oldObject.?spec.?template
+          [[dyn(object), dyn(oldObject)].map(v, type(v) == list ? v : v[?'spec'].orValue(dyn(null))).map(v, type(v) == list ? v : v[?'template'].orValue(dyn(null)))].exists(pair, pair[0] != pair[1])
   - name: replicasets.apps.gangline.dev
     admissionReviewVersions: [v1]
     sideEffects: None
@@ -2739,13 +2739,13 @@ webhooks:
     matchConditions:
       - name: for-gangline-or-gpus
         expression: >-
-          ['gangline.dev/owner', 'gangline.dev/owner-groups'].exists(k, object.metadata.?annotations[?k].hasValue()) || object.?spec.?template.?spec.?schedulerName.orValue('') == 'gangline' || (object.?spec.?template.?spec.?containers.orValue([]) + object.?spec.?template.?spec.?initContainers.orValue([])).exists(c, string(c.?resources.?limits[?'nvidia.com/gpu'].orValue('0')) != '0' || string(c.?resources.?limits[?'gangline.dev/gpu-memory-gib'].orValue('0')) != '0') ||
+          ['gangline.dev/owner', 'gangline.dev/owner-groups'].exists(k, object.metadata.?annotations[?k].hasValue()) || [dyn(object)].exists(v, type(v) != list && [v[?'spec'].orValue(dyn(null))].exists(v, type(v) != list && [v[?'template'].orValue(dyn(null))].exists(v, type(v) != list && [v[?'spec'].orValue(dyn(null))].exists(v, type(v) != list && [v[?'schedulerName'].orValue(dyn(null))].exists(v, v == 'gangline') || type(v) != list && [v[?'containers'].orValue(dyn(null)), v[?'initContainers'].orValue(dyn(null))].exists(v, (type(v) == list || type(v) == map) && v.exists(key, v, type(v) != list && [v[?'resources'].orValue(dyn(null))].exists(v, type(v) != list && [v[?'limits'].orValue(dyn(null))].exists(v, type(v) != list && [v[?'nvidia.com/gpu'].orValue(dyn(null)), v[?'gangline.dev/gpu-memory-gib'].orValue(dyn(null))].exists(v, v != null && v != 0 && v != '0'))))))))) ||
           request.operation == 'UPDATE' && oldObject.metadata.?annotations[?'gangline.dev/owner'].hasValue()
       - name: created-or-changed
         expression: >-
           request.operation == 'CREATE' ||
           ['gangline.dev/owner', 'gangline.dev/owner-groups'].exists(k, object.metadata.?annotations[?k] != oldObject.metadata.?annotations[?k]) ||
-          object.?spec.?template != oldObject.?spec.?template
+          [[dyn(object), dyn(oldObject)].map(v, type(v) == list ? v : v[?'spec'].orValue(dyn(null))).map(v, type(v) == list ? v : v[?'template'].orValue(dyn(null)))].exists(pair, pair[0] != pair[1])
   - name: statefulsets.apps.gangline.dev
     admissionReviewVersions: [v1]
     sideEffects: None
@@ -2762,13 +2762,13 @@ webhooks:
     matchConditions:
       - name: for-gangline-or-gpus
         expression: >-
-          ['gangline.dev/owner', 'gangline.dev/owner-groups'].exists(k, object.metadata.?annotations[?k].hasValue()) || object.?spec.?template.?spec.?schedulerName.orValue('') == 'gangline' || (object.?spec.?template.?spec.?containers.orValue([]) + object.?spec.?template.?spec.?initContainers.orValue([])).exists(c, string(c.?resources.?limits[?'nvidia.com/gpu'].orValue('0')) != '0' || string(c.?resources.?limits[?'gangline.dev/gpu-memory-gib'].orValue('0')) != '0') ||
+          ['gangline.dev/owner', 'gangline.dev/owner-groups'].exists(k, object.metadata.?annotations[?k].hasValue()) || [dyn(object)].exists(v, type(v) != list && [v[?'spec'].orValue(dyn(null))].exists(v, type(v) != list && [v[?'template'].orValue(dyn(null))].exists(v, type(v) != list && [v[?'spec'].orValue(dyn(null))].exists(v, type(v) != list && [v[?'schedulerName'].orValue(dyn(null))].exists(v, v == 'gangline') || type(v) != list && [v[?'containers'].orValue(dyn(null)), v[?'initContainers'].orValue(dyn(null))].exists(v, (type(v) == list || type(v) == map) && v.exists(key, v, type(v) != list && [v[?'resources'].orValue(dyn(null))].exists(v, type(v) != list && [v[?'limits'].orValue(dyn(null))].exists(v, type(v) != list && [v[?'nvidia.com/gpu'].orValue(dyn(null)), v[?'gangline.dev/gpu-memory-gib'].orValue(dyn(null))].exists(v, v != null && v != 0 && v != '0'))))))))) ||
           request.operation == 'UPDATE' && oldObject.metadata.?annotations[?'gangline.dev/owner'].hasValue()
       - name: created-or-changed
         expression: >-
           request.operation == 'CREATE' ||
           ['gangline.dev/owner', 'gangline.dev/owner-groups'].exists(k, object.metadata.?annotations[?k] != oldObject.metadata.?annotations[?k]) ||
-          object.?spec.?template != oldObject.?spec.?template
+          [[dyn(object), dyn(oldObject)].map(v, type(v) == list ? v : v[?'spec'].orValue(dyn(null))).map(v, type(v) == list ? v : v[?'template'].orValue(dyn(null)))].exists(pair, pair[0] != pair[1])
   - name: daemonsets.apps.gangline.dev
     admissionReviewVersions: [v1]
     sideEffects: None
@@ -2785,13 +2785,13 @@ webhooks:
     matchConditions:
       - name: for-gangline-or-gpus
         expression: >-
-          ['gangline.dev/owner', 'gangline.dev/owner-groups'].exists(k, object.metadata.?annotations[?k].hasValue()) || object.?spec.?template.?spec.?schedulerName.orValue('') == 'gangline' || (object.?spec.?template.?spec.?containers.orValue([]) + object.?spec.?template.?spec.?initContainers.orValue([])).exists(c, string(c.?resources.?limits[?'nvidia.com/gpu'].orValue('0')) != '0' || string(c.?resources.?limits[?'gangline.dev/gpu-memory-gib'].orValue('0')) != '0') ||
+          ['gangline.dev/owner', 'gangline.dev/owner-groups'].exists(k, object.metadata.?annotations[?k].hasValue()) || [dyn(object)].exists(v, type(v) != list && [v[?'spec'].orValue(dyn(null))].exists(v, type(v) != list && [v[?'template'].orValue(dyn(null))].exists(v, type(v) != list && [v[?'spec'].orValue(dyn(null))].exists(v, type(v) != list && [v[?'schedulerName'].orValue(dyn(null))].exists(v, v == 'gangline') || type(v) != list && [v[?'containers'].orValue(dyn(null)), v[?'initContainers'].orValue(dyn(null))].exists(v, (type(v) == list || type(v) == map) && v.exists(key, v, type(v) != list && [v[?'resources'].orValue(dyn(null))].exists(v, type(v) != list && [v[?'limits'].orValue(dyn(null))].exists(v, type(v) != list && [v[?'nvidia.com/gpu'].orValue(dyn(null)), v[?'gangline.dev/gpu-memory-gib'].orValue(dyn(null))].exists(v, v != null && v != 0 && v != '0'))))))))) ||
           request.operation == 'UPDATE' && oldObject.metadata.?annotations[?'gangline.dev/owner'].hasValue()
       - name: created-or-changed
         expression: >-
           request.operation == 'CREATE' ||
           ['gangline.dev/owner', 'gangline.dev/owner-groups'].exists(k, object.metadata.?annotations[?k] != oldObject.metadata.?annotations[?k]) ||
-          object.?spec.?template != oldObject.?spec.?template
+          [[dyn(object), dyn(oldObject)].map(v, type(v) == list ? v : v[?'spec'].orValue(dyn(null))).map(v, type(v) == list ? v : v[?'template'].orValue(dyn(null)))].exists(pair, pair[0] != pair[1])
   - name: replicationcontrollers.gangline.dev
     admissionReviewVersions: [v1]
     sideEffects: None
@@ -2808,13 +2808,13 @@ webhooks:
     matchConditions:
       - name: for-gangline-or-gpus
         expression: >-
-          ['gangline.dev/owner', 'gangline.dev/owner-groups'].exists(k, object.metadata.?annotations[?k].hasValue()) || object.?spec.?template.?spec.?schedulerName.orValue('') == 'gangline' || (object.?spec.?template.?spec.?containers.orValue([]) + object.?spec.?template.?spec.?initContainers.orValue([])).exists(c, string(c.?resources.?limits[?'nvidia.com/gpu'].orValue('0')) != '0' || string(c.?resources.?limits[?'gangline.dev/gpu-memory-gib'].orValue('0')) != '0') ||
+          ['gangline.dev/owner', 'gangline.dev/owner-groups'].exists(k, object.metadata.?annotations[?k].hasValue()) || [dyn(object)].exists(v, type(v) != list && [v[?'spec'].orValue(dyn(null))].exists(v, type(v) != list && [v[?'template'].orValue(dyn(null))].exists(v, type(v) != list && [v[?'spec'].orValue(dyn(null))].exists(v, type(v) != list && [v[?'schedulerName'].orValue(dyn(null))].exists(v, v == 'gangline') || type(v) != list && [v[?'containers'].orValue(dyn(null)), v[?'initContainers'].orValue(dyn(null))].exists(v, (type(v) == list || type(v) == map) && v.exists(key, v, type(v) != list && [v[?'resources'].orValue(dyn(null))].exists(v, type(v) != list && [v[?'limits'].orValue(dyn(null))].exists(v, type(v) != list && [v[?'nvidia.com/gpu'].orValue(dyn(null)), v[?'gangline.dev/gpu-memory-gib'].orValue(dyn(null))].exists(v, v != null && v != 0 && v != '0'))))))))) ||
           request.operation == 'UPDATE' && oldObject.metadata.?annotations[?'gangline.dev/owner'].hasValue()
       - name: created-or-changed
         expression: >-
           request.operation == 'CREATE' ||
           ['gangline.dev/owner', 'gangline.dev/owner-groups'].exists(k, object.metadata.?annotations[?k] != oldObject.metadata.?annotations[?k]) ||
-          object.?spec.?template != oldObject.?spec.?template
+          [[dyn(object), dyn(oldObject)].map(v, type(v) == list ? v : v[?'spec'].orValue(dyn(null))).map(v, type(v) == list ? v : v[?'template'].orValue(dyn(null)))].exists(pair, pair[0] != pair[1])
   - name: trainingjobs.gangline.dev.gangline.dev
     admissionReviewVersions: [v1]
     sideEffects: None
@@ -2831,13 +2831,13 @@ webhooks:
     matchConditions:
       - name: for-gangline-or-gpus
         expression: >-
-          true || object.?spec.?trainer.?template.?spec.?schedulerName.orValue('') == 'gangline' || (object.?spec.?trainer.?template.?spec.?containers.orValue([]) + object.?spec.?trainer.?template.?spec.?initContainers.orValue([])).exists(c, string(c.?resources.?limits[?'nvidia.com/gpu'].orValue('0')) != '0' || string(c.?resources.?limits[?'gangline.dev/gpu-memory-gib'].orValue('0')) != '0') || object.?spec.?parameterServer.?template.?spec.?schedulerName.orValue('') == 'gangline' || (object.?spec.?parameterServer.?template.?spec.?containers.orValue([]) + object.?spec.?parameterServer.?template.?spec.?initContainers.orValue([])).exists(c, string(c.?resources.?limits[?'nvidia.com/gpu'].orValue('0')) != '0' || string(c.?resources.?limits[?'gangline.dev/gpu-memory-gib'].orValue('0')) != '0') ||
+          true || [dyn(object)].exists(v, type(v) != list && [v[?'spec'].orValue(dyn(null))].exists(v, type(v) != list && [v[?'trainer'].orValue(dyn(null))].exists(v, type(v) != list && [v[?'template'].orValue(dyn(null))].exists(v, type(v) != list && [v[?'spec'].orValue(dyn(null))].exists(v, type(v) != list && [v[?'schedulerName'].orValue(dyn(null))].exists(v, v == 'gangline') || type(v) != list && [v[?'containers'].orValue(dyn(null)), v[?'initContainers'].orValue(dyn(null))].exists(v, (type(v) == list || type(v) == map) && v.exists(key, v, type(v) != list && [v[?'resources'].orValue(dyn(null))].exists(v, type(v) != list && [v[?'limits'].orValue(dyn(null))].exists(v, type(v) != list && [v[?'nvidia.com/gpu'].orValue(dyn(null)), v[?'gangline.dev/gpu-memory-gib'].orValue(dyn(null))].exists(v, v != null && v != 0 && v != '0')))))))))) || [dyn(object)].exists(v, type(v) != list && [v[?'spec'].orValue(dyn(null))].exists(v, type(v) != list && [v[?'parameterServer'].orValue(dyn(null))].exists(v, type(v) != list && [v[?'template'].orValue(dyn(null))].exists(v, type(v) != list && [v[?'spec'].orValue(dyn(null))].exists(v, type(v) != list && [v[?'schedulerName'].orValue(dyn(null))].exists(v, v == 'gangline') || type(v) != list && [v[?'containers'].orValue(dyn(null)), v[?'initContainers'].orValue(dyn(null))].exists(v, (type(v) == list || type(v) == map) && v.exists(key, v, type(v) != list && [v[?'resources'].orValue(dyn(null))].exists(v, type(v) != list && [v[?'limits'].orValue(dyn(null))].exists(v, type(v) != list && [v[?'nvidia.com/gpu'].orValue(dyn(null)), v[?'gangline.dev/gpu-memory-gib'].orValue(dyn(null))].exists(v, v != null && v != 0 && v != '0')))))))))) ||
           request.operation == 'UPDATE' && oldObject.metadata.?annotations[?'gangline.dev/owner'].hasValue()
       - name: created-or-changed
         expression: >-
           request.operation == 'CREATE' ||
           ['gangline.dev/owner', 'gangline.dev/owner-groups'].exists(k, object.metadata.?annotations[?k] != oldObject.metadata.?annotations[?k]) ||
-          object.?spec.?master != oldObject.?spec.?master || object.?spec.?trainer.?template != oldObject.?spec.?trainer.?template || object.?spec.?parameterServer.?template != oldObject.?spec.?parameterServer.?template || object.?spec.?trainer.?minReplicas != oldObject.?spec.?trainer.?minReplicas
+          [[dyn(object), dyn(oldObject)].map(v, type(v) == list ? v : v[?'spec'].orValue(dyn(null))).map(v, type(v) == list ? v : v[?'master'].orValue(dyn(null)))].exists(pair, pair[0] != pair[1]) || [[dyn(object), dyn(oldObject)].map(v, type(v) == list ? v : v[?'spec'].orValue(dyn(null))).map(v, type(v) == list ? v : v[?'trainer'].orValue(dyn(null))).map(v, type(v) == list ? v : v[?'template'].orValue(dyn(null)))].exists(pair, pair[0] != pair[1]) || [[dyn(object), dyn(oldObject)].map(v, type(v) == list ? v : v[?'spec'].orValue(dyn(null))).map(v, type(v) == list ? v : v[?'parameterServer'].orValue(dyn(null))).map(v, type(v) == list ? v : v[?'template'].orValue(dyn(null)))].exists(pair, pair[0] != pair[1]) || [[dyn(object), dyn(oldObject)].map(v, type(v) == list ? v : v[?'spec'].orValue(dyn(null))).map(v, type(v) == list ? v : v[?'trainer'].orValue(dyn(null))).map(v, type(v) == list ? v : v[?'minReplicas'].orValue(dyn(null)))].exists(pair, pair[0] != pair[1])
   - name: jobsets.jobset.x-k8s.io.gangline.dev
     admissionReviewVersions: [v1]
     sideEffects: None
@@ -2854,13 +2854,13 @@ webhooks:
     matchConditions:
       - name: for-gangline-or-gpus
         expression: >-
-          ['gangline.dev/owner', 'gangline.dev/owner-groups'].exists(k, object.metadata.?annotations[?k].hasValue()) || dyn(object.?spec.?replicatedJobs.orValue([])).exists(key, item, item.?template.?spec.?template.?spec.?schedulerName.orValue('') == 'gangline' || (item.?template.?spec.?template.?spec.?containers.orValue([]) + item.?template.?spec.?template.?spec.?initContainers.orValue([])).exists(c, string(c.?resources.?limits[?'nvidia.com/gpu'].orValue('0')) != '0' || string(c.?resources.?limits[?'gangline.dev/gpu-memory-gib'].orValue('0')) != '0')) ||
+          ['gangline.dev/owner', 'gangline.dev/owner-groups'].exists(k, object.metadata.?annotations[?k].hasValue()) || [dyn(object)].exists(v, type(v) != list && [v[?'spec'].orValue(dyn(null))].exists(v, type(v) != list && [v[?'replicatedJobs'].orValue(dyn(null))].exists(v, (type(v) == list || type(v) == map) && v.exists(key, v, type(v) != list && [v[?'template'].orValue(dyn(null))].exists(v, type(v) != list && [v[?'spec'].orValue(dyn(null))].exists(v, type(v) != list && [v[?'template'].orValue(dyn(null))].exists(v, type(v) != list && [v[?'spec'].orValue(dyn(null))].exists(v, type(v) != list && [v[?'schedulerName'].orValue(dyn(null))].exists(v, v == 'gangline') || type(v) != list && [v[?'containers'].orValue(dyn(null)), v[?'initContainers'].orValue(dyn(null))].exists(v, (type(v) == list || type(v) == map) && v.exists(key, v, type(v) != list && [v[?'resources'].orValue(dyn(null))].exists(v, type(v) != list && [v[?'limits'].orValue(dyn(null))].exists(v, type(v) != list && [v[?'nvidia.com/gpu'].orValue(dyn(null)), v[?'gangline.dev/gpu-memory-gib'].orValue(dyn(null))].exists(v, v != null && v != 0 && v != '0'))))))))))))) ||
           request.operation == 'UPDATE' && oldObject.metadata.?annotations[?'gangline.dev/owner'].hasValue()
       - name: created-or-changed
         expression: >-
           request.operation == 'CREATE' ||
           ['gangline.dev/owner', 'gangline.dev/owner-groups'].exists(k, object.metadata.?annotations[?k] != oldObject.metadata.?annotations[?k]) ||
-          object.?spec.?replicatedJobs != oldObject.?spec.?replicatedJobs
+          [[dyn(object), dyn(oldObject)].map(v, type(v) == list ? v : v[?'spec'].orValue(dyn(null))).map(v, type(v) == list ? v : v[?'replicatedJobs'].orValue(dyn(null)))].exists(pair, pair[0] != pair[1])
   - name: trainjobs.trainer.kubeflow.org.gangline.dev
     admissionReviewVersions: [v1]
     sideEffects: None
@@ -2883,7 +2883,7 @@ webhooks:
         expression: >-
           request.operation == 'CREATE' ||
           ['gangline.dev/owner', 'gangline.dev/owner-groups'].exists(k, object.metadata.?annotations[?k] != oldObject.metadata.?annotations[?k]) ||
-          object.?spec != oldObject.?spec
+          [[dyn(object), dyn(oldObject)].map(v, type(v) == list ? v : v[?'spec'].orValue(dyn(null)))].exists(pair, pair[0] != pair[1])
   - name: pytorchjobs.kubeflow.org.gangline.dev
     admissionReviewVersions: [v1]
     sideEffects: None
@@ -2900,13 +2900,13 @@ webhooks:
     matchConditions:
       - name: for-gangline-or-gpus
         expression: >-
-          ['gangline.dev/owner', 'gangline.dev/owner-groups'].exists(k, object.metadata.?annotations[?k].hasValue()) || dyn(object.?spec.?pytorchReplicaSpecs.orValue([])).exists(key, item, item.?template.?spec.?schedulerName.orValue('') == 'gangline' || (item.?template.?spec.?containers.orValue([]) + item.?template.?spec.?initContainers.orValue([])).exists(c, string(c.?resources.?limits[?'nvidia.com/gpu'].orValue('0')) != '0' || string(c.?resources.?limits[?'gangline.dev/gpu-memory-gib'].orValue('0')) != '0')) ||
+          ['gangline.dev/owner', 'gangline.dev/owner-groups'].exists(k, object.metadata.?annotations[?k].hasValue()) || [dyn(object)].exists(v, type(v) != list && [v[?'spec'].orValue(dyn(null))].exists(v, type(v) != list && [v[?'pytorchReplicaSpecs'].orValue(dyn(null))].exists(v, (type(v) == list || type(v) == map) && v.exists(key, v, type(v) != list && [v[?'template'].orValue(dyn(null))].exists(v, type(v) != list && [v[?'spec'].orValue(dyn(null))].exists(v, type(v) != list && [v[?'schedulerName'].orValue(dyn(null))].exists(v, v == 'gangline') || type(v) != list && [v[?'containers'].orValue(dyn(null)), v[?'initContainers'].orValue(dyn(null))].exists(v, (type(v) == list || type(v) == map) && v.exists(key, v, type(v) != list && [v[?'resources'].orValue(dyn(null))].exists(v, type(v) != list && [v[?'limits'].orValue(dyn(null))].exists(v, type(v) != list && [v[?'nvidia.com/gpu'].orValue(dyn(null)), v[?'gangline.dev/gpu-memory-gib'].orValue(dyn(null))].exists(v, v != null && v != 0 && v != '0'))))))))))) ||
           request.operation == 'UPDATE' && oldObject.metadata.?annotations[?'gangline.dev/owner'].hasValue()
       - name: created-or-changed
         expression: >-
           request.operation == 'CREATE' ||
           ['gangline.dev/owner', 'gangline.dev/owner-groups'].exists(k, object.metadata.?annotations[?k] != oldObject.metadata.?annotations[?k]) ||
-          object.?spec.?pytorchReplicaSpecs != oldObject.?spec.?pytorchReplicaSpecs
+          [[dyn(object), dyn(oldObject)].map(v, type(v) == list ? v : v[?'spec'].orValue(dyn(null))).map(v, type(v) == list ? v : v[?'pytorchReplicaSpecs'].orValue(dyn(null)))].exists(pair, pair[0] != pair[1])
   - name: tfjobs.kubeflow.org.gangline.dev
     admissionReviewVersions: [v1]
     sideEffects: None
@@ -2923,13 +2923,13 @@ webhooks:
     matchConditions:
       - name: for-gangline-or-gpus
         expression: >-
-          ['gangline.dev/owner', 'gangline.dev/owner-groups'].exists(k, object.metadata.?annotations[?k].hasValue()) || dyn(object.?spec.?tfReplicaSpecs.orValue([])).exists(key, item, item.?template.?spec.?schedulerName.orValue('') == 'gangline' || (item.?template.?spec.?containers.orValue([]) + item.?template.?spec.?initContainers.orValue([])).exists(c, string(c.?resources.?limits[?'nvidia.com/gpu'].orValue('0')) != '0' || string(c.?resources.?limits[?'gangline.dev/gpu-memory-gib'].orValue('0')) != '0')) ||
+          ['gangline.dev/owner', 'gangline.dev/owner-groups'].exists(k, object.metadata.?annotations[?k].hasValue()) || [dyn(object)].exists(v, type(v) != list && [v[?'spec'].orValue(dyn(null))].exists(v, type(v) != list && [v[?'tfReplicaSpecs'].orValue(dyn(null))].exists(v, (type(v) == list || type(v) == map) && v.exists(key, v, type(v) != list && [v[?'template'].orValue(dyn(null))].exists(v, type(v) != list && [v[?'spec'].orValue(dyn(null))].exists(v, type(v) != list && [v[?'schedulerName'].orValue(dyn(null))].exists(v, v == 'gangline') || type(v) != list && [v[?'containers'].orValue(dyn(null)), v[?'initContainers'].orValue(dyn(null))].exists(v, (type(v) == list || type(v) == map) && v.exists(key, v, type(v) != list && [v[?'resources'].orValue(dyn(null))].exists(v, type(v) != list && [v[?'limits'].orValue(dyn(null))].exists(v, type(v) != list && [v[?'nvidia.com/gpu'].orValue(dyn(null)), v[?'gangline.dev/gpu-memory-gib'].orValue(dyn(null))].exists(v, v != null && v != 0 && v != '0'))))))))))) ||
           request.operation == 'UPDATE' && oldObject.metadata.?annotations[?'gangline.dev/owner'].hasValue()
       - name: created-or-changed
         expression: >-
           request.operation == 'CREATE' ||
           ['gangline.dev/owner', 'gangline.dev/owner-groups'].exists(k, object.metadata.?annotations[?k] != oldObject.metadata.?annotations[?k]) ||
-          object.?spec.?tfReplicaSpecs != oldObject.?spec.?tfReplicaSpecs
+          [[dyn(object), dyn(oldObject)].map(v, type(v) == list ? v : v[?'spec'].orValue(dyn(null))).map(v, type(v) == list ? v : v[?'tfReplicaSpecs'].orValue(dyn(null)))].exists(pair, pair[0] != pair[1])
   - name: paddlejobs.kubeflow.org.gangline.dev
     admissionReviewVersions: [v1]
     sideEffects: None
@@ -2946,13 +2946,13 @@ webhooks:
     matchConditions:
       - name: for-gangline-or-gpus
         expression: >-
-          ['gangline.dev/owner', 'gangline.dev/owner-groups'].exists(k, object.metadata.?annotations[?k].hasValue()) || dyn(object.?spec.?paddleReplicaSpecs.orValue([])).exists(key, item, item.?template.?spec.?schedulerName.orValue('') == 'gangline' || (item.?template.?spec.?containers.orValue([]) + item.?template.?spec.?initContainers.orValue([])).exists(c, string(c.?resources.?limits[?'nvidia.com/gpu'].orValue('0')) != '0' || string(c.?resources.?limits[?'gangline.dev/gpu-memory-gib'].orValue('0')) != '0')) ||
+          ['gangline.dev/owner', 'gangline.dev/owner-groups'].exists(k, object.metadata.?annotations[?k].hasValue()) || [dyn(object)].exists(v, type(v) != list && [v[?'spec'].orValue(dyn(null))].exists(v, type(v) != list && [v[?'paddleReplicaSpecs'].orValue(dyn(null))].exists(v, (type(v) == list || type(v) == map) && v.exists(key, v, type(v) != list && [v[?'template'].orValue(dyn(null))].exists(v, type(v) != list && [v[?'spec'].orValue(dyn(null))].exists(v, type(v) != list && [v[?'schedulerName'].orValue(dyn(null))].exists(v, v == 'gangline') || type(v) != list && [v[?'containers'].orValue(dyn(null)), v[?'initContainers'].orValue(dyn(null))].exists(v, (type(v) == list || type(v) == map) && v.exists(key, v, type(v) != list && [v[?'resources'].orValue(dyn(null))].exists(v, type(v) != list && [v[?'limits'].orValue(dyn(null))].exists(v, type(v) != list && [v[?'nvidia.com/gpu'].orValue(dyn(null)), v[?'gangline.dev/gpu-memory-gib'].orValue(dyn(null))].exists(v, v != null && v != 0 && v != '0'))))))))))) ||
           request.operation == 'UPDATE' && oldObject.metadata.?annotations[?'gangline.dev/owner'].hasValue()
       - name: created-or-changed
         expression: >-
           request.operation == 'CREATE' ||
           ['gangline.dev/owner', 'gangline.dev/owner-groups'].exists(k, object.metadata.?annotations[?k] != oldObject.metadata.?annotations[?k]) ||
-          object.?spec.?paddleReplicaSpecs != oldObject.?spec.?paddleReplicaSpecs
+          [[dyn(object), dyn(oldObject)].map(v, type(v) == list ? v : v[?'spec'].orValue(dyn(null))).map(v, type(v) == list ? v : v[?'paddleReplicaSpecs'].orValue(dyn(null)))].exists(pair, pair[0] != pair[1])
   - name: mpijobs.kubeflow.org.gangline.dev
     admissionReviewVersions: [v1]
     sideEffects: None
@@ -2969,13 +2969,13 @@ webhooks:
     matchConditions:
       - name: for-gangline-or-gpus
         expression: >-
-          ['gangline.dev/owner', 'gangline.dev/owner-groups'].exists(k, object.metadata.?annotations[?k].hasValue()) || dyn(object.?spec.?mpiReplicaSpecs.orValue([])).exists(key, item, item.?template.?spec.?schedulerName.orValue('') == 'gangline' || (item.?template.?spec.?containers.orValue([]) + item.?template.?spec.?initContainers.orValue([])).exists(c, string(c.?resources.?limits[?'nvidia.com/gpu'].orValue('0')) != '0' || string(c.?resources.?limits[?'gangline.dev/gpu-memory-gib'].orValue('0')) != '0')) ||
+          ['gangline.dev/owner', 'gangline.dev/owner-groups'].exists(k, object.metadata.?annotations[?k].hasValue()) || [dyn(object)].exists(v, type(v) != list && [v[?'spec'].orValue(dyn(null))].exists(v, type(v) != list && [v[?'mpiReplicaSpecs'].orValue(dyn(null))].exists(v, (type(v) == list || type(v) == map) && v.exists(key, v, type(v) != list && [v[?'template'].orValue(dyn(null))].exists(v, type(v) != list && [v[?'spec'].orValue(dyn(null))].exists(v, type(v) != list && [v[?'schedulerName'].orValue(dyn(null))].exists(v, v == 'gangline') || type(v) != list && [v[?'containers'].orValue(dyn(null)), v[?'initContainers'].orValue(dyn(null))].exists(v, (type(v) == list || type(v) == map) && v.exists(key, v, type(v) != list && [v[?'resources'].orValue(dyn(null))].exists(v, type(v) != list && [v[?'limits'].orValue(dyn(null))].exists(v, type(v) != list && [v[?'nvidia.com/gpu'].orValue(dyn(null)), v[?'gangline.dev/gpu-memory-gib'].orValue(dyn(null))].exists(v, v != null && v != 0 && v != '0'))))))))))) ||
           request.operation == 'UPDATE' && oldObject.metadata.?annotations[?'gangline.dev/owner'].hasValue()
       - name: created-or-changed
         expression: >-
           request.operation == 'CREATE' ||
           ['gangline.dev/owner', 'gangline.dev/owner-groups'].exists(k, object.metadata.?annotations[?k] != oldObject.metadata.?annotations[?k]) ||
-          object.?spec.?mpiReplicaSpecs != oldObject.?spec.?mpiReplicaSpecs
+          [[dyn(object), dyn(oldObject)].map(v, type(v) == list ? v : v[?'spec'].orValue(dyn(null))).map(v, type(v) == list ? v : v[?'mpiReplicaSpecs'].orValue(dyn(null)))].exists(pair, pair[0] != pair[1])
   - name: rayclusters.ray.io.gangline.dev
     admissionReviewVersions: [v1]
     sideEffects: None
@@ -2992,13 +2992,13 @@ webhooks:
     matchConditions:
       - name: for-gangline-or-gpus
         expression: >-
-          ['gangline.dev/owner', 'gangline.dev/owner-groups'].exists(k, object.metadata.?annotations[?k].hasValue()) || object.?spec.?headGroupSpec.?template.?spec.?schedulerName.orValue('') == 'gangline' || (object.?spec.?headGroupSpec.?template.?spec.?containers.orValue([]) + object.?spec.?headGroupSpec.?template.?spec.?initContainers.orValue([])).exists(c, string(c.?resources.?limits[?'nvidia.com/gpu'].orValue('0')) != '0' || string(c.?resources.?limits[?'gangline.dev/gpu-memory-gib'].orValue('0')) != '0') || dyn(object.?spec.?workerGroupSpecs.orValue([])).exists(key, item, item.?template.?spec.?schedulerName.orValue('') == 'gangline' || (item.?template.?spec.?containers.orValue([]) + item.?template.?spec.?initContainers.orValue([])).exists(c, string(c.?resources.?limits[?'nvidia.com/gpu'].orValue('0')) != '0' || string(c.?resources.?limits[?'gangline.dev/gpu-memory-gib'].orValue('0')) != '0')) ||
+          ['gangline.dev/owner', 'gangline.dev/owner-groups'].exists(k, object.metadata.?annotations[?k].hasValue()) || [dyn(object)].exists(v, type(v) != list && [v[?'spec'].orValue(dyn(null))].exists(v, type(v) != list && [v[?'headGroupSpec'].orValue(dyn(null))].exists(v, type(v) != list && [v[?'template'].orValue(dyn(null))].exists(v, type(v) != list && [v[?'spec'].orValue(dyn(null))].exists(v, type(v) != list && [v[?'schedulerName'].orValue(dyn(null))].exists(v, v == 'gangline') || type(v) != list && [v[?'containers'].orValue(dyn(null)), v[?'initContainers'].orValue(dyn(null))].exists(v, (type(v) == list || type(v) == map) && v.exists(key, v, type(v) != list && [v[?'resources'].orValue(dyn(null))].exists(v, type(v) != list && [v[?'limits'].orValue(dyn(null))].exists(v, type(v) != list && [v[?'nvidia.com/gpu'].orValue(dyn(null)), v[?'gangline.dev/gpu-memory-gib'].orValue(dyn(null))].exists(v, v != null && v != 0 && v != '0')))))))))) || [dyn(object)].exists(v, type(v) != list && [v[?'spec'].orValue(dyn(null))].exists(v, type(v) != list && [v[?'workerGroupSpecs'].orValue(dyn(null))].exists(v, (type(v) == list || type(v) == map) && v.exists(key, v, type(v) != list && [v[?'template'].orValue(dyn(null))].exists(v, type(v) != list && [v[?'spec'].orValue(dyn(null))].exists(v, type(v) != list && [v[?'schedulerName'].orValue(dyn(null))].exists(v, v == 'gangline') || type(v) != list && [v[?'containers'].orValue(dyn(null)), v[?'initContainers'].orValue(dyn(null))].exists(v, (type(v) == list || type(v) == map) && v.exists(key, v, type(v) != list && [v[?'resources'].orValue(dyn(null))].exists(v, type(v) != list && [v[?'limits'].orValue(dyn(null))].exists(v, type(v) != list && [v[?'nvidia.com/gpu'].orValue(dyn(null)), v[?'gangline.dev/gpu-memory-gib'].orValue(dyn(null))].exists(v, v != null && v != 0 && v != '0'))))))))))) ||
           request.operation == 'UPDATE' && oldObject.metadata.?annotations[?'gangline.dev/owner'].hasValue()
       - name: created-or-changed
         expression: >-
           request.operation == 'CREATE' ||
           ['gangline.dev/owner', 'gangline.dev/owner-groups'].exists(k, object.metadata.?annotations[?k] != oldObject.metadata.?annotations[?k]) ||
-          object.?spec.?headGroupSpec.?template != oldObject.?spec.?headGroupSpec.?template || object.?spec.?workerGroupSpecs != oldObject.?spec.?workerGroupSpecs
+          [[dyn(object), dyn(oldObject)].map(v, type(v) == list ? v : v[?'spec'].orValue(dyn(null))).map(v, type(v) == list ? v : v[?'headGroupSpec'].orValue(dyn(null))).map(v, type(v) == list ? v : v[?'template'].orValue(dyn(null)))].exists(pair, pair[0] != pair[1]) || [[dyn(object), dyn(oldObject)].map(v, type(v) == list ? v : v[?'spec'].orValue(dyn(null))).map(v, type(v) == list ? v : v[?'workerGroupSpecs'].orValue(dyn(null)))].exists(pair, pair[0] != pair[1])
   - name: rayjobs.ray.io.gangline.dev
     admissionReviewVersions: [v1]
     sideEffects: None
@@ -3015,13 +3015,13 @@ webhooks:
     matchConditions:
       - name: for-gangline-or-gpus
         expression: >-
-          ['gangline.dev/owner', 'gangline.dev/owner-groups'].exists(k, object.metadata.?annotations[?k].hasValue()) || object.?spec.?rayClusterSpec.?headGroupSpec.?template.?spec.?schedulerName.orValue('') == 'gangline' || (object.?spec.?rayClusterSpec.?headGroupSpec.?template.?spec.?containers.orValue([]) + object.?spec.?rayClusterSpec.?headGroupSpec.?template.?spec.?initContainers.orValue([])).exists(c, string(c.?resources.?limits[?'nvidia.com/gpu'].orValue('0')) != '0' || string(c.?resources.?limits[?'gangline.dev/gpu-memory-gib'].orValue('0')) != '0') || dyn(object.?spec.?rayClusterSpec.?workerGroupSpecs.orValue([])).exists(key, item, item.?template.?spec.?schedulerName.orValue('') == 'gangline' || (item.?template.?spec.?containers.orValue([]) + item.?template.?spec.?initContainers.orValue([])).exists(c, string(c.?resources.?limits[?'nvidia.com/gpu'].orValue('0')) != '0' || string(c.?resources.?limits[?'gangline.dev/gpu-memory-gib'].orValue('0')) != '0')) || object.?spec.?submitterPodTemplate.?spec.?schedulerName.orValue('') == 'gangline' || (object.?spec.?submitterPodTemplate.?spec.?containers.orValue([]) + object.?spec.?submitterPodTemplate.?spec.?initContainers.orValue([])).exists(c, string(c.?resources.?limits[?'nvidia.com/gpu'].orValue('0')) != '0' || string(c.?resources.?limits[?'gangline.dev/gpu-memory-gib'].orValue('0')) != '0') ||
+          ['gangline.dev/owner', 'gangline.dev/owner-groups'].exists(k, object.metadata.?annotations[?k].hasValue()) || [dyn(object)].exists(v, type(v) != list && [v[?'spec'].orValue(dyn(null))].exists(v, type(v) != list && [v[?'rayClusterSpec'].orValue(dyn(null))].exists(v, type(v) != list && [v[?'headGroupSpec'].orValue(dyn(null))].exists(v, type(v) != list && [v[?'template'].orValue(dyn(null))].exists(v, type(v) != list && [v[?'spec'].orValue(dyn(null))].exists(v, type(v) != list && [v[?'schedulerName'].orValue(dyn(null))].exists(v, v == 'gangline') || type(v) != list && [v[?'containers'].orValue(dyn(null)), v[?'initContainers'].orValue(dyn(null))].exists(v, (type(v) == list || type(v) == map) && v.exists(key, v, type(v) != list && [v[?'resources'].orValue(dyn(null))].exists(v, type(v) != list && [v[?'limits'].orValue(dyn(null))].exists(v, type(v) != list && [v[?'nvidia.com/gpu'].orValue(dyn(null)), v[?'gangline.dev/gpu-memory-gib'].orValue(dyn(null))].exists(v, v != null && v != 0 && v != '0'))))))))))) || [dyn(object)].exists(v, type(v) != list && [v[?'spec'].orValue(dyn(null))].exists(v, type(v) != list && [v[?'rayClusterSpec'].orValue(dyn(null))].exists(v, type(v) != list && [v[?'workerGroupSpecs'].orValue(dyn(null))].exists(v, (type(v) == list || type(v) == map) && v.exists(key, v, type(v) != list && [v[?'template'].orValue(dyn(null))].exists(v, type(v) != list && [v[?'spec'].orValue(dyn(null))].exists(v, type(v) != list && [v[?'schedulerName'].orValue(dyn(null))].exists(v, v == 'gangline') || type(v) != list && [v[?'containers'].orValue(dyn(null)), v[?'initContainers'].orValue(dyn(null))].exists(v, (type(v) == list || type(v) == map) && v.exists(key, v, type(v) != list && [v[?'resources'].orValue(dyn(null))].exists(v, type(v) != list && [v[?'limits'].orValue(dyn(null))].exists(v, type(v) != list && [v[?'nvidia.com/gpu'].orValue(dyn(null)), v[?'gangline.dev/gpu-memory-gib'].orValue(dyn(null))].exists(v, v != null && v != 0 && v != '0')))))))))))) || [dyn(object)].exists(v, type(v) != list && [v[?'spec'].orValue(dyn(null))].exists(v, type(v) != list && [v[?'submitterPodTemplate'].orValue(dyn(null))].exists(v, type(v) != list && [v[?'spec'].orValue(dyn(null))].exists(v, type(v) != list && [v[?'schedulerName'].orValue(dyn(null))].exists(v, v == 'gangline') || type(v) != list && [v[?'containers'].orValue(dyn(null)), v[?'initContainers'].orValue(dyn(null))].exists(v, (type(v) == list || type(v) == map) && v.exists(key, v, type(v) != list && [v[?'resources'].orValue(dyn(null))].exists(v, type(v) != list && [v[?'limits'].orValue(dyn(null))].exists(v, type(v) != list && [v[?'nvidia.com/gpu'].orValue(dyn(null)), v[?'gangline.dev/gpu-memory-gib'].orValue(dyn(null))].exists(v, v != null && v != 0 && v != '0'))))))))) ||
           request.operation == 'UPDATE' && oldObject.metadata.?annotations[?'gangline.dev/owner'].hasValue()
       - name: created-or-changed
         expression: >-
           request.operation == 'CREATE' ||
           ['gangline.dev/owner', 'gangline.dev/owner-groups'].exists(k, object.metadata.?annotations[?k] != oldObject.metadata.?annotations[?k]) ||
-          object.?spec.?rayClusterSpec.?headGroupSpec.?template != oldObject.?spec.?rayClusterSpec.?headGroupSpec.?template || object.?spec.?rayClusterSpec.?workerGroupSpecs != oldObject.?spec.?rayClusterSpec.?workerGroupSpecs || object.?spec.?submitterPodTemplate != oldObject.?spec.?submitterPodTemplate
+          [[dyn(object), dyn(oldObject)].map(v, type(v) == list ? v : v[?'spec'].orValue(dyn(null))).map(v, type(v) == list ? v : v[?'rayClusterSpec'].orValue(dyn(null))).map(v, type(v) == list ? v : v[?'headGroupSpec'].orValue(dyn(null))).map(v, type(v) == list ? v : v[?'template'].orValue(dyn(null)))].exists(pair, pair[0] != pair[1]) || [[dyn(object), dyn(oldObject)].map(v, type(v) == list ? v : v[?'spec'].orValue(dyn(null))).map(v, type(v) == list ? v : v[?'rayClusterSpec'].orValue(dyn(null))).map(v, type(v) == list ? v : v[?'workerGroupSpecs'].orValue(dyn(null)))].exists(pair, pair[0] != pair[1]) || [[dyn(object), dyn(oldObject)].map(v, type(v) == list ? v : v[?'spec'].orValue(dyn(null))).map(v, type(v) == list ? v : v[?'submitterPodTemplate'].orValue(dyn(null)))].exists(pair, pair[0] != pair[1])
   - name: leaderworkersets.leaderworkerset.x-k8s.io.gangline.dev
     admissionReviewVersions: [v1]
     sideEffects: None
@@ -3038,13 +3038,13 @@ webhooks:
     matchConditions:
       - name: for-gangline-or-gpus
         expression: >-
-          ['gangline.dev/owner', 'gangline.dev/owner-groups'].exists(k, object.metadata.?annotations[?k].hasValue()) || object.?spec.?leaderWorkerTemplate.?leaderTemplate.?spec.?schedulerName.orValue('') == 'gangline' || (object.?spec.?leaderWorkerTemplate.?leaderTemplate.?spec.?containers.orValue([]) + object.?spec.?leaderWorkerTemplate.?leaderTemplate.?spec.?initContainers.orValue([])).exists(c, string(c.?resources.?limits[?'nvidia.com/gpu'].orValue('0')) != '0' || string(c.?resources.?limits[?'gangline.dev/gpu-memory-gib'].orValue('0')) != '0') || object.?spec.?leaderWorkerTemplate.?workerTemplate.?spec.?schedulerName.orValue('') == 'gangline' || (object.?spec.?leaderWorkerTemplate.?workerTemplate.?spec.?containers.orValue([]) + object.?spec.?leaderWorkerTemplate.?workerTemplate.?spec.?initContainers.orValue([])).exists(c, string(c.?resources.?limits[?'nvidia.com/gpu'].orValue('0')) != '0' || string(c.?resources.?limits[?'gangline.dev/gpu-memory-gib'].orValue('0')) != '0') ||
+          ['gangline.dev/owner', 'gangline.dev/owner-groups'].exists(k, object.metadata.?annotations[?k].hasValue()) || [dyn(object)].exists(v, type(v) != list && [v[?'spec'].orValue(dyn(null))].exists(v, type(v) != list && [v[?'leaderWorkerTemplate'].orValue(dyn(null))].exists(v, type(v) != list && [v[?'leaderTemplate'].orValue(dyn(null))].exists(v, type(v) != list && [v[?'spec'].orValue(dyn(null))].exists(v, type(v) != list && [v[?'schedulerName'].orValue(dyn(null))].exists(v, v == 'gangline') || type(v) != list && [v[?'containers'].orValue(dyn(null)), v[?'initContainers'].orValue(dyn(null))].exists(v, (type(v) == list || type(v) == map) && v.exists(key, v, type(v) != list && [v[?'resources'].orValue(dyn(null))].exists(v, type(v) != list && [v[?'limits'].orValue(dyn(null))].exists(v, type(v) != list && [v[?'nvidia.com/gpu'].orValue(dyn(null)), v[?'gangline.dev/gpu-memory-gib'].orValue(dyn(null))].exists(v, v != null && v != 0 && v != '0')))))))))) || [dyn(object)].exists(v, type(v) != list && [v[?'spec'].orValue(dyn(null))].exists(v, type(v) != list && [v[?'leaderWorkerTemplate'].orValue(dyn(null))].exists(v, type(v) != list && [v[?'workerTemplate'].orValue(dyn(null))].exists(v, type(v) != list && [v[?'spec'].orValue(dyn(null))].exists(v, type(v) != list && [v[?'schedulerName'].orValue(dyn(null))].exists(v, v == 'gangline') || type(v) != list && [v[?'containers'].orValue(dyn(null)), v[?'initContainers'].orValue(dyn(null))].exists(v, (type(v) == list || type(v) == map) && v.exists(key, v, type(v) != list && [v[?'resources'].orValue(dyn(null))].exists(v, type(v) != list && [v[?'limits'].orValue(dyn(null))].exists(v, type(v) != list && [v[?'nvidia.com/gpu'].orValue(dyn(null)), v[?'gangline.dev/gpu-memory-gib'].orValue(dyn(null))].exists(v, v != null && v != 0 && v != '0')))))))))) ||
           request.operation == 'UPDATE' && oldObject.metadata.?annotations[?'gangline.dev/owner'].hasValue()
       - name: created-or-changed
         expression: >-
           request.operation == 'CREATE' ||
           ['gangline.dev/owner', 'gangline.dev/owner-groups'].exists(k, object.metadata.?annotations[?k] != oldObject.metadata.?annotations[?k]) ||
-          object.?spec.?leaderWorkerTemplate.?leaderTemplate != oldObject.?spec.?leaderWorkerTemplate.?leaderTemplate || object.?spec.?leaderWorkerTemplate.?workerTemplate != oldObject.?spec.?leaderWorkerTemplate.?workerTemplate
+          [[dyn(object), dyn(oldObject)].map(v, type(v) == list ? v : v[?'spec'].orValue(dyn(null))).map(v, type(v) == list ? v : v[?'leaderWorkerTemplate'].orValue(dyn(null))).map(v, type(v) == list ? v : v[?'leaderTemplate'].orValue(dyn(null)))].exists(pair, pair[0] != pair[1]) || [[dyn(object), dyn(oldObject)].map(v, type(v) == list ? v : v[?'spec'].orValue(dyn(null))).map(v, type(v) == list ? v : v[?'leaderWorkerTemplate'].orValue(dyn(null))).map(v, type(v) == list ? v : v[?'workerTemplate'].orValue(dyn(null)))].exists(pair, pair[0] != pair[1])
   # It only warns, so quotas can be edited while the controller is down.
   - name: userquotas.gangline.dev
     admissionReviewVersions: [v1]

@@ -17,6 +17,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/json"
 
 	"gangline.dev/gangline/internal/accounting"
+	"gangline.dev/gangline/pkg/apis/v1alpha1"
 	"gangline.dev/gangline/pkg/quota"
 )
 
@@ -48,9 +49,10 @@ type object struct {
 	// gang is true if they start together unless a template says otherwise.
 	gang      bool
 	suspended bool
-	// companions is what a TrainingJob's other roles request, and problem what is wrong with its spec.
+	// companions is what a TrainingJob's other roles request.
 	companions quota.Resources
-	problem    error
+	// problem is what is wrong with the spec.
+	problem error
 }
 
 func (w *workload) read(raw []byte) (*object, error) {
@@ -81,9 +83,7 @@ func (w *workload) read(raw []byte) (*object, error) {
 		o.opaque = spec
 	}
 	for _, path := range w.Templates {
-		if err := o.addTemplates(fields, path); err != nil {
-			return nil, fmt.Errorf("reading the %s's %s: %w", w.Kind, path, err)
-		}
+		o.addTemplates(fields, path)
 	}
 	for i, path := range w.Pods {
 		for _, found := range at(fields, path) {
@@ -96,25 +96,35 @@ func (w *workload) read(raw []byte) (*object, error) {
 	return o, nil
 }
 
-func (o *object) addTemplates(fields map[string]any, path string) error {
-	groups := []any{fields}
+func (o *object) addTemplates(fields map[string]any, path string) {
+	groups, inGroup := []any{fields}, path
 	list, rest, grouped := strings.Cut(path, ".*.")
 	if grouped {
-		groups, path = at(fields, list+".*"), rest
+		groups, inGroup = at(fields, list+".*"), rest
 	}
 	for _, group := range groups {
-		for _, found := range at(group, path) {
-			var template corev1.PodTemplateSpec
-			if err := convert(found, &template); err != nil {
-				return err
-			}
+		for _, found := range at(group, inGroup) {
 			if grouped && slices.Contains(at(group, "replicas"), any(int64(0))) {
 				o.idle = append(o.idle, len(o.templates))
 			}
-			o.templates = append(o.templates, template)
+			o.templates = append(o.templates, o.readTemplate(found, path))
 		}
 	}
-	return nil
+}
+
+// readTemplate reads a pod template, which a CRD may have let through in any shape. No operator can
+// make a pod from an unreadable one, so it asks for nothing. It is refused only if it names Gangline.
+func (o *object) readTemplate(value any, path string) corev1.PodTemplateSpec {
+	var template corev1.PodTemplateSpec
+	err := convert(value, &template)
+	if err == nil {
+		return template
+	}
+	if !slices.Contains(at(value, "spec.schedulerName"), any(v1alpha1.SchedulerName)) {
+		return corev1.PodTemplateSpec{}
+	}
+	o.problem = cmp.Or(o.problem, fmt.Errorf("%s is not a pod template: %w", path, err))
+	return corev1.PodTemplateSpec{Spec: corev1.PodSpec{SchedulerName: v1alpha1.SchedulerName}}
 }
 
 func convert(value, into any) error {

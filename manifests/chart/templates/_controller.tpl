@@ -47,27 +47,52 @@ request.userInfo.username in ['system:serviceaccount:{{ .Release.Namespace }}:ga
 {{ include "gangline.cel.stampKeys" . }}.exists(k, object.metadata.?annotations[?k].hasValue())
 {{- end }}
 
-{{/* Whether the pod spec at a dotted path asks for Gangline or for GPUs. */}}
-{{- define "gangline.cel.asks" -}}
-{{- $spec := printf "object.?%s" (replace "." ".?" .) -}}
-{{ $spec }}.?schedulerName.orValue('') == 'gangline' || ({{ $spec }}.?containers.orValue([]) + {{ $spec }}.?initContainers.orValue([])).exists(c, string(c.?resources.?limits[?'nvidia.com/gpu'].orValue('0')) != '0' || string(c.?resources.?limits[?'gangline.dev/gpu-memory-gib'].orValue('0')) != '0')
+{{/* The field of the variable v that has a name, or null. */}}
+{{- define "gangline.cel.field" -}}
+v[?'{{ . }}'].orValue(dyn(null))
 {{- end }}
 
-{{/* Whether a pod template at a path of workloads.yaml may ask for them. A path has one * at most. */}}
+{{/*
+Whether any value below the variable v passes a test, given the steps down to it and that test. A step
+is *, for each item of a list or a map, or names of fields with | between.
+
+A CRD may let any JSON stand anywhere, and an expression that fails refuses the object. So no step
+takes a type for granted: looking a name up fails only in a list, and iterating fails in all but
+lists and maps.
+*/}}
+{{- define "gangline.cel.below" -}}
+{{- range .steps -}}
+{{- if eq . "*" -}}
+(type(v) == list || type(v) == map) && v.exists(key, v,{{ " " }}
+{{- else -}}
+type(v) != list && [{{ range $i, $name := splitList "|" . }}{{ if $i }}, {{ end }}{{ include "gangline.cel.field" $name }}{{ end }}].exists(v,{{ " " }}
+{{- end -}}
+{{- end -}}
+{{ .test }}{{ repeat (len .steps) ")" }}
+{{- end }}
+
+{{/* Whether a pod spec at a dotted path asks for Gangline or for GPUs. */}}
+{{- define "gangline.cel.asks" -}}
+{{- $named := include "gangline.cel.below" (dict "steps" (list "schedulerName") "test" "v == 'gangline'") -}}
+{{- $limits := list "containers|initContainers" "*" "resources" "limits" "nvidia.com/gpu|gangline.dev/gpu-memory-gib" -}}
+{{- $gpus := include "gangline.cel.below" (dict "steps" $limits "test" "v != null && v != 0 && v != '0'") -}}
+[dyn(object)].exists(v, {{ include "gangline.cel.below" (dict "steps" (splitList "." .) "test" (print $named " || " $gpus)) }})
+{{- end }}
+
+{{/* Whether a pod template at a path of workloads.yaml may ask for them. */}}
 {{- define "gangline.cel.templateAsks" -}}
-{{- $parts := splitList ".*." . -}}
-{{- $asks := include "gangline.cel.asks" (print (last $parts) ".spec") -}}
 {{- if hasSuffix "*" . -}}
 true
-{{- else if gt (len $parts) 1 -}}
-dyn(object.?{{ first $parts | replace "." ".?" }}.orValue([])).exists(key, item, {{ replace "object." "item." $asks }})
 {{- else -}}
-{{ $asks }}
+{{ include "gangline.cel.asks" (print . ".spec") }}
 {{- end }}
 {{- end }}
 
-{{/* Whether an update changes what lies at a dotted path. */}}
+{{/* Whether an update changes what lies at a dotted path. A list on the way is compared whole. */}}
 {{- define "gangline.cel.changes" -}}
-{{- $path := replace "." ".?" . -}}
-object.?{{ $path }} != oldObject.?{{ $path }}
+[[dyn(object), dyn(oldObject)]
+{{- range splitList "." . -}}
+.map(v, type(v) == list ? v : {{ include "gangline.cel.field" . }})
+{{- end -}}
+].exists(pair, pair[0] != pair[1])
 {{- end }}
