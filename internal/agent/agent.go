@@ -4,6 +4,7 @@
 //	driver -> discover -> inventory -> cluster (the GPUTopology)
 //	                               \-> plugin <-> deliver <- kubelet, cluster (pods)
 //	                                         \-> limit (shares)
+//	others -> role (whether plugin runs at all)
 //	driver -> usage -> cluster (the GPUUsage, evictions), metrics
 //
 // It knows nothing of gangs or quotas.
@@ -29,9 +30,12 @@ import (
 
 	"gangline.dev/gangline/internal/agent/cluster"
 	"gangline.dev/gangline/internal/agent/deliver"
+	"gangline.dev/gangline/internal/agent/inventory"
 	"gangline.dev/gangline/internal/agent/kubelet"
 	"gangline.dev/gangline/internal/agent/metrics"
+	"gangline.dev/gangline/internal/agent/others"
 	"gangline.dev/gangline/internal/agent/plugin"
+	"gangline.dev/gangline/internal/agent/role"
 	"gangline.dev/gangline/internal/agent/usage"
 )
 
@@ -96,41 +100,34 @@ func serve(ctx context.Context, o *options, m *monitor, log *slog.Logger) error 
 	}
 	dir := kubelet.Dir(o.kubeletDir)
 	deliverer := &deliver.Deliverer{Kubelet: dir, Cluster: api, Snapshot: m.snapshot, PodsAPI: o.podLookup == "auto", Log: log}
-	deliverer.Observing = o.observing()
-	rivals := &conflict{dir: dir.PluginDir(), observing: o.observing(), log: log}
-	rivals.check()
-	devices := &plugin.Plugin{Dir: dir.PluginDir(), Deliverer: deliverer, Watch: m.watch, CDI: o.handover == "cdi", Log: log}
-	shares := &plugin.Plugin{Dir: devices.Dir, Deliverer: deliverer, Watch: m.watch, CDI: devices.CDI, Limiter: m.limiter, Log: log}
+	devices := &plugin.Plugin{Kubelet: dir, Deliverer: deliverer, Watch: m.watch, CDI: o.handover == "cdi", Log: log}
+	plugins := []*plugin.Plugin{devices}
+	if o.maxShares > 0 {
+		plugins = append(plugins, &plugin.Plugin{Kubelet: dir, Deliverer: deliverer, Watch: m.watch, CDI: devices.CDI, Limiter: m.limiter, Log: log})
+	}
 	tracker := &usage.Tracker{Cluster: api, Held: deliverer.Held, Grace: o.shareGrace, ReportEvery: o.reportEvery, Log: log}
 	if o.healthAddress != "" {
-		server, err := serveHealth(o.healthAddress, m, devices, metrics.Source{Node: o.node, Snapshot: m.snapshot, Conflict: rivals.message, Usage: tracker.Latest})
+		server, err := serveHealth(o.healthAddress, m, devices, metrics.Source{Node: o.node, Snapshot: m.snapshot, Usage: tracker.Latest})
 		if err != nil {
 			return err
 		}
 		defer func() { _ = server.Close() }()
 	}
-	// No part starts before there is something to say, so a node without GPUs is left alone.
+	roles := &arbiter{
+		decider: role.Decider{Mode: role.Mode(o.mode), TakeoverAfter: o.takeoverAfter},
+		finder:  others.Finder{Kubelet: dir, HostRoot: o.hostRoot},
+		monitor: m, api: api, plugins: plugins, log: log,
+	}
+	api.AwaitWatches(ctx)
+	roles.start(ctx)
+	parts.Go(func() { roles.run(ctx, min(o.scanEvery, lookEvery)) })
+	// Nothing is published before there is something to say, so a node without GPUs is left alone.
 	parts.Go(func() {
-		if m.await(ctx, false) {
-			api.Publish(ctx, cluster.Source{
-				Watch: m.watch, Holders: deliverer.Holders, Clear: m.clear,
-				Observing: o.observing(), Observe: deliverer.Observe, Conflict: rivals.message,
-			})
-		}
-	})
-	parts.Go(func() {
-		if !o.observing() && m.await(ctx, true) {
-			devices.Run(ctx)
-		}
-	})
-	parts.Go(func() {
-		if o.sharing() && m.await(ctx, true) {
-			shares.Run(ctx)
+		if m.await(ctx, func(*inventory.Snapshot) bool { return true }) {
+			api.Publish(ctx, cluster.Source{Watch: m.watch, Holders: deliverer.Holders, Clear: m.clear, Observe: deliverer.Observe})
 		}
 	})
 	parts.Go(func() { tracker.Run(ctx, m.samples) })
-	// The kubelet keeps the device list of a plugin that has gone, or before 1.37 takes all its GPUs for broken.
-	parts.Go(func() { rivals.watch(ctx, o.scanEvery, devices.RegisterAgain) })
 	return runChecked(ctx, config, log, m.run)
 }
 
@@ -162,11 +159,13 @@ func serveHealth(address string, m *monitor, devices *plugin.Plugin, figures met
 		}
 	})
 	mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, _ *http.Request) {
-		if s := m.snapshot(); s != nil && s.NoDriver != "" {
-			http.Error(w, s.NoDriver, http.StatusServiceUnavailable)
-		} else if m.observing() && s == nil && !m.noGPUs.Load() {
+		switch s := m.snapshot(); {
+		case s == nil && m.noGPUs.Load():
+		case s == nil:
 			http.Error(w, "the GPUs have not been read yet", http.StatusServiceUnavailable)
-		} else if !m.observing() && !devices.Registered() && !m.noGPUs.Load() {
+		case s.NoDriver != "":
+			http.Error(w, s.NoDriver, http.StatusServiceUnavailable)
+		case !s.Role.Observing && !devices.Registered():
 			http.Error(w, "not registered with the kubelet", http.StatusServiceUnavailable)
 		}
 	})

@@ -180,7 +180,7 @@ func TestBadFlagsAreNamed(t *testing.T) {
 	for args, want := range map[string]string{
 		"":                           "set --node-name",
 		"--print --handover=env":     "use cdi or envvar",
-		"--print --mode=watch":       "use manage or observe",
+		"--print --mode=watch":       "use auto, manage or observe",
 		"--print --max-shares=-1":    "from 0 to",
 		"--print --share-grace=-1s":  "0s or more",
 		"--print --hami-library=lib": "absolute path",

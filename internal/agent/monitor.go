@@ -21,6 +21,7 @@ import (
 	"gangline.dev/gangline/internal/agent/driver"
 	"gangline.dev/gangline/internal/agent/inventory"
 	"gangline.dev/gangline/internal/agent/limit"
+	"gangline.dev/gangline/internal/agent/role"
 	"gangline.dev/gangline/internal/agent/usage"
 	"gangline.dev/gangline/internal/gputopology"
 	"gangline.dev/gangline/pkg/apis/v1alpha1"
@@ -51,6 +52,8 @@ type monitor struct {
 	noGPUs    atomic.Bool
 	// rescan is set to ask for a scan before it is due.
 	rescan atomic.Bool
+	// role is set before run starts.
+	role atomic.Pointer[role.Role]
 
 	mu        sync.Mutex // guards the fields below; never held across a call to NVML
 	inventory *inventory.Inventory
@@ -104,11 +107,18 @@ func (m *monitor) snapshot() *inventory.Snapshot {
 	return s
 }
 
-// await waits for a snapshot, if need be one with a driver. It returns false when ctx ends first.
-func (m *monitor) await(ctx context.Context, withDriver bool) bool {
+// setRole has the next snapshot made for the given role.
+func (m *monitor) setRole(r role.Role) {
+	if before := m.role.Swap(&r); before != nil && *before != r {
+		m.rescan.Store(true)
+	}
+}
+
+// await waits for a snapshot that will do. It returns false when ctx ends first.
+func (m *monitor) await(ctx context.Context, willDo func(*inventory.Snapshot) bool) bool {
 	for {
 		s, changed := m.watch()
-		if s != nil && (!withDriver || s.NoDriver == "") {
+		if s != nil && willDo(s) {
 			return true
 		}
 		select {
@@ -160,7 +170,7 @@ func (m *monitor) run(ctx context.Context) error {
 	defer scanner.Close()
 	spec := d.Spec(m.cdiDir, m.cdiHook, m.log)
 	var due time.Time
-	for first, measured := true, time.Now(); ; first = false {
+	for probed, measured := false, time.Now(); ; {
 		xids := scanner.XIDs()
 		for _, xid := range xids {
 			m.log.Warn("A GPU raised an XID", "uuid", xid.UUID, "xid", xid.Code)
@@ -171,11 +181,13 @@ func (m *monitor) run(ctx context.Context) error {
 				return fmt.Errorf("the NVIDIA driver cannot be used: %w", err)
 			}
 			s := m.update(scan, xids)
-			if m.handover == "cdi" && !m.observing() {
+			s.Role = *m.role.Load()
+			if m.handover == "cdi" && !s.Role.Observing {
 				cover(spec, s)
 			}
-			if m.sharing() {
-				if first && m.driverLimits {
+			if m.maxShares > 0 && !s.Role.Observing {
+				if !probed && m.driverLimits {
+					probed = true
 					m.limiter.ProbeDriver(d.NVML, s.UUIDs(present(s)))
 				}
 				s.Sharing = m.limiter.Terms(m.maxShares)
@@ -241,16 +253,23 @@ func (m *monitor) awaitDriver(ctx context.Context) (*driver.Driver, error) {
 				m.log.Info("This node has no NVIDIA GPU, so the agent is idle", "error", err)
 			} else {
 				m.log.Error("Waiting for the NVIDIA driver; no GPU is offered", "error", err)
-				m.mu.Lock()
-				s := m.inventory.WithoutDriver(said)
-				m.mu.Unlock()
-				m.share(s)
 			}
+		}
+		if !m.noGPUs.Load() {
+			m.shareWithoutDriver(said)
 		}
 		if !m.rest(ctx, m.scanEvery, nil) {
 			return nil, nil
 		}
 	}
+}
+
+func (m *monitor) shareWithoutDriver(why string) {
+	m.mu.Lock()
+	s := m.inventory.WithoutDriver(why)
+	m.mu.Unlock()
+	s.Role = *m.role.Load()
+	m.share(s)
 }
 
 func (m *monitor) update(scan *discover.Scan, xids []discover.XID) *inventory.Snapshot {

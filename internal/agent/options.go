@@ -6,10 +6,12 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"slices"
 	"time"
 
 	"github.com/spf13/pflag"
 
+	"gangline.dev/gangline/internal/agent/role"
 	"gangline.dev/gangline/internal/version"
 )
 
@@ -32,7 +34,7 @@ type options struct {
 	hostRoot, driverRoot, cdiHook      string
 	mode                               string
 	handover, podLookup, healthAddress string
-	scanEvery                          time.Duration
+	scanEvery, takeoverAfter           time.Duration
 	maxShares                          int
 	hamiLibrary                        string
 	driverLimits                       bool
@@ -40,9 +42,6 @@ type options struct {
 	ignoredXIDs                        []int
 	print, verbose                     bool
 }
-
-func (o *options) observing() bool { return o.mode == "observe" }
-func (o *options) sharing() bool   { return !o.observing() && o.maxShares > 0 }
 
 // parse returns pflag.ErrHelp after it has written the help or the version to out.
 func parse(args []string, out io.Writer) (*options, error) {
@@ -53,7 +52,8 @@ func parse(args []string, out io.Writer) (*options, error) {
 	f.BoolVar(&o.print, "print", false, "print this machine's GPUTopology and exit; needs no cluster and writes nothing")
 	f.StringVar(&o.node, "node-name", os.Getenv("NODE_NAME"), "the name of this Node; NODE_NAME is read if it is not given")
 	f.StringVar(&o.kubeconfig, "kubeconfig", "", "a kubeconfig file, in place of the pod's service account")
-	f.StringVar(&o.mode, "mode", "manage", "manage makes the agent the device plugin for nvidia.com/gpu; observe leaves that to another, and records what it hands out")
+	f.StringVar(&o.mode, "mode", "auto", "manage makes the agent the device plugin for nvidia.com/gpu; observe leaves that to another, and records what it hands out; auto observes where there is another, and manages elsewhere")
+	f.DurationVar(&o.takeoverAfter, "takeover-after", time.Minute, "in the mode auto, how long another device plugin must have been gone before the agent takes its place")
 	f.StringVar(&o.kubeletDir, "kubelet-dir", "/var/lib/kubelet", "the kubelet's root directory")
 	f.StringVar(&o.podLookup, "pod-lookup", "auto", "how to ask the kubelet for its pods: auto (the Pods API, else pod-resources) or pod-resources")
 	f.StringVar(&o.handover, "handover", "cdi", "how GPUs are named to the container runtime: cdi or envvar")
@@ -84,8 +84,10 @@ func parse(args []string, out io.Writer) (*options, error) {
 		return nil, fmt.Errorf("argument %q is not expected: see --help", f.Arg(0))
 	case o.node == "" && !o.print:
 		return nil, errors.New("the node's name is missing: set --node-name or NODE_NAME, or use --print to see the GPUs without a cluster")
-	case o.mode != "manage" && o.mode != "observe":
-		return nil, fmt.Errorf("--mode is %q: use manage or observe", o.mode)
+	case !slices.Contains([]role.Mode{role.Auto, role.Manage, role.Observe}, role.Mode(o.mode)):
+		return nil, fmt.Errorf("--mode is %q: use auto, manage or observe", o.mode)
+	case o.takeoverAfter < 0:
+		return nil, fmt.Errorf("--takeover-after is %v: use a duration of 0s or more, such as 1m", o.takeoverAfter)
 	case o.podLookup != "auto" && o.podLookup != "pod-resources":
 		return nil, fmt.Errorf("--pod-lookup is %q: use auto or pod-resources", o.podLookup)
 	case o.handover != "cdi" && o.handover != "envvar":

@@ -3,6 +3,7 @@ package explain
 import (
 	"fmt"
 	"strings"
+	"time"
 
 	"gangline.dev/gangline/pkg/apis/v1alpha1"
 	"gangline.dev/gangline/pkg/topology"
@@ -27,7 +28,7 @@ func Received(node string, w *topology.Wiring, got, planned topology.Set) string
 // WorseGPUs tells a pod that what it received is linked worse than what was planned.
 func WorseGPUs(node string, w *topology.Wiring, got, planned topology.Set) string {
 	return sentences("The device plugin on", node, "gave this pod", rated(w, got)+". Planned were", rated(w, planned)+".",
-		"Gangline chooses the exact GPUs only where its agent is the one device plugin (agent.mode: manage).")
+		"Gangline chooses the exact GPUs only where its agent is the one device plugin.")
 }
 
 func rated(w *topology.Wiring, gpus topology.Set) string {
@@ -45,5 +46,21 @@ func PluginConflict(sockets []string, observing bool) string {
 		return sentences("Several device plugins claim", claim+", and the kubelet obeys whichever registered last. Remove all but one from this node.")
 	}
 	return sentences("Another device plugin claims", claim+", and the kubelet obeys whichever registered last, so pods may get other GPUs than planned.",
-		"Remove it from this node (with the GPU Operator, set devicePlugin.enabled=false), or set agent.mode: observe.")
+		"Remove it from this node (with the GPU Operator, label the node nvidia.com/gpu.deploy.device-plugin=false), or set agent.mode: auto.")
+}
+
+// OtherPlugin says which device plugins, named by socket or resource, hand out a node's GPUs.
+func OtherPlugin(names []string) string {
+	return fmt.Sprintf("Another device plugin hands out the GPUs (%s).", clip(strings.Join(names, ", "), maxDetail))
+}
+
+// SharesBeforePlugin says why the agent has not yet left a node to another device plugin.
+func SharesBeforePlugin(names []string) string {
+	return fmt.Sprintf("Another device plugin has started (%s), and would give away the GPUs that are shared. "+
+		"The agent takes no new shares, and leaves the GPUs to that plugin when the last share has ended.", clip(strings.Join(names, ", "), maxDetail))
+}
+
+// WaitingForPlugin says why nothing hands out a node's GPUs.
+func WaitingForPlugin(patience time.Duration) string {
+	return fmt.Sprintf("Another device plugin is expected on this node. The agent hands out the GPUs itself once that plugin has been absent for %v.", patience)
 }

@@ -40,7 +40,8 @@ scheduler:
 agent:
   # manage: the agent takes the place of NVIDIA's device plugin, and pods get exactly the planned GPUs.
   # observe: that plugin stays, and the agent records what it hands out. GPUs cannot be shared.
-  mode: manage
+  # auto: observe on a node where another device plugin serves the GPUs, and manage on the others.
+  mode: auto
   # The agent must run on GPU nodes only.
   nodeSelector:
     nvidia.com/gpu.present: "true"

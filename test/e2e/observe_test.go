@@ -59,6 +59,23 @@ func (c *cluster) machineDir(node string) string {
 // startOtherPlugin registers the stand-in on a DGX-1. On GKE's socket it names GPUs as GKE's plugin does.
 func (c *cluster) startOtherPlugin(node, socket string) (stop func()) {
 	c.t.Helper()
+	stop = c.serveOtherPlugin(node, socket)
+	c.registerOtherPlugin(node, socket, v1alpha1.ResourceGPU)
+	return stop
+}
+
+func (c *cluster) registerOtherPlugin(node, socket, resource string) {
+	c.t.Helper()
+	c.eventually("the kubelet accepts the other plugin", func() error {
+		_, err := deviceplugin.NewRegistrationClient(c.dialKubelet(node, "device-plugins/kubelet.sock")).Register(c.ctx,
+			&deviceplugin.RegisterRequest{Version: deviceplugin.Version, Endpoint: socket, ResourceName: resource})
+		return err
+	})
+}
+
+// serveOtherPlugin opens the stand-in's socket, and does not tell the kubelet.
+func (c *cluster) serveOtherPlugin(node, socket string) (stop func()) {
+	c.t.Helper()
 	uuids, err := simgpu.UUIDs(c.machineDir(node))
 	c.must(err)
 	p := otherPlugin{gpus: map[string]string{}}
@@ -77,9 +94,6 @@ func (c *cluster) startOtherPlugin(node, socket string) (stop func()) {
 	c.t.Cleanup(server.Stop)
 	deviceplugin.RegisterDevicePluginServer(server, p)
 	go func() { _ = server.Serve(listener) }()
-	_, err = deviceplugin.NewRegistrationClient(c.dialKubelet(node, "device-plugins/kubelet.sock")).Register(c.ctx,
-		&deviceplugin.RegisterRequest{Version: deviceplugin.Version, Endpoint: socket, ResourceName: v1alpha1.ResourceGPU})
-	c.must(err)
 	return server.Stop
 }
 
@@ -172,11 +186,11 @@ func TestObserveModeBesideAnotherPlugin(t *testing.T) {
 func TestTwoPluginsAreNoticedAndANodeCanChangeToObserve(t *testing.T) {
 	c := newCluster(t)
 	metrics := c.newAgentMetrics()
-	node := c.addNode("dgx1-v100", metrics.served())
+	node := c.addNode("dgx1-v100", metrics.served(), agentArgs("--mode=manage"))
 	c.waitPluginConflict(node, false)
 	stop := c.startOtherPlugin(node, "nvidia-gpu.sock")
 	c.waitPluginConflict(node, true)
-	c.in("default").waitEvent(node, "Another device plugin claims nvidia.com/gpu (nvidia-gpu.sock)", "agent.mode: observe")
+	c.in("default").waitEvent(node, "Another device plugin claims nvidia.com/gpu (nvidia-gpu.sock)", "agent.mode: auto")
 	c.waitAgentMetric(metrics, "gangline_device_plugin_conflict", 1)
 	c.create(c.pod("share", 0, sharing("10")))
 	c.waitReason("share", "no node shares its GPUs")

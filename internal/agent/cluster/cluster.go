@@ -17,6 +17,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/serializer"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/wait"
 	coreclient "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/cache"
@@ -31,6 +32,8 @@ const (
 	requestTimeout = 3 * time.Second
 	patchTries     = 3
 	patchPause     = 200 * time.Millisecond
+	syncPause      = 10 * time.Millisecond
+	syncTimeout    = 2 * time.Second
 )
 
 // Cluster is the API server as one node sees it. Its methods may be called from any goroutine.
@@ -91,6 +94,14 @@ func Connect(ctx context.Context, config *rest.Config, node string, log *slog.Lo
 	}
 	return c, nil
 }
+
+// AwaitWatches gives the watches a moment to fill. Pods must start while the API server is away, so it
+// does not insist.
+func (c *Cluster) AwaitWatches(ctx context.Context) {
+	_ = wait.PollUntilContextTimeout(ctx, syncPause, syncTimeout, true, func(context.Context) (bool, error) { return c.synced(), nil })
+}
+
+func (c *Cluster) synced() bool { return c.pods.HasSynced() && c.topology.HasSynced() }
 
 func (c *Cluster) wake(any) {
 	select {

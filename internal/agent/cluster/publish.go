@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"time"
@@ -12,6 +13,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"gangline.dev/gangline/internal/agent/inventory"
+	"gangline.dev/gangline/internal/agent/role"
 	"gangline.dev/gangline/internal/gputopology"
 	"gangline.dev/gangline/pkg/apis/v1alpha1"
 	"gangline.dev/gangline/pkg/topology"
@@ -32,24 +34,35 @@ type Source struct {
 	Holders func([]*corev1.Pod) []v1alpha1.GPUHolder
 	// Clear forgets the faults of the named GPUs.
 	Clear func(names string) (topology.Set, error)
-	// Observing is set when another device plugin is meant to hand out the GPUs.
-	Observing bool
-	// Conflict describes the device plugins that compete for the GPUs, or is empty.
-	Conflict func() string
 	// Observe corrects the records of pods that got their GPUs from another device plugin.
 	Observe func(context.Context, []*corev1.Pod)
 }
 
-// describe adds to a GPUTopology how its node's GPUs are handed out.
-func (s Source) describe(t *v1alpha1.GPUTopology) {
-	if t.Status.Mode = v1alpha1.AgentModeManage; s.Observing {
+// describeRole adds to a GPUTopology how its node's GPUs are handed out.
+func describeRole(t *v1alpha1.GPUTopology, r role.Role) {
+	t.Status.Mode = v1alpha1.AgentModeManage
+	if r.Observing {
 		t.Status.Mode = v1alpha1.AgentModeObserve
 	}
-	conflict := metav1.Condition{Type: v1alpha1.ConditionPluginConflict, Status: metav1.ConditionFalse, Reason: "NoConflict", Message: s.Conflict()}
-	if conflict.Message != "" {
-		conflict.Status, conflict.Reason = metav1.ConditionTrue, "SeveralPlugins"
+	if r.Leaving {
+		t.Status.Sharing = nil
+	}
+	conflict := metav1.Condition{Type: v1alpha1.ConditionPluginConflict, Status: metav1.ConditionFalse, Reason: cmp.Or(r.Reason, "NoConflict"), Message: r.Message}
+	if r.Conflict {
+		conflict.Status = metav1.ConditionTrue
 	}
 	meta.SetStatusCondition(&t.Status.Conditions, conflict)
+}
+
+// PublishedMode returns the mode that the node's GPUTopology shows, or "" if none is known.
+func (c *Cluster) PublishedMode() v1alpha1.AgentMode { return c.published().Status.Mode }
+
+// published returns the node's GPUTopology as the watch has it, or an empty one. It must not be changed.
+func (c *Cluster) published() *v1alpha1.GPUTopology {
+	if object, ok, _ := c.topology.GetStore().GetByKey(c.node); ok {
+		return object.(*v1alpha1.GPUTopology)
+	}
+	return &v1alpha1.GPUTopology{ObjectMeta: metav1.ObjectMeta{Name: c.node}}
 }
 
 // Describe returns the GPUTopology of a snapshot, without holders and owner.
@@ -73,7 +86,7 @@ func (c *Cluster) Publish(ctx context.Context, source Source) {
 		snapshot, changed := source.Watch()
 		pause := recheckEvery
 		// Before the pods are known, a write would drop the holders that an earlier run reported.
-		if !c.pods.HasSynced() || !c.topology.HasSynced() {
+		if !c.synced() {
 			pause = settleTime
 		} else if err := c.publish(ctx, source, snapshot); err == nil || apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err) {
 			// After a conflict the watch brings the newer object.
@@ -82,7 +95,7 @@ func (c *Cluster) Publish(ctx context.Context, source Source) {
 			lastErr = err.Error()
 			c.log.Warn("Could not write the GPUTopology; trying again", "error", err)
 		}
-		if source.Observing || source.Conflict() != "" {
+		if snapshot.Role != (role.Role{}) {
 			source.Observe(ctx, c.watchedPods())
 		}
 		select {
@@ -99,12 +112,9 @@ func (c *Cluster) Publish(ctx context.Context, source Source) {
 func (c *Cluster) publish(ctx context.Context, source Source, snapshot *inventory.Snapshot) error {
 	ctx, cancel := context.WithTimeout(ctx, 3*requestTimeout)
 	defer cancel()
-	have := &v1alpha1.GPUTopology{ObjectMeta: metav1.ObjectMeta{Name: c.node}}
-	if object, ok, _ := c.topology.GetStore().GetByKey(c.node); ok {
-		have = object.(*v1alpha1.GPUTopology)
-	}
+	have := c.published()
 	now, want := Describe(c.node, snapshot), have.DeepCopy()
-	source.describe(now)
+	describeRole(now, snapshot.Role)
 	conditions := want.Status.Conditions
 	for _, condition := range now.Status.Conditions {
 		meta.SetStatusCondition(&conditions, condition)

@@ -45,9 +45,7 @@ type Deliverer struct {
 	Snapshot func() *inventory.Snapshot
 	// PodsAPI is set to try the kubelet's Pods API before its pod-resources service.
 	PodsAPI bool
-	// Observing is set when another device plugin is meant to hand out the GPUs.
-	Observing bool
-	Log       *slog.Logger
+	Log     *slog.Logger
 
 	// corrected belongs to Observe.
 	corrected map[string]bool

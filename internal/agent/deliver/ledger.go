@@ -90,7 +90,7 @@ func (d *Deliverer) Holders(pods []*corev1.Pod) []v1alpha1.GPUHolder {
 	var holders []v1alpha1.GPUHolder
 	for _, pod := range pods {
 		held := s.Set(heldBy(kubelet.UID(pod)).All())
-		if !request.Ended(pod) && held != 0 && (d.Observing || held&^s.Set(request.Assigned(pod)) != 0) {
+		if !request.Ended(pod) && held != 0 && (s.Role.Observing || held&^s.Set(request.Assigned(pod)) != 0) {
 			holders = append(holders, v1alpha1.GPUHolder{Namespace: pod.Namespace, Pod: pod.Name, UID: pod.UID, GPUs: s.UUIDs(held)})
 		}
 	}

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"gangline.dev/gangline/internal/agent/discover"
+	"gangline.dev/gangline/internal/agent/role"
 	"gangline.dev/gangline/pkg/apis/v1alpha1"
 	"gangline.dev/gangline/pkg/topology"
 )
@@ -24,6 +25,8 @@ type Snapshot struct {
 	DeviceFiles map[string]int
 	// Sharing is nil unless shares are offered.
 	Sharing *v1alpha1.GPUSharing
+	// Role is the one for which the snapshot was made.
+	Role role.Role
 }
 
 // Usable returns the GPUs that a new pod may get.

@@ -1,5 +1,5 @@
-// Package kubelet asks this node's kubelet which pods it has and which GPUs it has given them. It
-// only reads, and decides nothing.
+// Package kubelet asks this node's kubelet which pods it has and which GPUs it has given them, and
+// registers device plugins with it. It decides nothing.
 package kubelet
 
 import (
@@ -19,6 +19,7 @@ import (
 	"google.golang.org/grpc/status"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
+	deviceplugin "k8s.io/kubelet/pkg/apis/deviceplugin/v1beta1"
 	podresources "k8s.io/kubelet/pkg/apis/podresources/v1"
 	podsapi "k8s.io/kubelet/pkg/apis/pods/v1alpha1"
 
@@ -27,10 +28,14 @@ import (
 
 const (
 	callTimeout = 2 * time.Second
+	// The kubelet connects to a plugin before it answers its registration.
+	registerTimeout = 15 * time.Second
 	// Both services allow 100 calls a second, to all their clients together.
 	limitPause = 10 * time.Millisecond
 	// maxAnswer is room for hundreds of the largest pods that the API server stores.
 	maxAnswer = 512 << 20
+
+	resourcesSocket = "pod-resources/kubelet.sock"
 )
 
 // Dir is a kubelet's root directory.
@@ -38,6 +43,25 @@ type Dir string
 
 // PluginDir returns the folder of the device plugins' sockets.
 func (d Dir) PluginDir() string { return filepath.Join(string(d), "device-plugins") }
+
+// PluginSocket is the name of the kubelet's own socket among those of the device plugins.
+const PluginSocket = "kubelet.sock"
+
+// PluginPath returns the path of a socket in PluginDir.
+func (d Dir) PluginPath(socket string) string { return filepath.Join(d.PluginDir(), socket) }
+
+// Register asks the kubelet to connect to a device plugin.
+func (d Dir) Register(ctx context.Context, plugin *deviceplugin.RegisterRequest) error {
+	conn, err := Dial(d.PluginPath(PluginSocket))
+	if err != nil {
+		return err
+	}
+	defer func() { _ = conn.Close() }()
+	ctx, cancel := context.WithTimeout(ctx, registerTimeout)
+	defer cancel()
+	_, err = deviceplugin.NewRegistrationClient(conn).Register(ctx, plugin)
+	return err
+}
 
 // Held has the devices that each container of a pod was given: whole GPUs, or the parts of one.
 type Held map[string][]string
@@ -113,7 +137,7 @@ func (d Dir) Pods(ctx context.Context) ([]*corev1.Pod, error) {
 // The kubelet recounts its free devices to answer, and so forgets those that it is just handing
 // out. Call it only while the kubelet waits for GetPreferredAllocation.
 func (d Dir) Resources(ctx context.Context) (map[types.NamespacedName]Held, error) {
-	answer, err := call(ctx, filepath.Join(string(d), "pod-resources/kubelet.sock"),
+	answer, err := call(ctx, filepath.Join(string(d), resourcesSocket),
 		func(ctx context.Context, conn *grpc.ClientConn) (*podresources.ListPodResourcesResponse, error) {
 			return podresources.NewPodResourcesListerClient(conn).List(ctx, &podresources.ListPodResourcesRequest{})
 		})
@@ -135,6 +159,22 @@ func (d Dir) Resources(ctx context.Context) (map[types.NamespacedName]Held, erro
 		}
 	}
 	return pods, nil
+}
+
+// Offered returns the healthy devices of every device plugin, by resource.
+func (d Dir) Offered(ctx context.Context) (map[string][]string, error) {
+	answer, err := call(ctx, filepath.Join(string(d), resourcesSocket),
+		func(ctx context.Context, conn *grpc.ClientConn) (*podresources.AllocatableResourcesResponse, error) {
+			return podresources.NewPodResourcesListerClient(conn).GetAllocatableResources(ctx, &podresources.AllocatableResourcesRequest{})
+		})
+	if err != nil {
+		return nil, fmt.Errorf("asking the kubelet for its devices: %w", err)
+	}
+	offered := map[string][]string{}
+	for _, devices := range answer.Devices {
+		offered[devices.ResourceName] = append(offered[devices.ResourceName], devices.DeviceIds...)
+	}
+	return offered, nil
 }
 
 // Checkpoint returns the GPUs of every pod from the device manager's checkpoint, which the kubelet

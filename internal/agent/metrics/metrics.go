@@ -41,7 +41,6 @@ type Source struct {
 	Node string
 	// Snapshot returns nil while the machine is not known.
 	Snapshot func() *inventory.Snapshot
-	Conflict func() string
 	// Usage returns the containers' use of their GPUs, and the evictions so far by namespace.
 	Usage func() ([]v1alpha1.ContainerGPUUsage, map[string]int)
 }
@@ -66,7 +65,7 @@ func (s Source) Collect(out chan<- prometheus.Metric) {
 		out <- prometheus.MustNewConstMetric(d, prometheus.GaugeValue, value, labels...)
 	}
 	labelsOf := func(gpu int) []string { return []string{s.Node, strconv.Itoa(gpu), snapshot.Machine.GPUs[gpu].UUID} }
-	gauge(conflict, flag(s.Conflict() != ""), []string{s.Node})
+	gauge(conflict, flag(snapshot.Role.Conflict), []string{s.Node})
 	for i, g := range snapshot.Machine.GPUs {
 		fault := reasonOf(snapshot.Unavailable, i)
 		if gputopology.SetAside(fault) {

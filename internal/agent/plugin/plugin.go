@@ -17,6 +17,7 @@ import (
 	"gangline.dev/gangline/internal/agent/deliver"
 	"gangline.dev/gangline/internal/agent/driver"
 	"gangline.dev/gangline/internal/agent/inventory"
+	"gangline.dev/gangline/internal/agent/kubelet"
 	"gangline.dev/gangline/internal/agent/limit"
 	"gangline.dev/gangline/internal/gputopology"
 )
@@ -25,8 +26,7 @@ const visibleDevices = "NVIDIA_VISIBLE_DEVICES"
 
 // Plugin offers a machine's GPUs to its kubelet.
 type Plugin struct {
-	// Dir is the kubelet's folder of device plugins.
-	Dir       string
+	Kubelet   kubelet.Dir
 	Deliverer *deliver.Deliverer
 	// Watch returns the machine as it is now, and a channel that is closed when it changes.
 	Watch func() (*inventory.Snapshot, <-chan struct{})

@@ -7,6 +7,7 @@ import (
 	"net"
 	"os"
 	"path/filepath"
+	"regexp"
 	"time"
 
 	"google.golang.org/grpc"
@@ -18,13 +19,23 @@ import (
 
 const (
 	// A kubelet that has restarted refuses GPU pods until the plugin is back, so it is sought often.
-	seekEvery       = 20 * time.Millisecond
-	retryAfter      = 250 * time.Millisecond
-	registerTimeout = 15 * time.Second
+	seekEvery  = 20 * time.Millisecond
+	retryAfter = 250 * time.Millisecond
 	// With a prefix the name is as long as kubelet.sock, so it fits in a socket address wherever that does.
 	socketPattern = "-%04x.sock"
 	socketGlob    = "-????.sock"
 )
+
+var ownSocket = regexp.MustCompile(`^g[lsa]-[0-9a-f]{4}\.sock$`)
+
+// IsOwnSocket reports whether a name in the kubelet's folder of device plugins is one of the agent's.
+func IsOwnSocket(name string) bool { return ownSocket.MatchString(name) }
+
+// NewAlias returns a name under which to register the socket of another plugin.
+func NewAlias() string { return newSocket("ga") }
+
+// newSocket returns a fresh name, because the kubelet refuses one that it still takes for connected.
+func newSocket(prefix string) string { return prefix + fmt.Sprintf(socketPattern, rand.N(1<<16)) }
 
 // names returns the plugin's resource and the prefix of its sockets.
 func (p *Plugin) names() (resource, prefix string) {
@@ -54,12 +65,10 @@ func (p *Plugin) Run(ctx context.Context) {
 	}
 }
 
-func (p *Plugin) kubeletSocket() string { return filepath.Join(p.Dir, "kubelet.sock") }
-
 // reachKubelet must succeed before the plugin listens: a starting kubelet deletes every socket in
 // the folder, and only then opens its own.
 func (p *Plugin) reachKubelet() error {
-	conn, err := net.DialTimeout("unix", p.kubeletSocket(), time.Second)
+	conn, err := net.DialTimeout("unix", p.Kubelet.PluginPath(kubelet.PluginSocket), time.Second)
 	if err != nil {
 		return err
 	}
@@ -69,12 +78,11 @@ func (p *Plugin) reachKubelet() error {
 // serve registers once, and answers until the kubelet hangs up.
 func (p *Plugin) serve(ctx context.Context) error {
 	resource, prefix := p.names()
-	stale, _ := filepath.Glob(filepath.Join(p.Dir, prefix+socketGlob))
+	stale, _ := filepath.Glob(p.Kubelet.PluginPath(prefix + socketGlob))
 	for _, path := range stale {
 		_ = os.Remove(path)
 	}
-	// The kubelet refuses a name that it still takes for connected, so each registration has a new one.
-	socket := filepath.Join(p.Dir, prefix+fmt.Sprintf(socketPattern, rand.N(1<<16)))
+	socket := p.Kubelet.PluginPath(newSocket(prefix))
 	listener, err := net.Listen("unix", socket)
 	if err != nil {
 		return err
@@ -89,7 +97,10 @@ func (p *Plugin) serve(ctx context.Context) error {
 	}()
 	defer server.Stop()
 
-	if err := p.register(ctx, resource, filepath.Base(socket)); err != nil {
+	// This registration is the new one that anyone has asked for so far.
+	p.again.Store(false)
+	registration := &api.RegisterRequest{Version: api.Version, Endpoint: filepath.Base(socket), ResourceName: resource, Options: p.options()}
+	if err := p.Kubelet.Register(ctx, registration); err != nil {
 		return fmt.Errorf("registering as a device plugin: %w", err)
 	}
 	p.Log.Info("Registered with the kubelet", "resource", resource)
@@ -101,7 +112,7 @@ func (p *Plugin) serve(ctx context.Context) error {
 		select {
 		case <-ctx.Done():
 			return nil
-		case <-time.After(time.Second):
+		case <-time.After(retryAfter):
 			if p.again.Swap(false) {
 				return nil
 			}
@@ -110,18 +121,4 @@ func (p *Plugin) serve(ctx context.Context) error {
 			}
 		}
 	}
-}
-
-func (p *Plugin) register(ctx context.Context, resource, endpoint string) error {
-	conn, err := kubelet.Dial(p.kubeletSocket())
-	if err != nil {
-		return err
-	}
-	defer func() { _ = conn.Close() }()
-	ctx, cancel := context.WithTimeout(ctx, registerTimeout)
-	defer cancel()
-	_, err = api.NewRegistrationClient(conn).Register(ctx, &api.RegisterRequest{
-		Version: api.Version, Endpoint: endpoint, ResourceName: resource, Options: p.options(),
-	})
-	return err
 }

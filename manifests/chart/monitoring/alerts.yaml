@@ -22,7 +22,7 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "Two device plugins claim the GPUs of {{ $labels.node }}."
-          description: Remove NVIDIA's, or set agent.mode to observe.
+          description: Remove NVIDIA's, or set agent.mode to auto.
       - alert: GanglineNVLinkDown
         expr: gangline_gpu_nvlinks_degraded == 1
         for: 10m

@@ -2,8 +2,8 @@
 {{- if not (has $agent.handover (list "cdi" "envvar")) }}
 {{- fail (printf "agent.handover is %q: use cdi or envvar" $agent.handover) }}
 {{- end }}
-{{- if not (has $agent.mode (list "manage" "observe")) }}
-{{- fail (printf "agent.mode is %q: use manage or observe" $agent.mode) }}
+{{- if not (has $agent.mode (list "auto" "manage" "observe")) }}
+{{- fail (printf "agent.mode is %q: use auto, manage or observe" $agent.mode) }}
 {{- end }}
 apiVersion: apps/v1
 kind: DaemonSet
@@ -34,7 +34,8 @@ spec:
             nodeSelectorTerms:
               - matchExpressions: [{key: gangline.dev/agent, operator: NotIn, values: ["off"]}]
       tolerations: {{- toYaml $agent.tolerations | nindent 8 }}
-      # The node refuses GPU pods while it has no agent, so the gap between two is kept short.
+      # The node refuses GPU pods while it has no agent, so the gap between two is kept short. It
+      # leaves the agent time to hand the GPUs back to another device plugin.
       terminationGracePeriodSeconds: 5
       containers:
         - name: agent

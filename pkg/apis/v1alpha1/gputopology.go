@@ -15,7 +15,8 @@ const AnnotationClearFaults = "gangline.dev/clear-faults"
 const ConditionDriverReady = "DriverReady"
 
 // ConditionPluginConflict is true on a GPUTopology while more than one device plugin claims the
-// node's nvidia.com/gpu. Its message says how to mend that.
+// node's nvidia.com/gpu. Its message says how to mend that. While it is false, its message tells of
+// any other plugin that serves the GPUs or is expected to.
 const ConditionPluginConflict = "PluginConflict"
 
 // AgentMode says who hands out a node's GPUs.
@@ -154,7 +155,7 @@ type GPUTopologyStatus struct {
 	// Fabric is the kind of wiring: NVSwitch, Mesh, Pairs or PCIe.
 	// +optional
 	Fabric string `json:"fabric,omitempty"`
-	// Mode is the mode of the node's agent.
+	// Mode is what the node's agent does now.
 	// +optional
 	Mode AgentMode `json:"mode,omitempty"`
 	// Sharing is absent when the agent offers no shares of GPUs.

@@ -1,0 +1,159 @@
+package agent
+
+import (
+	"context"
+	"log/slog"
+	"slices"
+	"sync"
+	"time"
+
+	"gangline.dev/gangline/internal/agent/cluster"
+	"gangline.dev/gangline/internal/agent/inventory"
+	"gangline.dev/gangline/internal/agent/others"
+	"gangline.dev/gangline/internal/agent/plugin"
+	"gangline.dev/gangline/internal/agent/role"
+	"gangline.dev/gangline/internal/request"
+	"gangline.dev/gangline/pkg/apis/v1alpha1"
+)
+
+const (
+	// lookEvery bounds how long two plugins can serve before the agent notices.
+	lookEvery = time.Second
+	// registerGrace is far longer than a plugin takes from opening its socket to registering.
+	registerGrace = 3 * time.Second
+	// handBackTimeout fits in the grace period of the agent's pod.
+	handBackTimeout = 3 * time.Second
+)
+
+// arbiter makes the agent a device plugin while that is its role, and sees to it that the kubelet
+// listens to another plugin otherwise. One goroutine uses it.
+type arbiter struct {
+	decider role.Decider
+	finder  others.Finder
+	monitor *monitor
+	api     *cluster.Cluster
+	// plugins has the one for whole GPUs first.
+	plugins []*plugin.Plugin
+	log     *slog.Logger
+
+	role role.Role
+	// stopPlugins is nil while the plugins do not run.
+	stopPlugins func()
+	// owed is set while the agent, or its last process, may have displaced another plugin.
+	owed bool
+	// claims has the other plugins for nvidia.com/gpu, which have been the same since claimsSince.
+	claims      []others.Socket
+	claimsSince time.Time
+	// settled is set once the kubelet has been pointed at the right plugin for those claims.
+	settled bool
+}
+
+// start takes up the role of the agent's last process, as far as the node still calls for it.
+func (a *arbiter) start(ctx context.Context) {
+	switch a.api.PublishedMode() {
+	case v1alpha1.AgentModeManage:
+		a.decider.Last, a.owed = role.Manage, true
+	case v1alpha1.AgentModeObserve:
+		a.decider.Last = role.Observe
+	}
+	a.step(ctx)
+}
+
+// run follows the node until ctx ends, and then leaves it to any other plugin.
+func (a *arbiter) run(ctx context.Context, every time.Duration) {
+	for {
+		select {
+		case <-ctx.Done():
+			a.withdraw(ctx)
+			return
+		case <-time.After(every):
+			a.step(ctx)
+		}
+	}
+}
+
+func (a *arbiter) step(ctx context.Context) {
+	// A look that was cut short would miss plugins.
+	seen := a.finder.Look(context.WithoutCancel(ctx), a.stopPlugins != nil)
+	if !slices.Equal(seen.Claims, a.claims) {
+		a.claims, a.claimsSince, a.settled = seen.Claims, time.Now(), false
+	}
+	before := a.role
+	a.role = a.decider.Step(a.facts(seen), time.Now())
+	if a.role != before {
+		a.log.Info("The agent's role has changed", "observing", a.role.Observing, "detail", a.role.Message)
+	}
+	a.monitor.setRole(a.role)
+	registered := len(a.claims) > 0 && !a.settled && time.Since(a.claimsSince) >= registerGrace
+	switch {
+	case a.role.Observing:
+		// A plugin that listens and is not heard was displaced by an agent that left no trace.
+		if registered && seen.Kubelet && !seen.Offered {
+			a.owed, a.settled = true, true
+		}
+		a.withdraw(ctx)
+	case a.stopPlugins == nil:
+		a.serve(ctx)
+	case a.role.Leaving && (registered || !before.Leaving):
+		// The kubelet obeys whichever plugin registered last.
+		a.settled = registered
+		a.plugins[0].RegisterAgain()
+	case before.Reason != "" && a.role.Reason == "":
+		// The kubelet keeps the device list of a plugin that has gone, or before 1.37 takes all its GPUs for broken.
+		a.plugins[0].RegisterAgain()
+	}
+}
+
+func (a *arbiter) facts(seen others.Sighting) role.Facts {
+	s, claims := a.monitor.snapshot(), others.Names(seen.Claims)
+	f := role.Facts{Claims: claims, Others: slices.Concat(claims, seen.Resources), Possible: seen.Kubelet && s != nil && s.NoDriver == ""}
+	pods, _ := a.api.WatchedPods()
+	for _, pod := range pods {
+		f.Starting = f.Starting || others.IsStarting(pod)
+		if request.MemoryGiB(&pod.Spec) > 0 {
+			f.Shares++
+		}
+	}
+	return f
+}
+
+// serve starts the plugins, once the monitor has prepared the GPUs for handing out.
+func (a *arbiter) serve(ctx context.Context) {
+	ctx, cancel := context.WithCancel(ctx)
+	var running sync.WaitGroup
+	for _, p := range a.plugins {
+		running.Go(func() {
+			if a.monitor.await(ctx, func(s *inventory.Snapshot) bool { return s.NoDriver == "" && !s.Role.Observing }) {
+				p.Run(ctx)
+			}
+		})
+	}
+	a.owed = true
+	a.stopPlugins = func() {
+		cancel()
+		running.Wait()
+	}
+}
+
+// withdraw stops the plugins, and gives the kubelet back to a plugin that they may have displaced.
+func (a *arbiter) withdraw(ctx context.Context) {
+	if a.stopPlugins != nil {
+		a.stopPlugins()
+		a.stopPlugins = nil
+	}
+	if !a.owed {
+		return
+	}
+	a.owed = false
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), handBackTimeout)
+	defer cancel()
+	claims := a.finder.Look(ctx, true).Claims
+	if len(claims) == 0 {
+		return
+	}
+	if err := others.HandBack(ctx, a.finder.Kubelet, claims[0]); err != nil {
+		a.log.Error("Could not hand the GPUs back to the other device plugin; restart it if the node offers none", "socket", claims[0].Name, "error", err)
+		return
+	}
+	a.log.Info("Handed the GPUs back to the other device plugin", "socket", claims[0].Name)
+}
