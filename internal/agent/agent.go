@@ -5,6 +5,7 @@
 //	                               \-> plugin <-> deliver <- kubelet, cluster (pods)
 //	                                         \-> limit (shares)
 //	others -> role (whether plugin runs at all)
+//	containers -> inventory (whether a container would get its GPUs)
 //	driver -> usage -> cluster (the GPUUsage, evictions), metrics
 //
 // It knows nothing of gangs or quotas.
@@ -100,10 +101,10 @@ func serve(ctx context.Context, o *options, m *monitor, log *slog.Logger) error 
 	}
 	dir := kubelet.Dir(o.kubeletDir)
 	deliverer := &deliver.Deliverer{Kubelet: dir, Cluster: api, Snapshot: m.snapshot, PodsAPI: o.podLookup == "auto", Log: log}
-	devices := &plugin.Plugin{Kubelet: dir, Deliverer: deliverer, Watch: m.watch, CDI: o.handover == "cdi", Log: log}
+	devices := &plugin.Plugin{Kubelet: dir, Deliverer: deliverer, Watch: m.watch, Log: log}
 	plugins := []*plugin.Plugin{devices}
 	if o.maxShares > 0 {
-		plugins = append(plugins, &plugin.Plugin{Kubelet: dir, Deliverer: deliverer, Watch: m.watch, CDI: devices.CDI, Limiter: m.limiter, Log: log})
+		plugins = append(plugins, &plugin.Plugin{Kubelet: dir, Deliverer: deliverer, Watch: m.watch, Limiter: m.limiter, Log: log})
 	}
 	tracker := &usage.Tracker{Cluster: api, Held: deliverer.Held, Grace: o.shareGrace, ReportEvery: o.reportEvery, Log: log}
 	if o.healthAddress != "" {
@@ -127,6 +128,7 @@ func serve(ctx context.Context, o *options, m *monitor, log *slog.Logger) error 
 			api.Publish(ctx, cluster.Source{Watch: m.watch, Holders: deliverer.Holders, Clear: m.clear, Observe: deliverer.Observe})
 		}
 	})
+	parts.Go(func() { auditContainers(ctx, m, api) })
 	parts.Go(func() { tracker.Run(ctx, m.samples) })
 	return runChecked(ctx, config, log, m.run)
 }

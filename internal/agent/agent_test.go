@@ -10,6 +10,7 @@ import (
 	"net/http/httptest"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -38,7 +39,9 @@ func must[T any](value T, err error) T {
 
 func simulate(t *testing.T, m *topology.Machine, o simgpu.Options) string {
 	t.Helper()
-	dir := t.TempDir()
+	// The path of t.TempDir has the test's name in it, and would not fit a socket's address.
+	dir := must(os.MkdirTemp("", "agent"))
+	t.Cleanup(func() { _ = os.RemoveAll(dir) })
 	if err := simgpu.Create(dir, m, o); err != nil {
 		t.Fatal(err)
 	}
@@ -179,7 +182,7 @@ func TestBadFlagsAreNamed(t *testing.T) {
 	dir := simulate(t, nil, simgpu.Options{})
 	for args, want := range map[string]string{
 		"":                           "set --node-name",
-		"--print --handover=env":     "use cdi or envvar",
+		"--print --handover=env":     "use auto, cdi or envvar",
 		"--print --mode=watch":       "use auto, manage or observe",
 		"--print --max-shares=-1":    "from 0 to",
 		"--print --share-grace=-1s":  "0s or more",
@@ -200,9 +203,9 @@ func TestBadFlagsAreNamed(t *testing.T) {
 
 // startAlone runs the agent with no kubelet, and an API server that only fails. It returns the URL
 // of the health endpoints.
-func startAlone(t *testing.T, dir string) string {
+func startAlone(t *testing.T, dir string, args ...string) string {
 	t.Helper()
-	url, done := launch(t, dir)
+	url, done := launch(t, dir, args...)
 	t.Cleanup(func() {
 		if err := <-done; err != nil {
 			t.Error(err)
@@ -211,7 +214,7 @@ func startAlone(t *testing.T, dir string) string {
 	return url
 }
 
-func launch(t *testing.T, dir string) (url string, ended <-chan error) {
+func launch(t *testing.T, dir string, args ...string) (url string, ended <-chan error) {
 	t.Helper()
 	api := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusServiceUnavailable) }))
 	t.Cleanup(api.Close)
@@ -224,10 +227,10 @@ func launch(t *testing.T, dir string) (url string, ended <-chan error) {
 	}
 	done := make(chan error, 1)
 	go func() {
-		done <- simgpu.RunAgentTo(t.Context(), dir, []string{
+		done <- simgpu.RunAgentTo(t.Context(), dir, append([]string{
 			"--node-name=n", "--kubeconfig", dir + "/kubeconfig", "--kubelet-dir", dir + "/kubelet", "--cdi-dir", dir + "/cdi",
 			"--state-dir", dir + "/state", "--health-address", address, "--scan-interval=10ms",
-		}, io.Discard, t.Output())
+		}, args...), io.Discard, t.Output())
 	}()
 	return "http://" + address, done
 }
@@ -241,15 +244,27 @@ func eventually(t *testing.T, what string, holds func() bool) {
 	}
 }
 
+func get(url string) (code int, body string) {
+	response, err := http.Get(url)
+	if err != nil {
+		return 0, ""
+	}
+	defer func() { _ = response.Body.Close() }()
+	text, _ := io.ReadAll(response.Body)
+	return response.StatusCode, string(text)
+}
+
 func answers(url string, code int, text string) func() bool {
 	return func() bool {
-		response, err := http.Get(url)
-		if err != nil {
-			return false
-		}
-		defer func() { _ = response.Body.Close() }()
-		body, _ := io.ReadAll(response.Body)
-		return response.StatusCode == code && strings.Contains(string(body), text)
+		got, body := get(url)
+		return got == code && strings.Contains(body, text)
+	}
+}
+
+func matches(url, pattern string) func() bool {
+	return func() bool {
+		_, body := get(url)
+		return regexp.MustCompile(pattern).MatchString(body)
 	}
 }
 

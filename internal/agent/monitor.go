@@ -141,6 +141,13 @@ func (m *monitor) clear(names string) (topology.Set, error) {
 	return m.inventory.Clear(names)
 }
 
+func (m *monitor) failHandover() {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.inventory.FailHandover()
+	m.rescan.Store(true)
+}
+
 // once scans the machine and changes nothing on it.
 func (m *monitor) once() (*inventory.Snapshot, error) {
 	d, err := driver.Open(m.hostRoot, m.driverRoot, m.loadNVML)
@@ -154,7 +161,8 @@ func (m *monitor) once() (*inventory.Snapshot, error) {
 	if err != nil {
 		return nil, err
 	}
-	return m.update(scan, nil), nil
+	s, _ := m.update(scan, nil)
+	return s, nil
 }
 
 // run waits for a driver and then watches the GPUs until ctx ends. It fails when the driver goes,
@@ -168,7 +176,7 @@ func (m *monitor) run(ctx context.Context) error {
 	defer d.Close()
 	scanner := discover.NewScanner(d.NVML, m.sysfs)
 	defer scanner.Close()
-	spec := d.Spec(m.cdiDir, m.cdiHook, m.log)
+	handover := &handover{options: m.options, spec: d.Spec(m.cdiDir, m.cdiHook, m.log)}
 	var due time.Time
 	for probed, measured := false, time.Now(); ; {
 		xids := scanner.XIDs()
@@ -180,11 +188,9 @@ func (m *monitor) run(ctx context.Context) error {
 			if err != nil {
 				return fmt.Errorf("the NVIDIA driver cannot be used: %w", err)
 			}
-			s := m.update(scan, xids)
+			s, failed := m.update(scan, xids)
 			s.Role = *m.role.Load()
-			if m.handover == "cdi" && !s.Role.Observing {
-				cover(spec, s)
-			}
+			handover.prepare(ctx, s, failed)
 			if m.maxShares > 0 && !s.Role.Observing {
 				if !probed && m.driverLimits {
 					probed = true
@@ -272,10 +278,11 @@ func (m *monitor) shareWithoutDriver(why string) {
 	m.share(s)
 }
 
-func (m *monitor) update(scan *discover.Scan, xids []discover.XID) *inventory.Snapshot {
+// update also returns the GPUs whose handover has failed.
+func (m *monitor) update(scan *discover.Scan, xids []discover.XID) (*inventory.Snapshot, topology.Set) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	return m.inventory.Update(scan, xids)
+	return m.inventory.Update(scan, xids), m.inventory.HandoverFailed()
 }
 
 // present returns the GPUs that answer and are not set aside, faulted or not.
@@ -287,17 +294,6 @@ func present(s *inventory.Snapshot) topology.Set {
 		}
 	}
 	return set
-}
-
-// cover withholds the GPUs that the container runtime would not find.
-func cover(spec *driver.Spec, s *inventory.Snapshot) {
-	// Faulted GPUs are described too, for the containers that hold them.
-	failed := spec.Cover(s.UUIDs(present(s)))
-	for i := range s.Usable().All() {
-		if err := failed[s.Machine.GPUs[i].UUID]; err != nil {
-			s.Withhold(i, v1alpha1.ReasonNoCDISpec, fmt.Sprintf("GPU %d cannot be described to the container runtime: %.400s.", i, err))
-		}
-	}
 }
 
 // share saves the inventory and then makes s the latest snapshot.

@@ -11,6 +11,7 @@ import (
 
 	"github.com/spf13/pflag"
 
+	"gangline.dev/gangline/internal/agent/containers"
 	"gangline.dev/gangline/internal/agent/role"
 	"gangline.dev/gangline/internal/version"
 )
@@ -40,6 +41,7 @@ type options struct {
 	driverLimits                       bool
 	shareGrace, reportEvery            time.Duration
 	ignoredXIDs                        []int
+	runtimeSockets                     []string
 	print, verbose                     bool
 }
 
@@ -56,7 +58,8 @@ func parse(args []string, out io.Writer) (*options, error) {
 	f.DurationVar(&o.takeoverAfter, "takeover-after", time.Minute, "in the mode auto, how long another device plugin must have been gone before the agent takes its place")
 	f.StringVar(&o.kubeletDir, "kubelet-dir", "/var/lib/kubelet", "the kubelet's root directory")
 	f.StringVar(&o.podLookup, "pod-lookup", "auto", "how to ask the kubelet for its pods: auto (the Pods API, else pod-resources) or pod-resources")
-	f.StringVar(&o.handover, "handover", "cdi", "how GPUs are named to the container runtime: cdi or envvar")
+	f.StringVar(&o.handover, "handover", "auto", "how GPUs are named to the container runtime: cdi, envvar, or auto, which is cdi unless that is off and NVIDIA's runtime is the default")
+	f.StringSliceVar(&o.runtimeSockets, "runtime-sockets", containers.Sockets, "where on the host containerd may listen, to ask it whether CDI is on")
 	f.StringVar(&o.cdiDir, "cdi-dir", "/var/run/cdi", "where to write the CDI spec")
 	f.StringVar(&o.cdiHook, "cdi-hook", "", "the path of nvidia-cdi-hook on the host; looked for if it is not given")
 	f.StringVar(&o.hostRoot, "host-root", "/", "where this process sees the host's root file system")
@@ -90,8 +93,8 @@ func parse(args []string, out io.Writer) (*options, error) {
 		return nil, fmt.Errorf("--takeover-after is %v: use a duration of 0s or more, such as 1m", o.takeoverAfter)
 	case o.podLookup != "auto" && o.podLookup != "pod-resources":
 		return nil, fmt.Errorf("--pod-lookup is %q: use auto or pod-resources", o.podLookup)
-	case o.handover != "cdi" && o.handover != "envvar":
-		return nil, fmt.Errorf("--handover is %q: use cdi or envvar", o.handover)
+	case !slices.Contains([]string{"auto", "cdi", "envvar"}, o.handover):
+		return nil, fmt.Errorf("--handover is %q: use auto, cdi or envvar", o.handover)
 	case o.scanEvery <= 0:
 		return nil, fmt.Errorf("--scan-interval is %v: use a duration above zero, such as 5s", o.scanEvery)
 	case o.maxShares < 0 || o.maxShares > mostShares:

@@ -35,12 +35,6 @@ func New(node string, m *topology.Machine) *v1alpha1.GPUTopology {
 	}
 }
 
-// SetAside reports whether a GPU that is unavailable for this reason is not meant for jobs, rather
-// than faulty.
-func SetAside(reason string) bool {
-	return reason == v1alpha1.ReasonMIG || reason == v1alpha1.ReasonDisplay
-}
-
 // WholeGiB returns how much of a GPU's memory can be given out in shares.
 func WholeGiB(memoryMiB int64) int { return int(max(0, memoryMiB) >> 10) }
 

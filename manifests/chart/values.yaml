@@ -60,8 +60,9 @@ agent:
     hamiLibrary: ""
     # How long a pod may stay over its share before it is evicted.
     grace: 30s
-  # How GPUs are handed to the container runtime: cdi, or envvar for a runtime without CDI.
-  handover: cdi
+  # How GPUs are handed to the container runtime: cdi, or envvar for NVIDIA's runtime. auto is cdi,
+  # unless containerd has CDI turned off and NVIDIA's runtime as its default.
+  handover: auto
   runtimeClassName: ""
   priorityClassName: system-node-critical
   extraArgs: []

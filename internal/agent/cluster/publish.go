@@ -54,6 +54,23 @@ func describeRole(t *v1alpha1.GPUTopology, r role.Role) {
 	meta.SetStatusCondition(&t.Status.Conditions, conflict)
 }
 
+func describeHandover(t *v1alpha1.GPUTopology, s *inventory.Snapshot) {
+	ready := metav1.Condition{Type: v1alpha1.ConditionHandoverReady, Status: metav1.ConditionTrue}
+	switch h := s.Handover; {
+	case s.NoDriver != "":
+		ready.Status, ready.Reason = metav1.ConditionUnknown, v1alpha1.ReasonNoDriver
+	case h.Reason != "":
+		ready.Status, ready.Reason, ready.Message = metav1.ConditionFalse, h.Reason, h.Message
+	case h.Observing:
+		ready.Reason = "OtherPlugin"
+	case h.CDI:
+		ready.Reason = "CDI"
+	default:
+		ready.Reason = "EnvVar"
+	}
+	meta.SetStatusCondition(&t.Status.Conditions, ready)
+}
+
 // PublishedMode returns the mode that the node's GPUTopology shows, or "" if none is known.
 func (c *Cluster) PublishedMode() v1alpha1.AgentMode { return c.published().Status.Mode }
 
@@ -115,6 +132,7 @@ func (c *Cluster) publish(ctx context.Context, source Source, snapshot *inventor
 	have := c.published()
 	now, want := Describe(c.node, snapshot), have.DeepCopy()
 	describeRole(now, snapshot.Role)
+	describeHandover(now, snapshot)
 	conditions := want.Status.Conditions
 	for _, condition := range now.Status.Conditions {
 		meta.SetStatusCondition(&conditions, condition)

@@ -37,6 +37,8 @@ type record struct {
 	// PeakLinks and PeakSwitchLinks are the most NVLinks that have worked.
 	PeakLinks       []int `json:"peakLinks,omitempty"`
 	PeakSwitchLinks int   `json:"peakSwitchLinks,omitempty"`
+	// HandoverFailed is set since a container of the node started without its GPUs.
+	HandoverFailed bool `json:"handoverFailed,omitempty"`
 
 	// energy is kept apart from Signs while the GPU is sound, or every scan would rewrite the file.
 	energy uint64
@@ -109,6 +111,24 @@ func (r *record) lostLinks(index int, s *Snapshot) string {
 	return fmt.Sprintf("GPU %d has lost %s.", index, strings.Join(lost, " and "))
 }
 
+// FailHandover remembers that a container started without its GPUs. No GPU would fare better than those.
+func (inv *Inventory) FailHandover() {
+	for _, r := range inv.GPUs {
+		r.HandoverFailed = true
+	}
+}
+
+// HandoverFailed returns the GPUs that have not been cleared since FailHandover.
+func (inv *Inventory) HandoverFailed() topology.Set {
+	var set topology.Set
+	for i, r := range inv.GPUs {
+		if r.HandoverFailed {
+			set |= topology.SetOf(i)
+		}
+	}
+	return set
+}
+
 // Clear forgets the errors and lost links of the GPUs that an administrator names: indexes or UUIDs
 // with commas between, or "all". It clears none unless it knows them all.
 func (inv *Inventory) Clear(names string) (topology.Set, error) {
@@ -131,7 +151,7 @@ func (inv *Inventory) Clear(names string) (topology.Set, error) {
 	}
 	for i := range set.All() {
 		r := inv.GPUs[i]
-		r.Signs.Energy = 0
+		r.Signs.Energy, r.HandoverFailed = 0, false
 		r.XID, r.Cleared, r.PeakLinks, r.PeakSwitchLinks = 0, r.Signs, nil, 0
 	}
 	return set, nil

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"gangline.dev/gangline/internal/agent/containers"
 	"gangline.dev/gangline/internal/agent/discover"
 	"gangline.dev/gangline/internal/agent/role"
 	"gangline.dev/gangline/pkg/apis/v1alpha1"
@@ -26,7 +27,15 @@ type Snapshot struct {
 	// Sharing is nil unless shares are offered.
 	Sharing *v1alpha1.GPUSharing
 	// Role is the one for which the snapshot was made.
-	Role role.Role
+	Role     role.Role
+	Handover Handover
+}
+
+// Handover is how containers get their GPUs.
+type Handover struct {
+	containers.Terms
+	// Reason and Message say why they would not, for the first GPU of which that is known.
+	Reason, Message string
 }
 
 // Usable returns the GPUs that a new pod may get.
@@ -67,6 +76,16 @@ func (s *Snapshot) Withhold(index int, reason, message string) {
 	s.Unavailable = append(s.Unavailable, s.fault(index, reason, message))
 	slices.SortFunc(s.Unavailable, func(a, b v1alpha1.GPUFault) int { return int(a.Index - b.Index) })
 	s.Degraded = slices.DeleteFunc(s.Degraded, func(f v1alpha1.GPUFault) bool { return int(f.Index) == index })
+}
+
+// Undeliverable records that a container would not get these GPUs, and withholds those that are usable.
+func (s *Snapshot) Undeliverable(gpus topology.Set, reason, message string) {
+	if gpus != 0 && s.Handover.Reason == "" {
+		s.Handover.Reason, s.Handover.Message = reason, message
+	}
+	for i := range (gpus & s.Usable()).All() {
+		s.Withhold(i, reason, message)
+	}
 }
 
 func (s *Snapshot) fault(index int, reason, message string) v1alpha1.GPUFault {

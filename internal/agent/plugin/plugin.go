@@ -30,8 +30,6 @@ type Plugin struct {
 	Deliverer *deliver.Deliverer
 	// Watch returns the machine as it is now, and a channel that is closed when it changes.
 	Watch func() (*inventory.Snapshot, <-chan struct{})
-	// CDI is set to hand GPUs over by CDI name, and not by NVIDIA_VISIBLE_DEVICES.
-	CDI bool
 	// Limiter makes this the plugin for shares. The one for whole GPUs has none.
 	Limiter *limit.Limiter
 	Log     *slog.Logger
@@ -149,7 +147,7 @@ func (s *service) allocateWhole(ids []string) (*api.ContainerAllocateResponse, e
 
 func (s *service) handOver(uuids []string) *api.ContainerAllocateResponse {
 	answer := &api.ContainerAllocateResponse{Envs: map[string]string{visibleDevices: strings.Join(uuids, ",")}}
-	if s.CDI {
+	if snapshot, _ := s.Watch(); snapshot.Handover.CDI {
 		// CUDA images set the variable to "all", which NVIDIA's runtime would obey.
 		answer.Envs[visibleDevices] = "void"
 		for _, uuid := range uuids {

@@ -1,6 +1,6 @@
 {{- $agent := .Values.agent }}
-{{- if not (has $agent.handover (list "cdi" "envvar")) }}
-{{- fail (printf "agent.handover is %q: use cdi or envvar" $agent.handover) }}
+{{- if not (has $agent.handover (list "auto" "cdi" "envvar")) }}
+{{- fail (printf "agent.handover is %q: use auto, cdi or envvar" $agent.handover) }}
 {{- end }}
 {{- if not (has $agent.mode (list "auto" "manage" "observe")) }}
 {{- fail (printf "agent.mode is %q: use auto, manage or observe" $agent.mode) }}

@@ -14,6 +14,10 @@ const AnnotationClearFaults = "gangline.dev/clear-faults"
 // ConditionDriverReady is false on a GPUTopology whose node has GPUs and no working driver.
 const ConditionDriverReady = "DriverReady"
 
+// ConditionHandoverReady is false on a GPUTopology whose node's containers would start without their
+// GPUs. Its reason is that of the GPUs' faults, and its message says how to mend that.
+const ConditionHandoverReady = "HandoverReady"
+
 // ConditionPluginConflict is true on a GPUTopology while more than one device plugin claims the
 // node's nvidia.com/gpu. Its message says how to mend that. While it is false, its message tells of
 // any other plugin that serves the GPUs or is expected to.
@@ -61,6 +65,14 @@ const (
 	ReasonNoDriver = "NoDriver"
 	// ReasonNoCDISpec is a GPU that could not be described to the container runtime.
 	ReasonNoCDISpec = "NoCDISpec"
+	// ReasonNoDeviceFile is a GPU for which the host lacks a device file that CUDA needs.
+	ReasonNoDeviceFile = "NoDeviceFile"
+	// ReasonCDIDisabled is a GPU on a node whose container runtime says that it ignores CDI.
+	ReasonCDIDisabled = "CDIDisabled"
+	// ReasonHandoverFailed is a GPU on a node where a container started without its GPUs.
+	ReasonHandoverFailed = "HandoverFailed"
+	// ReasonDriverUpgrade is a GPU whose driver the GPU Operator is replacing.
+	ReasonDriverUpgrade = "DriverUpgrade"
 	// ReasonLinkDown is a usable GPU that has lost NVLinks.
 	ReasonLinkDown = "LinkDown"
 )

@@ -25,6 +25,8 @@ type container struct {
 	Annotations map[string]string
 	Behavior    control.Behavior
 	GPUs        []int
+	// LostDevices is set if it was to get CDI devices, and the runtime ignored them.
+	LostDevices bool
 	Env, Mounts map[string]string
 
 	// Ends may lie in the future. It is zero while nothing will end the container.
@@ -88,6 +90,7 @@ func (r *runtime) CreateContainer(_ context.Context, podID string, config *runti
 	id, c := newID(), &container{
 		Metadata: config.Metadata, Image: config.Image, Labels: config.Labels, Annotations: config.Annotations,
 		Behavior: behavior, GPUs: gpus, Created: time.Now(),
+		LostDevices: r.hardware.ignoresCDI && len(config.CDIDevices) > 0,
 	}
 	if len(gpus) > 0 {
 		c.Env, c.Mounts = surroundings(config)

@@ -16,6 +16,8 @@ const visibleDevices = "NVIDIA_VISIBLE_DEVICES"
 type hardware struct {
 	uuids  []string
 	cdiDir string
+	// ignoresCDI makes it a runtime that has CDI turned off, and does not tell.
+	ignoresCDI bool
 }
 
 // resolve returns the indexes of the GPUs named by CDI or by NVIDIA_VISIBLE_DEVICES, ascending.
@@ -33,7 +35,7 @@ func (h hardware) resolve(config *runtimeapi.ContainerConfig) ([]int, error) {
 	}
 
 	var ids []string
-	if len(names) > 0 {
+	if len(names) > 0 && !h.ignoresCDI {
 		specs, err := cdi.NewCache(cdi.WithSpecDirs(h.cdiDir), cdi.WithAutoRefresh(false))
 		if err != nil {
 			return nil, err

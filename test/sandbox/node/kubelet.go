@@ -63,13 +63,14 @@ func Run(args []string) error {
 	kubeconfig := flags.String("kubeconfig", "", "the node's credentials")
 	records := flags.String("records-dir", "", "where to record containers and their GPUs")
 	uuids := flags.StringSlice("gpus", nil, "the UUIDs of the machine's GPUs, by index")
+	ignoresCDI := flags.Bool("ignore-cdi", false, "start containers without their CDI devices, as containerd 1.7 does by default")
 	utilfeature.DefaultMutableFeatureGate.AddFlag(flags)
 	logs.AddFlags(flags)
 	if err := flags.Parse(args); err != nil {
 		return err
 	}
 
-	runtime, err := newRuntime(runtimeDir, *records, *name, hardware{uuids: *uuids, cdiDir: CDIDir})
+	runtime, err := newRuntime(runtimeDir, *records, *name, hardware{uuids: *uuids, cdiDir: CDIDir, ignoresCDI: *ignoresCDI})
 	if err != nil {
 		return err
 	}

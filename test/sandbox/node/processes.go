@@ -12,15 +12,16 @@ import (
 // GPUsDir holds a node's simulated hardware.
 const GPUsDir = "gpus"
 
-// showProcesses tells the simulated driver of the containers that use their GPUs.
+// showProcesses tells the simulated driver of the containers that use their GPUs, or have lost them.
 func showProcesses(pod *podSandbox) (err error) {
 	for id, c := range pod.Containers {
 		b := c.Behavior
-		if c.Started.IsZero() || len(c.GPUs) == 0 || b.GPUMemoryMiB == 0 && b.GPUGrowthMiB == 0 && b.GPUUtilization == 0 {
+		idle := len(c.GPUs) == 0 || b.GPUMemoryMiB == 0 && b.GPUGrowthMiB == 0 && b.GPUUtilization == 0
+		if c.Started.IsZero() || idle && !c.LostDevices {
 			continue
 		}
 		err = errors.Join(err, simgpu.SetProcess(GPUsDir, simgpu.Process{
-			PodUID: pod.Metadata.Uid, ContainerID: id, GPUs: c.GPUs, Started: c.Started, Ends: c.Ends,
+			PodUID: pod.Metadata.Uid, ContainerID: id, GPUs: c.GPUs, Started: c.Started, Ends: c.Ends, NoDriver: c.LostDevices,
 			MemoryMiB: b.GPUMemoryMiB, GrowthMiB: b.GPUGrowthMiB, Utilization: b.GPUUtilization,
 		}))
 	}

@@ -5,6 +5,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -27,6 +28,8 @@ type Process struct {
 	MemoryMiB, GrowthMiB int64
 	// Utilization is in percent.
 	Utilization int
+	// NoDriver is set if the runtime put none of the driver's files into the container.
+	NoDriver bool
 	// Ends is zero while nothing will end it.
 	Started, Ends time.Time
 }
@@ -71,7 +74,15 @@ func SetProcess(dir string, p Process) error {
 		if s.Options.SystemdCgroups {
 			group = "cri-containerd-" + group + ".scope"
 		}
-		return replaceFile(filepath.Join(HostRoot(dir), fmt.Sprintf("proc/%d/cgroup", firstPID+i)), fmt.Appendf(nil, "0::%s/%s\n", s.podCgroup(p.PodUID), group))
+		proc := filepath.Join(HostRoot(dir), "proc", strconv.Itoa(firstPID+i))
+		mounts := "2 1 0:2 / /proc rw - proc proc rw\n"
+		if !p.NoDriver {
+			mounts += fmt.Sprintf("3 1 8:1 %[1]s %[1]s ro - ext4 /dev/sda1 rw\n", "/usr/lib64/libcuda.so."+driverVersion)
+		}
+		if err := replaceFile(filepath.Join(proc, "mountinfo"), []byte(mounts)); err != nil {
+			return err
+		}
+		return replaceFile(filepath.Join(proc, "cgroup"), fmt.Appendf(nil, "0::%s/%s\n", s.podCgroup(p.PodUID), group))
 	})
 }
 

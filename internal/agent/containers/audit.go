@@ -1,0 +1,117 @@
+package containers
+
+import (
+	"slices"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"gangline.dev/gangline/internal/request"
+)
+
+// mostLooks bounds the search for a container whose processes cannot be seen.
+const mostLooks = 3
+
+// Terms say how a node's containers are meant to get their GPUs.
+type Terms struct {
+	Runtime Runtime
+	// Observing is set if another device plugin hands them over, and CDI if the agent does so by CDI.
+	Observing, CDI bool
+}
+
+// Finding is a running container that asked for GPUs and has none.
+type Finding struct {
+	Pod       *corev1.Pod
+	Container string
+	// OwnDoing is set if the pod's spec explains it.
+	OwnDoing bool
+	// Unexplained is set if neither that nor anything else known does, so that the next container would
+	// fare the same.
+	Unexplained bool
+}
+
+// Auditor looks once into each container that asked for GPUs. Only one goroutine may use it.
+type Auditor struct {
+	// HostRoot is where this process sees the host's files.
+	HostRoot string
+
+	terms Terms
+	// since is when terms last changed. Older containers say nothing about the node as it is now.
+	since time.Time
+	// looks counts the looks at each running container, by its ID.
+	looks map[string]int
+}
+
+// running is a container that asked for GPUs.
+type running struct {
+	pod     *corev1.Pod
+	spec    *corev1.Container
+	id      string
+	started time.Time
+}
+
+// Audit returns the containers without GPUs that it has not returned before.
+func (a *Auditor) Audit(pods []*corev1.Pod, terms Terms, now time.Time) []Finding {
+	if a.since.IsZero() || terms != a.terms {
+		// A container's start is recorded in whole seconds.
+		a.terms, a.since = terms, now.Truncate(time.Second)
+	}
+	all, looks := runningIn(pods), map[string]int{}
+	var ids []string
+	for _, c := range all {
+		if looks[c.id] = a.looks[c.id]; looks[c.id] < mostLooks {
+			looks[c.id]++
+			ids = append(ids, c.id)
+		}
+	}
+	a.looks = looks
+	if len(ids) == 0 {
+		return nil
+	}
+	var findings []Finding
+	seen := inspect(a.HostRoot, ids)
+	for _, c := range all {
+		has, ok := seen[c.id]
+		if !ok {
+			continue
+		}
+		looks[c.id] = mostLooks
+		// Another plugin may be set up to pass devices alone, to images that bring their own driver.
+		if !has.driver && (!has.devices || !terms.Observing) {
+			findings = append(findings, a.judge(c))
+		}
+	}
+	return findings
+}
+
+func (a *Auditor) judge(c running) Finding {
+	f := Finding{Pod: c.pod, Container: c.spec.Name}
+	if a.terms.Observing || !a.terms.CDI {
+		// NVIDIA's runtime acts only where it runs, and obeys the container's own variables.
+		f.OwnDoing = a.terms.Runtime.NVIDIAByClass && c.pod.Spec.RuntimeClassName == nil || len(c.spec.EnvFrom) > 0 ||
+			slices.ContainsFunc(c.spec.Env, func(e corev1.EnvVar) bool { return strings.HasPrefix(e.Name, "NVIDIA_") })
+	}
+	knownCause := a.terms.CDI && a.terms.Runtime.CDIOff
+	f.Unexplained = !f.OwnDoing && !knownCause && !c.started.Before(a.since)
+	return f
+}
+
+func runningIn(pods []*corev1.Pod) []running {
+	var all []running
+	for _, pod := range pods {
+		// Under another runtime, such as Kata or gVisor, the host's processes are not the container's.
+		if class := pod.Spec.RuntimeClassName; class != nil && !strings.Contains(*class, "nvidia") {
+			continue
+		}
+		specs := slices.Concat(pod.Spec.InitContainers, pod.Spec.Containers)
+		for _, status := range slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses) {
+			i := slices.IndexFunc(specs, func(c corev1.Container) bool { return c.Name == status.Name })
+			_, id, _ := strings.Cut(status.ContainerID, "://")
+			if i >= 0 && id != "" && status.State.Running != nil && request.ContainerGPUs(&specs[i])+request.ContainerMemoryGiB(&specs[i]) > 0 {
+				all = append(all, running{pod, &specs[i], id, status.State.Running.StartedAt.Time})
+			}
+		}
+	}
+	return all
+}
