@@ -580,7 +580,7 @@ spec:
                   type: object
                 type: array
               mode:
-                description: Mode is the mode of the node's agent.
+                description: Mode is what the node's agent does now.
                 enum:
                 - Manage
                 - Observe
@@ -1972,16 +1972,25 @@ rules:
   - apiGroups: [gangline.dev]
     resources: [gpuusages]
     verbs: [get, create, update]
-  # The Node owns both.
+  # The Node owns both, and its labels announce an upgrade of the driver.
   - apiGroups: [""]
     resources: [nodes]
-    verbs: [get]
+    verbs: [get, list, watch]
   - apiGroups: [""]
     resources: [pods]
     verbs: [list, watch, patch, delete]
+  # A share that makes way for a new driver is marked as disrupted, so that its Job counts no failure.
+  - apiGroups: [""]
+    resources: [pods/status]
+    verbs: [patch]
   - apiGroups: [""]
     resources: [events]
     verbs: [create, patch]
+  # OpenShift admits a privileged pod only with this. Elsewhere it means nothing.
+  - apiGroups: [security.openshift.io]
+    resources: [securitycontextconstraints]
+    resourceNames: [privileged]
+    verbs: [use]
 ---
 # Source: gangline/templates/controller-rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1
@@ -2353,7 +2362,7 @@ spec:
       imagePullSecrets: []
       nodeSelector:
         nvidia.com/gpu.present: "true"
-      # The agent keeps the driver open. This label takes it off a node whose driver is to be changed.
+      # The agent keeps the driver open. This label takes it off a node whose driver is to be changed by hand.
       affinity:
         nodeAffinity:
           requiredDuringSchedulingIgnoredDuringExecution:
@@ -2361,7 +2370,8 @@ spec:
               - matchExpressions: [{key: gangline.dev/agent, operator: NotIn, values: ["off"]}]
       tolerations:
         - operator: Exists
-      # The node refuses GPU pods while it has no agent, so the gap between two is kept short.
+      # The node refuses GPU pods while it has no agent, so the gap between two is kept short. It
+      # leaves the agent time to hand the GPUs back to another device plugin.
       terminationGracePeriodSeconds: 5
       containers:
         - name: agent
@@ -2369,10 +2379,10 @@ spec:
           imagePullPolicy: IfNotPresent
           command: [gangline-agent]
           args:
-            - --mode=manage
+            - --mode=auto
             - --host-root=/host
             - "--driver-root=/"
-            - --handover=cdi
+            - --handover=auto
             - --max-shares=8
             - --driver-limits=true
             - --share-grace=30s
@@ -2537,7 +2547,6 @@ spec:
               memory: 128Mi
           securityContext:
             runAsNonRoot: true
-            runAsUser: 65532
             readOnlyRootFilesystem: true
             allowPrivilegeEscalation: false
             capabilities: {drop: [ALL]}
@@ -2607,7 +2616,6 @@ spec:
               memory: 512Mi
           securityContext:
             runAsNonRoot: true
-            runAsUser: 65532
             readOnlyRootFilesystem: true
             allowPrivilegeEscalation: false
             capabilities: {drop: [ALL]}
@@ -3071,7 +3079,7 @@ spec:
   failurePolicy: Fail
   matchConstraints:
     resourceRules:
-      - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [UPDATE]}
+      - {apiGroups: [""], apiVersions: [v1], resources: [pods, pods/status], operations: [UPDATE]}
       - {apiGroups: [gangline.dev], apiVersions: ["*"], resources: [gputopologies, gpuusages], operations: [CREATE, UPDATE]}
   matchConditions:
     - name: agent
@@ -3114,6 +3122,7 @@ spec:
   matchConstraints:
     resourceRules:
       - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [DELETE]}
+      - {apiGroups: [""], apiVersions: [v1], resources: [pods/status], operations: [UPDATE]}
   matchConditions:
     - name: agent
       expression: request.userInfo.username == 'system:serviceaccount:gangline-system:gangline-agent'
@@ -3121,7 +3130,7 @@ spec:
     - expression: >-
         request.userInfo.?extra[?'authentication.kubernetes.io/node-name'].orValue([]).exists(n, n == oldObject.spec.?nodeName.orValue('')) &&
         (oldObject.spec.containers + oldObject.spec.?initContainers.orValue([])).exists(c, c.?resources.?limits[?'gangline.dev/gpu-memory-gib'].hasValue())
-      message: An agent may delete only pods that have a share of a GPU on its own node.
+      message: An agent may delete only pods that have a share of a GPU on its own node, and change the status of no others.
 ---
 # Source: gangline/templates/controller-policy.yaml
 # Guards Gangline's annotations on every path that the webhook does not watch. The API server

@@ -99,6 +99,7 @@ func serve(ctx context.Context, o *options, m *monitor, log *slog.Logger) error 
 	if err != nil {
 		return err
 	}
+	m.upgrading = func() bool { return pausedForUpgrade(api.NodeLabels()) }
 	dir := kubelet.Dir(o.kubeletDir)
 	deliverer := &deliver.Deliverer{Kubelet: dir, Cluster: api, Snapshot: m.snapshot, PodsAPI: o.podLookup == "auto", Log: log}
 	devices := &plugin.Plugin{Kubelet: dir, Deliverer: deliverer, Watch: m.watch, Log: log}
@@ -129,6 +130,7 @@ func serve(ctx context.Context, o *options, m *monitor, log *slog.Logger) error 
 		}
 	})
 	parts.Go(func() { auditContainers(ctx, m, api) })
+	parts.Go(func() { evictForUpgrades(ctx, api, min(o.scanEvery, lookEvery), log) })
 	parts.Go(func() { tracker.Run(ctx, m.samples) })
 	return runChecked(ctx, config, log, m.run)
 }

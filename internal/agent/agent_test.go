@@ -181,17 +181,19 @@ func TestBadFlagsAreNamed(t *testing.T) {
 	t.Setenv("NODE_NAME", "")
 	dir := simulate(t, nil, simgpu.Options{})
 	for args, want := range map[string]string{
-		"":                           "set --node-name",
-		"--print --handover=env":     "use auto, cdi or envvar",
-		"--print --mode=watch":       "use auto, manage or observe",
-		"--print --max-shares=-1":    "from 0 to",
-		"--print --share-grace=-1s":  "0s or more",
-		"--print --hami-library=lib": "absolute path",
-		"--print --pod-lookup=guess": "use auto or pod-resources",
-		"--print --scan-interval=0s": "above zero",
-		"--print --driver-root=run":  "absolute path",
-		"--print --ignore-xids=x":    "--ignore-xids",
-		"print":                      `argument "print"`,
+		"":                             "set --node-name",
+		"--print --handover=env":       "use auto, cdi or envvar",
+		"--print --mode=watch":         "use auto, manage or observe",
+		"--print --max-shares=-1":      "from 0 to",
+		"--print --share-grace=-1s":    "0s or more",
+		"--print --hami-library=lib":   "absolute path",
+		"--print --pod-lookup=guess":   "use auto or pod-resources",
+		"--print --scan-interval=0s":   "above zero",
+		"--print --driver-root=run":    "absolute path",
+		"--print --ignore-xids=x":      "--ignore-xids",
+		"--print --extra-devices=gdr":  "gdrcopy, gds and mofed",
+		"--print --takeover-after=-1s": "--takeover-after",
+		"print":                        `argument "print"`,
 		"--node-name=n --kubeconfig=" + filepath.Join(dir, "none"): "reading --kubeconfig",
 	} {
 		err := simgpu.RunAgentTo(t.Context(), dir, append(strings.Fields(args), "--state-dir", dir+"/state"), io.Discard, io.Discard)

@@ -2,6 +2,8 @@ package agent
 
 import (
 	"context"
+	"maps"
+	"slices"
 	"time"
 
 	"gangline.dev/gangline/internal/agent/cluster"
@@ -17,7 +19,10 @@ import (
 // It calls NVML, so it belongs to the monitor's goroutine.
 type handover struct {
 	*options
-	spec *driver.Spec
+	driver *driver.Driver
+	spec   *driver.Spec
+	// lackedFiles is set if the host lacked a device file at the last scan.
+	lackedFiles bool
 	// runtime is the last answer, which stands while the runtime restarts.
 	runtime containers.Runtime
 }
@@ -34,6 +39,8 @@ func (h *handover) prepare(ctx context.Context, s *inventory.Snapshot, failed to
 	}
 	if s.Handover.CDI {
 		h.prepareCDI(s)
+	} else if !s.Role.Observing {
+		h.prepareVariables(s)
 	}
 	s.Undeliverable(failed, v1alpha1.ReasonHandoverFailed, explain.HandoverFailed(s.Role.Observing, s.Handover.CDI))
 }
@@ -42,12 +49,40 @@ func (h *handover) prepareCDI(s *inventory.Snapshot) {
 	if h.runtime.CDIOff {
 		s.Undeliverable(present(s), v1alpha1.ReasonCDIDisabled, explain.CDIDisabled)
 	}
+	if h.lackedFiles {
+		h.spec.Refresh()
+	}
+	h.lackedFiles = false
+	for _, file := range slices.Sorted(maps.Keys(s.DeviceFiles)) {
+		gpu := topology.SetOf(s.DeviceFiles[file]) & present(s)
+		if missing := h.driver.MissingFiles(file); gpu != 0 && len(missing) > 0 {
+			h.lackedFiles = true
+			s.Undeliverable(gpu, v1alpha1.ReasonNoDeviceFile, explain.NoDeviceFile(missing))
+		}
+	}
 	// Faulted GPUs are described too, for the containers that hold them.
-	failed := h.spec.Cover(s.UUIDs(present(s)))
+	failed := h.spec.Cover(s.UUIDs(present(s)), h.driver.Extras(h.extraDevices))
 	for i := range present(s).All() {
 		if err := failed[s.Machine.GPUs[i].UUID]; err != nil {
 			s.Undeliverable(topology.SetOf(i), v1alpha1.ReasonNoCDISpec, explain.NoCDISpec(err))
 		}
+	}
+}
+
+// prepareVariables lists device files although NVIDIA's runtime adds them itself, and makes those that are
+// missing. It does so behind the container runtime's back, which revokes them when it next updates the
+// container's cgroup.
+func (h *handover) prepareVariables(s *inventory.Snapshot) {
+	extras := h.driver.Extras(h.extraDevices)
+	for _, e := range extras {
+		s.Handover.Switches = append(s.Handover.Switches, e.Variable)
+	}
+	common := h.driver.CommonFiles(extras)
+	s.Handover.Devices = map[string]map[string]string{}
+	for file, i := range s.DeviceFiles {
+		files := h.driver.GPUFiles(file)
+		maps.Copy(files, common)
+		s.Handover.Devices[s.Machine.GPUs[i].UUID] = files
 	}
 }
 

@@ -23,6 +23,7 @@ import (
 	"gangline.dev/gangline/internal/agent/limit"
 	"gangline.dev/gangline/internal/agent/role"
 	"gangline.dev/gangline/internal/agent/usage"
+	"gangline.dev/gangline/internal/explain"
 	"gangline.dev/gangline/internal/gputopology"
 	"gangline.dev/gangline/pkg/apis/v1alpha1"
 	"gangline.dev/gangline/pkg/topology"
@@ -43,6 +44,8 @@ type monitor struct {
 	sysfs    *discover.Sysfs
 	log      *slog.Logger
 	limiter  *limit.Limiter
+	// upgrading reports whether the driver is to be left alone. It is set before run starts.
+	upgrading func() bool
 	// calls has other goroutines' work for NVML, and samples a reading that waits for the tracker.
 	calls   chan func(nvml.Interface)
 	samples chan *usage.Sample
@@ -176,9 +179,12 @@ func (m *monitor) run(ctx context.Context) error {
 	defer d.Close()
 	scanner := discover.NewScanner(d.NVML, m.sysfs)
 	defer scanner.Close()
-	handover := &handover{options: m.options, spec: d.Spec(m.cdiDir, m.cdiHook, m.log)}
+	handover := &handover{options: m.options, driver: d, spec: d.Spec(m.cdiDir, m.cdiHook, m.log)}
 	var due time.Time
 	for probed, measured := false, time.Now(); ; {
+		if m.upgrading() {
+			return errDriverUpgrade
+		}
 		xids := scanner.XIDs()
 		for _, xid := range xids {
 			m.log.Warn("A GPU raised an XID", "uuid", xid.UUID, "xid", xid.Code)
@@ -244,6 +250,12 @@ func (m *monitor) awaitDriver(ctx context.Context) (*driver.Driver, error) {
 		return m.loadNVML(library)
 	}
 	for {
+		for m.upgrading() {
+			m.shareWithoutDriver(explain.DriverUpgrade, true)
+			if !m.rest(ctx, m.scanEvery, nil) {
+				return nil, nil
+			}
+		}
 		d, err := driver.Open(m.hostRoot, m.driverRoot, load)
 		if err == nil {
 			m.noGPUs.Store(false)
@@ -262,7 +274,7 @@ func (m *monitor) awaitDriver(ctx context.Context) (*driver.Driver, error) {
 			}
 		}
 		if !m.noGPUs.Load() {
-			m.shareWithoutDriver(said)
+			m.shareWithoutDriver(said, false)
 		}
 		if !m.rest(ctx, m.scanEvery, nil) {
 			return nil, nil
@@ -270,9 +282,9 @@ func (m *monitor) awaitDriver(ctx context.Context) (*driver.Driver, error) {
 	}
 }
 
-func (m *monitor) shareWithoutDriver(why string) {
+func (m *monitor) shareWithoutDriver(why string, upgrading bool) {
 	m.mu.Lock()
-	s := m.inventory.WithoutDriver(why)
+	s := m.inventory.WithoutDriver(why, upgrading)
 	m.mu.Unlock()
 	s.Role = *m.role.Load()
 	m.share(s)

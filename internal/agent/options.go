@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"gangline.dev/gangline/internal/agent/containers"
+	"gangline.dev/gangline/internal/agent/driver"
 	"gangline.dev/gangline/internal/agent/role"
 	"gangline.dev/gangline/internal/version"
 )
@@ -41,7 +42,7 @@ type options struct {
 	driverLimits                       bool
 	shareGrace, reportEvery            time.Duration
 	ignoredXIDs                        []int
-	runtimeSockets                     []string
+	runtimeSockets, extraDevices       []string
 	print, verbose                     bool
 }
 
@@ -60,13 +61,14 @@ func parse(args []string, out io.Writer) (*options, error) {
 	f.StringVar(&o.podLookup, "pod-lookup", "auto", "how to ask the kubelet for its pods: auto (the Pods API, else pod-resources) or pod-resources")
 	f.StringVar(&o.handover, "handover", "auto", "how GPUs are named to the container runtime: cdi, envvar, or auto, which is cdi unless that is off and NVIDIA's runtime is the default")
 	f.StringSliceVar(&o.runtimeSockets, "runtime-sockets", containers.Sockets, "where on the host containerd may listen, to ask it whether CDI is on")
+	f.StringSliceVar(&o.extraDevices, "extra-devices", []string{driver.AutoExtras}, "what a container gets beside its GPUs: any of gdrcopy, gds and mofed, or auto for those that the node is set up for")
 	f.StringVar(&o.cdiDir, "cdi-dir", "/var/run/cdi", "where to write the CDI spec")
 	f.StringVar(&o.cdiHook, "cdi-hook", "", "the path of nvidia-cdi-hook on the host; looked for if it is not given")
 	f.StringVar(&o.hostRoot, "host-root", "/", "where this process sees the host's root file system")
-	f.StringVar(&o.driverRoot, "driver-root", "/", "where the driver is installed on the host; with /, the GPU Operator's driver is found too")
+	f.StringVar(&o.driverRoot, "driver-root", "/", "where the driver is installed on the host; with /, the GPU Operator's and GKE's are found too")
 	f.StringVar(&o.stateDir, "state-dir", "/run/gangline", "where to remember GPU faults through restarts")
 	f.DurationVar(&o.scanEvery, "scan-interval", 5*time.Second, "how often to read the GPUs and their links")
-	f.IntSliceVar(&o.ignoredXIDs, "ignore-xids", nil, "XIDs that take no GPU out, besides those that applications cause")
+	f.IntSliceVar(&o.ignoredXIDs, "ignore-xids", nil, "XIDs that take no GPU out, besides those that are known to be harmless")
 	f.IntVar(&o.maxShares, "max-shares", 8, "the most pods that may share one GPU; 0 offers no shares")
 	f.BoolVar(&o.driverLimits, "driver-limits", true, "have the driver limit the memory of shares, if it can")
 	f.StringVar(&o.hamiLibrary, "hami-library", "", "the path of HAMi-core's libvgpu.so on the host, to limit shares with")
@@ -95,6 +97,8 @@ func parse(args []string, out io.Writer) (*options, error) {
 		return nil, fmt.Errorf("--pod-lookup is %q: use auto or pod-resources", o.podLookup)
 	case !slices.Contains([]string{"auto", "cdi", "envvar"}, o.handover):
 		return nil, fmt.Errorf("--handover is %q: use auto, cdi or envvar", o.handover)
+	case slices.ContainsFunc(o.extraDevices, func(name string) bool { return name != driver.AutoExtras && driver.Extras[name].Variable == "" }):
+		return nil, fmt.Errorf("--extra-devices is %q: use any of auto, gdrcopy, gds and mofed", o.extraDevices)
 	case o.scanEvery <= 0:
 		return nil, fmt.Errorf("--scan-interval is %v: use a duration above zero, such as 5s", o.scanEvery)
 	case o.maxShares < 0 || o.maxShares > mostShares:

@@ -60,7 +60,7 @@ func (s *source) addOverrideFlags(cmd *cobra.Command) {
 	f := cmd.Flags()
 	f.StringVar(&s.model, "model", "", "the GPUs' model, which nvidia-smi topo -m does not show")
 	f.Int32Var(&s.memoryGiB, "memory-gib", topology.DefaultMemoryMiB>>10, "each GPU's memory, which nvidia-smi topo -m does not show")
-	f.IntVar(&s.linkGBps, "link-gbps", topology.DefaultLinkGBps, "GB/s of one NVLink in each direction: 20 for P100, 25 for V100 to H200, 50 for B200")
+	f.IntVar(&s.linkGBps, "link-gbps", topology.DefaultLinkGBps, "GB/s of one NVLink in each direction: 14 for A40 and A6000, 20 for P100, 25 for V100 to H200, 50 for B200")
 	f.BoolVar(&s.nvswitch, "nvswitch", false, "whether the NVLinks end at an NVSwitch (default: inferred from the link counts)")
 }
 

@@ -2,6 +2,7 @@ package explain
 
 import (
 	"fmt"
+	"strings"
 
 	"gangline.dev/gangline/pkg/apis/v1alpha1"
 )
@@ -9,6 +10,18 @@ import (
 // CDIDisabled says why a node whose container runtime ignores CDI offers no GPU.
 const CDIDisabled = "CDI is turned off in containerd, so containers would start without their GPUs. " +
 	"Set enable_cdi = true in its CRI plugin's settings, and restart containerd."
+
+// DriverUpgrade says why a node offers no GPU for a while.
+const DriverUpgrade = "The GPU Operator is replacing the NVIDIA driver. The GPUs return by themselves when it is done."
+
+// EvictedForUpgrade tells a pod with a share why it was deleted.
+const EvictedForUpgrade = "Evicted because the GPU Operator is replacing this node's NVIDIA driver, which no pod may have open."
+
+// NoDeviceFile says which of the device files that CUDA needs a host lacks.
+func NoDeviceFile(missing []string) string {
+	return fmt.Sprintf("The host has no %s, which CUDA needs. Run nvidia-smi and nvidia-modprobe -u -c=0 on the host, now and at each boot.",
+		strings.Join(missing, " or "))
+}
 
 // NoCDISpec says why a GPU is missing from the CDI spec.
 func NoCDISpec(cause error) string {

@@ -90,6 +90,7 @@ func Agent() Needs {
 		{Resource: ours("gputopologies"), Verbs: watching + " create update"},
 		{Resource: ours("gpuusages"), Verbs: "get create update"},
 		{Resource: builtIn("", "pods"), Verbs: watching + " patch delete"},
-		{Resource: builtIn("", "nodes"), Verbs: "get"},
+		{Resource: builtIn("", "pods"), Subresource: "status", Verbs: "patch"},
+		{Resource: builtIn("", "nodes"), Verbs: watching + " get"},
 	}
 }

@@ -49,7 +49,7 @@ agent:
     - operator: Exists
   # The kubelet's root directory on the host.
   kubeletDir: /var/lib/kubelet
-  # Where the driver is installed on the host: / or, with the GPU Operator, /run/nvidia/driver.
+  # Where the driver is installed on the host. With /, the GPU Operator's and GKE's are found too.
   driverRoot: /
   sharing:
     # The most pods on one GPU; 0 offers no shares. The Node label gangline.dev/max-shares can lower it.

@@ -17,6 +17,20 @@ const (
 // ncclPercent is about how much of the links' speed NCCL reaches.
 const ncclPercent = 80
 
+// LinkGBps returns what one NVLink carries in each direction on a GPU of a CUDA compute capability.
+func LinkGBps(major, minor int) int {
+	switch {
+	case major >= 10:
+		return 50
+	case major == 8 && minor == 6:
+		// The A40, the RTX A6000 and the RTX 3090.
+		return 14
+	case major == 6:
+		return 20
+	}
+	return DefaultLinkGBps
+}
+
 // Quality rates a set of GPUs.
 type Quality struct {
 	GPUs int

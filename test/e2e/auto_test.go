@@ -40,11 +40,11 @@ func (c *cluster) waitHandedBack(node string) {
 	c.waitAllocatable(node, 8)
 }
 
-// wantOtherPluginServes starts a pod on an empty node, whose GPUs show who chose them.
+// wantOtherPluginServes starts a pod on an empty node. The agent would give it a ring of four.
 func (c *cluster) wantOtherPluginServes(node string) {
 	c.t.Helper()
 	c.waitAllocatable(node, 8)
-	c.placeByHand(node, c.pod("theirs", 4), 2, 3, 4, 5)
+	c.create(c.pod("theirs", 4, defaultScheduler()))
 	c.wantReceived("theirs", "main", 0, 1, 6, 7)
 }
 

@@ -329,4 +329,6 @@ func TestAnAgentMayChangeOnlyItsOwnRecords(t *testing.T) {
 			t.Errorf("changing %s: got %v, want a refusal", what, err)
 		}
 	}
+	_, err := agent.kube.CoreV1().Pods(c.ns).Patch(c.ctx, "here", types.MergePatchType, []byte(`{"status": {"message": "a"}}`), metav1.PatchOptions{}, "status")
+	c.refused(err, "change the status of no others")
 }

@@ -2,6 +2,10 @@ package e2e
 
 import (
 	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
 	"testing"
 
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -9,6 +13,7 @@ import (
 
 	"gangline.dev/gangline/pkg/apis/v1alpha1"
 	"gangline.dev/gangline/test/sandbox/control"
+	"gangline.dev/gangline/test/sandbox/simgpu"
 )
 
 // waitCondition waits until a condition of a node's GPUTopology has a status and a reason, and returns its message.
@@ -27,6 +32,8 @@ func (c *cluster) waitCondition(node, kind string, status metav1.ConditionStatus
 
 func TestANodeWhoseContainerStartedWithoutItsGPUsGetsNoMore(t *testing.T) {
 	c := newCluster(t)
+	// The first pod is meant to get no GPUs.
+	c.uncheckedGPUs = true
 	node := c.addNode("dgx1-v100", func(n *nodeSpec) { n.KubeletArgs = append(n.KubeletArgs, "--ignore-cdi") })
 	c.waitCondition(node, v1alpha1.ConditionHandoverReady, metav1.ConditionTrue, "CDI")
 	c.create(c.pod("first", 4))
@@ -46,4 +53,37 @@ func TestANodeWhoseContainerStartedWithoutItsGPUsGetsNoMore(t *testing.T) {
 		t.Errorf("the second pod received GPUs %v", got)
 	}
 	c.waitCondition(node, v1alpha1.ConditionHandoverReady, metav1.ConditionTrue, "CDI")
+}
+
+func TestTheVariableComesWithTheDeviceFiles(t *testing.T) {
+	c := newCluster(t)
+	node := c.addNode("dgx1-v100", agentArgs("--handover=envvar"))
+	c.placeByHand(node, c.pod("work", 2), 0, 1)
+	c.wantReceived("work", "main", 0, 1)
+	var files []string
+	for path := range c.startOf("work").Mounts {
+		if strings.HasPrefix(path, "/dev/nvidia") {
+			files = append(files, path)
+		}
+	}
+	// The simulated GPUs' device numbers run against their indexes.
+	if slices.Sort(files); !slices.Equal(files, []string{"/dev/nvidia-uvm", "/dev/nvidia6", "/dev/nvidia7", "/dev/nvidiactl"}) {
+		t.Errorf("the container got the device files %v", files)
+	}
+}
+
+func TestGPUsAreOfferedOnceTheHostHasTheirDeviceFiles(t *testing.T) {
+	c := newCluster(t)
+	node := c.addNode("dgx1-v100", withoutAgent())
+	uvm := filepath.Join(simgpu.HostRoot(c.machineDir(node)), "dev/nvidia-uvm")
+	c.must(os.Remove(uvm))
+	c.doOn(node, control.Start, control.Agent)
+	c.waitFaults(node, everyGPU(v1alpha1.ReasonNoDeviceFile))
+	c.must(hasParts(c.waitCondition(node, v1alpha1.ConditionHandoverReady, metav1.ConditionFalse, v1alpha1.ReasonNoDeviceFile), "/dev/nvidia-uvm", "nvidia-modprobe"))
+
+	c.must(os.WriteFile(uvm, nil, 0o644))
+	c.waitAllocatable(node, 8)
+	spec, err := os.ReadFile(filepath.Join(c.dir, control.NodesDir, node, "cdi", "gangline.dev-gpu.json"))
+	c.must(err)
+	c.must(hasParts(string(spec), `"/dev/nvidia-uvm"`))
 }

@@ -44,15 +44,15 @@ type Cluster struct {
 	gangline rest.Interface
 	recorder record.EventRecorder
 
-	livePods       fields.Selector
-	pods, topology cache.SharedInformer
+	livePods              fields.Selector
+	pods, topology, nodes cache.SharedInformer
 	// changed has a token when a pod or the GPUTopology has changed.
 	changed chan struct{}
 	// reported belongs to Report.
 	reported *v1alpha1.GPUUsage
 }
 
-// Connect starts to watch the node's pods and its GPUTopology until ctx ends. It does not wait for
+// Connect starts to watch the Node, its pods and its GPUTopology until ctx ends. It does not wait for
 // the API server.
 func Connect(ctx context.Context, config *rest.Config, node string, log *slog.Logger) (*Cluster, error) {
 	scheme := runtime.NewScheme()
@@ -84,6 +84,9 @@ func Connect(ctx context.Context, config *rest.Config, node string, log *slog.Lo
 	c.pods = cache.NewSharedInformer(cache.NewListWatchFromClient(c.core.RESTClient(), "pods", "", c.livePods), &corev1.Pod{}, 0)
 	c.topology = cache.NewSharedInformer(
 		cache.NewListWatchFromClient(c.gangline, topologies, "", fields.OneTermEqualSelector("metadata.name", node)), &v1alpha1.GPUTopology{}, 0)
+	c.nodes = cache.NewSharedInformer(
+		cache.NewListWatchFromClient(c.core.RESTClient(), "nodes", "", fields.OneTermEqualSelector("metadata.name", node)), &corev1.Node{}, 0)
+	go c.nodes.RunWithContext(ctx)
 	for _, informer := range []cache.SharedInformer{c.pods, c.topology} {
 		if _, err := informer.AddEventHandler(cache.ResourceEventHandlerFuncs{
 			AddFunc: c.wake, DeleteFunc: c.wake, UpdateFunc: func(_, object any) { c.wake(object) },
@@ -98,10 +101,20 @@ func Connect(ctx context.Context, config *rest.Config, node string, log *slog.Lo
 // AwaitWatches gives the watches a moment to fill. Pods must start while the API server is away, so it
 // does not insist.
 func (c *Cluster) AwaitWatches(ctx context.Context) {
-	_ = wait.PollUntilContextTimeout(ctx, syncPause, syncTimeout, true, func(context.Context) (bool, error) { return c.synced(), nil })
+	_ = wait.PollUntilContextTimeout(ctx, syncPause, syncTimeout, true, func(context.Context) (bool, error) {
+		return c.synced() && c.nodes.HasSynced(), nil
+	})
 }
 
 func (c *Cluster) synced() bool { return c.pods.HasSynced() && c.topology.HasSynced() }
+
+// NodeLabels returns the Node's labels, or none while they are not known. They must not be changed.
+func (c *Cluster) NodeLabels() map[string]string {
+	if object, ok, _ := c.nodes.GetStore().GetByKey(c.node); ok {
+		return object.(*corev1.Node).Labels
+	}
+	return nil
+}
 
 func (c *Cluster) wake(any) {
 	select {

@@ -58,7 +58,7 @@ func describeHandover(t *v1alpha1.GPUTopology, s *inventory.Snapshot) {
 	ready := metav1.Condition{Type: v1alpha1.ConditionHandoverReady, Status: metav1.ConditionTrue}
 	switch h := s.Handover; {
 	case s.NoDriver != "":
-		ready.Status, ready.Reason = metav1.ConditionUnknown, v1alpha1.ReasonNoDriver
+		ready.Status, ready.Reason = metav1.ConditionUnknown, s.NoDriverReason()
 	case h.Reason != "":
 		ready.Status, ready.Reason, ready.Message = metav1.ConditionFalse, h.Reason, h.Message
 	case h.Observing:
@@ -90,7 +90,7 @@ func Describe(node string, s *inventory.Snapshot) *v1alpha1.GPUTopology {
 	t.Status.Unavailable, t.Status.Degraded, t.Status.Sharing = s.Unavailable, s.Degraded, s.Sharing
 	driver := metav1.Condition{Type: v1alpha1.ConditionDriverReady, Status: metav1.ConditionTrue, Reason: "Running"}
 	if s.NoDriver != "" {
-		driver.Status, driver.Reason, driver.Message = metav1.ConditionFalse, v1alpha1.ReasonNoDriver, s.NoDriver
+		driver.Status, driver.Reason, driver.Message = metav1.ConditionFalse, s.NoDriverReason(), s.NoDriver
 	}
 	meta.SetStatusCondition(&t.Status.Conditions, driver)
 	return t

@@ -2,11 +2,13 @@ package cluster
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	"gangline.dev/gangline/pkg/apis/v1alpha1"
 )
@@ -21,8 +23,9 @@ const (
 // are known.
 func (c *Cluster) WatchedPods() ([]*corev1.Pod, bool) { return c.watchedPods(), c.pods.HasSynced() }
 
-// Evict deletes a pod for a fault of its own. The Eviction API would let a disruption budget shield
-// it, and mark it as disrupted, which a Job does not count as a failure and so would repeat for ever.
+// Evict deletes a pod that has a share. The Eviction API would let a disruption budget shield one that
+// is over its share, and mark it as disrupted, which a Job does not count as a failure and so would
+// repeat for ever. Nor could an admission policy confine that API to this node's shares.
 func (c *Cluster) Evict(ctx context.Context, pod *corev1.Pod) error {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
@@ -32,6 +35,26 @@ func (c *Cluster) Evict(ctx context.Context, pod *corev1.Pod) error {
 		*options.GracePeriodSeconds = min(max(*own, 1), longestGrace)
 	}
 	return c.core.Pods(pod.Namespace).Delete(ctx, pod.Name, options)
+}
+
+// Displace evicts a pod with a share for no fault of its own, and marks it so, as a drain would.
+func (c *Cluster) Displace(ctx context.Context, pod *corev1.Pod, reason, message string) error {
+	condition := corev1.PodCondition{Type: corev1.DisruptionTarget, Status: corev1.ConditionTrue, Reason: reason, Message: message, LastTransitionTime: metav1.Now()}
+	// The UID makes the patch fail on a later pod of the same name.
+	patch, err := json.Marshal(map[string]any{"metadata": map[string]any{"uid": pod.UID}, "status": map[string]any{"conditions": []corev1.PodCondition{condition}}})
+	if err != nil {
+		return err
+	}
+	marking, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	if _, err := c.core.Pods(pod.Namespace).Patch(marking, pod.Name, types.StrategicMergePatchType, patch, metav1.PatchOptions{}, "status"); err != nil {
+		return err
+	}
+	if err := c.Evict(ctx, pod); err != nil {
+		return err
+	}
+	c.Warn(pod, reason, message)
+	return nil
 }
 
 // Report writes the node's GPUUsage. Only one goroutine may call it.

@@ -1,6 +1,7 @@
 package containers
 
 import (
+	"bytes"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -27,6 +28,7 @@ type contents struct {
 // inspect returns the contents of those of the containers that have a process to tell by.
 func inspect(hostRoot string, ids []string) map[string]contents {
 	found := map[string]contents{}
+	hostUsers, _ := os.ReadFile(filepath.Join(hostRoot, "proc/1/uid_map"))
 	entries, _ := os.ReadDir(filepath.Join(hostRoot, "proc"))
 	for _, e := range entries {
 		pid, err := strconv.ParseUint(e.Name(), 10, 32)
@@ -39,7 +41,7 @@ func inspect(hostRoot string, ids []string) map[string]contents {
 			if !strings.Contains(group, id) || strings.Contains(group, "conmon") {
 				continue
 			}
-			if c, ok := inspectProcess(filepath.Join(hostRoot, "proc", e.Name())); ok {
+			if c, ok := inspectProcess(filepath.Join(hostRoot, "proc", e.Name()), hostUsers); ok {
 				found[id] = contents{driver: c.driver || found[id].driver, devices: c.devices || found[id].devices}
 			}
 		}
@@ -48,12 +50,11 @@ func inspect(hostRoot string, ids []string) map[string]contents {
 }
 
 // inspectProcess returns false for a process that has ended, or may have left the container's root.
-func inspectProcess(dir string) (contents, bool) {
+func inspectProcess(dir string, hostUsers []byte) (contents, bool) {
 	mounts, _ := os.ReadFile(filepath.Join(dir, "mountinfo"))
 	users, _ := os.ReadFile(filepath.Join(dir, "uid_map"))
 	// In a user namespace of its own, a process can arrange any mounts.
-	ownUsers := len(users) > 0 && strings.Join(strings.Fields(string(users)), " ") != "0 0 4294967295"
-	if ownUsers || !procMount.Match(mounts) {
+	if !bytes.Equal(users, hostUsers) || !procMount.Match(mounts) {
 		return contents{}, false
 	}
 	_, err := os.Lstat(filepath.Join(dir, "root/dev/nvidiactl"))

@@ -33,6 +33,8 @@ type GPU struct {
 	// FabricProblem says why the GPU cannot use its NVSwitch fabric, or is empty.
 	FabricProblem string
 	Signs         Signs
+	// Unread marks the signs that the GPU did not tell this time.
+	Unread struct{ Uncorrected, NeedsReset, Energy bool }
 
 	handle nvml.Device
 	busID  string
@@ -55,7 +57,7 @@ type Scanner struct {
 	lib   nvml.Interface
 	sysfs *Sysfs
 	// A function that the driver lacks ends the process when it is called, so these are looked up first.
-	hasRemoteType, hasFabric, hasMIG, hasFields, hasEnergy, hasReserved bool
+	hasRemoteType, hasFabric, hasMIG, hasFields, hasEnergy, hasReserved, hasCapability bool
 
 	events nvml.EventSet
 	// watched has the UUID of each GPU whose events are registered, since a GPU that has just
@@ -73,6 +75,7 @@ func NewScanner(lib nvml.Interface, sysfs *Sysfs) *Scanner {
 		hasMIG:        has("nvmlDeviceGetMigMode"),
 		hasFields:     has("nvmlDeviceGetFieldValues"),
 		hasReserved:   has("nvmlDeviceGetMemoryInfo_v2"),
+		hasCapability: has("nvmlDeviceGetCudaComputeCapability"),
 		hasEnergy:     has("nvmlDeviceGetTotalEnergyConsumption"),
 	}
 }
@@ -190,24 +193,28 @@ var resetActions = []nvml.DeviceGpuRecoveryAction{
 	nvml.GPU_RECOVERY_ACTION_BUS_RESET, nvml.GPU_RECOVERY_ACTION_SYSTEM_REBOOT,
 }
 
-// readSigns fails rather than report a zero that it did not read, which would look like a reset.
+// goneErrors are the answers of a GPU that has failed. Any other error concerns only what was asked for,
+// as NOT_READY does, which the energy counter of an H100 PCIe gives.
+var goneErrors = []nvml.Return{nvml.ERROR_GPU_IS_LOST, nvml.ERROR_GPU_NOT_FOUND, nvml.ERROR_RESET_REQUIRED}
+
 func (s *Scanner) readSigns(g *GPU) error {
-	var ret nvml.Return
-	unreadable := func(ret nvml.Return) bool { return failed(ret) && ret != nvml.ERROR_NO_PERMISSION }
-	if g.Signs.Uncorrected, ret = g.handle.GetTotalEccErrors(nvml.MEMORY_ERROR_TYPE_UNCORRECTED, nvml.VOLATILE_ECC); unreadable(ret) {
-		return ret
-	}
+	var ecc, energy nvml.Return
+	g.Signs.Uncorrected, ecc = g.handle.GetTotalEccErrors(nvml.MEMORY_ERROR_TYPE_UNCORRECTED, nvml.VOLATILE_ECC)
 	if s.hasEnergy {
-		if g.Signs.Energy, ret = g.handle.GetTotalEnergyConsumption(); unreadable(ret) {
+		g.Signs.Energy, energy = g.handle.GetTotalEnergyConsumption()
+	}
+	for _, ret := range []nvml.Return{ecc, energy} {
+		if slices.Contains(goneErrors, ret) {
 			return ret
 		}
 	}
+	g.Unread.Uncorrected, g.Unread.Energy, g.Unread.NeedsReset = failed(ecc), failed(energy), true
 	if s.hasFields {
 		// A driver that does not know the field may answer with any error.
 		field := []nvml.FieldValue{{FieldId: nvml.FI_DEV_GET_GPU_RECOVERY_ACTION}}
 		if g.handle.GetFieldValues(field) == nvml.SUCCESS && nvml.Return(field[0].NvmlReturn) == nvml.SUCCESS {
 			action := nvml.DeviceGpuRecoveryAction(binary.NativeEndian.Uint32(field[0].Value[:]))
-			g.Signs.NeedsReset = slices.Contains(resetActions, action)
+			g.Signs.NeedsReset, g.Unread.NeedsReset = slices.Contains(resetActions, action), false
 		}
 	}
 	return nil

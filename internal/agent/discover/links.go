@@ -10,7 +10,7 @@ import (
 
 // readLinks counts the NVLinks that work now. An inactive one may simply be an unwired port.
 func (s *Scanner) readLinks(scan *Scan) {
-	gpus := scan.GPUs
+	gpus, hidden, direct := scan.GPUs, make([]int, len(scan.GPUs)), false
 	for i := range gpus {
 		g := &gpus[i]
 		g.Links = make([]int, len(gpus))
@@ -21,56 +21,79 @@ func (s *Scanner) readLinks(scan *Scan) {
 			if state, ret := g.handle.GetNvLinkState(link); ret != nvml.SUCCESS || state != nvml.FEATURE_ENABLED {
 				continue
 			}
-			if !s.follow(g, link, gpus) || scan.LinkGBps != 0 {
-				continue
+			switch end := s.follow(g, link, gpus); end {
+			case toSwitch:
+				g.SwitchLinks++
+			case toHidden:
+				hidden[i]++
+			case toOther:
+			default:
+				g.Links[end]++
+				direct = true
 			}
-			version, _ := g.handle.GetNvLinkVersion(link)
-			scan.LinkGBps = linkGBps(nvml.NvlinkVersion(version))
 		}
 	}
-	// The two ends are read at different moments, and a link works only if both do.
 	for i := range gpus {
+		g := &gpus[i]
+		// A virtual machine may hide its switches, and NCCL assumes one behind each hidden end. But boards
+		// with switches have no direct links, so beside those a hidden end is a GPU of another guest.
+		if !direct {
+			g.SwitchLinks += hidden[i]
+		}
+		if scan.LinkGBps == 0 && (g.SwitchLinks > 0 || slices.Max(g.Links) > 0) {
+			scan.LinkGBps = s.linkGBps(g)
+		}
+		// The two ends are read at different moments, and a link works only if both do.
 		for j := range i {
-			n := min(gpus[i].Links[j], gpus[j].Links[i])
-			gpus[i].Links[j], gpus[j].Links[i] = n, n
+			n := min(g.Links[j], gpus[j].Links[i])
+			g.Links[j], gpus[j].Links[i] = n, n
 		}
 	}
 }
 
-// follow counts a link if it ends at a switch or another GPU, and not at a CPU, say.
-func (s *Scanner) follow(g *GPU, link int, gpus []GPU) bool {
+// The far ends of a link that are not GPUs of this machine.
+const (
+	toSwitch = -1 - iota
+	// toHidden is an end of which the machine shows nothing, and toOther is any other, such as a CPU.
+	toHidden
+	toOther
+)
+
+// follow returns the position of the GPU at which a link ends, or one of the ends above.
+func (s *Scanner) follow(g *GPU, link int, gpus []GPU) int {
 	// The type comes first, because a switch need not have a PCI address.
+	kind := nvml.NVLINK_DEVICE_TYPE_UNKNOWN
 	if s.hasRemoteType {
-		if kind, ret := g.handle.GetNvLinkRemoteDeviceType(link); ret == nvml.SUCCESS && kind == nvml.NVLINK_DEVICE_TYPE_SWITCH {
-			g.SwitchLinks++
-			return true
+		if told, ret := g.handle.GetNvLinkRemoteDeviceType(link); ret == nvml.SUCCESS {
+			kind = told
 		}
+	}
+	if kind == nvml.NVLINK_DEVICE_TYPE_SWITCH {
+		return toSwitch
 	}
 	remote, ret := g.handle.GetNvLinkRemotePciInfo(link)
-	if ret != nvml.SUCCESS {
-		return false
-	}
 	id := busID(remote)
 	switch peer := slices.IndexFunc(gpus, func(other GPU) bool { return other.busID == id }); {
+	case ret != nvml.SUCCESS:
+		return toOther
 	case peer >= 0 && id != g.busID:
-		g.Links[peer]++
+		return peer
 	case s.sysfs.isSwitch(id):
-		g.SwitchLinks++
-	default:
-		return false
+		return toSwitch
+	case kind == nvml.NVLINK_DEVICE_TYPE_UNKNOWN && peer < 0 && !s.sysfs.has(id):
+		return toHidden
 	}
-	return true
+	return toOther
 }
 
-// linkGBps takes NVML's enum, in which 5 stands for NVLink 3.1 and not for NVLink 5.
-func linkGBps(version nvml.NvlinkVersion) int {
-	switch {
-	case version == nvml.NVLINK_VERSION_1_0:
-		return 20
-	case version >= nvml.NVLINK_VERSION_5_0:
-		return 50
+// linkGBps goes by the GPU's generation, because drivers differ in how they number NVLink's versions.
+func (s *Scanner) linkGBps(g *GPU) int {
+	if s.hasCapability {
+		if major, minor, ret := g.handle.GetCudaComputeCapability(); ret == nvml.SUCCESS {
+			return topology.LinkGBps(major, minor)
+		}
 	}
-	return 25
+	return topology.DefaultLinkGBps
 }
 
 var paths = map[nvml.GpuTopologyLevel]topology.Path{

@@ -49,6 +49,8 @@ func (s *Sysfs) HasGPUs() bool {
 
 func (s *Sysfs) pci(busID string) string { return filepath.Join(s.root, "bus/pci/devices", busID) }
 
+func (s *Sysfs) has(busID string) bool { return attribute(s.pci(busID), "vendor") != "" }
+
 func (s *Sysfs) isSwitch(busID string) bool { return s.isNVIDIA(busID, classOtherBridge) }
 
 func (s *Sysfs) isNVIDIA(busID, class string) bool {

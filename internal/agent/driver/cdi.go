@@ -1,8 +1,12 @@
 package driver
 
 import (
+	"bytes"
+	"cmp"
+	"encoding/json"
 	"fmt"
 	"log/slog"
+	"maps"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -21,54 +25,49 @@ const (
 	specFile = vendor + "-" + class + ".json"
 )
 
-// hookPaths are where the GPU Operator and the container toolkit's packages install the hook.
-var hookPaths = []string{"/usr/local/nvidia/toolkit/nvidia-cdi-hook", "/usr/bin/nvidia-cdi-hook", "/usr/local/bin/nvidia-cdi-hook"}
+// rebuildEvery counts the calls of Cover after which the host's files are looked at anew. Some appear
+// after the driver has started, such as the sockets of its daemons.
+const rebuildEvery = 6
 
 // CDIName returns the name by which a container runtime finds a GPU in the spec.
 func CDIName(uuid string) string { return vendor + "/" + class + "=" + uuid }
 
 // Spec keeps one CDI spec file current.
 type Spec struct {
-	driver     *Driver
-	path, hook string
-	log        *slog.Logger
-	// devices has every GPU that was ever described. One that fails stays in the file, because the
-	// containers that hold it are resolved again when they restart.
-	devices []cdi.Device
-	saved   bool
-	// mounted has the files that the saved spec mounts, as this process sees them.
-	mounted []string
+	driver         *Driver
+	path, hookPath string
+	log            *slog.Logger
+	commands       commandFilter
+	// devices has every GPU that was ever described, by UUID. One that fails stays in the file, because
+	// the containers that hold it are resolved again when they restart.
+	devices map[string]cdi.Device
+	// saved is the content of the file, and needed has the files that it cannot do without, as this
+	// process sees them.
+	saved  []byte
+	needed []string
+	// fresh counts down the calls of Cover until the next rebuild.
+	fresh int
 }
 
 // Spec returns the writer of the spec in dir. Hook is the host's nvidia-cdi-hook, or empty to look for it.
 func (d *Driver) Spec(dir, hook string, log *slog.Logger) *Spec {
-	return &Spec{driver: d, path: filepath.Join(dir, specFile), hook: hook, log: log}
+	return &Spec{driver: d, path: filepath.Join(dir, specFile), hookPath: hook, log: log, devices: map[string]cdi.Device{}}
 }
 
 // Cover makes sure that the file describes the given GPUs, and returns the error of each one that
-// it could not describe. It does little when the file is current.
-func (s *Spec) Cover(uuids []string) map[string]error {
-	missing := slices.DeleteFunc(slices.Clone(uuids), func(uuid string) bool {
-		return slices.ContainsFunc(s.devices, func(d cdi.Device) bool { return d.Name == uuid })
-	})
+// it could not describe. Most calls do little.
+func (s *Spec) Cover(uuids []string, extras []Extra) map[string]error {
+	s.fresh--
+	undescribed := slices.ContainsFunc(uuids, func(uuid string) bool { return s.devices[uuid].Name == "" })
 	// No container starts once a mount's source is gone, as a socket is when its daemon stops.
-	s.saved = s.saved && exists(s.path) && !slices.ContainsFunc(s.mounted, func(path string) bool { return !exists(path) })
-	if len(uuids) == 0 || len(missing) == 0 && s.saved {
+	broken := slices.ContainsFunc(s.needed, func(path string) bool { return !exists(path) })
+	if len(uuids) == 0 || s.fresh > 0 && !undescribed && !broken {
 		return nil
 	}
-	failed := map[string]error{}
-	lib, err := s.library()
-	if err == nil {
-		for _, uuid := range missing {
-			if err := s.describe(lib, uuid); err != nil {
-				failed[uuid] = err
-			}
-		}
-		if len(s.devices) > 0 && !s.saved {
-			err = s.save(lib)
-		}
-	}
+	failed, err := s.rebuild(uuids, extras)
+	s.fresh = rebuildEvery
 	if err != nil {
+		s.fresh, failed = 0, map[string]error{}
 		for _, uuid := range uuids {
 			failed[uuid] = err
 		}
@@ -76,23 +75,38 @@ func (s *Spec) Cover(uuids []string) map[string]error {
 	return failed
 }
 
-// devRoot is the host path whose dev folder holds the device nodes. A driver container has its own.
-func (d *Driver) devRoot() string {
-	if exists(filepath.Join(d.hostRoot, d.root, "dev")) {
-		return d.root
+// Refresh has the next Cover look at the host's files anew.
+func (s *Spec) Refresh() { s.fresh = 0 }
+
+func (s *Spec) rebuild(uuids []string, extras []Extra) (failed map[string]error, err error) {
+	h, err := findHook(s.driver.host, s.hookPath)
+	if err != nil {
+		return nil, err
 	}
-	return "/"
+	lib, err := s.library(h)
+	if err != nil {
+		return nil, err
+	}
+	failed = map[string]error{}
+	for _, uuid := range uuids {
+		if device, err := s.describe(lib, h, uuid); err == nil {
+			s.devices[uuid] = device
+		} else if s.devices[uuid].Name == "" {
+			failed[uuid] = err
+		}
+	}
+	if len(s.devices) == 0 {
+		return failed, nil
+	}
+	common, err := s.describeCommon(lib, h, extras)
+	if err != nil {
+		return nil, err
+	}
+	return failed, s.save(common)
 }
 
-func (s *Spec) library() (nvcdi.Interface, error) {
-	d, hooks := s.driver, hookPaths
-	if s.hook != "" {
-		hooks = []string{s.hook}
-	}
-	i := slices.IndexFunc(hooks, func(path string) bool { return exists(filepath.Join(d.hostRoot, path)) })
-	if i < 0 {
-		return nil, fmt.Errorf("the host has no %s: install the NVIDIA Container Toolkit, or set --cdi-hook", strings.Join(hooks, " or "))
-	}
+func (s *Spec) library(h hook) (nvcdi.Interface, error) {
+	d := s.driver
 	namer, err := nvcdi.NewDeviceNamer(nvcdi.DeviceNameStrategyUUID)
 	if err != nil {
 		return nil, err
@@ -100,86 +114,94 @@ func (s *Spec) library() (nvcdi.Interface, error) {
 	return nvcdi.New(
 		nvcdi.WithMode(nvcdi.ModeNvml),
 		nvcdi.WithNvmlLib(d.NVML),
-		nvcdi.WithDriverRoot(filepath.Join(d.hostRoot, d.root)),
-		nvcdi.WithDevRoot(filepath.Join(d.hostRoot, d.devRoot())),
-		nvcdi.WithNVIDIACDIHookPath(hooks[i]),
+		nvcdi.WithDriverRoot(string(d.files)),
+		nvcdi.WithDevRoot(d.host.find(d.devRoot())),
+		nvcdi.WithLibrarySearchPaths(d.searchPaths()),
+		nvcdi.WithNVIDIACDIHookPath(h.path),
 		nvcdi.WithDeviceNamers(namer),
 		nvcdi.WithFeatureFlags(nvcdi.FeatureDisableNvsandboxUtils),
-		// The host's hook may be older than this library, and nothing here needs these two.
+		// Nothing here needs these two.
 		nvcdi.WithDisabledHooks("apply-cuda-memory-limits", "update-application-profile"),
 		nvcdi.WithLogger(quietLogger{s.log}),
 	)
 }
 
-func (s *Spec) describe(lib nvcdi.Interface, uuid string) error {
+func (s *Spec) describe(lib nvcdi.Interface, h hook, uuid string) (cdi.Device, error) {
 	handle, ret := s.driver.NVML.DeviceGetHandleByUUID(uuid)
 	if ret != nvml.SUCCESS {
-		return fmt.Errorf("finding the GPU: %w", ret)
+		return cdi.Device{}, fmt.Errorf("finding the GPU: %w", ret)
 	}
 	minor, ret := handle.GetMinorNumber()
 	if ret != nvml.SUCCESS {
-		return fmt.Errorf("reading the GPU's device number: %w", ret)
+		return cdi.Device{}, fmt.Errorf("reading the GPU's device number: %w", ret)
 	}
 	devices, err := lib.GetDeviceSpecsByID(uuid)
 	if err != nil {
-		return err
+		return cdi.Device{}, err
 	}
-	for _, device := range devices {
-		s.require(&device.ContainerEdits, fmt.Sprintf("/dev/nvidia%d", minor))
-		if err := s.toHost(&cdi.Spec{Devices: []cdi.Device{device}}); err != nil {
-			return err
-		}
-		s.devices = append(s.devices, device)
+	// There is one for each namer.
+	device := devices[0]
+	s.driver.addDevices(&device.ContainerEdits, s.driver.GPUFiles(fmt.Sprintf("nvidia%d", minor)))
+	if len(device.ContainerEdits.DeviceNodes) == 0 {
+		return cdi.Device{}, fmt.Errorf("the host has no /dev/nvidia%d", minor)
 	}
-	s.saved = false
-	return nil
+	err = s.finish(h, &device.ContainerEdits)
+	return device, err
 }
 
-// require names device nodes that CUDA cannot do without. The driver makes them on first use, and
-// nvcdi leaves out one that is not there yet. Named, it is looked up when a container starts, and
-// the runtime reports it if it is still missing.
-func (s *Spec) require(edits *cdi.ContainerEdits, paths ...string) {
-	for _, path := range paths {
-		if !slices.ContainsFunc(edits.DeviceNodes, func(n *cdi.DeviceNode) bool { return n.Path == path }) {
-			edits.DeviceNodes = append(edits.DeviceNodes, &cdi.DeviceNode{Path: path, HostPath: filepath.Join(s.driver.hostRoot, s.driver.devRoot(), path)})
+// describeCommon returns what a container gets with any GPU.
+func (s *Spec) describeCommon(lib nvcdi.Interface, h hook, extras []Extra) (*cdi.ContainerEdits, error) {
+	found, err := lib.GetCommonEdits()
+	if err != nil {
+		return nil, err
+	}
+	d, common := s.driver, found.ContainerEdits
+	d.addPrograms(common)
+	d.addDevices(common, d.CommonFiles(extras))
+	for _, e := range extras {
+		for _, path := range e.mounts {
+			d.addMount(common, path)
 		}
 	}
+	s.needed = append([]string{s.path}, h.programs...)
+	for _, mount := range common.Mounts {
+		s.needed = append(s.needed, mount.HostPath)
+	}
+	for _, node := range common.DeviceNodes {
+		s.needed = append(s.needed, cmp.Or(node.HostPath, node.Path))
+	}
+	return common, s.finish(h, common)
 }
 
-// toHost turns the paths that this process sees into the host's own. It changes the device nodes,
-// mounts and hooks that the spec points to.
-func (s *Spec) toHost(raw *cdi.Spec) error {
-	if filepath.Clean(s.driver.hostRoot) == "/" {
+// finish makes edits fit the host: its hook, its runtime, and its own paths for those that this process sees.
+func (s *Spec) finish(h hook, edits *cdi.ContainerEdits) error {
+	d := s.driver
+	s.commands.apply(h, edits)
+	dropGroups(edits)
+	rebaseLinks(edits, d.host.find(d.devRoot()))
+	if d.host == "/" {
 		return nil
 	}
-	return root.New(root.WithRoot(filepath.Clean(s.driver.hostRoot)), root.WithTargetRoot("/")).Transform(raw)
+	return root.New(root.WithRoot(string(d.host)), root.WithTargetRoot("/")).Transform(&cdi.Spec{ContainerEdits: *edits})
 }
 
-func (s *Spec) save(lib nvcdi.Interface) error {
-	common, err := lib.GetCommonEdits()
-	if err != nil {
-		return err
-	}
-	s.require(common.ContainerEdits, "/dev/nvidiactl", "/dev/nvidia-uvm")
-	s.mounted = nil
-	for _, mount := range common.Mounts {
-		if exists(mount.HostPath) {
-			s.mounted = append(s.mounted, mount.HostPath)
-		}
-	}
-	if err := s.toHost(&cdi.Spec{ContainerEdits: *common.ContainerEdits}); err != nil {
-		return err
-	}
+// save writes the file if it differs, since a runtime reads all specs again at each change.
+func (s *Spec) save(common *cdi.ContainerEdits) error {
+	devices := slices.SortedFunc(maps.Values(s.devices), func(a, b cdi.Device) int { return strings.Compare(a.Name, b.Name) })
 	file, err := spec.New(spec.WithVendor(vendor), spec.WithClass(class), spec.WithFormat(spec.FormatJSON),
-		spec.WithDeviceSpecs(slices.Clone(s.devices)), spec.WithEdits(*common.ContainerEdits))
+		spec.WithDeviceSpecs(devices), spec.WithEdits(*common))
 	if err != nil {
+		return err
+	}
+	content, err := json.Marshal(file.Raw())
+	if err != nil || bytes.Equal(content, s.saved) && exists(s.path) {
 		return err
 	}
 	if err := file.Save(s.path); err != nil {
 		return err
 	}
-	s.saved = true
-	s.log.Info("Wrote the CDI spec", "path", s.path, "gpus", len(s.devices))
+	s.saved = content
+	s.log.Info("Wrote the CDI spec", "path", s.path, "gpus", len(devices))
 	return nil
 }
 

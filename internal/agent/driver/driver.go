@@ -5,8 +5,8 @@ package driver
 import (
 	"errors"
 	"fmt"
-	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/NVIDIA/go-nvml/pkg/nvml"
@@ -15,40 +15,68 @@ import (
 // ErrNoDriver is in the chain of every error that means the driver is absent or not running.
 var ErrNoDriver = errors.New("no working NVIDIA driver")
 
-// operatorRoot is where the GPU Operator's driver container shows its files.
-const operatorRoot = "/run/nvidia/driver"
-
-// libraryDirs are the folders in which distributions keep the driver's libraries.
-var libraryDirs = []string{"usr/lib64", "usr/lib/*-linux-gnu", "usr/lib/*-linux-gnu/nvidia/current", "usr/lib", "lib64", "lib/*-linux-gnu"}
+// Where the GPU Operator's driver container shows its files, and where GKE installs the driver.
+const (
+	operatorRoot = "/run/nvidia/driver"
+	gkeRoot      = "/home/kubernetes/bin/nvidia"
+)
 
 // Driver is a running driver.
 type Driver struct {
 	// NVML is initialised until Close.
 	NVML nvml.Interface
-	// hostRoot is where this process sees the host's files; root is a path on the host.
-	hostRoot, root string
+	// root is the path on the host under which the driver is installed, and files is that folder.
+	root        string
+	host, files tree
+	// library is NVML's file, as this process sees it.
+	library string
 }
 
 // Open finds the driver under root, a path on the host, and initialises the NVML that load returns
-// for its library. When root is "/" the GPU Operator's driver is looked for too.
+// for its library. When root is "/" the GPU Operator's and GKE's drivers are looked for too.
 func Open(hostRoot, root string, load func(library string) nvml.Interface) (*Driver, error) {
-	roots := []string{filepath.Clean(root)}
+	host, roots := tree(hostRoot), []string{filepath.Clean(root)}
 	if roots[0] == "/" {
-		roots = append(roots, operatorRoot)
+		roots = append(roots, operatorRoot, gkeRoot)
 	}
+	var found []*Driver
 	for _, root := range roots {
-		library := findLibrary(filepath.Join(hostRoot, root))
-		if library == "" {
-			continue
+		if files := tree(host.find(root)); files != "" {
+			for _, library := range files.libraries(nvmlLibrary) {
+				found = append(found, &Driver{root: root, host: host, files: files, library: library})
+			}
 		}
-		lib := load(library)
-		if ret := lib.Init(); ret != nvml.SUCCESS {
-			return nil, fmt.Errorf("%w: %s was found, but it cannot start (%w). Check that nvidia-smi works on the host", ErrNoDriver, library, ret)
-		}
-		return &Driver{NVML: byUUID{lib}, hostRoot: hostRoot, root: root}, nil
 	}
-	return nil, fmt.Errorf("%w: libnvidia-ml.so is not installed under %s. Install the driver, or set --driver-root to where it is",
-		ErrNoDriver, strings.Join(roots, " or "))
+	if len(found) == 0 {
+		return nil, fmt.Errorf("%w: %s is not installed under %s. Install the driver, or set --driver-root to where it is",
+			ErrNoDriver, nvmlLibrary, strings.Join(roots, " or "))
+	}
+	// A process can load only one. Any but that of the kernel's module is left over from another driver.
+	version := strings.TrimSpace(string(host.read("/sys/module/nvidia/version")))
+	d := found[max(0, slices.IndexFunc(found, func(d *Driver) bool { return strings.HasSuffix(d.library, ".so."+version) }))]
+	lib := load(d.library)
+	if ret := lib.Init(); ret != nvml.SUCCESS {
+		return nil, fmt.Errorf("%w: %s was found, but it cannot start (%w). Check that nvidia-smi works on the host", ErrNoDriver, d.library, ret)
+	}
+	d.NVML = byUUID{lib}
+	return d, nil
+}
+
+// searchPaths returns the folders that may have the driver's libraries for this architecture, as this
+// process sees them.
+func (d *Driver) searchPaths() []string {
+	paths := []string{filepath.Dir(d.library)}
+	for _, file := range d.files.libraries(cudaLibrary) {
+		paths = append(paths, filepath.Dir(file))
+	}
+	version, _ := d.NVML.SystemGetDriverVersion()
+	for _, dir := range d.files.libraryDirs() {
+		own := d.files.glob(filepath.Join(dir, "lib*.so."+version))
+		if !slices.ContainsFunc(own, func(path string) bool { return isForeign(d.files.find(path)) }) {
+			paths = append(paths, d.files.find(dir))
+		}
+	}
+	return paths
 }
 
 // byUUID finds a GPU by its UUID also while another is lost, when NVML's own search may fail.
@@ -72,23 +100,3 @@ func (b byUUID) DeviceGetHandleByUUID(uuid string) (nvml.Device, nvml.Return) {
 
 // Close releases NVML. Nothing can be done about a failure.
 func (d *Driver) Close() { _ = d.NVML.Shutdown() }
-
-func findLibrary(root string) string {
-	// The usual name may be an absolute symbolic link, which leads nowhere from inside a container.
-	for _, name := range []string{"libnvidia-ml.so.1", "libnvidia-ml.so.*.*"} {
-		for _, dir := range libraryDirs {
-			matches, _ := filepath.Glob(filepath.Join(root, dir, name))
-			for _, path := range matches {
-				if exists(path) {
-					return path
-				}
-			}
-		}
-	}
-	return ""
-}
-
-func exists(path string) bool {
-	_, err := os.Stat(path)
-	return err == nil
-}

@@ -11,14 +11,6 @@ import (
 	"gangline.dev/gangline/pkg/topology"
 )
 
-// applicationXIDs are raised by a faulty program on a sound GPU.
-var applicationXIDs = []int{13, 31, 43, 45, 68, 109}
-
-var xidNames = map[int]string{
-	48: "double-bit memory error", 63: "memory row marked for remapping", 64: "memory row remapping failed", 74: "NVLink error",
-	79: "fell off the bus", 94: "contained memory error", 95: "uncontained memory error", 119: "firmware timeout", 120: "firmware error",
-}
-
 const remedy = "Reset it, reboot the node, or clear the fault with the GPUTopology annotation " + v1alpha1.AnnotationClearFaults + "."
 
 // record is what is remembered of one GPU.
@@ -50,6 +42,16 @@ func (r *record) observe(g *discover.GPU) {
 		return
 	}
 	now, before := g.Signs, r.Signs
+	// A zero that was not read would look like a reset.
+	if g.Unread.Uncorrected {
+		now.Uncorrected = before.Uncorrected
+	}
+	if g.Unread.NeedsReset {
+		now.NeedsReset = before.NeedsReset
+	}
+	if g.Unread.Energy {
+		now.Energy = max(before.Energy, r.energy)
+	}
 	if now.Uncorrected < before.Uncorrected || before.NeedsReset && !now.NeedsReset || now.Energy < before.Energy {
 		r.XID, r.Cleared, r.Signs.Energy = 0, discover.Signs{}, 0
 	}
@@ -61,6 +63,10 @@ func (r *record) raise(xid int) {
 		r.XID, r.Signs.Energy = xid, r.energy
 	}
 }
+
+// forgiveContained keeps a contained memory error from taking the GPU out through the count of errors,
+// in which it shows too. The driver asks for a reset if it needs one.
+func (r *record) forgiveContained() { r.Cleared.Uncorrected = r.Signs.Uncorrected }
 
 // verdict says why a GPU is unavailable. The reason is empty when it is usable.
 func (r *record) verdict(index int, g *discover.GPU) (reason, message string) {

@@ -22,6 +22,8 @@ type Snapshot struct {
 	Unavailable, Degraded []v1alpha1.GPUFault
 	// NoDriver says why there is no driver, or is empty.
 	NoDriver string
+	// Upgrading is set if that is because the driver is being replaced.
+	Upgrading bool
 	// DeviceFiles has the index of the GPU behind each name such as nvidia3.
 	DeviceFiles map[string]int
 	// Sharing is nil unless shares are offered.
@@ -34,6 +36,10 @@ type Snapshot struct {
 // Handover is how containers get their GPUs.
 type Handover struct {
 	containers.Terms
+	// Devices and Switches are for NVIDIA's runtime. Devices has, by UUID and then by path in a container,
+	// the host's path of each device file. Switches has the variables to set to "enabled".
+	Devices  map[string]map[string]string
+	Switches []string
 	// Reason and Message say why they would not, for the first GPU of which that is known.
 	Reason, Message string
 }
@@ -45,6 +51,14 @@ func (s *Snapshot) Usable() topology.Set {
 		usable &^= topology.SetOf(int(f.Index))
 	}
 	return usable
+}
+
+// NoDriverReason returns the reason that goes with NoDriver.
+func (s *Snapshot) NoDriverReason() string {
+	if s.Upgrading {
+		return v1alpha1.ReasonDriverUpgrade
+	}
+	return v1alpha1.ReasonNoDriver
 }
 
 // Set returns the GPUs behind some device IDs, leaving out those that the machine does not have. An
@@ -112,10 +126,14 @@ func (inv *Inventory) Update(scan *discover.Scan, xids []discover.XID) *Snapshot
 				s.DeviceFiles[g.DeviceFile] = i
 			}
 		}
+		sound := r.Signs.Uncorrected <= r.Cleared.Uncorrected
 		r.observe(g)
 		for _, xid := range xids {
 			if xid.UUID == r.UUID && !slices.Contains(inv.ignored, xid.Code) {
 				r.raise(xid.Code)
+			}
+			if xid.UUID == r.UUID && xid.Code == xidContained && sound {
+				r.forgiveContained()
 			}
 		}
 		if reason, message := r.verdict(i, g); reason != "" {
@@ -131,10 +149,14 @@ func (inv *Inventory) Update(scan *discover.Scan, xids []discover.XID) *Snapshot
 }
 
 // WithoutDriver returns the GPUs that were seen since the machine booted, all unavailable.
-func (inv *Inventory) WithoutDriver(why string) *Snapshot {
-	s := &Snapshot{Machine: inv.machine(&discover.Scan{}, slices.Repeat([]int{-1}, len(inv.GPUs))), NoDriver: why}
+func (inv *Inventory) WithoutDriver(why string, upgrading bool) *Snapshot {
+	s := &Snapshot{Machine: inv.machine(&discover.Scan{}, slices.Repeat([]int{-1}, len(inv.GPUs))), NoDriver: why, Upgrading: upgrading}
+	message := "The NVIDIA driver is not running."
+	if upgrading {
+		message = why
+	}
 	for i := range inv.GPUs {
-		s.Withhold(i, v1alpha1.ReasonNoDriver, "The NVIDIA driver is not running.")
+		s.Withhold(i, s.NoDriverReason(), message)
 	}
 	return s
 }

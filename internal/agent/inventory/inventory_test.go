@@ -44,6 +44,14 @@ func signs(signs discover.Signs) *discover.Scan {
 	return s
 }
 
+// unread returns abc with none of GPU b's signs read.
+func unread() *discover.Scan {
+	s := signs(discover.Signs{})
+	u := &s.GPUs[1].Unread
+	u.Uncorrected, u.NeedsReset, u.Energy = true, true, true
+	return s
+}
+
 func linksAB(n int) *discover.Scan {
 	s := abc()
 	s.GPUs[0].Links[1], s.GPUs[1].Links[0] = n, n
@@ -68,11 +76,20 @@ func TestTheLifeOfAMachine(t *testing.T) {
 		"a GPU silent from the start gets its name later": {
 			{scan: scan("a", "?", "c"), want: "a :Lost c"}, {scan: scan("a", "?", "c"), want: "a :Lost c"}, {scan: abc(), want: "a b c"},
 		},
-		"a new GPU moves no other":        {{scan: scan("a", "c"), want: "a c"}, {scan: abc(), want: "a c b"}},
-		"an application's XID is nothing": {{scan: abc(), xid: 13, want: "a b c"}, {scan: abc(), xid: 109, want: "a b c"}},
-		"an ignored XID is nothing":       {{scan: abc(), xid: 94, want: "a b c"}},
-		"an XID lasts until a reboot":     {{scan: abc(), xid: 61, want: "a b:XID c"}, {scan: abc(), want: "a b:XID c"}, {reboot: true, scan: abc(), want: "a b c"}},
-		"an XID outlasts a silence":       {{scan: abc(), xid: 61, want: "a b:XID c"}, {scan: scan("a", "?", "c"), want: "a b:Lost c"}, {scan: abc(), want: "a b:XID c"}},
+		"a new GPU moves no other":                     {{scan: scan("a", "c"), want: "a c"}, {scan: abc(), want: "a c b"}},
+		"an application's XID is nothing":              {{scan: abc(), xid: 13, want: "a b c"}, {scan: abc(), xid: 109, want: "a b c"}},
+		"an ignored XID is nothing":                    {{scan: abc(), xid: 140, want: "a b c"}},
+		"an XID that NVIDIA says to ignore is nothing": {{scan: abc(), xid: 63, want: "a b c"}, {scan: abc(), xid: 137, want: "a b c"}},
+		"a contained memory error is nothing, though it is counted": {
+			{scan: signs(discover.Signs{Uncorrected: 1}), xid: 94, want: "a b c"}, {scan: signs(discover.Signs{Uncorrected: 2}), want: "a b:NeedsReset c"},
+			{scan: signs(discover.Signs{Uncorrected: 3}), xid: 94, want: "a b:NeedsReset c"},
+		},
+		"signs that were not read are no reset": {
+			{scan: signs(discover.Signs{Uncorrected: 1, NeedsReset: true, Energy: 1000}), xid: 48, want: "a b:XID c"},
+			{scan: unread(), want: "a b:XID c"}, {scan: signs(discover.Signs{}), want: "a b c"},
+		},
+		"an XID lasts until a reboot": {{scan: abc(), xid: 61, want: "a b:XID c"}, {scan: abc(), want: "a b:XID c"}, {reboot: true, scan: abc(), want: "a b c"}},
+		"an XID outlasts a silence":   {{scan: abc(), xid: 61, want: "a b:XID c"}, {scan: scan("a", "?", "c"), want: "a b:Lost c"}, {scan: abc(), want: "a b:XID c"}},
 		"energy that goes back is a reset": {
 			{scan: abc(), xid: 61, want: "a b:XID c"}, {scan: signs(discover.Signs{Energy: 2000}), want: "a b:XID c"}, {scan: signs(discover.Signs{Energy: 5}), want: "a b c"},
 		},
@@ -111,7 +128,7 @@ func live(t *testing.T, steps []step, restarts bool) {
 			boot += "+"
 		}
 		if inv == nil || restarts || step.reboot {
-			if inv, err = inventory.Load(dir, boot, []int{94}); err != nil {
+			if inv, err = inventory.Load(dir, boot, []int{140}); err != nil {
 				t.Fatal(err)
 			}
 		}
@@ -167,5 +184,27 @@ func TestADamagedStateFileIsReportedAndReplaced(t *testing.T) {
 		if _, err := inventory.Load(dir, "boot", nil); err != nil {
 			t.Errorf("%q: %v", text, err)
 		}
+	}
+}
+
+func TestTheFaultsOfAnEarlierReleaseStandButForHarmlessXIDs(t *testing.T) {
+	dir := t.TempDir()
+	const stored = `{"bootID":"boot","gpus":[
+		{"uuid":"d","model":"","memoryMiB":0,"numa":0,"xid":94,"signs":{"uncorrected":1,"energy":900}},
+		{"uuid":"c","model":"","memoryMiB":0,"numa":0,"xid":63,"signs":{"energy":900},"peakLinks":[2,0,2,4]},
+		{"uuid":"b","model":"","memoryMiB":0,"numa":0,"xid":79,"signs":{"energy":900}},
+		{"uuid":"a","model":"","memoryMiB":0,"numa":0,"signs":{"uncorrected":1},"cleared":{"uncorrected":1}}]}`
+	if err := os.WriteFile(filepath.Join(dir, "gpus.json"), []byte(stored), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	inv, err := inventory.Load(dir, "boot", nil)
+	if err != nil {
+		t.Fatal(err)
+	}
+	now := scan("a", "b", "c", "d")
+	now.GPUs[0].Signs.Uncorrected, now.GPUs[3].Signs.Uncorrected = 1, 1
+	s := inv.Update(now, nil)
+	if got := s.UUIDs(s.Usable()); !slices.Equal(got, []string{"d", "c", "a"}) || len(s.Degraded) != 1 || s.Degraded[0].UUID != "c" {
+		t.Errorf("usable are %v, and degraded %+v", got, s.Degraded)
 	}
 }

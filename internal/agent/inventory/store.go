@@ -21,9 +21,9 @@ type memory struct {
 }
 
 // Load reads what is remembered in dir of the boot with the given ID. The inventory ignores the
-// given XIDs as it does those of applications. With an error it is empty, and still usable.
+// given XIDs as it does the harmless ones. With an error it is empty, and still usable.
 func Load(dir, bootID string, ignoredXIDs []int) (*Inventory, error) {
-	inv := &Inventory{memory: memory{BootID: bootID}, path: filepath.Join(dir, "gpus.json"), ignored: slices.Concat(applicationXIDs, ignoredXIDs)}
+	inv := &Inventory{memory: memory{BootID: bootID}, path: filepath.Join(dir, "gpus.json"), ignored: slices.Concat(harmlessXIDs, ignoredXIDs)}
 	data, err := os.ReadFile(inv.path)
 	if errors.Is(err, fs.ErrNotExist) {
 		return inv, nil
@@ -37,8 +37,18 @@ func Load(dir, bootID string, ignoredXIDs []int) (*Inventory, error) {
 	if len(m.GPUs) > topology.MaxGPUs || slices.Contains(m.GPUs, nil) {
 		return inv, fmt.Errorf("%s is damaged: its list of GPUs is not valid", inv.path)
 	}
-	if m.BootID == bootID {
-		inv.memory, inv.saved = m, data
+	if m.BootID != bootID {
+		return inv, nil
+	}
+	inv.memory, inv.saved = m, data
+	// An earlier agent may have taken more XIDs for faults.
+	for _, r := range inv.GPUs {
+		if r.XID == xidContained {
+			r.forgiveContained()
+		}
+		if slices.Contains(inv.ignored, r.XID) {
+			r.XID, r.Signs.Energy = 0, 0
+		}
 	}
 	return inv, nil
 }

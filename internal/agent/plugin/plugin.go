@@ -146,13 +146,25 @@ func (s *service) allocateWhole(ids []string) (*api.ContainerAllocateResponse, e
 }
 
 func (s *service) handOver(uuids []string) *api.ContainerAllocateResponse {
-	answer := &api.ContainerAllocateResponse{Envs: map[string]string{visibleDevices: strings.Join(uuids, ",")}}
-	if snapshot, _ := s.Watch(); snapshot.Handover.CDI {
+	snapshot, _ := s.Watch()
+	if snapshot.Handover.CDI {
 		// CUDA images set the variable to "all", which NVIDIA's runtime would obey.
-		answer.Envs[visibleDevices] = "void"
+		answer := &api.ContainerAllocateResponse{Envs: map[string]string{visibleDevices: "void"}}
 		for _, uuid := range uuids {
 			answer.CdiDevices = append(answer.CdiDevices, &api.CDIDevice{Name: driver.CDIName(uuid)})
 		}
+		return answer
+	}
+	answer := &api.ContainerAllocateResponse{Envs: map[string]string{visibleDevices: strings.Join(uuids, ",")}}
+	for _, variable := range snapshot.Handover.Switches {
+		answer.Envs[variable] = "enabled"
+	}
+	files := map[string]string{}
+	for _, uuid := range uuids {
+		maps.Copy(files, snapshot.Handover.Devices[uuid])
+	}
+	for _, path := range slices.Sorted(maps.Keys(files)) {
+		answer.Devices = append(answer.Devices, &api.DeviceSpec{ContainerPath: path, HostPath: files[path], Permissions: "rw"})
 	}
 	return answer
 }

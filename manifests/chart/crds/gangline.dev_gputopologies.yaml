@@ -270,7 +270,7 @@ spec:
                   type: object
                 type: array
               mode:
-                description: Mode is the mode of the node's agent.
+                description: Mode is what the node's agent does now.
                 enum:
                 - Manage
                 - Observe

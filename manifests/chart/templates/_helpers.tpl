@@ -9,11 +9,11 @@ image: {{ printf "%s:%s" .Values.image.repository (.Values.image.tag | default .
 imagePullPolicy: {{ .Values.image.pullPolicy }}
 {{- end }}
 
-{{/* The security context of a container that needs nothing from its host. */}}
+{{/* The security context of a container that needs nothing from its host. It names no user: the image has
+one, and OpenShift refuses any but its own choice. */}}
 {{- define "gangline.unprivileged" -}}
 securityContext:
   runAsNonRoot: true
-  runAsUser: 65532
   readOnlyRootFilesystem: true
   allowPrivilegeEscalation: false
   capabilities: {drop: [ALL]}

@@ -17,16 +17,25 @@ rules:
   - apiGroups: [gangline.dev]
     resources: [gpuusages]
     verbs: [get, create, update]
-  # The Node owns both.
+  # The Node owns both, and its labels announce an upgrade of the driver.
   - apiGroups: [""]
     resources: [nodes]
-    verbs: [get]
+    verbs: [get, list, watch]
   - apiGroups: [""]
     resources: [pods]
     verbs: [list, watch, patch, delete]
+  # A share that makes way for a new driver is marked as disrupted, so that its Job counts no failure.
+  - apiGroups: [""]
+    resources: [pods/status]
+    verbs: [patch]
   - apiGroups: [""]
     resources: [events]
     verbs: [create, patch]
+  # OpenShift admits a privileged pod only with this. Elsewhere it means nothing.
+  - apiGroups: [security.openshift.io]
+    resources: [securitycontextconstraints]
+    resourceNames: [privileged]
+    verbs: [use]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
@@ -47,7 +56,7 @@ spec:
   failurePolicy: Fail
   matchConstraints:
     resourceRules:
-      - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [UPDATE]}
+      - {apiGroups: [""], apiVersions: [v1], resources: [pods, pods/status], operations: [UPDATE]}
       - {apiGroups: [gangline.dev], apiVersions: ["*"], resources: [gputopologies, gpuusages], operations: [CREATE, UPDATE]}
   matchConditions:
     - name: agent
@@ -96,6 +105,7 @@ spec:
   matchConstraints:
     resourceRules:
       - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [DELETE]}
+      - {apiGroups: [""], apiVersions: [v1], resources: [pods/status], operations: [UPDATE]}
   matchConditions:
     - name: agent
       expression: request.userInfo.username == 'system:serviceaccount:{{ .Release.Namespace }}:gangline-agent'
@@ -103,7 +113,7 @@ spec:
     - expression: >-
         request.userInfo.?extra[?'authentication.kubernetes.io/node-name'].orValue([]).exists(n, n == oldObject.spec.?nodeName.orValue('')) &&
         (oldObject.spec.containers + oldObject.spec.?initContainers.orValue([])).exists(c, c.?resources.?limits[?'gangline.dev/gpu-memory-gib'].hasValue())
-      message: An agent may delete only pods that have a share of a GPU on its own node.
+      message: An agent may delete only pods that have a share of a GPU on its own node, and change the status of no others.
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding

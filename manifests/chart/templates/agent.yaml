@@ -27,7 +27,7 @@ spec:
       runtimeClassName: {{ quote . }}
       {{- end }}
       nodeSelector: {{- toYaml $agent.nodeSelector | nindent 8 }}
-      # The agent keeps the driver open. This label takes it off a node whose driver is to be changed.
+      # The agent keeps the driver open. This label takes it off a node whose driver is to be changed by hand.
       affinity:
         nodeAffinity:
           requiredDuringSchedulingIgnoredDuringExecution:

@@ -149,7 +149,7 @@ func dependencies(kubeconfig, root string, runtime *runtime) (*kubelet.Dependenc
 		HeartbeatClient:           client,
 		ContainerManager:          manager,
 		RemoteRuntimeService:      runtime,
-		RemoteImageService:        critest.NewFakeImageService(),
+		RemoteImageService:        images{critest.NewFakeImageService()},
 		CAdvisorInterface:         &host{},
 		ProbeManager:              passingProbes{},
 		OSInterface:               &containertest.FakeOS{StatFn: os.Stat},

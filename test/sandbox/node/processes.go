@@ -28,7 +28,7 @@ func showProcesses(pod *podSandbox) (err error) {
 	return err
 }
 
-// surroundings returns a container's variables for CUDA and HAMi-core, and its mounts.
+// surroundings returns a container's variables for CUDA and HAMi-core, and its mounts and device files.
 func surroundings(config *runtimeapi.ContainerConfig) (env, mounts map[string]string) {
 	env, mounts = map[string]string{}, map[string]string{}
 	for _, e := range config.Envs {
@@ -38,6 +38,9 @@ func surroundings(config *runtimeapi.ContainerConfig) (env, mounts map[string]st
 	}
 	for _, m := range config.Mounts {
 		mounts[m.ContainerPath] = m.HostPath
+	}
+	for _, d := range config.Devices {
+		mounts[d.ContainerPath] = d.HostPath
 	}
 	return env, mounts
 }

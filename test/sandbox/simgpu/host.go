@@ -26,11 +26,16 @@ func writeHost(root string, m *topology.Machine, s *state) error {
 	if s.Options.OperatorDriver {
 		driver = filepath.Join(root, "run/nvidia/driver")
 	}
-	for _, file := range []string{
+	// Only root could make real device files.
+	files := []string{filepath.Join(root, "dev/nvidiactl"), filepath.Join(root, "dev/nvidia-uvm")}
+	for minor := range m.GPUs {
+		files = append(files, filepath.Join(root, fmt.Sprint("dev/nvidia", minor)))
+	}
+	for _, file := range append(files,
 		filepath.Join(driver, "usr/lib64/libcuda.so."+driverVersion),
 		filepath.Join(driver, "usr/lib64/libnvidia-ml.so."+driverVersion),
 		filepath.Join(root, "usr/bin/nvidia-cdi-hook"),
-	} {
+	) {
 		if err := writeFile(file, ""); err != nil {
 			return err
 		}
@@ -41,8 +46,10 @@ func writeHost(root string, m *topology.Machine, s *state) error {
 		}
 	}
 	sys := filepath.Join(root, "sys")
-	if _, err := addDevice(sys, "pci0000:00", busID(switchBus), "0x10de", "0x068000", 0); err != nil {
-		return err
+	if !s.Options.HiddenSwitches {
+		if _, err := addDevice(sys, "pci0000:00", busID(switchBus), "0x10de", "0x068000", 0); err != nil {
+			return err
+		}
 	}
 	bridges := pciTree(m)
 	for i, g := range m.GPUs {

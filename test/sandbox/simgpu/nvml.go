@@ -257,6 +257,24 @@ func (d device) GetNvLinkVersion(n int) (uint32, nvml.Return) {
 	})
 }
 
+// GetCudaComputeCapability tells of a generation that has the machine's links.
+func (d device) GetCudaComputeCapability() (major, minor int, ret nvml.Return) {
+	capability, ret := try(d, func(s *state, g *gpu) (int, nvml.Return) {
+		switch {
+		case s.LinkGBps >= 50:
+			return 100, nvml.SUCCESS
+		case s.LinkGBps == 14:
+			return 86, nvml.SUCCESS
+		case s.LinkGBps == 20:
+			return 60, nvml.SUCCESS
+		case len(g.Links) >= 18:
+			return 90, nvml.SUCCESS
+		}
+		return 70, nvml.SUCCESS
+	})
+	return capability / 10, capability % 10, ret
+}
+
 func (d device) GetNvLinkRemoteDeviceType(n int) (nvml.IntNvLinkDeviceType, nvml.Return) {
 	d.lib.bind("nvmlDeviceGetNvLinkRemoteDeviceType")
 	return onLink(d, n, func(_ *state, l link) (nvml.IntNvLinkDeviceType, nvml.Return) {
@@ -312,6 +330,9 @@ func (d device) GetTotalEccErrors(kind nvml.MemoryErrorType, _ nvml.EccCounterTy
 }
 
 func (d device) GetTotalEnergyConsumption() (uint64, nvml.Return) {
+	if d.lib.current().Options.EnergyNotReady {
+		return 0, nvml.ERROR_NOT_READY
+	}
 	return answer(d, func(g *gpu) uint64 { return g.Counters.Energy })
 }
 

@@ -40,6 +40,10 @@ type Options struct {
 	MemoryLimits bool
 	// SystemdCgroups names cgroups as the kubelet's systemd driver does, and not as cgroupfs.
 	SystemdCgroups bool
+	// HiddenSwitches leaves the NVSwitches out of sysfs, as a virtual machine may.
+	HiddenSwitches bool
+	// EnergyNotReady makes the energy counter answer NOT_READY, as that of an H100 PCIe does.
+	EnergyNotReady bool
 }
 
 // The far ends of a link that are not GPUs.
