@@ -46,6 +46,8 @@ type arbiter struct {
 	claimsSince time.Time
 	// settled is set once the kubelet has been pointed at the right plugin for those claims.
 	settled bool
+	// heard is the last time at which the kubelet offered GPUs, or the agent had none for it.
+	heard time.Time
 }
 
 // start takes up the role of the agent's last process, as far as the node still calls for it.
@@ -85,6 +87,9 @@ func (a *arbiter) step(ctx context.Context) {
 	}
 	a.monitor.setRole(a.role)
 	registered := len(a.claims) > 0 && !a.settled && time.Since(a.claimsSince) >= registerGrace
+	if s := a.monitor.snapshot(); seen.Offered || !seen.Kubelet || !a.plugins[0].Registered() || s == nil || s.Usable() == 0 {
+		a.heard = time.Now()
+	}
 	switch {
 	case a.role.Observing:
 		// A plugin that listens and is not heard was displaced by an agent that left no trace.
@@ -100,6 +105,10 @@ func (a *arbiter) step(ctx context.Context) {
 		a.plugins[0].RegisterAgain()
 	case before.Reason != "" && a.role.Reason == "":
 		// The kubelet keeps the device list of a plugin that has gone, or before 1.37 takes all its GPUs for broken.
+		a.plugins[0].RegisterAgain()
+	case time.Since(a.heard) >= registerGrace:
+		// So it does after a plugin that came and went between two looks.
+		a.heard = time.Now()
 		a.plugins[0].RegisterAgain()
 	}
 }

@@ -8,7 +8,9 @@ import (
 	"strings"
 	"testing"
 
+	"google.golang.org/grpc"
 	"k8s.io/apimachinery/pkg/api/meta"
+	deviceplugin "k8s.io/kubelet/pkg/apis/deviceplugin/v1beta1"
 
 	"gangline.dev/gangline/pkg/apis/v1alpha1"
 	"gangline.dev/gangline/test/sandbox/control"
@@ -199,4 +201,20 @@ func TestAutoKeepsSharedGPUsFromAPluginThatComesLater(t *testing.T) {
 	c.delete(c.getPod("share"))
 	c.waitRole(node, v1alpha1.AgentModeObserve, "OtherPlugin")
 	c.waitHandedBack(node)
+}
+
+func TestTheAgentRegistersAgainAfterAPluginThatItNeverSaw(t *testing.T) {
+	c := newCluster(t)
+	node := c.addNode("dgx1-v100")
+	// This plugin gives no sign of serving GPUs, and leaves the kubelet with an empty list of them.
+	listener, err := control.Listen(c.kubeletPath(node, "device-plugins/brief.sock"))
+	c.must(err)
+	server := grpc.NewServer()
+	defer server.Stop()
+	deviceplugin.RegisterDevicePluginServer(server, earlierPlugin{})
+	go func() { _ = server.Serve(listener) }()
+	c.registerOtherPlugin(node, "brief.sock", v1alpha1.ResourceGPU)
+	c.waitAllocatable(node, 0)
+	server.Stop()
+	c.waitAllocatable(node, 8)
 }
