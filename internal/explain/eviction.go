@@ -48,6 +48,11 @@ func GPUFault(node string, fault v1alpha1.GPUFault, usable bool) string {
 	if usable {
 		what, help = "has lost NVLinks", "The pod's collectives may be slower than its placement says."
 	}
+	switch fault.Reason {
+	case v1alpha1.ReasonCDIDisabled, v1alpha1.ReasonNoCDISpec, v1alpha1.ReasonNoDeviceFile, v1alpha1.ReasonHandoverFailed, v1alpha1.ReasonDriverUpgrade:
+		// Nothing is wrong with the GPU itself.
+		what, help = "takes no new pods", ""
+	}
 	return sentences(GPUs(topology.SetOf(int(fault.Index))), "of", node, what, "("+fault.Reason+"):", period(clip(fault.Message, maxDetail)), help)
 }
 

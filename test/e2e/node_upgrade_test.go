@@ -23,6 +23,7 @@ func TestTheAgentAndSharesMakeWayForTheGPUOperatorsDriverUpgrade(t *testing.T) {
 	c.updateNode(node, func(n *v1.Node) { n.Labels[operand] = "paused-for-driver-upgrade" })
 	c.waitCondition(node, v1alpha1.ConditionDriverReady, metav1.ConditionFalse, v1alpha1.ReasonDriverUpgrade)
 	c.waitFaults(node, everyGPU(v1alpha1.ReasonDriverUpgrade))
+	c.waitEvent("whole", "takes no new pods (DriverUpgrade)")
 	if c.getPod("share").DeletionTimestamp != nil {
 		t.Error("the share was evicted while a pod with a whole GPU blocks the upgrade anyway")
 	}
