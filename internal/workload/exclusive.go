@@ -27,9 +27,21 @@ func exclusiveTopology(set, jobTemplate fields) string {
 	return key
 }
 
+// firstPods returns the pod of index 0 of each Job, by the Job's key.
+func firstPods(active []Pod) map[string]*corev1.Pod {
+	firsts := map[string]*corev1.Pod{}
+	for _, p := range active {
+		if completionIndex(p.Pod) == 0 {
+			firsts[p.Labels[jobSetKeyLabel]] = p.Pod
+		}
+	}
+	return firsts
+}
+
 // inOwnDomains gives each later pod the rules that JobSet gives its Job's first: beside the pods of
-// that Job, and away from those of all others.
-func (e replicatedJob) inOwnDomains(set fields, topologyKey string) func(*corev1.PodTemplateSpec, int) *corev1.PodTemplateSpec {
+// that Job, and away from those of all others. The rules differ between JobSet's releases, so they are
+// copied from the first pod if it exists. The planner then also places the Job's pods as one shape.
+func (e replicatedJob) inOwnDomains(set fields, firsts map[string]*corev1.Pod) func(*corev1.PodTemplateSpec, int) *corev1.PodTemplateSpec {
 	prefix := field[string](set, "metadata", "namespace") + "/" + field[string](set, "metadata", "name") + "-" + e.name
 	byJob := map[int]*corev1.PodTemplateSpec{}
 	return func(template *corev1.PodTemplateSpec, i int) *corev1.PodTemplateSpec {
@@ -40,9 +52,14 @@ func (e replicatedJob) inOwnDomains(set fields, topologyKey string) func(*corev1
 		// This is the value that JobSet gives the label.
 		key := fmt.Sprintf("%x", sha1.Sum(fmt.Appendf(nil, "%s-%d", prefix, job)))
 		term := func(rules ...metav1.LabelSelectorRequirement) corev1.PodAffinityTerm {
-			return corev1.PodAffinityTerm{LabelSelector: &metav1.LabelSelector{MatchExpressions: rules}, TopologyKey: topologyKey, NamespaceSelector: &metav1.LabelSelector{}}
+			return corev1.PodAffinityTerm{LabelSelector: &metav1.LabelSelector{MatchExpressions: rules}, TopologyKey: e.exclusive, NamespaceSelector: &metav1.LabelSelector{}}
 		}
 		t := template.DeepCopy()
+		byJob[job] = t
+		if first := firsts[key]; first != nil {
+			t.Labels, t.Spec.Affinity = first.Labels, first.Spec.Affinity
+			return t
+		}
 		metav1.SetMetaDataLabel(&t.ObjectMeta, jobSetKeyLabel, key)
 		a := cmp.Or(t.Spec.Affinity, &corev1.Affinity{})
 		a.PodAffinity, a.PodAntiAffinity = cmp.Or(a.PodAffinity, &corev1.PodAffinity{}), cmp.Or(a.PodAntiAffinity, &corev1.PodAntiAffinity{})
@@ -50,7 +67,7 @@ func (e replicatedJob) inOwnDomains(set fields, topologyKey string) func(*corev1
 		*near = append(*near, term(metav1.LabelSelectorRequirement{Key: jobSetKeyLabel, Operator: metav1.LabelSelectorOpIn, Values: []string{key}}))
 		*far = append(*far, term(metav1.LabelSelectorRequirement{Key: jobSetKeyLabel, Operator: metav1.LabelSelectorOpExists},
 			metav1.LabelSelectorRequirement{Key: jobSetKeyLabel, Operator: metav1.LabelSelectorOpNotIn, Values: []string{key}}))
-		t.Spec.Affinity, byJob[job] = a, t
+		t.Spec.Affinity = a
 		return t
 	}
 }

@@ -29,6 +29,8 @@ type replicatedJob struct {
 	// that agree on it are one stage, which is named after the first of them.
 	after sets.Set[string]
 	stage string
+	// exclusive is the node label of the domains that its Jobs get to themselves, or "".
+	exclusive string
 }
 
 // jobSet makes a gang of each stage of each attempt of a JobSet. A TrainJob runs as a JobSet.
@@ -71,10 +73,8 @@ func replicatedJobs(set fields) []replicatedJob {
 		spec := field[fields](item, "template", "spec")
 		e := replicatedJob{jobs: number(item, 1, "replicas"), width: jobWidth(spec), after: sets.New[string]()}
 		e.role = role{name: field[string](item, "name"), template: field[fields](spec, "template"), pods: product(e.jobs, e.width)}
-		e.staged = inOrder && i > 0
-		if key := exclusiveTopology(set, field[fields](item, "template")); key != "" {
-			e.staged, e.adapt = true, e.inOwnDomains(set, key)
-		}
+		e.exclusive = exclusiveTopology(set, field[fields](item, "template"))
+		e.staged = inOrder && i > 0 || e.exclusive != ""
 		for _, dependency := range items(item, "dependsOn") {
 			// An entry can depend only on earlier ones.
 			name := field[string](dependency, "name")
@@ -109,7 +109,7 @@ func readJobSet(objects Objects, c Census, o owner, stage, attempt string) (layo
 	for _, p := range c.Active {
 		active[ownerOf(p.Pod).uid]++
 	}
-	total := 0
+	total, firsts := 0, firstPods(c.Active)
 	for _, e := range replicatedJobs(set.Object) {
 		if e.stage != stage {
 			l.otherStages = append(l.otherStages, e.role)
@@ -132,6 +132,9 @@ func readJobSet(objects Objects, c Census, o owner, stage, attempt string) (layo
 			}
 		}
 		e.over = func(i int) bool { return over.Has(i / max(1, e.width)) }
+		if e.exclusive != "" {
+			e.adapt = e.inOwnDomains(set.Object, firsts)
+		}
 		l.roles = append(l.roles, e.role)
 	}
 	return l, halted(set, field[bool](set.Object, "spec", "suspend"), field[string](set.Object, "status", "terminalState") != "")
