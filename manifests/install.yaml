@@ -2524,6 +2524,8 @@ spec:
             - '--workload={"group":"ray.io","kind":"RayJob","resource":"rayjobs","templates":["spec.rayClusterSpec.headGroupSpec.template","spec.rayClusterSpec.workerGroupSpecs.*.template","spec.submitterPodTemplate"]}'
             - '--workload={"group":"leaderworkerset.x-k8s.io","kind":"LeaderWorkerSet","resource":"leaderworkersets","templates":["spec.leaderWorkerTemplate.leaderTemplate","spec.leaderWorkerTemplate.workerTemplate"]}'
             - --trusted-controller=system:serviceaccount:lws-system:lws-controller-manager
+            # Kueue edits the pod templates of each job that it admits, which would make it the owner.
+            - --delegate=system:serviceaccount:kueue-system:kueue-controller-manager
           ports:
             - {name: webhook, containerPort: 9443}
             - {name: metrics, containerPort: 8080}

@@ -218,6 +218,12 @@ func TestOnlyDelegatesSubmitInAnothersName(t *testing.T) {
 		t.Errorf("the groups are %q", groups)
 	}
 
+	unowned := c.job("unowned", 1, 1)
+	unowned.Spec.Suspend = new(true)
+	trusted.create(unowned)
+	c.must(delegate.tryMerge(unowned, `{"spec": {"template": {"spec": {"nodeSelector": {"pool": "a"}}}}}`))
+	c.wantOwner(unowned, "")
+
 	// Anyone can write a stamp on a ConfigMap, so nothing inherits from one.
 	unguarded := &v1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: c.ns, Name: "parent", Annotations: named.Annotations}}
 	c.create(unguarded)

@@ -68,6 +68,10 @@ func (h *handler) stamp(ctx context.Context, s *submission) (map[string]string, 
 		if supplied, ok := accounting.ReadStamp(s.object.meta.Annotations); ok {
 			return accounting.Stamp(supplied), nil
 		}
+		if s.old != nil && len(stored) == 0 {
+			// A job from before Gangline was installed stays its namespace's when Kueue admits it.
+			return nil, nil
+		}
 	}
 	if makesNewPods {
 		return accounting.Stamp(quota.User{Name: s.caller.Username, Groups: s.caller.Groups}), nil

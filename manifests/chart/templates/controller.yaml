@@ -44,6 +44,8 @@ spec:
             {{- range .Values.controller.trustedControllers }}
             - {{ print "--trusted-controller=" . | quote }}
             {{- end }}
+            # Kueue edits the pod templates of each job that it admits, which would make it the owner.
+            - --delegate=system:serviceaccount:kueue-system:kueue-controller-manager
             {{- range .Values.controller.delegates }}
             - {{ print "--delegate=" . | quote }}
             {{- end }}
