@@ -9,7 +9,7 @@ export GANGLINE_VERSION := $(VERSION)
 SHELL := bash
 .SHELLFLAGS := -eu -o pipefail -c
 .PHONY: build test bench chaos demo generate lint python torchrun clean help
-.PHONY: install dist images test-compat test-packages test-browser
+.PHONY: install dist images test-compat test-packages test-browser test-operators
 
 build: ## Build every command, and kubectl, into bin/
 	@hack/build.sh
@@ -32,6 +32,9 @@ test-browser: build ## Drive the console in Chromium; SCREENSHOTS=DIR keeps a pi
 
 test-compat: build ## Run the main scenarios against Kubernetes 1.34
 	@hack/test-compat.sh
+
+test-operators: build ## Run jobs under Kubeflow's operators, JobSet, KubeRay, LeaderWorkerSet and Kueue
+	@hack/test-operators.sh
 
 test-packages: build ## Run a job with the binaries of make dist, and of make install in a clone
 	@PLATFORMS=host HELM='$(HELM)' hack/dist.sh

@@ -2026,9 +2026,12 @@ rules:
   - {apiGroups: ["kubeflow.org"], resources: [pytorchjobs], verbs: [get]}
   - {apiGroups: ["kubeflow.org"], resources: [tfjobs], verbs: [get]}
   - {apiGroups: ["kubeflow.org"], resources: [paddlejobs], verbs: [get]}
+  - {apiGroups: ["kubeflow.org"], resources: [jaxjobs], verbs: [get]}
+  - {apiGroups: ["kubeflow.org"], resources: [xgboostjobs], verbs: [get]}
   - {apiGroups: ["kubeflow.org"], resources: [mpijobs], verbs: [get]}
   - {apiGroups: ["ray.io"], resources: [rayclusters], verbs: [get]}
   - {apiGroups: ["ray.io"], resources: [rayjobs], verbs: [get]}
+  - {apiGroups: ["ray.io"], resources: [rayservices], verbs: [get]}
   - {apiGroups: ["leaderworkerset.x-k8s.io"], resources: [leaderworkersets], verbs: [get]}
 ---
 # Source: gangline/templates/controller-rbac.yaml
@@ -2142,8 +2145,8 @@ rules:
   - {apiGroups: [apps], resources: [statefulsets], verbs: [list, watch]}
   - {apiGroups: [scheduling.k8s.io], resources: [podgroups], verbs: [list, watch]}
   - {apiGroups: [jobset.x-k8s.io], resources: [jobsets], verbs: [list, watch]}
-  - {apiGroups: [kubeflow.org], resources: [pytorchjobs, tfjobs, paddlejobs, mpijobs], verbs: [list, watch]}
-  - {apiGroups: [ray.io], resources: [rayclusters, rayjobs], verbs: [list, watch]}
+  - {apiGroups: [kubeflow.org], resources: [pytorchjobs, tfjobs, paddlejobs, jaxjobs, xgboostjobs, mpijobs], verbs: [list, watch]}
+  - {apiGroups: [ray.io], resources: [rayclusters, rayjobs, rayservices], verbs: [list, watch]}
   - {apiGroups: [leaderworkerset.x-k8s.io], resources: [leaderworkersets], verbs: [list, watch]}
 ---
 # Source: gangline/templates/agent-rbac.yaml
@@ -2516,12 +2519,15 @@ spec:
             - --trusted-controller=system:serviceaccount:kubeflow:training-operator
             - '--workload={"group":"kubeflow.org","kind":"TFJob","resource":"tfjobs","templates":["spec.tfReplicaSpecs.*.template"]}'
             - '--workload={"group":"kubeflow.org","kind":"PaddleJob","resource":"paddlejobs","templates":["spec.paddleReplicaSpecs.*.template"]}'
+            - '--workload={"group":"kubeflow.org","kind":"JAXJob","resource":"jaxjobs","templates":["spec.jaxReplicaSpecs.*.template"]}'
+            - '--workload={"group":"kubeflow.org","kind":"XGBoostJob","resource":"xgboostjobs","templates":["spec.xgbReplicaSpecs.*.template"]}'
             - '--workload={"group":"kubeflow.org","kind":"MPIJob","resource":"mpijobs","templates":["spec.mpiReplicaSpecs.*.template"]}'
             - --trusted-controller=system:serviceaccount:mpi-operator:mpi-operator
             - '--workload={"group":"ray.io","kind":"RayCluster","resource":"rayclusters","templates":["spec.headGroupSpec.template","spec.workerGroupSpecs.*.template"]}'
             - --trusted-controller=system:serviceaccount:ray-system:kuberay-operator
             - --trusted-controller=system:serviceaccount:kuberay-system:kuberay-operator
             - '--workload={"group":"ray.io","kind":"RayJob","resource":"rayjobs","templates":["spec.rayClusterSpec.headGroupSpec.template","spec.rayClusterSpec.workerGroupSpecs.*.template","spec.submitterPodTemplate"]}'
+            - '--workload={"group":"ray.io","kind":"RayService","resource":"rayservices","templates":["spec.rayClusterConfig.headGroupSpec.template","spec.rayClusterConfig.workerGroupSpecs.*.template"]}'
             - '--workload={"group":"leaderworkerset.x-k8s.io","kind":"LeaderWorkerSet","resource":"leaderworkersets","templates":["spec.leaderWorkerTemplate.leaderTemplate","spec.leaderWorkerTemplate.workerTemplate"]}'
             - --trusted-controller=system:serviceaccount:lws-system:lws-controller-manager
             # Kueue edits the pod templates of each job that it admits, which would make it the owner.
@@ -2963,6 +2969,52 @@ webhooks:
           request.operation == 'CREATE' ||
           ['gangline.dev/owner', 'gangline.dev/owner-groups'].exists(k, object.metadata.?annotations[?k] != oldObject.metadata.?annotations[?k]) ||
           [[dyn(object), dyn(oldObject)].map(v, type(v) == list ? v : v[?'spec'].orValue(dyn(null))).map(v, type(v) == list ? v : v[?'paddleReplicaSpecs'].orValue(dyn(null)))].exists(pair, pair[0] != pair[1])
+  - name: jaxjobs.kubeflow.org.gangline.dev
+    admissionReviewVersions: [v1]
+    sideEffects: None
+    # The controller fills in caBundle.
+    clientConfig:
+      service: {namespace: "gangline-system", name: gangline-controller, path: /workloads, port: 443}
+    failurePolicy: Fail
+    reinvocationPolicy: IfNeeded
+    namespaceSelector:
+      matchExpressions:
+        - {key: kubernetes.io/metadata.name, operator: NotIn, values: ["kube-system","gangline-system","gpu-operator","nvidia-gpu-operator"]}
+    rules:
+      - {operations: [CREATE, UPDATE], apiGroups: ["kubeflow.org"], apiVersions: ["*"], resources: [jaxjobs]}
+    matchConditions:
+      - name: for-gangline-or-gpus
+        expression: >-
+          ['gangline.dev/owner', 'gangline.dev/owner-groups'].exists(k, object.metadata.?annotations[?k].hasValue()) || [dyn(object)].exists(v, type(v) != list && [v[?'spec'].orValue(dyn(null))].exists(v, type(v) != list && [v[?'jaxReplicaSpecs'].orValue(dyn(null))].exists(v, (type(v) == list || type(v) == map) && v.exists(key, v, type(v) != list && [v[?'template'].orValue(dyn(null))].exists(v, type(v) != list && [v[?'spec'].orValue(dyn(null))].exists(v, type(v) != list && [v[?'schedulerName'].orValue(dyn(null))].exists(v, v == 'gangline') || type(v) != list && [v[?'containers'].orValue(dyn(null)), v[?'initContainers'].orValue(dyn(null))].exists(v, (type(v) == list || type(v) == map) && v.exists(key, v, type(v) != list && [v[?'resources'].orValue(dyn(null))].exists(v, type(v) != list && [v[?'limits'].orValue(dyn(null))].exists(v, type(v) != list && [v[?'nvidia.com/gpu'].orValue(dyn(null)), v[?'gangline.dev/gpu-memory-gib'].orValue(dyn(null))].exists(v, v != null && v != 0 && v != '0'))))))))))) ||
+          request.operation == 'UPDATE' && oldObject.metadata.?annotations[?'gangline.dev/owner'].hasValue()
+      - name: created-or-changed
+        expression: >-
+          request.operation == 'CREATE' ||
+          ['gangline.dev/owner', 'gangline.dev/owner-groups'].exists(k, object.metadata.?annotations[?k] != oldObject.metadata.?annotations[?k]) ||
+          [[dyn(object), dyn(oldObject)].map(v, type(v) == list ? v : v[?'spec'].orValue(dyn(null))).map(v, type(v) == list ? v : v[?'jaxReplicaSpecs'].orValue(dyn(null)))].exists(pair, pair[0] != pair[1])
+  - name: xgboostjobs.kubeflow.org.gangline.dev
+    admissionReviewVersions: [v1]
+    sideEffects: None
+    # The controller fills in caBundle.
+    clientConfig:
+      service: {namespace: "gangline-system", name: gangline-controller, path: /workloads, port: 443}
+    failurePolicy: Fail
+    reinvocationPolicy: IfNeeded
+    namespaceSelector:
+      matchExpressions:
+        - {key: kubernetes.io/metadata.name, operator: NotIn, values: ["kube-system","gangline-system","gpu-operator","nvidia-gpu-operator"]}
+    rules:
+      - {operations: [CREATE, UPDATE], apiGroups: ["kubeflow.org"], apiVersions: ["*"], resources: [xgboostjobs]}
+    matchConditions:
+      - name: for-gangline-or-gpus
+        expression: >-
+          ['gangline.dev/owner', 'gangline.dev/owner-groups'].exists(k, object.metadata.?annotations[?k].hasValue()) || [dyn(object)].exists(v, type(v) != list && [v[?'spec'].orValue(dyn(null))].exists(v, type(v) != list && [v[?'xgbReplicaSpecs'].orValue(dyn(null))].exists(v, (type(v) == list || type(v) == map) && v.exists(key, v, type(v) != list && [v[?'template'].orValue(dyn(null))].exists(v, type(v) != list && [v[?'spec'].orValue(dyn(null))].exists(v, type(v) != list && [v[?'schedulerName'].orValue(dyn(null))].exists(v, v == 'gangline') || type(v) != list && [v[?'containers'].orValue(dyn(null)), v[?'initContainers'].orValue(dyn(null))].exists(v, (type(v) == list || type(v) == map) && v.exists(key, v, type(v) != list && [v[?'resources'].orValue(dyn(null))].exists(v, type(v) != list && [v[?'limits'].orValue(dyn(null))].exists(v, type(v) != list && [v[?'nvidia.com/gpu'].orValue(dyn(null)), v[?'gangline.dev/gpu-memory-gib'].orValue(dyn(null))].exists(v, v != null && v != 0 && v != '0'))))))))))) ||
+          request.operation == 'UPDATE' && oldObject.metadata.?annotations[?'gangline.dev/owner'].hasValue()
+      - name: created-or-changed
+        expression: >-
+          request.operation == 'CREATE' ||
+          ['gangline.dev/owner', 'gangline.dev/owner-groups'].exists(k, object.metadata.?annotations[?k] != oldObject.metadata.?annotations[?k]) ||
+          [[dyn(object), dyn(oldObject)].map(v, type(v) == list ? v : v[?'spec'].orValue(dyn(null))).map(v, type(v) == list ? v : v[?'xgbReplicaSpecs'].orValue(dyn(null)))].exists(pair, pair[0] != pair[1])
   - name: mpijobs.kubeflow.org.gangline.dev
     admissionReviewVersions: [v1]
     sideEffects: None
@@ -3032,6 +3084,29 @@ webhooks:
           request.operation == 'CREATE' ||
           ['gangline.dev/owner', 'gangline.dev/owner-groups'].exists(k, object.metadata.?annotations[?k] != oldObject.metadata.?annotations[?k]) ||
           [[dyn(object), dyn(oldObject)].map(v, type(v) == list ? v : v[?'spec'].orValue(dyn(null))).map(v, type(v) == list ? v : v[?'rayClusterSpec'].orValue(dyn(null))).map(v, type(v) == list ? v : v[?'headGroupSpec'].orValue(dyn(null))).map(v, type(v) == list ? v : v[?'template'].orValue(dyn(null)))].exists(pair, pair[0] != pair[1]) || [[dyn(object), dyn(oldObject)].map(v, type(v) == list ? v : v[?'spec'].orValue(dyn(null))).map(v, type(v) == list ? v : v[?'rayClusterSpec'].orValue(dyn(null))).map(v, type(v) == list ? v : v[?'workerGroupSpecs'].orValue(dyn(null)))].exists(pair, pair[0] != pair[1]) || [[dyn(object), dyn(oldObject)].map(v, type(v) == list ? v : v[?'spec'].orValue(dyn(null))).map(v, type(v) == list ? v : v[?'submitterPodTemplate'].orValue(dyn(null)))].exists(pair, pair[0] != pair[1])
+  - name: rayservices.ray.io.gangline.dev
+    admissionReviewVersions: [v1]
+    sideEffects: None
+    # The controller fills in caBundle.
+    clientConfig:
+      service: {namespace: "gangline-system", name: gangline-controller, path: /workloads, port: 443}
+    failurePolicy: Fail
+    reinvocationPolicy: IfNeeded
+    namespaceSelector:
+      matchExpressions:
+        - {key: kubernetes.io/metadata.name, operator: NotIn, values: ["kube-system","gangline-system","gpu-operator","nvidia-gpu-operator"]}
+    rules:
+      - {operations: [CREATE, UPDATE], apiGroups: ["ray.io"], apiVersions: ["*"], resources: [rayservices]}
+    matchConditions:
+      - name: for-gangline-or-gpus
+        expression: >-
+          ['gangline.dev/owner', 'gangline.dev/owner-groups'].exists(k, object.metadata.?annotations[?k].hasValue()) || [dyn(object)].exists(v, type(v) != list && [v[?'spec'].orValue(dyn(null))].exists(v, type(v) != list && [v[?'rayClusterConfig'].orValue(dyn(null))].exists(v, type(v) != list && [v[?'headGroupSpec'].orValue(dyn(null))].exists(v, type(v) != list && [v[?'template'].orValue(dyn(null))].exists(v, type(v) != list && [v[?'spec'].orValue(dyn(null))].exists(v, type(v) != list && [v[?'schedulerName'].orValue(dyn(null))].exists(v, v == 'gangline') || type(v) != list && [v[?'containers'].orValue(dyn(null)), v[?'initContainers'].orValue(dyn(null))].exists(v, (type(v) == list || type(v) == map) && v.exists(key, v, type(v) != list && [v[?'resources'].orValue(dyn(null))].exists(v, type(v) != list && [v[?'limits'].orValue(dyn(null))].exists(v, type(v) != list && [v[?'nvidia.com/gpu'].orValue(dyn(null)), v[?'gangline.dev/gpu-memory-gib'].orValue(dyn(null))].exists(v, v != null && v != 0 && v != '0'))))))))))) || [dyn(object)].exists(v, type(v) != list && [v[?'spec'].orValue(dyn(null))].exists(v, type(v) != list && [v[?'rayClusterConfig'].orValue(dyn(null))].exists(v, type(v) != list && [v[?'workerGroupSpecs'].orValue(dyn(null))].exists(v, (type(v) == list || type(v) == map) && v.exists(key, v, type(v) != list && [v[?'template'].orValue(dyn(null))].exists(v, type(v) != list && [v[?'spec'].orValue(dyn(null))].exists(v, type(v) != list && [v[?'schedulerName'].orValue(dyn(null))].exists(v, v == 'gangline') || type(v) != list && [v[?'containers'].orValue(dyn(null)), v[?'initContainers'].orValue(dyn(null))].exists(v, (type(v) == list || type(v) == map) && v.exists(key, v, type(v) != list && [v[?'resources'].orValue(dyn(null))].exists(v, type(v) != list && [v[?'limits'].orValue(dyn(null))].exists(v, type(v) != list && [v[?'nvidia.com/gpu'].orValue(dyn(null)), v[?'gangline.dev/gpu-memory-gib'].orValue(dyn(null))].exists(v, v != null && v != 0 && v != '0')))))))))))) ||
+          request.operation == 'UPDATE' && oldObject.metadata.?annotations[?'gangline.dev/owner'].hasValue()
+      - name: created-or-changed
+        expression: >-
+          request.operation == 'CREATE' ||
+          ['gangline.dev/owner', 'gangline.dev/owner-groups'].exists(k, object.metadata.?annotations[?k] != oldObject.metadata.?annotations[?k]) ||
+          [[dyn(object), dyn(oldObject)].map(v, type(v) == list ? v : v[?'spec'].orValue(dyn(null))).map(v, type(v) == list ? v : v[?'rayClusterConfig'].orValue(dyn(null))).map(v, type(v) == list ? v : v[?'headGroupSpec'].orValue(dyn(null))).map(v, type(v) == list ? v : v[?'template'].orValue(dyn(null)))].exists(pair, pair[0] != pair[1]) || [[dyn(object), dyn(oldObject)].map(v, type(v) == list ? v : v[?'spec'].orValue(dyn(null))).map(v, type(v) == list ? v : v[?'rayClusterConfig'].orValue(dyn(null))).map(v, type(v) == list ? v : v[?'workerGroupSpecs'].orValue(dyn(null)))].exists(pair, pair[0] != pair[1])
   - name: leaderworkersets.leaderworkerset.x-k8s.io.gangline.dev
     admissionReviewVersions: [v1]
     sideEffects: None
@@ -3163,9 +3238,12 @@ spec:
       - {operations: [UPDATE], apiGroups: ["kubeflow.org"], apiVersions: ["*"], resources: [pytorchjobs/status]}
       - {operations: [UPDATE], apiGroups: ["kubeflow.org"], apiVersions: ["*"], resources: [tfjobs/status]}
       - {operations: [UPDATE], apiGroups: ["kubeflow.org"], apiVersions: ["*"], resources: [paddlejobs/status]}
+      - {operations: [UPDATE], apiGroups: ["kubeflow.org"], apiVersions: ["*"], resources: [jaxjobs/status]}
+      - {operations: [UPDATE], apiGroups: ["kubeflow.org"], apiVersions: ["*"], resources: [xgboostjobs/status]}
       - {operations: [UPDATE], apiGroups: ["kubeflow.org"], apiVersions: ["*"], resources: [mpijobs/status]}
       - {operations: [UPDATE], apiGroups: ["ray.io"], apiVersions: ["*"], resources: [rayclusters/status]}
       - {operations: [UPDATE], apiGroups: ["ray.io"], apiVersions: ["*"], resources: [rayjobs/status]}
+      - {operations: [UPDATE], apiGroups: ["ray.io"], apiVersions: ["*"], resources: [rayservices/status]}
       - {operations: [UPDATE], apiGroups: ["leaderworkerset.x-k8s.io"], apiVersions: ["*"], resources: [leaderworkersets/status]}
   variables:
     - name: changed

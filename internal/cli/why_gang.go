@@ -62,8 +62,8 @@ type whyTarget struct {
 }
 
 var targetKinds = []string{
-	"pod", "job", "jobset", "statefulset", "podgroup", "trainingjob", "trainjob", "pytorchjob", "tfjob", "paddlejob", "mpijob",
-	"raycluster", "rayjob", "leaderworkerset", "gang",
+	"pod", "job", "jobset", "statefulset", "podgroup", "trainingjob", "trainjob", "pytorchjob", "tfjob", "paddlejob", "jaxjob",
+	"xgboostjob", "mpijob", "raycluster", "rayjob", "rayservice", "leaderworkerset", "gang",
 }
 
 // parseTarget reads NAME, KIND/NAME or NAMESPACE/NAME. A gang's own name may have a slash, so the
@@ -141,6 +141,8 @@ func findGang(t whyTarget, pods []corev1.Pod, owners workload.Objects, s *view.S
 			}
 		}
 		members[m.Gang.Name] = append(members[m.Gang.Name], workload.Pod{Pod: pod, Member: m})
+		// A RayService's name is on none of its pods, but it begins the names of its gangs.
+		belongs = belongs || t.kind != "pod" && strings.HasPrefix(m.Gang.Name, full+"/")
 		if named {
 			own = append(own, m.Gang.Name)
 		} else if belongs && pod.Spec.NodeName == "" {

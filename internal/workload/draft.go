@@ -129,6 +129,8 @@ func draftLayouts(o *unstructured.Unstructured) ([]layout, error) {
 		fallthrough
 	case [2]string{rayAPI, "RayCluster"}:
 		l.roles = rayRoles(spec)[1:]
+	case [2]string{rayAPI, "RayService"}:
+		l.roles = rayRoles(field[fields](spec, "rayClusterConfig"))[1:]
 	case [2]string{lwsAPI, "LeaderWorkerSet"}:
 		return draftGroups(o, l.object.Name, replicas.pods)
 	case [2]string{v1alpha1.GroupVersion.String(), "TrainingJob"}:

@@ -31,14 +31,17 @@ func TestDraftsOfTheExamples(t *testing.T) {
 		"podgroup.yaml":                       "PodGroup 3 of 3",
 		"sweep.yaml":                          "Job 2 of 2, Job 2 of 2",
 		"trainingjobs/parameter-servers.yaml": "TrainingJob 4 of 4",
+		"workloads/jaxjob.yaml":               "JAXJob 2 of 2",
 		"workloads/jobset.yaml":               "JobSet 5 of 5",
 		"workloads/label-pair.yaml":           "Job 3 of 3",
 		"workloads/leaderworkerset.yaml":      "LeaderWorkerSet 4 of 4",
 		"workloads/mpijob.yaml":               "MPIJob 3 of 3",
 		"workloads/pytorchjob.yaml":           "PyTorchJob 4 of 4",
 		"workloads/rayjob.yaml":               "RayJob 5 of 5",
+		"workloads/rayservice.yaml":           "RayService 5 of 5",
 		"workloads/schedulinggroup.yaml":      "PodGroup 2 of 2",
 		"workloads/statefulset.yaml":          "StatefulSet 4 of 4",
+		"workloads/xgboostjob.yaml":           "XGBoostJob 4 of 4",
 	} {
 		text, err := os.ReadFile(filepath.Join("..", "..", "manifests", "examples", file))
 		var objects inFile

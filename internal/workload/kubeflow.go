@@ -31,12 +31,14 @@ var (
 		{"kubeflow.org/v1", "PyTorchJob"}:  {pytorchSpecs, []string{"master", "worker"}, 1},
 		{"kubeflow.org/v1", "PaddleJob"}:   {"paddleReplicaSpecs", []string{"master", "worker"}, 1},
 		{"kubeflow.org/v1", "TFJob"}:       {"tfReplicaSpecs", []string{"chief", "master", "ps", "worker", "evaluator"}, 1},
+		{"kubeflow.org/v1", "JAXJob"}:      {"jaxReplicaSpecs", []string{"worker"}, 1},
+		{"kubeflow.org/v1", "XGBoostJob"}:  {"xgbReplicaSpecs", []string{"master", "worker"}, 1},
 		{"kubeflow.org/v1", "MPIJob"}:      mpiJob,
 		{"kubeflow.org/v2beta1", "MPIJob"}: mpiJob,
 	}
 )
 
-// kubeflow makes a gang of a PyTorchJob, TFJob, PaddleJob or MPIJob.
+// kubeflow makes a gang of a job of the training operator or the MPI operator.
 func kubeflow(pod *corev1.Pod, l lineage, objects Objects) (*Member, error) {
 	kind, known := kubeflowKinds[[2]string{l.maker.APIVersion, l.maker.Kind}]
 	if !known {

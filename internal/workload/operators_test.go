@@ -89,6 +89,10 @@ func TestKubeflow(t *testing.T) {
 			pods{member("TFJob", "evaluator", 0), member("TFJob", "worker", 0), member("TFJob", "ps", 0), member("TFJob", "chief", 0)}, "k needs 5: chief0 ps0 worker0 evaluator0"},
 		{"a PaddleJob is never elastic", store{kind("PaddleJob", "paddleReplicaSpecs: {Worker: {replicas: 2, template: $ours}}, "+elastic)},
 			pods{member("PaddleJob", "worker", 1), member("PaddleJob", "worker", 0)}, "k needs 2: worker0 worker1"},
+		{"JAXJob", store{kind("JAXJob", "jaxReplicaSpecs: {Worker: {replicas: 3, template: $ours}}")},
+			pods{member("JAXJob", "worker", 1), member("JAXJob", "worker", 0)}, "k needs 3: worker0 worker1"},
+		{"XGBoostJob", store{kind("XGBoostJob", "xgbReplicaSpecs: {Master: {template: $ours}, Worker: {replicas: 2, template: $ours}}")},
+			pods{member("XGBoostJob", "worker", 0), member("XGBoostJob", "master", 0)}, "k needs 3: master0 worker0"},
 		{"a TFJob goes on without a failed dynamic worker", store{object("kubeflow.org/v1", "TFJob", "k",
 			"spec: {enableDynamicWorker: true, tfReplicaSpecs: {Worker: {replicas: 3, template: $ours}}}, status: {replicaStatuses: {Worker: {failed: 1}}}")},
 			pods{member("TFJob", "worker", 0), member("TFJob", "worker", 2)}, "k needs 2: worker0 worker2"},
@@ -132,6 +136,13 @@ func TestRay(t *testing.T) {
 		rj := object("ray.io/v1", "RayJob", "rj", "spec: {"+spec+"}")
 		return store{rj, under(rj, cluster("replicas: 1", "")), under(rj, batchJob("submit", "", ""))}
 	}
+	service := func(spec string) store {
+		rs := object("ray.io/v1", "RayService", "rs", "spec: {"+spec+"}")
+		next := cluster("replicas: 2", "")
+		next.SetName("next")
+		next.SetUID("next")
+		return store{rs, under(rs, cluster("replicas: 1", "")), under(rs, next)}
+	}
 	const scales, submitter = "enableInTreeAutoscaling: true", "submitterPodTemplate: $ours"
 	submit := pod(job("")[2], "s")
 	run(t, []scenario{
@@ -150,6 +161,8 @@ func TestRay(t *testing.T) {
 		{"its submitter is done", job(submitter), pods{head, worker(0, 0), succeeded(submit.DeepCopy())}, "rj needs 2: h w0.0"},
 		{"it has no submitter", job(submitter + ", submissionMode: HTTPMode"), pods{head, worker(0, 0)}, "rj needs 2: h w0.0"},
 		{"it uses another's cluster", job("clusterSelector: {ray.io/cluster: x}"), pods{submit}, "submit needs 1: s"},
+		{"a RayService in an upgrade", service(""), pods{head, pod(service("")[2], "h2", "ray.io/node-type=head")}, "rs/rc needs 2: h\nrs/next needs 3: h2"},
+		{"a suspended RayService", service("suspend: true"), pods{head}, "rs/rc: its RayService rs is suspended"},
 	})
 }
 

@@ -23,7 +23,8 @@ const (
 	rayWorkers = "workers/"
 )
 
-// ray makes a gang of a RayCluster, with the submitter of the RayJob that made it.
+// ray makes a gang of a RayCluster, with the submitter of the RayJob that made it. Each cluster
+// of a RayService is a gang of its own, since an upgrade runs two side by side.
 func ray(pod *corev1.Pod, l lineage, objects Objects) (*Member, error) {
 	if l.maker.is(rayAPI, "RayJob") {
 		return raySubmitterOf(l.maker, objects)
@@ -36,10 +37,13 @@ func ray(pod *corev1.Pod, l lineage, objects Objects) (*Member, error) {
 		return nil, err
 	}
 	top, spec := l.parent, field[fields](cluster.Object, "spec")
-	if parent := ownerOf(cluster); parent.is(rayAPI, "RayJob") {
+	if parent := ownerOf(cluster); parent.is(rayAPI, "RayJob") || parent.is(rayAPI, "RayService") {
 		top = parent
 	}
 	m := &Member{Role: rayHead, Gang: top.gang(func(objects Objects, c Census) (layout, error) { return readRay(objects, c, top) })}
+	if top.is(rayAPI, "RayService") {
+		m.Gang.Key, m.Gang.Name = string(l.parent.uid), m.Gang.Name+"/"+l.parent.Name
+	}
 	if pod.Labels[rayTypeLabel] == rayHead {
 		m.Rank = rayRoles(spec).rank(rayHead, 0)
 		return m, nil
@@ -71,7 +75,7 @@ func raySubmitterOf(rayJob owner, objects Objects) (*Member, error) {
 	return &Member{Gang: rayJob.gang(read), Role: raySubmitter}, nil
 }
 
-// readRay reads a RayCluster, or a RayJob and its cluster.
+// readRay reads a RayCluster, or a RayJob or RayService and the cluster of the pods.
 func readRay(objects Objects, c Census, top owner) (layout, error) {
 	l := layout{object: top.reference(), roles: roles{{name: raySubmitter, pods: 1}}}
 	if i := slices.IndexFunc(c.Active, func(p Pod) bool { return p.Role != raySubmitter }); i >= 0 {
@@ -91,7 +95,8 @@ func readRay(objects Objects, c Census, top owner) (layout, error) {
 		return l, err
 	}
 	spec, state := field[fields](object.Object, "spec"), field[string](object.Object, "status", "jobDeploymentStatus")
-	if cmp.Or(field[string](spec, "submissionMode"), "K8sJobMode") == "K8sJobMode" && state != "Complete" && state != "Failed" {
+	hasSubmitter := top.is(rayAPI, "RayJob") && cmp.Or(field[string](spec, "submissionMode"), "K8sJobMode") == "K8sJobMode"
+	if hasSubmitter && state != "Complete" && state != "Failed" {
 		l.roles[0].template, l.roles[0].staged = field[fields](spec, "submitterPodTemplate"), true
 	}
 	l.roles[:1].countSucceeded(c)

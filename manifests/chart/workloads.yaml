@@ -83,7 +83,7 @@
   resource: pytorchjobs
   kind: PyTorchJob
   templates: [spec.pytorchReplicaSpecs.*.template]
-  # It serves the next three kinds too.
+  # It serves the next five kinds too.
   controller: system:serviceaccount:kubeflow:training-operator
 - group: kubeflow.org
   resource: tfjobs
@@ -93,6 +93,14 @@
   resource: paddlejobs
   kind: PaddleJob
   templates: [spec.paddleReplicaSpecs.*.template]
+- group: kubeflow.org
+  resource: jaxjobs
+  kind: JAXJob
+  templates: [spec.jaxReplicaSpecs.*.template]
+- group: kubeflow.org
+  resource: xgboostjobs
+  kind: XGBoostJob
+  templates: [spec.xgbReplicaSpecs.*.template]
 - group: kubeflow.org
   resource: mpijobs
   kind: MPIJob
@@ -113,6 +121,10 @@
     - spec.rayClusterSpec.headGroupSpec.template
     - spec.rayClusterSpec.workerGroupSpecs.*.template
     - spec.submitterPodTemplate
+- group: ray.io
+  resource: rayservices
+  kind: RayService
+  templates: [spec.rayClusterConfig.headGroupSpec.template, spec.rayClusterConfig.workerGroupSpecs.*.template]
 - group: leaderworkerset.x-k8s.io
   resource: leaderworkersets
   kind: LeaderWorkerSet

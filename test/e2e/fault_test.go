@@ -203,12 +203,12 @@ func TestLaterStagesPassAReservationThatWaitsForTheFirst(t *testing.T) {
 	c := newCluster(t)
 	c.configure(control.Scheduler, "reserveAfter: 5m", "reserveAfter: 0s")
 	c.addBareNodes(2, "hgx-h100")
-	first := c.startLeader("a")
+	first := c.startStaged("a")
 	c.waitBound("a-0", 1)
-	c.startLeader("b")
+	c.startStaged("b")
 	c.waitReason("b-0", "It has reserved")
 
-	c.as(lwsOperator).makeWorkers(first)
+	c.makeLaterPods(first)
 
 	c.waitBound("", 4)
 }

@@ -2,14 +2,12 @@ package e2e
 
 import (
 	"fmt"
-	"slices"
-	"strings"
 	"testing"
 
 	appsv1 "k8s.io/api/apps/v1"
+	batchv1 "k8s.io/api/batch/v1"
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	schedv1alpha1 "sigs.k8s.io/scheduler-plugins/apis/scheduling/v1alpha1"
 
@@ -26,22 +24,24 @@ func (c *cluster) fourGPUSet(name string, replicas int32, policy appsv1.PodManag
 	return set
 }
 
-// startLeader submits a LeaderWorkerSet whose four pods need four GPUs each, and makes only its leader.
-func (c *cluster) startLeader(name string, edits ...func(group tree)) *unstructured.Unstructured {
+// startStaged submits a gang of four pods with four GPUs each, of which only the first is made until
+// makeLaterPods: an ordered StatefulSet waits for each pod to have been ready for minReadySeconds.
+func (c *cluster) startStaged(name string, options ...podOption) *appsv1.StatefulSet {
 	c.t.Helper()
-	set := c.readExample("leaderworkerset")[0]
-	set.SetName(name)
-	for _, edit := range edits {
-		edit(subtree(set.Object, "spec.leaderWorkerTemplate"))
-	}
-	c.createWorkload(set)
-	c.unrestricted(lwsOperator).makeLeader(set)
+	set := c.fourGPUSet(name, 4, appsv1.OrderedReadyPodManagement, append(options, annotated(v1alpha1.AnnotationGangSize, "4"))...)
+	set.Spec.MinReadySeconds = 3600
+	c.create(set)
 	return set
+}
+
+func (c *cluster) makeLaterPods(set *appsv1.StatefulSet) {
+	c.t.Helper()
+	c.must(c.tryMerge(set, `{"spec": {"minReadySeconds": 0}}`))
 }
 
 func TestOfTwoStagedJobsThatEachNeedTheClusterOneRunsWhole(t *testing.T) {
 	c := newCluster(t)
-	sets := map[string]*unstructured.Unstructured{"a-0": c.startLeader("a"), "b-0": c.startLeader("b")}
+	sets := map[string]*appsv1.StatefulSet{"a-0": c.startStaged("a"), "b-0": c.startStaged("b")}
 	c.waitPods("", 2, "waiting", func(p *v1.Pod) bool { return reasonOf(p) != "" })
 
 	c.addBareNodes(2, "hgx-h100")
@@ -51,9 +51,9 @@ func TestOfTwoStagedJobsThatEachNeedTheClusterOneRunsWhole(t *testing.T) {
 	small := c.pod("small", 1)
 	c.create(small)
 	c.waitReason("small", "Waiting for GPUs")
-	c.as(lwsOperator).makeWorkers(sets[winner])
+	c.makeLaterPods(sets[winner])
 	for _, pod := range c.waitRunning("", 4) {
-		if !strings.HasPrefix(pod.Name, winner) {
+		if pod.Labels["app"] != sets[winner].Name {
 			t.Errorf("%s runs beside the gang of %s", pod.Name, winner)
 		}
 	}
@@ -61,11 +61,11 @@ func TestOfTwoStagedJobsThatEachNeedTheClusterOneRunsWhole(t *testing.T) {
 		t.Errorf("the other job's first pod holds GPUs: %s", summarize(pod))
 	}
 
-	c.delete(small, c.fourGPUSet(strings.TrimSuffix(winner, "-0"), 0, ""))
+	c.delete(small, sets[winner])
 
 	c.waitBound(loser, 1)
-	c.as(lwsOperator).makeWorkers(sets[loser])
-	c.waitPods("", 4, "the second job's, and running", func(p *v1.Pod) bool { return strings.HasPrefix(p.Name, loser) && p.Status.Phase == v1.PodRunning })
+	c.makeLaterPods(sets[loser])
+	c.waitPods("", 4, "the second job's, and running", func(p *v1.Pod) bool { return p.Labels["app"] == sets[loser].Name && p.Status.Phase == v1.PodRunning })
 }
 
 func TestOrderedStatefulSetsWithAGangSizeDoNotShareTheCluster(t *testing.T) {
@@ -90,153 +90,52 @@ func TestLaterPodsAreChargedBeforeTheFirstBinds(t *testing.T) {
 	a.create(c.pod("before", 1))
 	before := c.waitBound("before", 1)
 
-	set := a.startLeader("serve")
+	set := a.startStaged("serve")
 
 	c.waitReason("serve-0", "Over quota", "needs 16 more")
 	c.finish(v1.PodSucceeded, before...)
 	c.waitBound("serve-0", 1)
 	a.create(c.pod("after", 1))
 	c.waitReason("after", "Over quota")
-	c.as(lwsOperator).makeWorkers(set)
+	c.makeLaterPods(set)
 	c.waitBound("", 4)
 }
 
 func TestKeptPlacesEndWithTheirWorkloadOrTheirTime(t *testing.T) {
 	c := newCluster(t)
 	c.addBareNodes(2, "hgx-h100")
-	set := c.startLeader("gone")
+	set := c.startStaged("gone")
 	c.waitBound("gone-0", 1)
 	c.create(c.pod("first", 8))
 	c.waitReason("first", "Waiting for GPUs")
 
-	c.delete(set, c.fourGPUSet("gone", 0, ""))
+	c.delete(set)
 
 	c.finish(v1.PodSucceeded, c.waitBound("first", 1)...)
 	c.configure(control.Scheduler, "holdFor: 5m", "holdFor: 1s")
-	c.startLeader("stuck")
+	c.startStaged("stuck")
 	c.waitBound("stuck-0", 1)
 	c.create(c.pod("second", 8))
 	c.waitBound("second", 1)
 }
 
-func TestLaterPodsArePlannedAsTheyWillBe(t *testing.T) {
-	c := newCluster(t)
-	// Where GPU nodes have this taint, admission gives each GPU pod the toleration, but no template has it.
-	tainted := editingNode(func(n *v1.Node) {
-		n.Spec.Taints = []v1.Taint{{Key: string(v1alpha1.ResourceGPU), Value: "present", Effect: v1.TaintEffectNoSchedule}}
-	})
-	c.addBareNode("hgx-h100", tainted, nodeLabel("gangline.dev/rack", "r1"))
-	c.addBareNode("hgx-h100", tainted, nodeLabel("gangline.dev/rack", "r2"))
-
-	c.startLeader("serve", func(group tree) {
-		leader := copyOf(&unstructured.Unstructured{Object: group}, "workerTemplate")
-		subtree(leader, "spec")["tolerations"] = []any{tree{"key": string(v1alpha1.ResourceGPU), "operator": "Exists", "effect": "NoSchedule"}}
-		group["leaderTemplate"] = leader
-		subtree(group, "workerTemplate.metadata.annotations")[v1alpha1.AnnotationWithin] = "rack"
-	})
-
-	c.waitReason("serve-0", "rack")
-	c.addBareNode("hgx-h100", tainted, nodeLabel("gangline.dev/rack", "r2"))
-	if node := c.waitBound("serve-0", 1)[0].Spec.NodeName; strings.HasSuffix(node, "001") {
-		t.Errorf("the leader is on %s, in the rack that cannot hold its workers", node)
-	}
-}
-
-func TestLaterPodsTakeTheirTurnInThePlan(t *testing.T) {
-	c := newCluster(t)
-	c.passNodes(c.addBareNodes(3, "hgx-h100")...)
-	job := c.readExample("mpijob")[0]
-	for _, role := range []string{"Launcher", "Worker"} {
-		withLabels(subtree(job.Object, "spec.mpiReplicaSpecs."+role+".template"), tree{"app": "x"})
-	}
-	subtree(job.Object, "spec.mpiReplicaSpecs.Worker.template.spec")["topologySpreadConstraints"] = []any{tree{
-		"maxSkew": int64(1), "topologyKey": v1.LabelHostname, "whenUnsatisfiable": "DoNotSchedule", "labelSelector": tree{"matchLabels": tree{"app": "x"}},
-	}}
-	c.createWorkload(job)
-
-	c.makeMPIWorkers(job)
-	c.waitBound("", 2)
-	c.makeMPILauncher(job)
-	c.waitBound("", 3)
-}
-
 func TestLaterPodsHaveTheirLabelKeysMerged(t *testing.T) {
 	c := newCluster(t)
 	c.addBareNodes(2, "hgx-h100", nodeLabel("pool", "one"))
-	anyTenant := tree{"matchExpressions": []any{tree{"key": "tenant", "operator": "Exists"}}}
-	rule := func(selector tree, keys string) tree {
-		return tree{"requiredDuringSchedulingIgnoredDuringExecution": []any{tree{"topologyKey": "pool", "labelSelector": selector, keys: []any{"tenant"}}}}
-	}
+	anyTenant := &metav1.LabelSelector{MatchExpressions: []metav1.LabelSelectorRequirement{{Key: "tenant", Operator: metav1.LabelSelectorOpExists}}}
+	near := v1.PodAffinityTerm{TopologyKey: "pool", LabelSelector: &metav1.LabelSelector{}, MatchLabelKeys: []string{"tenant"}}
+	far := v1.PodAffinityTerm{TopologyKey: "pool", LabelSelector: anyTenant, MismatchLabelKeys: []string{"tenant"}}
 
-	set := c.startLeader("serve", func(group tree) {
-		template := withLabels(subtree(group, "workerTemplate"), tree{"tenant": "a"})
-		subtree(template, "spec")["affinity"] = tree{"podAffinity": rule(tree{}, "matchLabelKeys"), "podAntiAffinity": rule(anyTenant, "mismatchLabelKeys")}
+	set := c.startStaged("serve", labelled("tenant", "a"), func(p *v1.Pod) {
+		p.Spec.Affinity = &v1.Affinity{
+			PodAffinity:     &v1.PodAffinity{RequiredDuringSchedulingIgnoredDuringExecution: []v1.PodAffinityTerm{near}},
+			PodAntiAffinity: &v1.PodAntiAffinity{RequiredDuringSchedulingIgnoredDuringExecution: []v1.PodAffinityTerm{far}},
+		}
 	})
 
 	c.waitBound("serve-0", 1)
-	c.as(lwsOperator).makeWorkers(set)
+	c.makeLaterPods(set)
 	c.waitBound("", 4)
-}
-
-func TestEachJobOfAnExclusiveJobSetNeedsADomainThatHoldsIt(t *testing.T) {
-	c := newCluster(t)
-	const rack = "gangline.dev/rack"
-	c.addBareNodes(4, "hgx-h100", nodeLabel(rack, "large"))
-	small := c.addBareNode("hgx-h100", nodeLabel(rack, "small"))
-	set := c.readExample("jobset")[0]
-	set.SetAnnotations(map[string]string{"alpha.jobset.sigs.k8s.io/exclusive-topology": rack})
-	workers := subtree(set.Object, "spec.replicatedJobs.1")
-	delete(workers, "dependsOn")
-	subtree(workers, "template.spec.template.spec.containers.0.resources.limits")[string(v1alpha1.ResourceGPU)] = int64(8)
-	subtree(set.Object, "spec")["replicatedJobs"] = []any{workers}
-	c.createWorkload(set)
-
-	c.makeExclusiveLeaders(set, rack)
-
-	c.waitHeldBack(2, "4 pods x 8 GPUs")
-	c.addBareNodes(2, "hgx-h100", nodeLabel(rack, "enough"))
-	if got := nodesUsed(c.waitBound("", 2)); slices.Contains(got, small) {
-		t.Errorf("the first pods are on %v, and %s is alone in its rack", got, small)
-	}
-}
-
-func TestElasticJobKeepsThePlaceOfItsMaster(t *testing.T) {
-	c := newCluster(t)
-	c.addBareNodes(2, "hgx-h100")
-	job := c.readExample("pytorchjob")[0]
-	subtree(job.Object, "spec.elasticPolicy")["minReplicas"] = int64(1)
-	c.createWorkload(job)
-	c.makeReplicas(job, "Master")
-	c.makeReplicas(job, "Worker")
-	c.waitRunning("", 4)
-	c.delete(c.getPod("bert-master-0"))
-	c.waitGone("bert-master-0")
-	c.create(c.pod("other", 4, c.withPriority(100, v1.PreemptNever)))
-	c.waitReason("other", "Waiting for GPUs")
-
-	c.makeReplicas(job, "Master")
-
-	c.waitBound("bert-master-0", 1)
-	c.waitReason("other", "Waiting for GPUs")
-}
-
-func TestSpareWorkersYieldWhileTheSubmitterIsStillToCome(t *testing.T) {
-	c := newCluster(t)
-	c.addBareNodes(2, "hgx-h100")
-	job := c.readExample("rayjob")[0]
-	subtree(job.Object, "spec.rayClusterSpec")["enableInTreeAutoscaling"] = true
-	subtree(job.Object, "spec.rayClusterSpec.workerGroupSpecs.0")["minReplicas"] = int64(1)
-	subtree(job.Object, "spec")["submitterPodTemplate"] = copyOf(job, "spec.rayClusterSpec.headGroupSpec.template")
-	c.createWorkload(job)
-	c.makeRayPods(c.makeChild(job, "ray.io/v1", "RayCluster", "ray", tree{"spec": copyOf(job, "spec.rayClusterSpec")}))
-	c.waitBound("", 5)
-
-	c.create(c.pod("urgent", 1, c.urgent()))
-
-	c.waitBound("urgent", 1)
-	if victims := c.victims(); len(victims) != 1 {
-		t.Errorf("%d pods were evicted, want one spare worker", len(victims))
-	}
 }
 
 func TestSuspendedJobFreesItsGPUsAndResumesWhole(t *testing.T) {
@@ -259,14 +158,16 @@ func TestSuspendedJobFreesItsGPUsAndResumesWhole(t *testing.T) {
 func TestPodsOfASuspendedWorkloadDoNotStart(t *testing.T) {
 	c := newCluster(t)
 	c.addBareNodes(2, "hgx-h100")
-	job := c.readExample("paddlejob")[0]
-	subtree(job.Object, "spec.runPolicy")["suspend"] = true
-	c.createWorkload(job)
+	// No controller manages this Job, so its pods stay while it is suspended.
+	job := c.job("train", 2, 8)
+	job.Spec.Suspend, job.Spec.ManagedBy = new(true), new("example.com/nobody")
+	c.create(job)
+	ofJob := controlledBy(job, batchv1.SchemeGroupVersion.WithKind("Job"))
 
-	c.makeReplicas(job, "Worker")
+	c.create(c.pod("train-0", 8, ofJob), c.pod("train-1", 8, ofJob))
 
-	c.waitHeldBack(2, "its PaddleJob ernie is suspended")
-	c.must(c.tryMerge(job, `{"spec": {"runPolicy": {"suspend": false}}}`))
+	c.waitHeldBack(2, "its Job train is suspended")
+	c.must(c.tryMerge(job, `{"spec": {"suspend": false}}`))
 	c.waitBound("", 2)
 }
 
@@ -336,7 +237,7 @@ func TestPodGroupStatusFollowsOnlyGanglinesPods(t *testing.T) {
 func TestNewLeaderKeepsThePlacesOfLaterPodsAgain(t *testing.T) {
 	c := newCluster(t)
 	c.addBareNodes(2, "hgx-h100")
-	c.startLeader("staged")
+	c.startStaged("staged")
 	c.waitBound("staged-0", 1)
 	c.do(control.Kill, control.Scheduler)
 	c.create(c.pod("other", 8))

@@ -9,8 +9,8 @@ rules:
   - {apiGroups: [apps], resources: [statefulsets], verbs: [list, watch]}
   - {apiGroups: [scheduling.k8s.io], resources: [podgroups], verbs: [list, watch]}
   - {apiGroups: [jobset.x-k8s.io], resources: [jobsets], verbs: [list, watch]}
-  - {apiGroups: [kubeflow.org], resources: [pytorchjobs, tfjobs, paddlejobs, mpijobs], verbs: [list, watch]}
-  - {apiGroups: [ray.io], resources: [rayclusters, rayjobs], verbs: [list, watch]}
+  - {apiGroups: [kubeflow.org], resources: [pytorchjobs, tfjobs, paddlejobs, jaxjobs, xgboostjobs, mpijobs], verbs: [list, watch]}
+  - {apiGroups: [ray.io], resources: [rayclusters, rayjobs, rayservices], verbs: [list, watch]}
   - {apiGroups: [leaderworkerset.x-k8s.io], resources: [leaderworkersets], verbs: [list, watch]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1

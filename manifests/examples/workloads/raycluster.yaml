@@ -17,7 +17,7 @@ spec:
     - groupName: gpu
       replicas: 4
       minReplicas: 4
-      maxReplicas: 4
+      maxReplicas: 8
       rayStartParams: {}
       template:
         spec:

@@ -1,0 +1,80 @@
+package e2e
+
+import (
+	"slices"
+	"testing"
+
+	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"gangline.dev/gangline/pkg/apis/v1alpha1"
+	"gangline.dev/gangline/test/sandbox/control"
+)
+
+func TestOperatorsMayBeInstalledLateAndRemovedWithoutARestart(t *testing.T) {
+	c := newOperatorCluster(t, mpiOperator)
+	c.addBareNodes(2, "hgx-h100")
+	a := c.workloadUser("a")
+	// The second time, the scheduler and the controller have known the kind before.
+	for range 2 {
+		c.uninstall(mpiOperator)
+		c.waitGone("")
+		c.passScheduler()
+		c.install(mpiOperator)
+
+		a.createServed(c.readExample("mpijob")[0])
+
+		c.waitCharged(a.user(), 3, 16)
+	}
+}
+
+func TestOperatorsJobChangesOwnerOnlyWithItsTemplates(t *testing.T) {
+	c := newOperatorCluster(t, rayOperator, jobSetOperator, trainerOperator)
+	a, b := c.workloadUser("a"), c.workloadUser("b")
+	ray, train := c.readExample("raycluster")[0], operatorJob(c.readExample("trainjob"))
+	subtree(train.workload().Object, "spec")["suspend"] = true
+	// Trainer's webhook would rewrite a number with the first patch, and its CRD then refuses the change.
+	subtree(train.workload().Object, "spec.trainer.resourcesPerNode.limits")[string(v1alpha1.ResourceGPU)] = "8"
+	a.submitAll(append(train, ray))
+	update := func(by *cluster, o *unstructured.Unstructured, path string, value any, owner *cluster) {
+		t.Helper()
+		c.must(by.trySet(o, path, value))
+		c.wantOwner(o, owner.user())
+	}
+	const head = "spec.headGroupSpec.template.spec.containers.0"
+
+	update(c.as("system:serviceaccount:ray-system:kuberay-operator"), ray, head+".imagePullPolicy", "IfNotPresent", a)
+	update(b, ray, head+".image", "ray:2", b)
+	update(b, train.workload(), "spec.runtimePatches", []any{tree{"manager": "example.com/b"}}, b)
+}
+
+func TestOperatorsWorkersKeepTheirOwnerWhenTheLeaderNeedsNoGPUs(t *testing.T) {
+	c := newOperatorCluster(t, lwsOperator)
+	c.addBareNodes(2, "hgx-h100")
+	a, set := c.workloadUser("a"), c.readExample("leaderworkerset")[0]
+	subtree(set.Object, "spec.leaderWorkerTemplate.leaderTemplate.spec")["containers"] = []any{tree{"name": "router", "image": "router:1"}}
+
+	a.createServed(set)
+
+	if pods := c.waitCharged(a.user(), 3, 12); slices.ContainsFunc(pods, func(p *v1.Pod) bool { return p.Name == "serve-0" }) {
+		t.Error("Gangline placed the leader, which does not name it")
+	}
+}
+
+func TestOperatorsJobsAreCheckedAtSubmit(t *testing.T) {
+	c := newOperatorCluster(t, rayOperator, trainingOperator)
+	a := c.workloadUser("a")
+	c.setQuota("small", `{users: [%s], perUser: {nvidia.com/gpu: 2}}`, a.user())
+	ray := c.readExample("raycluster")[0]
+	group := subtree(ray.Object, "spec.workerGroupSpecs.0")
+	group["replicas"], group["minReplicas"] = int64(0), int64(0)
+
+	a.createServed(ray)
+	for _, name := range []string{"rayjob", "rayservice", "jaxjob", "xgboostjob"} {
+		large := c.readExample(name)[0]
+		c.refused(a.tryCreate(large), large.GetKind()+" "+c.ns+"/"+large.GetName(), "UserQuota small")
+	}
+
+	c.do(control.Stop, control.Controller)
+	c.refused(a.tryCreate(c.readExample("pytorchjob")[0]), "pytorchjobs.kubeflow.org.gangline.dev")
+}
