@@ -25,6 +25,16 @@ func TrainerBackOff(pod, cause string, failures, limit int) string {
 	return fmt.Sprintf("%s failed (%s). It gets retry %d of %d shortly.", pod, cause, failures, limit)
 }
 
+// CrashLoop says that a container of a TrainingJob keeps ending, and passes on the last line of its
+// termination message.
+func CrashLoop(pod, container string, restarts int, cause, message string) string {
+	message = strings.TrimSpace(message)
+	if message != "" {
+		message = "It said: " + message[strings.LastIndexByte(message, '\n')+1:]
+	}
+	return sentences(fmt.Sprintf("%s keeps crashing (%s, after %s). See kubectl logs %s -c %s.", pod, cause, counted(restarts, "restart"), pod, container), message)
+}
+
 // TrainersFailed says why a TrainingJob has failed.
 func TrainersFailed(failed, started, percent int, pod, cause string, tries int) string {
 	return fmt.Sprintf("%d of %s failed for good, and failurePercent is %d. %s failed %s, last with %s.",

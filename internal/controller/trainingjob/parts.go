@@ -1,6 +1,7 @@
 package trainingjob
 
 import (
+	"cmp"
 	"crypto/rand"
 	"crypto/sha256"
 	"encoding/hex"
@@ -85,6 +86,8 @@ func (j *Job) pod(m member, s Settings) *corev1.Pod {
 		pod.Spec.DNSPolicy = corev1.DNSClusterFirstWithHostNet
 	}
 	if m == theMaster {
+		// The job's status then tells why a master crashes.
+		pod.Spec.Containers[0].TerminationMessagePolicy = corev1.TerminationMessageFallbackToLogsOnError
 		pod.Spec.Containers[0].Image, pod.Spec.Containers[0].ImagePullPolicy = s.masterImage, corev1.PullPolicy(s.masterPullPolicy)
 		return pod
 	}
@@ -101,7 +104,17 @@ func (j *Job) pod(m member, s Settings) *corev1.Pod {
 	return pod
 }
 
-// masterTemplate lacks only the image. It passes the restricted Pod Security level.
+// masterSecurity completes the security context that a job gives its master. One that names no user
+// leaves that to the cluster or the image, as OpenShift demands.
+func masterSecurity(given *corev1.PodSecurityContext) *corev1.PodSecurityContext {
+	s := cmp.Or(given.DeepCopy(), &corev1.PodSecurityContext{RunAsUser: new(masterUser), FSGroup: new(masterUser)})
+	s.RunAsNonRoot = cmp.Or(s.RunAsNonRoot, new(s.RunAsUser == nil || *s.RunAsUser != 0))
+	s.FSGroupChangePolicy = cmp.Or(s.FSGroupChangePolicy, new(corev1.FSGroupChangeOnRootMismatch))
+	s.SeccompProfile = cmp.Or(s.SeccompProfile, &corev1.SeccompProfile{Type: corev1.SeccompProfileTypeRuntimeDefault})
+	return s
+}
+
+// masterTemplate lacks only the image. By default it passes the restricted Pod Security level.
 func (j *Job) masterTemplate() *corev1.PodTemplateSpec {
 	spec, trainer := j.Spec.Master, &j.Spec.Trainer.Template.Spec
 	state := corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{}}
@@ -123,12 +136,8 @@ func (j *Job) masterTemplate() *corev1.PodTemplateSpec {
 		PriorityClassName: trainer.PriorityClassName, ImagePullSecrets: trainer.ImagePullSecrets,
 		NodeSelector: spec.NodeSelector, Tolerations: tolerations,
 		RestartPolicy: corev1.RestartPolicyAlways, AutomountServiceAccountToken: new(false),
-		SecurityContext: &corev1.PodSecurityContext{
-			RunAsNonRoot: new(true), RunAsUser: new(masterUser), FSGroup: new(masterUser),
-			FSGroupChangePolicy: new(corev1.FSGroupChangeOnRootMismatch),
-			SeccompProfile:      &corev1.SeccompProfile{Type: corev1.SeccompProfileTypeRuntimeDefault},
-		},
-		Volumes: []corev1.Volume{{Name: "state", VolumeSource: state}},
+		SecurityContext: masterSecurity(spec.SecurityContext),
+		Volumes:         []corev1.Volume{{Name: "state", VolumeSource: state}},
 		Containers: []corev1.Container{{
 			Name: "master", Command: []string{"gangline-master"},
 			// The UID keeps a later job on the same claim from taking this one's progress for its own.

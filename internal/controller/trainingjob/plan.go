@@ -234,8 +234,8 @@ func (p *plan) keepUp() {
 			remove = waiting(pod) || !p.wanted(m) && pod.Status.Phase == corev1.PodPending
 		case request.Ended(pod):
 			remove = p.reached(p.replaceAt(m))
-		case pod.Status.Phase == corev1.PodPending:
-			// This is how a wrong image or node selector is put right.
+		case pod.Status.Phase == corev1.PodPending || crashLoop(pod) != nil:
+			// This is how a wrong image, node selector or user is put right.
 			remove = p.job.Problem == nil && pod.Labels[labelRevision] != revisions[m.role]
 		}
 		if remove {

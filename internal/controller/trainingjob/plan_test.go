@@ -10,6 +10,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/utils/ptr"
 
 	"gangline.dev/gangline/pkg/apis/v1alpha1"
 )
@@ -143,6 +144,50 @@ func TestLargestJobsEnvironmentFitsLinux(t *testing.T) {
 		}
 		if name := job.podName(last); len(name) > 63 {
 			t.Errorf("%s is no host name", name)
+		}
+	}
+}
+
+func TestCrashingMasterIsReportedAndReplacedOnceCorrected(t *testing.T) {
+	ended := corev1.ContainerState{Terminated: &corev1.ContainerStateTerminated{ExitCode: 1, Reason: "Error", Message: "starting\npermission denied\n"}}
+	backingOff := corev1.ContainerState{Waiting: &corev1.ContainerStateWaiting{Reason: "CrashLoopBackOff"}}
+	const crashing = "j-master keeps crashing (exit code 1, after 2 restarts). See kubectl logs j-master -c master. It said: permission denied"
+	for name, c := range map[string]struct {
+		state         corev1.ContainerState
+		trainer, want string
+	}{
+		"while it backs off":         {backingOff, "Running", crashing},
+		"when it has just ended":     {ended, "Running", crashing},
+		"before a trainer's failure": {backingOff, "Failed", crashing},
+		"but not once it runs again": {corev1.ContainerState{Running: &corev1.ContainerStateRunning{}}, "Running", ""},
+	} {
+		job := testJob(1, 0, 3)
+		job.Spec.Master = &v1alpha1.MasterSpec{}
+		master := job.pod(theMaster, Settings{})
+		master.Spec.NodeName, master.Status.Phase = "node", corev1.PodRunning
+		master.Status.ContainerStatuses = []corev1.ContainerStatus{{Name: "master", RestartCount: 2, State: c.state, LastTerminationState: ended}}
+		pods := append(trainers(job, c.trainer), master)
+		if p := decide(job, pods, time.Time{}, began); p.status.Message != c.want || (p.status.Reason == reasonCrashLoop) != (c.want != "") || len(p.remove) > 0 {
+			t.Errorf("%s: %s %q, and the plan is %v", name, p.status.Reason, p.status.Message, p)
+		}
+		job.Spec.Master.SecurityContext = &corev1.PodSecurityContext{RunAsUser: new(int64(1000))}
+		if p := decide(job, pods, time.Time{}, began); slices.Contains(p.remove, master) != (c.want != "") {
+			t.Errorf("%s: after a correction the plan is %v", name, p)
+		}
+	}
+}
+
+func TestMastersUser(t *testing.T) {
+	for want, given := range map[string]*corev1.PodSecurityContext{
+		"user 65532, group 65532, non-root true": nil,
+		"user -1, group -1, non-root true":       {},
+		"user 1000, group -1, non-root true":     {RunAsUser: new(int64(1000))},
+		"user 0, group -1, non-root false":       {RunAsUser: new(int64(0))},
+	} {
+		s := masterSecurity(given)
+		got := fmt.Sprintf("user %d, group %d, non-root %v", ptr.Deref(s.RunAsUser, -1), ptr.Deref(s.FSGroup, -1), *s.RunAsNonRoot)
+		if got != want || s.SeccompProfile == nil {
+			t.Errorf("got %s with the seccomp profile %v, want %s with one", got, s.SeccompProfile, want)
 		}
 	}
 }

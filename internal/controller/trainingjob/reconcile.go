@@ -199,7 +199,7 @@ func (r *reconciler) announce(job runtime.Object, was, is *v1alpha1.TrainingJobS
 	switch is.Reason {
 	case reasonSucceeded, reasonSuspended, reasonNamesake:
 		r.events.Eventf(job, nil, corev1.EventTypeNormal, is.Reason, "Reconcile", "%s", is.Message)
-	case reasonFailed, reasonBackOff, reasonInvalidSpec, reasonNameTaken, reasonCreateFailed:
+	case reasonFailed, reasonBackOff, reasonCrashLoop, reasonInvalidSpec, reasonNameTaken, reasonCreateFailed:
 		r.events.Eventf(job, nil, corev1.EventTypeWarning, is.Reason, "Reconcile", "%s", is.Message)
 	}
 }

@@ -23,6 +23,7 @@ const (
 	reasonQueued       = "Queued"
 	reasonStarting     = "Starting"
 	reasonBackOff      = "BackOff"
+	reasonCrashLoop    = "CrashLoop"
 	reasonDisrupted    = "Disrupted"
 	reasonSuspended    = "Suspended"
 	reasonResumed      = "Resumed"
@@ -87,6 +88,10 @@ func (p *plan) describe() {
 			p.status.Reason, p.status.Message = reason, message
 		}
 	}
+	// Trainers fail or hang for want of their master or a server, so its crashes explain theirs.
+	if message := p.crashing(needed); message != "" {
+		p.status.Reason, p.status.Message = reasonCrashLoop, message
+	}
 	if c := meta.FindStatusCondition(p.status.Conditions, v1alpha1.ConditionCreated); c != nil && c.Status == metav1.ConditionFalse {
 		p.status.Reason, p.status.Message = c.Reason, c.Message
 	}
@@ -95,6 +100,16 @@ func (p *plan) describe() {
 	} else {
 		p.setCondition(v1alpha1.ConditionScheduled, true, v1alpha1.ConditionScheduled, "")
 	}
+}
+
+// crashing describes the first of some members whose container keeps ending, if any does.
+func (p *plan) crashing(members []member) string {
+	for _, m := range members {
+		if c := crashLoop(p.pods[m]); c != nil {
+			return explain.CrashLoop(p.job.podName(m), c.container, c.restarts, describeExit(c.end.ExitCode, c.end.Reason), c.end.Message)
+		}
+	}
+	return ""
 }
 
 // whyAbsent says why a needed member is not running.

@@ -153,6 +153,10 @@ type MasterSpec struct {
 	// Tolerations defaults to the trainers'.
 	// +optional
 	Tolerations []corev1.Toleration `json:"tolerations,omitempty"`
+	// SecurityContext sets the master's user and groups, which must be able to write to its claim. Without
+	// it they are 65532. An empty one leaves them to the cluster.
+	// +optional
+	SecurityContext *corev1.PodSecurityContext `json:"securityContext,omitempty"`
 }
 
 // TrainingJobPhase sums up a job.
