@@ -23,9 +23,9 @@ func newDoctorCommand(c *cluster) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "doctor",
 		Short: "Check the installation, and say how to mend each fault",
-		Long: `Checks the version of Kubernetes, the CRDs, the roles, the scheduler, the controller, the webhook, each
-GPU node's agent, and whatever else hands out GPUs. It changes nothing: the webhook is tried with a
-dry run in your namespace. It exits with 1 if a check fails.`,
+		Long: `Checks the version of Kubernetes, the CRDs, the roles, the scheduler, the controller, the webhook, a GPU
+job of each installed operator, each GPU node, and whatever else hands out GPUs. It changes nothing:
+pods and jobs are tried as dry runs in your namespace. It exits with 1 if a check fails.`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			// This says so if no cluster is configured.

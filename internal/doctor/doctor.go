@@ -38,7 +38,7 @@ const (
 // Status is how a check came out.
 type Status string
 
-// The statuses. Only Failed means that jobs are held up.
+// The statuses. Failed means that jobs are held up, or an upgrade is.
 const (
 	OK      Status = "ok"
 	Warning Status = "warning"
@@ -89,7 +89,7 @@ type exam struct {
 	fleet func() (*fleet, error)
 }
 
-// Examine runs every check. The webhook is tried with a dry run in the namespace probeIn. An error
+// Examine runs every check. The webhook is tried with dry runs in the namespace probeIn. An error
 // means that the cluster could not be examined at all.
 func Examine(ctx context.Context, config *rest.Config, probeIn string) ([]Finding, error) {
 	e, err := newExam(config, probeIn)
@@ -108,7 +108,7 @@ func Examine(ctx context.Context, config *rest.Config, probeIn string) ([]Findin
 			"upgrade Gangline: until then it ignores the newer scheduling fields of pods")
 	}
 	e.namespace = e.findNamespace(ctx)
-	e.fleet = sync.OnceValues(func() (*fleet, error) { return e.readFleet(ctx) })
+	e.fleet = sync.OnceValues(func() (*fleet, error) { return e.readSettledFleet(ctx) })
 
 	checks := []struct {
 		name string
@@ -120,7 +120,9 @@ func Examine(ctx context.Context, config *rest.Config, probeIn string) ([]Findin
 		{"Scheduler", e.checkScheduler},
 		{"Controller", e.checkController},
 		{"Webhook", e.checkWebhook},
+		{"Operators", e.checkOperators},
 		{"Agents", e.checkAgents},
+		{"GPUs", e.checkGPUs},
 		{"Conflicts", e.checkConflicts},
 	}
 	results := make([][]Finding, len(checks))

@@ -14,8 +14,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
-
-	"gangline.dev/gangline/pkg/apis/v1alpha1"
 )
 
 const (
@@ -58,6 +56,9 @@ func (e *exam) checkServer(ctx context.Context, name, consequence string) ([]Fin
 		return nil, err
 	}
 	wanted, ready := ptr.Deref(deployment.Spec.Replicas, 1), deployment.Status.ReadyReplicas
+	if leader != "" && deployed && !rolledOut(&deployment) {
+		return e.examineRollout(ctx, &deployment)
+	}
 	if leader != "" && (!deployed || ready >= wanted) {
 		return []Finding{fine("%s leads", leader)}, nil
 	}
@@ -121,12 +122,28 @@ func (e *exam) podsOf(ctx context.Context, name string) ([]corev1.Pod, error) {
 
 // troubleOf says why a pod is not ready, and nothing if it is.
 func troubleOf(pod *corev1.Pod) (cause, mend string) {
-	where := fmt.Sprintf("--namespace %s %s", pod.Namespace, pod.Name)
+	if isReady(pod) {
+		return "", ""
+	}
+	if cause, mend = breakdownOf(pod); cause != "" {
+		return cause, mend
+	}
+	return fmt.Sprintf("pod %s is not ready", pod.Name), fmt.Sprintf("see kubectl describe pod --namespace %s %s", pod.Namespace, pod.Name)
+}
+
+func isReady(pod *corev1.Pod) bool {
+	return slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {
+		return c.Type == corev1.PodReady && c.Status == corev1.ConditionTrue
+	})
+}
+
+// breakdownOf says why a pod will not get ready by waiting, and nothing if it still may.
+func breakdownOf(pod *corev1.Pod) (cause, mend string) {
+	if isReady(pod) || pod.DeletionTimestamp != nil {
+		return "", ""
+	}
 	for _, c := range pod.Status.Conditions {
-		switch {
-		case c.Type == corev1.PodReady && c.Status == corev1.ConditionTrue:
-			return "", ""
-		case c.Type == corev1.PodScheduled && c.Status == corev1.ConditionFalse:
+		if c.Type == corev1.PodScheduled && c.Status == corev1.ConditionFalse {
 			return fmt.Sprintf("pod %s has no node (%s)", pod.Name, c.Message), "make room, or change its nodeSelector and tolerations in the chart"
 		}
 	}
@@ -135,63 +152,12 @@ func troubleOf(pod *corev1.Pod) (cause, mend string) {
 		case waiting != nil && strings.Contains(waiting.Reason, "Image"):
 			return fmt.Sprintf("pod %s cannot pull %s", pod.Name, c.Image),
 				"push the image of make images, and set image.repository, image.tag and image.pullSecrets in the chart"
-		case c.LastTerminationState.Terminated != nil:
-			return fmt.Sprintf("pod %s keeps ending (%s)", pod.Name, c.LastTerminationState.Terminated.Reason), "read kubectl logs --previous " + where
+		case c.State.Running == nil && c.LastTerminationState.Terminated != nil:
+			return fmt.Sprintf("pod %s keeps ending (%s)", pod.Name, c.LastTerminationState.Terminated.Reason),
+				fmt.Sprintf("read kubectl logs --namespace %s %s", pod.Namespace, pod.Name)
+		case waiting != nil && strings.HasSuffix(waiting.Reason, "Error"):
+			return fmt.Sprintf("pod %s cannot start (%s)", pod.Name, waiting.Message), "correct the chart's values, or the node"
 		}
 	}
-	return fmt.Sprintf("pod %s is not ready", pod.Name), "see kubectl describe pod " + where
-}
-
-// checkWebhook has the API server admit a pod as a dry run, which tries the whole path.
-func (e *exam) checkWebhook(ctx context.Context) ([]Finding, error) {
-	var config admissionv1.MutatingWebhookConfiguration
-	found, err := e.get(ctx, "", controller, &config)
-	if err != nil {
-		return nil, err
-	}
-	if !found {
-		if on, err := e.controllerIsOn(ctx); err != nil || !on {
-			return []Finding{{Status: Skipped, Message: "there is no controller"}}, err
-		}
-		return []Finding{failed("the MutatingWebhookConfiguration "+controller+" is missing, so no pod gets an owner", reinstall)}, nil
-	}
-	namespace := e.probeIn
-	if len(config.Webhooks) > 0 && skips(config.Webhooks[0].NamespaceSelector, namespace) {
-		namespace = metav1.NamespaceDefault
-	}
-	pod := probePod(namespace)
-	err = e.api.Create(ctx, pod, client.DryRunAll)
-	switch {
-	case err == nil && pod.Annotations[v1alpha1.AnnotationOwner] != "":
-		return []Finding{fine("it answers, and charges you as %s", pod.Annotations[v1alpha1.AnnotationOwner])}, nil
-	case err == nil:
-		return []Finding{failed("a pod in the namespace "+namespace+" got no owner", "take the namespace out of controller.skipNamespaces, or "+reinstall)}, nil
-	case strings.Contains(err.Error(), `failed calling webhook "pods.gangline.dev"`):
-		return []Finding{failed("it does not answer, so every new GPU pod is refused: "+err.Error(),
-			"mend the controller, and let the API server reach its port 9443. To remove Gangline instead: kubectl delete mutatingwebhookconfiguration "+controller)}, nil
-	case strings.Contains(err.Error(), `admission webhook "pods.gangline.dev" denied`):
-		return []Finding{fine("it answers")}, nil
-	}
-	return []Finding{{Status: Skipped, Message: "a trial pod was refused: " + err.Error(), Mend: "give --namespace one in which you may make pods"}}, nil
-}
-
-func skips(selector *metav1.LabelSelector, namespace string) bool {
-	return selector != nil && slices.ContainsFunc(selector.MatchExpressions, func(r metav1.LabelSelectorRequirement) bool {
-		return r.Operator == metav1.LabelSelectorOpNotIn && slices.Contains(r.Values, namespace)
-	})
-}
-
-// probePod passes the strictest Pod Security level.
-func probePod(namespace string) *corev1.Pod {
-	return &corev1.Pod{
-		ObjectMeta: metav1.ObjectMeta{Namespace: namespace, GenerateName: "gangline-doctor-"},
-		Spec: corev1.PodSpec{SchedulerName: v1alpha1.SchedulerName, Containers: []corev1.Container{{
-			Name: "probe", Image: "probe",
-			SecurityContext: &corev1.SecurityContext{
-				RunAsNonRoot: new(true), AllowPrivilegeEscalation: new(false),
-				Capabilities:   &corev1.Capabilities{Drop: []corev1.Capability{"ALL"}},
-				SeccompProfile: &corev1.SeccompProfile{Type: corev1.SeccompProfileTypeRuntimeDefault},
-			},
-		}}},
-	}
+	return "", ""
 }

@@ -37,7 +37,7 @@ func HandoverFailed(observing, byCDI bool) string {
 	case byCDI:
 		mend = "Turn CDI on in the container runtime (containerd 1.7.2 or later, with enable_cdi = true)."
 	}
-	return sentences("A container started without its GPUs.", mend, "Then set the GPUTopology annotation", v1alpha1.AnnotationClearFaults+"=all.")
+	return sentences("A container started without its GPUs.", mend, "Then name these GPUs in the GPUTopology annotation", v1alpha1.AnnotationClearFaults+".")
 }
 
 // StartedWithoutGPUs tells a pod that one of its containers has no GPU.

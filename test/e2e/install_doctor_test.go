@@ -10,6 +10,7 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"gangline.dev/gangline/test/sandbox/control"
 )
@@ -61,11 +62,18 @@ func (c *cluster) deployControllerWithoutItsImage() {
 	c.must(c.client.Status().Update(c.ctx, pod))
 }
 
+// breakWebhookCondition gives a webhook a condition that fails on every object.
+func (c *cluster) breakWebhookCondition(webhook string) {
+	c.t.Helper()
+	c.kubectl("patch", "mutatingwebhookconfiguration", "gangline-controller", "--patch", fmt.Sprintf(
+		`{"webhooks": [{"name": %q, "matchConditions": [{"name": "broken", "expression": "object.spec['gangline.dev/none'] == 1"}]}]}`, webhook))
+}
+
 func TestDoctorNamesEachPlantedFault(t *testing.T) {
 	c := newOwnCluster(t)
-	c.diagnoses(nil, "no node has GPUs")
+	c.diagnoses([]string{"GPUs"}, "no node has GPUs")
 	nodes := c.addNodes("dgx1-v100", "pcie")
-	c.diagnoses(nil, "GPU nodes: 2, healthy GPUs: 16", "charges you as admin", "nothing else hands out the GPUs")
+	c.diagnoses(nil, "GPU nodes: 2, usable GPUs: 16 of 16", "charges you as admin", "no GPU is offered twice")
 	if pods := c.podsOf(""); len(pods) > 0 {
 		t.Errorf("doctor left the pod %s", pods[0].Name)
 	}
@@ -82,7 +90,14 @@ func TestDoctorNamesEachPlantedFault(t *testing.T) {
 	}
 
 	c.inject(control.Fault{Node: nodes[0], Kind: "xid", GPU: 3, XID: 48})
-	c.diagnoses(nil, "node "+nodes[0]+": GPU 3 has the fault", "clear-faults")
+	c.inject(control.Fault{Node: nodes[0], Kind: "lost", GPU: 5})
+	c.diagnoses(nil, "node "+nodes[0]+": GPU 3 has the fault XID", "reset the GPU", "node "+nodes[0]+": GPU 5 has the fault Lost", "usable GPUs: 14 of 16")
+
+	c.create(crdOf(schema.GroupVersionKind{Group: "kubeflow.org", Version: "v1", Kind: "PyTorchJob"}))
+	c.diagnoses(nil, "GPU jobs are accepted, with Gangline and without: PyTorchJob")
+	c.breakWebhookCondition("pytorchjobs.kubeflow.org.gangline.dev")
+	c.diagnoses([]string{"Operators"}, "a PyTorchJob that does not name Gangline is refused because of Gangline")
+	c.kubectl("delete", "crd", "pytorchjobs.kubeflow.org")
 
 	c.offerByDRA(nodes[0], 8)
 	c.diagnoses([]string{"Conflicts"}, "node "+nodes[0]+": the DRA driver gpu.nvidia.com offers the GPUs too")
@@ -97,10 +112,11 @@ func TestDoctorNamesEachPlantedFault(t *testing.T) {
 
 	c.inject(control.Fault{Node: nodes[0], Kind: "driver-down"})
 	c.doOn(nodes[1], control.Stop, control.Agent)
+	c.diagnoses([]string{"Agents", "GPUs"}, "no GPU is usable")
 	bare := c.addBareNodes(7, "pcie", withoutTopology())
 	c.diagnoses([]string{"Agents"}, "node "+nodes[0]+": there is no working NVIDIA driver", "agent.driverRoot",
 		"node "+nodes[1]+": 8 GPUs are healthy, but the kubelet offers none",
-		bare[4]+" and 2 more: on the first, no agent has published a GPUTopology")
+		bare[4]+" and 2 more: no agent has published a GPUTopology")
 
 	c.kubectl("delete", "clusterrolebinding", "gangline-scheduler-workloads")
 	c.diagnoses([]string{"Roles", "Agents"}, "gangline-scheduler may not list trainingjobs.gangline.dev", "helm upgrade")

@@ -1,0 +1,79 @@
+package doctor
+
+import (
+	"context"
+	"strings"
+
+	appsv1 "k8s.io/api/apps/v1"
+	resourcev1 "k8s.io/api/resource/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"gangline.dev/gangline/pkg/apis/v1alpha1"
+)
+
+const (
+	draDriver = "gpu.nvidia.com"
+	onePlugin = "set agent.mode to auto in the chart, or leave the node one device plugin (devicePlugin.enabled=false in the GPU Operator)"
+)
+
+func (e *exam) checkConflicts(ctx context.Context) ([]Finding, error) {
+	f, err := e.fleet()
+	if err != nil {
+		return nil, err
+	}
+	if f.noCRD {
+		return []Finding{noTopologies}, nil
+	}
+	var devices resourcev1.ResourceSliceList
+	if err := e.api.List(ctx, &devices, client.MatchingFields{resourcev1.ResourceSliceSelectorDriver: draDriver}); err != nil && !meta.IsNoMatchError(err) {
+		return nil, err
+	}
+	claimable := map[string]bool{}
+	for _, slice := range devices.Items {
+		if slice.Spec.NodeName != nil && len(slice.Spec.Devices) > 0 {
+			claimable[*slice.Spec.NodeName] = true
+		}
+	}
+	var found byNode
+	allManaged := len(f.nodes) > 0
+	for _, n := range f.nodes {
+		allManaged = allManaged && n.topology != nil && n.topology.Status.Mode != v1alpha1.AgentModeObserve
+		if n.topology != nil {
+			if c := meta.FindStatusCondition(n.topology.Status.Conditions, v1alpha1.ConditionPluginConflict); c != nil && c.Status == metav1.ConditionTrue {
+				found.add(n.Name, failed("two device plugins claim "+v1alpha1.ResourceGPU+": "+c.Message, onePlugin))
+			}
+		}
+		if claimable[n.Name] && n.offered() > 0 {
+			found.add(n.Name, failed("the DRA driver "+draDriver+" offers the GPUs too, so two pods may get the same one",
+				"give each node to one of the two, with their node selectors. The driver's ComputeDomains can stay"))
+		}
+	}
+	findings := found.all()
+	if allManaged {
+		rivals, err := e.rivalPlugins(ctx)
+		if len(rivals) > 0 {
+			findings = append(findings, warning("NVIDIA's device plugin is deployed as "+some("DaemonSet", rivals)+", though Gangline's agent is every GPU node's plugin",
+				"mend that DaemonSet if it should serve the GPUs, or else remove it (devicePlugin.enabled=false in the GPU Operator)"))
+		}
+		if err != nil {
+			return findings, err
+		}
+	}
+	return orElse(findings, fine("no GPU is offered twice")), nil
+}
+
+// rivalPlugins names the DaemonSets that run NVIDIA's device plugin somewhere.
+func (e *exam) rivalPlugins(ctx context.Context) (names []string, err error) {
+	var sets appsv1.DaemonSetList
+	err = e.api.List(ctx, &sets)
+	for _, set := range sets.Items {
+		// The plugin's image also holds feature discovery, so only the name tells them apart.
+		if strings.Contains(set.Name, "nvidia") && strings.Contains(set.Name, "device-plugin") && !strings.Contains(set.Name, "mps-control") &&
+			!strings.Contains(set.Name, "discovery") && set.Status.DesiredNumberScheduled > 0 {
+			names = append(names, set.Namespace+"/"+set.Name)
+		}
+	}
+	return names, err
+}

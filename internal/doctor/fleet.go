@@ -1,0 +1,117 @@
+package doctor
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
+
+	"gangline.dev/gangline/pkg/apis/v1alpha1"
+)
+
+const (
+	presentLabel = "nvidia.com/gpu.present"
+	// A kubelet reports its GPUs every ten seconds, so those of a new agent are waited for.
+	reportWait, reportPoll = 25 * time.Second, 2 * time.Second
+)
+
+// fleet is the nodes that have GPUs, or are said to.
+type fleet struct {
+	// namespace is Gangline's.
+	namespace string
+	nodes     []gpuNode
+	// agents is nil if the cluster has no such DaemonSet.
+	agents *appsv1.DaemonSet
+	// noCRD is set where nothing can be known of the agents' work.
+	noCRD bool
+}
+
+// gpuNode lacks the topology or the agent where the cluster does.
+type gpuNode struct {
+	*corev1.Node
+	topology *v1alpha1.GPUTopology
+	agent    *corev1.Pod
+}
+
+func (n gpuNode) ready() bool {
+	return slices.ContainsFunc(n.Status.Conditions, func(c corev1.NodeCondition) bool {
+		return c.Type == corev1.NodeReady && c.Status == corev1.ConditionTrue
+	})
+}
+
+// offered counts the GPUs that the kubelet offers.
+func (n gpuNode) offered() int {
+	gpus := n.Status.Allocatable[v1alpha1.ResourceGPU]
+	return int(gpus.Value())
+}
+
+// usable counts the GPUs that new pods can be sent to, whether or not they are free.
+func (n gpuNode) usable() int {
+	switch {
+	case !n.ready() || n.Spec.Unschedulable:
+		return 0
+	case n.topology == nil:
+		return n.offered()
+	}
+	return min(n.offered(), int(n.topology.Status.Healthy))
+}
+
+// unreported is true while a working agent knows of something that the node does not show yet.
+func (n gpuNode) unreported() bool {
+	return n.ready() && n.agent != nil && isReady(n.agent) && (n.topology == nil || n.offered() == 0 && n.topology.Status.Healthy > 0)
+}
+
+func (e *exam) readSettledFleet(ctx context.Context) (*fleet, error) {
+	for began := time.Now(); ; {
+		f, err := e.readFleet(ctx)
+		if err != nil || f.noCRD || !slices.ContainsFunc(f.nodes, gpuNode.unreported) || time.Since(began) > reportWait {
+			return f, err
+		}
+		select {
+		case <-time.After(reportPoll):
+		case <-ctx.Done():
+			return nil, ctx.Err()
+		}
+	}
+}
+
+func (e *exam) readFleet(ctx context.Context) (*fleet, error) {
+	var (
+		nodes      corev1.NodeList
+		topologies v1alpha1.GPUTopologyList
+		agents     appsv1.DaemonSet
+	)
+	if err := e.api.List(ctx, &nodes); err != nil {
+		return nil, err
+	}
+	f := &fleet{namespace: e.namespace}
+	if err := e.api.List(ctx, &topologies); meta.IsNoMatchError(err) {
+		f.noCRD = true
+	} else if err != nil {
+		return nil, err
+	}
+	if found, err := e.get(ctx, e.namespace, agent, &agents); err != nil {
+		return nil, err
+	} else if found {
+		f.agents = &agents
+	}
+	pods, err := e.podsOf(ctx, agent)
+	topologyOf, agentOn := map[string]*v1alpha1.GPUTopology{}, map[string]*corev1.Pod{}
+	for i := range topologies.Items {
+		topologyOf[topologies.Items[i].Name] = &topologies.Items[i]
+	}
+	for i := range pods {
+		agentOn[pods[i].Spec.NodeName] = &pods[i]
+	}
+	for i := range nodes.Items {
+		node := &nodes.Items[i]
+		n := gpuNode{node, topologyOf[node.Name], agentOn[node.Name]}
+		if capacity := node.Status.Capacity[v1alpha1.ResourceGPU]; n.topology != nil || !capacity.IsZero() || node.Labels[presentLabel] == "true" {
+			f.nodes = append(f.nodes, n)
+		}
+	}
+	return f, err
+}

@@ -1,0 +1,73 @@
+package doctor
+
+import (
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/api/meta"
+
+	"gangline.dev/gangline/internal/gputopology"
+	"gangline.dev/gangline/pkg/apis/v1alpha1"
+)
+
+// gpuFaults has a finding for each fault, which names all of the node's GPUs that have it.
+func gpuFaults(n gpuNode) (found []Finding) {
+	if n.topology == nil {
+		return nil
+	}
+	status := &n.topology.Status
+	var kinds []v1alpha1.GPUFault
+	indexes := map[v1alpha1.GPUFault][]string{}
+	for _, fault := range slices.Concat(status.Unavailable, status.Degraded) {
+		if fault.Reason == v1alpha1.ReasonDisplay || n.driverFault() != nil {
+			// The one was never meant for jobs, and the other is a fault of the whole node.
+			continue
+		}
+		kind := v1alpha1.GPUFault{Reason: fault.Reason, Message: fault.Message}
+		if indexes[kind] == nil {
+			kinds = append(kinds, kind)
+		}
+		indexes[kind] = append(indexes[kind], strconv.Itoa(int(fault.Index)))
+	}
+	for _, kind := range kinds {
+		subject, gpus := "GPU %s has", strings.Join(indexes[kind], ",")
+		if len(indexes[kind]) > 1 {
+			subject = "GPUs %s have"
+		}
+		finding := warning(fmt.Sprintf(subject+" the fault %s: %s", gpus, kind.Reason, kind.Message), mendOf(kind.Reason, n.Name, gpus))
+		if status.Healthy == 0 && !gputopology.SetAside(kind.Reason) {
+			finding.Status = Failed
+		}
+		found = append(found, finding)
+	}
+	// A GPU shows one fault at a time, so this one may be hidden behind another.
+	handover := meta.FindStatusCondition(status.Conditions, v1alpha1.ConditionHandoverReady)
+	if handover != nil && gputopology.IsBad(*handover) && !slices.ContainsFunc(kinds, func(k v1alpha1.GPUFault) bool { return k.Reason == handover.Reason }) {
+		found = append(found, warning(fmt.Sprintf("GPUs that are out already also have the fault %s: %s", handover.Reason, handover.Message), ""))
+	}
+	return found
+}
+
+// mendOf says what ends a fault of some GPUs. Clearing would put a broken GPU back to work, so it is
+// advised only where nothing but a reboot would do instead, and only for the GPUs concerned.
+func mendOf(reason, node, gpus string) string {
+	switch reason {
+	case v1alpha1.ReasonHandoverFailed:
+		return fmt.Sprintf("repair the container runtime, and only then run kubectl annotate gputopology %s %s=%s", node, v1alpha1.AnnotationClearFaults, gpus)
+	case v1alpha1.ReasonLost:
+		return "drain and reboot " + node + ". The fault ends when the GPU answers again"
+	case v1alpha1.ReasonFabricNotReady:
+		return "see that the fabric manager runs on " + node + ". The fault ends when the GPU has joined the fabric"
+	}
+	switch gputopology.EndingOf(reason) {
+	case gputopology.ByClearing:
+		return "drain " + node + ", and reset the GPU or reboot the node, which ends the fault. If it comes back, the GPU needs a repair"
+	case gputopology.ByWaiting:
+		return "wait: the fault ends by itself"
+	case gputopology.NoFault:
+		return "nothing, if that is meant"
+	}
+	return "repair that, and the fault ends by itself"
+}
