@@ -9,7 +9,7 @@ export GANGLINE_VERSION := $(VERSION)
 SHELL := bash
 .SHELLFLAGS := -eu -o pipefail -c
 .PHONY: build test bench chaos demo generate lint python torchrun clean help
-.PHONY: install dist images test-compat test-packages test-browser test-operators
+.PHONY: install dist images test-cluster test-operators test-compat test-packages test-browser
 
 build: ## Build every command, and kubectl, into bin/
 	@hack/build.sh
@@ -29,6 +29,9 @@ test: build ## Run every test
 test-browser: build ## Drive the console in Chromium; SCREENSHOTS=DIR keeps a picture of each page
 	@GANGLINE_E2E_BUILT=1 GANGLINE_E2E_BROWSER=1 GANGLINE_E2E_SCREENSHOTS='$(abspath $(SCREENSHOTS))' \
 	  go test -vet=off -ldflags='-s -w' -count=1 -run '^TestBrowser' ./test/e2e 2>&1 | hack/quiet-cgo.sh
+
+test-cluster: build ## Install the image and the chart on two nodes with real containers; needs root
+	@HELM='$(HELM)' RUN='$(RUN)' hack/test-cluster.sh
 
 test-compat: build ## Run the main scenarios against Kubernetes 1.34
 	@hack/test-compat.sh

@@ -4,13 +4,13 @@
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
-bin=${KUBERNETES_BIN:-$PWD/.tools/kubernetes-1.34/bin}
-if [[ ! -x $bin/kube-apiserver ]]; then
-  if [[ -n ${KUBERNETES_BIN:-} ]] || ! command -v micromamba >/dev/null; then
-    echo "Install micromamba, or set KUBERNETES_BIN to a folder with kube-apiserver, kube-controller-manager and kube-scheduler." >&2
-    exit 1
-  fi
-  micromamba create -q -y -p "$(dirname "$bin")" -c conda-forge kubernetes-server=1.34
+if [[ -z ${KUBERNETES_BIN:-} ]] && command -v micromamba >/dev/null; then
+  KUBERNETES_BIN=$(hack/kubernetes-1.34.sh)/bin
+fi
+bin=${KUBERNETES_BIN:-}
+if [[ -z $bin || ! -x $bin/kube-apiserver ]]; then
+  echo "Install micromamba, or set KUBERNETES_BIN to a folder with kube-apiserver, kube-controller-manager and kube-scheduler." >&2
+  exit 1
 fi
 
 scenarios=(
@@ -22,6 +22,7 @@ scenarios=(
   TestPlansHonourKubernetesFilters
   TestPodIsStampedWithItsSubmitterWhateverItClaims
   TestStampsCannotBeChanged
+  TestWorkThatDoesNotNameGanglineIsAcceptedInAnyShape
   TestAnAgentMayChangeOnlyItsOwnRecords
   TestQuotaEditsStartGangsAndKillNothing
   TestJobThatCanNeverFitIsRefusedAndOneThatMustWaitIsWarned
