@@ -52,6 +52,11 @@ func TestOperatorsMPIJobV1(t *testing.T) {
 func newJobLife(c *cluster, k operatorKind, gang gangShape, gpus int, job operatorJob, options ...nodeOption) *jobLife {
 	c.t.Helper()
 	c.addOperatorNodes(gpus/8, options...)
+	if job.workload().GetAPIVersion() == "kubeflow.org/v1" {
+		// The training operator may fail a job if it sees a worker that it has removed end with an
+		// error. Without a grace period, a deleted pod goes at once.
+		eachPodSpec(job.workload().Object, func(spec tree) { spec["terminationGracePeriodSeconds"] = int64(0) })
+	}
 	return &jobLife{cluster: c, kind: k, gang: gang, gpus: gpus, job: job, owner: c.workloadUser("a"), editor: c.workloadUser("b")}
 }
 

@@ -13,18 +13,19 @@ import (
 
 func TestOperatorsMayBeInstalledLateAndRemovedWithoutARestart(t *testing.T) {
 	c := newOperatorCluster(t, mpiOperator)
-	c.addBareNodes(2, "hgx-h100")
-	a := c.workloadUser("a")
 	// The second time, the scheduler and the controller have known the kind before.
-	for range 2 {
+	for _, letter := range []string{"a", "b"} {
+		// Kubernetes may leave the pods of a kind that is removed, so each round has room of its own.
+		c := c.in(c.newNamespace())
+		c.addBareNodes(2, "hgx-h100")
+		user := c.workloadUser(letter)
 		c.uninstall(mpiOperator)
-		c.waitGone("")
 		c.passScheduler()
 		c.install(mpiOperator)
 
-		a.createServed(c.readExample("mpijob")[0])
+		user.createServed(c.readExample("mpijob")[0])
 
-		c.waitCharged(a.user(), 3, 16)
+		c.waitCharged(user.user(), 3, 16)
 	}
 }
 
