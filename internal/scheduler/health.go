@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"gangline.dev/gangline/internal/explain"
+	"gangline.dev/gangline/internal/request"
 	"gangline.dev/gangline/pkg/apis/v1alpha1"
 	"gangline.dev/gangline/pkg/topology"
 )
@@ -57,7 +58,7 @@ func (s *scheduler) noteStarted(p *podState) {
 
 func (s *scheduler) noteRejected(pod *corev1.Pod, now time.Time) {
 	n := s.nodes[pod.Spec.NodeName]
-	if n == nil || n.node == nil || !wasRejected(pod) {
+	if n == nil || n.node == nil || !wasRejected(pod) || request.RefusedForItsSpec(pod) {
 		return
 	}
 	r := &n.record
