@@ -3,6 +3,7 @@ package explain
 import (
 	"fmt"
 	"strings"
+	"time"
 )
 
 // NameTaken says that a TrainingJob cannot make one of its parts.
@@ -23,6 +24,11 @@ func CannotCreate(kind, name string, err error) string {
 // TrainerBackOff says that a failed trainer is about to be replaced.
 func TrainerBackOff(pod, cause string, failures, limit int) string {
 	return fmt.Sprintf("%s failed (%s). It gets retry %d of %d shortly.", pod, cause, failures, limit)
+}
+
+// RefusedByNode says that a kubelet did not let a pod of a TrainingJob in, for what its spec asks.
+func RefusedByNode(pod, cause string, retry time.Duration) string {
+	return sentences(fmt.Sprintf("%s asks for what its node refuses. It is made again when the spec is corrected, or after %v.", pod, retry), cause)
 }
 
 // CrashLoop says that a container of a TrainingJob keeps ending, and passes on the last line of its

@@ -234,7 +234,7 @@ func (p *plan) keepUp() {
 			remove = waiting(pod) || !p.wanted(m) && pod.Status.Phase == corev1.PodPending
 		case request.Ended(pod):
 			remove = p.reached(p.replaceAt(m))
-		case pod.Status.Phase == corev1.PodPending || crashLoop(pod) != nil:
+		case pod.Status.Phase == corev1.PodPending || p.crashing(m) != "":
 			// This is how a wrong image, node selector or user is put right.
 			remove = p.job.Problem == nil && pod.Labels[labelRevision] != revisions[m.role]
 		}
@@ -249,6 +249,9 @@ func (p *plan) keepUp() {
 func (p *plan) replaceAt(m member) time.Time {
 	if f := p.failures[m.index]; m.isTrainer() && f.PodUID == p.pods[m].UID {
 		return f.Time.Add(min(firstBackOff<<min(f.Count-1, 16), longestBackOff))
+	}
+	if pod := p.pods[m]; request.RefusedForItsSpec(pod) && pod.Labels[labelRevision] == p.job.revision(m.role) {
+		return pod.CreationTimestamp.Add(longestBackOff)
 	}
 	// Pods that fail at once must not be made in a tight loop.
 	return p.pods[m].CreationTimestamp.Add(firstBackOff)

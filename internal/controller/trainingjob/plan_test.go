@@ -151,15 +151,20 @@ func TestLargestJobsEnvironmentFitsLinux(t *testing.T) {
 func TestCrashingMasterIsReportedAndReplacedOnceCorrected(t *testing.T) {
 	ended := corev1.ContainerState{Terminated: &corev1.ContainerStateTerminated{ExitCode: 1, Reason: "Error", Message: "starting\npermission denied\n"}}
 	backingOff := corev1.ContainerState{Waiting: &corev1.ContainerStateWaiting{Reason: "CrashLoopBackOff"}}
+	runningSince := func(start time.Time) corev1.ContainerState {
+		return corev1.ContainerState{Running: &corev1.ContainerStateRunning{StartedAt: metav1.NewTime(start)}}
+	}
 	const crashing = "j-master keeps crashing (exit code 1, after 2 restarts). See kubectl logs j-master -c master. It said: permission denied"
 	for name, c := range map[string]struct {
 		state         corev1.ContainerState
 		trainer, want string
 	}{
-		"while it backs off":         {backingOff, "Running", crashing},
-		"when it has just ended":     {ended, "Running", crashing},
-		"before a trainer's failure": {backingOff, "Failed", crashing},
-		"but not once it runs again": {corev1.ContainerState{Running: &corev1.ContainerStateRunning{}}, "Running", ""},
+		"while it backs off":            {backingOff, "Running", crashing},
+		"when it has just ended":        {ended, "Running", crashing},
+		"before a trainer's failure":    {backingOff, "Failed", crashing},
+		"when it cannot be started":     {corev1.ContainerState{Waiting: &corev1.ContainerStateWaiting{Reason: "RunContainerError"}}, "Running", crashing},
+		"between two crashes":           {runningSince(began.Add(-time.Second)), "Running", crashing},
+		"but not once it has recovered": {runningSince(began.Add(-steadyAfter)), "Running", ""},
 	} {
 		job := testJob(1, 0, 3)
 		job.Spec.Master = &v1alpha1.MasterSpec{}
@@ -174,6 +179,22 @@ func TestCrashingMasterIsReportedAndReplacedOnceCorrected(t *testing.T) {
 		if p := decide(job, pods, time.Time{}, began); slices.Contains(p.remove, master) != (c.want != "") {
 			t.Errorf("%s: after a correction the plan is %v", name, p)
 		}
+	}
+}
+
+func TestMasterThatItsNodeRefusesWaitsForACorrection(t *testing.T) {
+	job := testJob(1, 0, 3)
+	job.Spec.Master = &v1alpha1.MasterSpec{}
+	master := job.pod(theMaster, Settings{})
+	master.CreationTimestamp, master.Spec.NodeName = metav1.NewTime(began), "node"
+	master.Status = corev1.PodStatus{Phase: corev1.PodFailed, Reason: "SysctlForbidden", Message: "forbidden sysctl"}
+	pods, now := append(trainers(job, "Running"), master), began.Add(time.Minute)
+	if p := decide(job, pods, time.Time{}, now); len(p.remove) > 0 || p.status.Reason != reasonBackOff || !strings.HasSuffix(p.status.Message, "forbidden sysctl") {
+		t.Errorf("%s %q, and the plan is %v", p.status.Reason, p.status.Message, p)
+	}
+	job.Spec.Master.SecurityContext = &corev1.PodSecurityContext{}
+	if p := decide(job, pods, time.Time{}, now); !slices.Contains(p.remove, master) {
+		t.Errorf("after a correction the plan is %v", p)
 	}
 }
 

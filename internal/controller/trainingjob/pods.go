@@ -86,29 +86,6 @@ func describeExit(code int32, reason string) string {
 	return fmt.Sprintf("exit code %d, %.40s", code, reason)
 }
 
-// crash is the latest end of a container that the kubelet keeps restarting.
-type crash struct {
-	container string
-	restarts  int
-	end       *corev1.ContainerStateTerminated
-}
-
-// crashLoop returns nil unless a container of the pod keeps ending. The pod's phase does not show that.
-func crashLoop(pod *corev1.Pod) *crash {
-	if !active(pod) {
-		return nil
-	}
-	for _, c := range containerStatuses(pod) {
-		if end := c.State.Terminated; end != nil && end.ExitCode != 0 && c.RestartCount > 0 {
-			return &crash{c.Name, int(c.RestartCount), end}
-		}
-		if wait, end := c.State.Waiting, c.LastTerminationState.Terminated; wait != nil && wait.Reason == "CrashLoopBackOff" && end != nil {
-			return &crash{c.Name, int(c.RestartCount), end}
-		}
-	}
-	return nil
-}
-
 // holdUp returns what the kubelet says of a container that cannot start, such as a missing image.
 func holdUp(pod *corev1.Pod) []string {
 	for _, c := range containerStatuses(pod) {

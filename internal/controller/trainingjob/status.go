@@ -10,6 +10,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"gangline.dev/gangline/internal/explain"
+	"gangline.dev/gangline/internal/request"
 	"gangline.dev/gangline/pkg/apis/v1alpha1"
 )
 
@@ -89,7 +90,7 @@ func (p *plan) describe() {
 		}
 	}
 	// Trainers fail or hang for want of their master or a server, so its crashes explain theirs.
-	if message := p.crashing(needed); message != "" {
+	if message := p.crashing(needed...); message != "" {
 		p.status.Reason, p.status.Message = reasonCrashLoop, message
 	}
 	if c := meta.FindStatusCondition(p.status.Conditions, v1alpha1.ConditionCreated); c != nil && c.Status == metav1.ConditionFalse {
@@ -100,16 +101,6 @@ func (p *plan) describe() {
 	} else {
 		p.setCondition(v1alpha1.ConditionScheduled, true, v1alpha1.ConditionScheduled, "")
 	}
-}
-
-// crashing describes the first of some members whose container keeps ending, if any does.
-func (p *plan) crashing(members []member) string {
-	for _, m := range members {
-		if c := crashLoop(p.pods[m]); c != nil {
-			return explain.CrashLoop(p.job.podName(m), c.container, c.restarts, describeExit(c.end.ExitCode, c.end.Reason), c.end.Message)
-		}
-	}
-	return ""
 }
 
 // whyAbsent says why a needed member is not running.
@@ -123,6 +114,8 @@ func (p *plan) whyAbsent(m member) (reason, message string) {
 		return reasonStarting, explain.Starting(pod.Name, holdUp(pod)...)
 	case m.isTrainer() && f.PodUID == pod.UID:
 		return reasonBackOff, explain.TrainerBackOff(pod.Name, f.Message, int(f.Count), int(ptr.Deref(p.job.Spec.BackoffLimit, 0)))
+	case request.RefusedForItsSpec(pod):
+		return reasonBackOff, explain.RefusedByNode(pod.Name, pod.Status.Message, longestBackOff)
 	default:
 		return reasonDisrupted, explain.Requeued(pod.Name, cmp.Or(ptr.Deref(disruption(pod), corev1.PodCondition{}).Message, pod.Status.Message))
 	}
