@@ -182,17 +182,21 @@ func TestTheSpecGainsFilesThatAppearLater(t *testing.T) {
 	eventually(t, "the spec has both", func() bool { return len(sources(spec(), "encode")) == 1 && len(sources(spec(), "modeset")) == 1 })
 }
 
-func TestAGPUIsWithheldWhileTheHookIsGone(t *testing.T) {
-	t.Parallel()
-	dir := dgx(t)
-	url := startAlone(t, dir)
-	eventually(t, "it is offered", healthy(url, 0, true))
-	if err := os.Remove(simgpu.HostRoot(dir) + "/usr/bin/nvidia-cdi-hook"); err != nil {
-		t.Fatal(err)
+func TestAGPUIsWithheldWhileAFileThatContainersNeedIsGone(t *testing.T) {
+	for _, file := range []string{"/usr/bin/nvidia-cdi-hook", "/usr/lib64/libnvidia-ml.so.580.65.06", "/usr/lib64/libcuda.so.580.65.06"} {
+		t.Run(file, func(t *testing.T) {
+			t.Parallel()
+			dir := dgx(t)
+			url := startAlone(t, dir)
+			eventually(t, "it is offered", healthy(url, 0, true))
+			if err := os.Remove(simgpu.HostRoot(dir) + file); err != nil {
+				t.Fatal(err)
+			}
+			eventually(t, "it is withheld", healthy(url, 0, false))
+			layout{file: ""}.write(t, dir)
+			eventually(t, "it is offered again", healthy(url, 0, true))
+		})
 	}
-	eventually(t, "it is withheld", healthy(url, 0, false))
-	layout{"/usr/bin/nvidia-cdi-hook": ""}.write(t, dir)
-	eventually(t, "it is offered again", healthy(url, 0, true))
 }
 
 func TestContainersGetTheDevicesThatNVIDIAsPluginWouldAdd(t *testing.T) {

@@ -266,7 +266,7 @@ func (m *monitor) awaitDriver(ctx context.Context) (*driver.Driver, error) {
 		}
 		if err.Error() != said {
 			said = err.Error()
-			m.noGPUs.Store(!m.sysfs.HasGPUs())
+			m.noGPUs.Store(!m.sysfs.HasGPUs() && !m.hadGPUs())
 			if m.noGPUs.Load() {
 				m.log.Info("This node has no NVIDIA GPU, so the agent is idle", "error", err)
 			} else {
@@ -280,6 +280,13 @@ func (m *monitor) awaitDriver(ctx context.Context) (*driver.Driver, error) {
 			return nil, nil
 		}
 	}
+}
+
+// hadGPUs reports whether a GPU has been seen since the machine booted. It may have left the bus since.
+func (m *monitor) hadGPUs() bool {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return len(m.inventory.GPUs) > 0
 }
 
 func (m *monitor) shareWithoutDriver(why string, upgrading bool) {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"slices"
+	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -59,8 +60,12 @@ func describeHandover(t *v1alpha1.GPUTopology, s *inventory.Snapshot) {
 	switch h := s.Handover; {
 	case s.NoDriver != "":
 		ready.Status, ready.Reason = metav1.ConditionUnknown, s.NoDriverReason()
-	case h.Reason != "":
-		ready.Status, ready.Reason, ready.Message = metav1.ConditionFalse, h.Reason, h.Message
+	case len(h.Obstacles) > 0:
+		var messages []string
+		for _, o := range h.Obstacles {
+			messages = append(messages, o.Message)
+		}
+		ready.Status, ready.Reason, ready.Message = metav1.ConditionFalse, h.Obstacles[0].Reason, strings.Join(messages, " ")
 	case h.Observing:
 		ready.Reason = "OtherPlugin"
 	case h.CDI:

@@ -156,6 +156,12 @@ func (s *Spec) describeCommon(lib nvcdi.Interface, h hook, extras []Extra) (*cdi
 		return nil, err
 	}
 	d, common := s.driver, found.ContainerEdits
+	// nvcdi leaves out a library that has gone, as one does when the driver's package is upgraded.
+	for _, library := range []string{nvmlLibrary, cudaLibrary} {
+		if !slices.ContainsFunc(common.Mounts, func(m *cdi.Mount) bool { return strings.HasPrefix(filepath.Base(m.HostPath), library+".") }) {
+			return nil, fmt.Errorf("the host has no %s of the running driver's version: install it, or reboot if the driver was upgraded", library)
+		}
+	}
 	d.addPrograms(common)
 	d.addDevices(common, d.CommonFiles(extras))
 	for _, e := range extras {

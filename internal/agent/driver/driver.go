@@ -35,6 +35,11 @@ type Driver struct {
 // Open finds the driver under root, a path on the host, and initialises the NVML that load returns
 // for its library. When root is "/" the GPU Operator's and GKE's drivers are looked for too.
 func Open(hostRoot, root string, load func(library string) nvml.Interface) (*Driver, error) {
+	// nvcdi finds no library under a root that is reached through a link.
+	hostRoot, err := filepath.EvalSymlinks(hostRoot)
+	if err != nil {
+		return nil, fmt.Errorf("%w: %w", ErrNoDriver, err)
+	}
 	host, roots := tree(hostRoot), []string{filepath.Clean(root)}
 	if roots[0] == "/" {
 		roots = append(roots, operatorRoot, gkeRoot)

@@ -40,8 +40,8 @@ type Handover struct {
 	// the host's path of each device file. Switches has the variables to set to "enabled".
 	Devices  map[string]map[string]string
 	Switches []string
-	// Reason and Message say why they would not, for the first GPU of which that is known.
-	Reason, Message string
+	// Obstacles says why they would not, with one entry for each reason.
+	Obstacles []v1alpha1.GPUFault
 }
 
 // Usable returns the GPUs that a new pod may get.
@@ -94,8 +94,8 @@ func (s *Snapshot) Withhold(index int, reason, message string) {
 
 // Undeliverable records that a container would not get these GPUs, and withholds those that are usable.
 func (s *Snapshot) Undeliverable(gpus topology.Set, reason, message string) {
-	if gpus != 0 && s.Handover.Reason == "" {
-		s.Handover.Reason, s.Handover.Message = reason, message
+	if gpus != 0 && !slices.ContainsFunc(s.Handover.Obstacles, func(f v1alpha1.GPUFault) bool { return f.Reason == reason }) {
+		s.Handover.Obstacles = append(s.Handover.Obstacles, v1alpha1.GPUFault{Reason: reason, Message: message})
 	}
 	for i := range (gpus & s.Usable()).All() {
 		s.Withhold(i, reason, message)

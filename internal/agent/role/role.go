@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"gangline.dev/gangline/internal/explain"
+	"gangline.dev/gangline/pkg/apis/v1alpha1"
 )
 
 // Mode is what the administrator asked for.
@@ -88,7 +89,7 @@ func (d *Decider) decide(f Facts, gone time.Duration) Role {
 		return Role{}
 	case d.Mode == Auto && present && f.Shares > 0 && d.Last != Observe:
 		// The other plugin knows nothing of shares, and would give their GPUs away whole.
-		return Role{Leaving: true, Reason: "SharesRunning", Message: explain.SharesBeforePlugin(f.Others)}
+		return Role{Leaving: true, Reason: v1alpha1.ReasonSharesRunning, Message: explain.SharesBeforePlugin(f.Others)}
 	case len(f.Claims) > 1:
 		return Role{Observing: true, Conflict: true, Reason: "SeveralPlugins", Message: explain.PluginConflict(f.Claims, true)}
 	case present:
@@ -96,7 +97,7 @@ func (d *Decider) decide(f Facts, gone time.Duration) Role {
 	case d.Mode == Observe:
 		return Role{Observing: true}
 	case expected && gone < patience:
-		return Role{Observing: true, Reason: "WaitingForPlugin", Message: explain.WaitingForPlugin(patience)}
+		return Role{Observing: true, Reason: v1alpha1.ReasonWaitingForPlugin, Message: explain.WaitingForPlugin(patience)}
 	}
 	return Role{}
 }

@@ -15,13 +15,21 @@ const AnnotationClearFaults = "gangline.dev/clear-faults"
 const ConditionDriverReady = "DriverReady"
 
 // ConditionHandoverReady is false on a GPUTopology whose node's containers would start without their
-// GPUs. Its reason is that of the GPUs' faults, and its message says how to mend that.
+// GPUs. Its reason is that of the GPUs' faults, and its message names each cause and its repair.
 const ConditionHandoverReady = "HandoverReady"
 
 // ConditionPluginConflict is true on a GPUTopology while more than one device plugin claims the
 // node's nvidia.com/gpu. Its message says how to mend that. While it is false, its message tells of
 // any other plugin that serves the GPUs or is expected to.
 const ConditionPluginConflict = "PluginConflict"
+
+// The reasons of a false PluginConflict that last only until the agent has changed its mode.
+const (
+	// ReasonSharesRunning keeps the agent managing beside another plugin.
+	ReasonSharesRunning = "SharesRunning"
+	// ReasonWaitingForPlugin keeps it observing without one.
+	ReasonWaitingForPlugin = "WaitingForPlugin"
+)
 
 // AgentMode says who hands out a node's GPUs.
 // +kubebuilder:validation:Enum=Manage;Observe
