@@ -12,6 +12,7 @@ import (
 	"sync"
 	"time"
 
+	admissionv1 "k8s.io/api/admissionregistration/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -107,7 +108,12 @@ func Examine(ctx context.Context, config *rest.Config, probeIn string) ([]Findin
 		kubernetes = warning(fmt.Sprintf("version %s is newer than %s, which this Gangline is made for", version, preflight.Newest),
 			"upgrade Gangline: until then it ignores the newer scheduling fields of pods")
 	}
-	e.namespace = e.findNamespace(ctx)
+	var installed bool
+	if e.namespace, installed = e.findNamespace(ctx); !installed {
+		absent := failed("Gangline is not installed", "run helm install, or apply install.yaml")
+		kubernetes.Check, absent.Check = "Kubernetes", "Roles"
+		return []Finding{kubernetes, absent}, nil
+	}
 	e.fleet = sync.OnceValues(func() (*fleet, error) { return e.readSettledFleet(ctx) })
 
 	checks := []struct {
@@ -158,15 +164,19 @@ func newExam(config *rest.Config, probeIn string) (*exam, error) {
 	return &exam{api: api, server: server, probeIn: probeIn}, err
 }
 
-// findNamespace reads Gangline's namespace off the bindings of its roles.
-func (e *exam) findNamespace(ctx context.Context) string {
+// findNamespace reads Gangline's namespace off the bindings of its roles. It returns false only if
+// these are surely gone, and the webhook with them.
+func (e *exam) findNamespace(ctx context.Context) (namespace string, installed bool) {
 	for _, name := range []string{scheduler, agent, controller} {
 		var binding rbacv1.ClusterRoleBinding
-		if err := e.api.Get(ctx, client.ObjectKey{Name: name}, &binding); err == nil && len(binding.Subjects) > 0 {
-			return cmp.Or(binding.Subjects[0].Namespace, defaultNamespace)
+		found, err := e.get(ctx, "", name, &binding)
+		if found && len(binding.Subjects) > 0 {
+			return cmp.Or(binding.Subjects[0].Namespace, defaultNamespace), true
 		}
+		installed = installed || found || err != nil
 	}
-	return defaultNamespace
+	hasWebhook, err := e.get(ctx, "", controller, &admissionv1.MutatingWebhookConfiguration{})
+	return defaultNamespace, installed || hasWebhook || err != nil
 }
 
 // get reports whether an object exists.

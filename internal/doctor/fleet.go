@@ -14,6 +14,9 @@ import (
 
 const (
 	presentLabel = "nvidia.com/gpu.present"
+	agentLabel   = "gangline.dev/agent"
+	// startTime is longer than a sound agent takes to get ready.
+	startTime = 2 * time.Minute
 	// A kubelet reports its GPUs every ten seconds, so those of a new agent are waited for.
 	reportWait, reportPoll = 25 * time.Second, 2 * time.Second
 )
@@ -34,6 +37,8 @@ type gpuNode struct {
 	*corev1.Node
 	topology *v1alpha1.GPUTopology
 	agent    *corev1.Pod
+	// avoided is set while the scheduler sends the node no pods, because its kubelet has rejected some.
+	avoided bool
 }
 
 func (n gpuNode) ready() bool {
@@ -51,12 +56,26 @@ func (n gpuNode) offered() int {
 // usable counts the GPUs that new pods can be sent to, whether or not they are free.
 func (n gpuNode) usable() int {
 	switch {
-	case !n.ready() || n.Spec.Unschedulable:
+	case !n.ready() || n.Spec.Unschedulable || n.avoided:
 		return 0
 	case n.topology == nil:
 		return n.offered()
 	}
 	return min(n.offered(), int(n.topology.Status.Healthy))
+}
+
+// agentStarts reports whether the agent's pod has only just been made, or stopped being ready.
+func (n gpuNode) agentStarts() bool {
+	if n.agent == nil || isReady(n.agent) {
+		return false
+	}
+	since := n.agent.CreationTimestamp
+	for _, c := range n.agent.Status.Conditions {
+		if c.Type == corev1.PodReady {
+			since = c.LastTransitionTime
+		}
+	}
+	return time.Since(since.Time) < startTime
 }
 
 // unreported is true while a working agent knows of something that the node does not show yet.
@@ -83,6 +102,7 @@ func (e *exam) readFleet(ctx context.Context) (*fleet, error) {
 		nodes      corev1.NodeList
 		topologies v1alpha1.GPUTopologyList
 		agents     appsv1.DaemonSet
+		queue      v1alpha1.GangQueue
 	)
 	if err := e.api.List(ctx, &nodes); err != nil {
 		return nil, err
@@ -98,6 +118,13 @@ func (e *exam) readFleet(ctx context.Context) (*fleet, error) {
 	} else if found {
 		f.agents = &agents
 	}
+	if _, err := e.get(ctx, "", v1alpha1.GangQueueName, &queue); err != nil && !meta.IsNoMatchError(err) {
+		return nil, err
+	}
+	avoided := map[string]bool{}
+	for _, use := range queue.Status.Nodes {
+		avoided[use.Name] = use.Closed == "Avoided"
+	}
 	pods, err := e.podsOf(ctx, agent)
 	topologyOf, agentOn := map[string]*v1alpha1.GPUTopology{}, map[string]*corev1.Pod{}
 	for i := range topologies.Items {
@@ -108,7 +135,7 @@ func (e *exam) readFleet(ctx context.Context) (*fleet, error) {
 	}
 	for i := range nodes.Items {
 		node := &nodes.Items[i]
-		n := gpuNode{node, topologyOf[node.Name], agentOn[node.Name]}
+		n := gpuNode{node, topologyOf[node.Name], agentOn[node.Name], avoided[node.Name]}
 		if capacity := node.Status.Capacity[v1alpha1.ResourceGPU]; n.topology != nil || !capacity.IsZero() || node.Labels[presentLabel] == "true" {
 			f.nodes = append(f.nodes, n)
 		}

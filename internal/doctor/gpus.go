@@ -42,10 +42,15 @@ func gpuFaults(n gpuNode) (found []Finding) {
 		}
 		found = append(found, finding)
 	}
-	// A GPU shows one fault at a time, so this one may be hidden behind another.
-	handover := meta.FindStatusCondition(status.Conditions, v1alpha1.ConditionHandoverReady)
-	if handover != nil && gputopology.IsBad(*handover) && !slices.ContainsFunc(kinds, func(k v1alpha1.GPUFault) bool { return k.Reason == handover.Reason }) {
-		found = append(found, warning(fmt.Sprintf("GPUs that are out already also have the fault %s: %s", handover.Reason, handover.Message), ""))
+	// A GPU shows one fault at a time. The condition also has the messages of those behind it.
+	if handover := meta.FindStatusCondition(status.Conditions, v1alpha1.ConditionHandoverReady); handover != nil && gputopology.IsBad(*handover) {
+		hidden := handover.Message
+		for _, kind := range kinds {
+			hidden = strings.Replace(hidden, kind.Message, "", 1)
+		}
+		if hidden = strings.TrimSpace(hidden); hidden != "" {
+			found = append(found, warning("GPUs that are out have a further fault: "+hidden, ""))
+		}
 	}
 	return found
 }

@@ -87,6 +87,9 @@ func (f *fleet) nodeFaults(n gpuNode) (found []Finding) {
 	if n.Spec.Unschedulable {
 		found = append(found, warning("the node is cordoned", "kubectl uncordon "+n.Name+", when its service is over"))
 	}
+	if n.avoided {
+		found = append(found, warning("the scheduler avoids it for a while, because its kubelet keeps rejecting pods", "the event Avoided in kubectl describe node "+n.Name+" says why, and until when"))
+	}
 	driver := n.driverFault()
 	if driver != nil && driver.Reason == v1alpha1.ReasonDriverUpgrade {
 		found = append(found, warning(driver.Message, "wait. If it lasts, see the GPU Operator's driver pod on "+n.Name))
@@ -98,6 +101,9 @@ func (f *fleet) nodeFaults(n gpuNode) (found []Finding) {
 	}
 	if n.agent != nil {
 		cause, mend := breakdownOf(n.agent)
+		if cause == "" && driver == nil && n.agentStarts() {
+			return append(found, warning("its agent is starting", "try again in a minute"))
+		}
 		if cause == "" && driver == nil {
 			cause, mend = troubleOf(n.agent)
 		}
@@ -105,12 +111,22 @@ func (f *fleet) nodeFaults(n gpuNode) (found []Finding) {
 			return append(found, failed(cause, mend))
 		}
 	}
+	if n.agent == nil && n.Labels[agentLabel] == "off" {
+		return append(found, warning("the label "+agentLabel+"=off keeps the agent away", "kubectl label node "+n.Name+" "+agentLabel+"-, when its service is over"))
+	}
+	if n.topology != nil {
+		// The agent is between two modes, and says what it waits for.
+		plugins := meta.FindStatusCondition(n.topology.Status.Conditions, v1alpha1.ConditionPluginConflict)
+		if n.agent != nil && plugins != nil && (plugins.Reason == v1alpha1.ReasonWaitingForPlugin || plugins.Reason == v1alpha1.ReasonSharesRunning) {
+			return append(found, warning(plugins.Message, "wait"))
+		}
+	}
 	switch restore := f.restoreAgent(n); {
 	case n.topology == nil:
 		found = append(found, failed("no agent has published a GPUTopology, so the GPUs' links are not known", restore))
 	case n.offered() == 0 && n.topology.Status.Healthy > 0:
 		if n.topology.Status.Mode == v1alpha1.AgentModeObserve {
-			restore = "start NVIDIA's device plugin there. With agent.mode auto, the agent takes over by itself once that plugin has stayed away"
+			restore = "mend or restart the node's device plugin. If it is to have none, set agent.mode to auto in the chart"
 		}
 		found = append(found, failed(fmt.Sprintf("%d GPUs are healthy, but the kubelet offers none", n.topology.Status.Healthy), restore))
 	case n.agent == nil && f.agents != nil:

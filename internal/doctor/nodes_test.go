@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -52,9 +53,22 @@ func agentWaits(reason string) func(*gpuNode) {
 	}
 }
 
+func agentUnready(age time.Duration) func(*gpuNode) {
+	return func(n *gpuNode) {
+		n.agent.Status.Conditions = []corev1.PodCondition{{Type: corev1.PodReady, Status: corev1.ConditionFalse, LastTransitionTime: metav1.NewTime(time.Now().Add(-age))}}
+	}
+}
+
+// condition gives the GPUTopology one that is false.
+func condition(kind, reason, message string) func(*gpuNode) {
+	return func(n *gpuNode) {
+		n.topology.Status.Conditions = []metav1.Condition{{Type: kind, Status: metav1.ConditionFalse, Reason: reason, Message: message}}
+	}
+}
+
 func noDriver(n *gpuNode) {
-	n.agent.Status.Conditions = nil
-	n.topology.Status.Conditions = []metav1.Condition{{Type: v1alpha1.ConditionDriverReady, Status: metav1.ConditionFalse, Message: "not loaded"}}
+	agentUnready(time.Second)(n)
+	condition(v1alpha1.ConditionDriverReady, v1alpha1.ReasonNoDriver, "not loaded")(n)
 	faulty(v1alpha1.ReasonNoDriver, "", 0, 1, 2, 3)(n)
 }
 
@@ -82,6 +96,16 @@ func TestEveryFaultOfEveryNodeIsNamed(t *testing.T) {
 		{"what follows from a missing driver is left out", []gpuNode{testNode("a", noDriver)}, 1, []string{
 			"failed: node a: there is no working NVIDIA driver: not loaded",
 		}},
+		{"an agent that is starting is no failure", []gpuNode{testNode("a", agentUnready(time.Second)), testNode("b", agentUnready(time.Hour))}, 2, []string{
+			"warning: node a: its agent is starting", "failed: node b: pod agent-of-b is not ready",
+		}},
+		{"a fault behind another", []gpuNode{testNode("a", faulty("NoDeviceFile", "No uvm.", 0, 1, 2, 3), condition("HandoverReady", "NoDeviceFile", "No uvm. No hook."))}, 1, []string{
+			"failed: node a: GPUs 0,1,2,3 have the fault NoDeviceFile: No uvm.", "warning: node a: GPUs that are out have a further fault: No hook.",
+		}},
+		{"a change of mode", []gpuNode{testNode("a", condition("PluginConflict", "SharesRunning", "Shares run."))}, 1, []string{"warning: node a: Shares run."}},
+		{"an agent that is turned off", []gpuNode{testNode("a", func(n *gpuNode) { n.agent, n.Labels = nil, map[string]string{agentLabel: "off"} })}, 1, []string{
+			"warning: node a: the label gangline.dev/agent=off keeps the agent away",
+		}},
 		{"a rollout that is under way", []gpuNode{testNode("a"), testNode("b")}, 1, []string{
 			"warning: they are being rolled out, and 1 of 2 nodes have the latest agent",
 		}},
@@ -108,6 +132,7 @@ func TestEveryFaultOfEveryNodeIsNamed(t *testing.T) {
 func TestItFailsWhenNoGPUIsUsable(t *testing.T) {
 	useless := []gpuNode{
 		testNode("a", cordoned), testNode("b", notReady), testNode("c", noDriver),
+		testNode("g", func(n *gpuNode) { n.avoided = true }),
 		testNode("d", faulty("MIG", "", 0, 1, 2, 3)), testNode("e", faulty("FabricNotReady", "", 0, 1, 2, 3)),
 	}
 	for _, nodes := range [][]gpuNode{nil, useless} {
@@ -116,7 +141,7 @@ func TestItFailsWhenNoGPUIsUsable(t *testing.T) {
 		}
 	}
 	got := (&fleet{nodes: append(useless, testNode("f", faulty("XID", "", 0, 1, 2)))}).capacity()
-	if want := fine("GPU nodes: 6, usable GPUs: 1 of 24"); got != want {
+	if want := fine("GPU nodes: 7, usable GPUs: 1 of 28"); got != want {
 		t.Errorf("got %+v, want %+v", got, want)
 	}
 }

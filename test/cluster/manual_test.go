@@ -42,6 +42,8 @@ func TestFromInstallToUninstall(t *testing.T) {
 	a.step("a node with CDI turned off gets no job", cdiTurnedOff)
 	a.step("a container that starts without its GPUs takes its node out", runtimeIgnoresGPUs)
 
+	a.step("a node that has lost its driver's library offers no GPU", libraryRemoved)
+
 	var running []v1.Pod
 	a.step("a 2x4 job has exactly its planned devices", func(a admin) {
 		a.run("kubectl apply -f manifests/examples/job.yaml")
@@ -90,6 +92,7 @@ func TestFromInstallToUninstall(t *testing.T) {
 	a.step("an uninstall loses nothing", func(a admin) {
 		a.uninstall()
 		a.checkUntouched(running)
+		a.waitPrints("kubectl gangline doctor", "Gangline is not installed")
 		a.must(hasParts(a.run("kubectl get userquotas,userusages -o wide"), "research", "user-a"))
 		a.run(`kubectl apply --dry-run=server -f - <<<"$1"`, job("plain", 1, 1, ""))
 		a.remove("train")

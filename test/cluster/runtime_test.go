@@ -66,3 +66,13 @@ func runtimeIgnoresGPUs(a admin) {
 	a.waitRolledOut()
 	a.waitNodes(v1alpha1.AgentModeManage, 8)
 }
+
+func libraryRemoved(a admin) {
+	a.run(`on node-2 sh -c 'mv /usr/lib/*/libnvidia-ml.so.*.* /root/'`)
+	a.waitHandover("node-2", v1alpha1.ReasonNoCDISpec)
+	a.run("kubectl delete pods --namespace gangline-system -l app.kubernetes.io/component=agent --field-selector spec.nodeName=node-2")
+	a.waitPrints("kubectl gangline doctor", "FAILED   Agents      node node-2: there is no working NVIDIA driver")
+	a.run(`on node-2 sh -c 'mv /root/libnvidia-ml.so.* /usr/lib/*-linux-gnu/'`)
+	a.waitHandover("node-2", "")
+	a.waitNodes(v1alpha1.AgentModeManage, 8)
+}

@@ -287,6 +287,22 @@ func TestNodeThatRejectsEveryPodIsAvoided(t *testing.T) {
 	c.waitQueue("the node as closed", func(q *v1alpha1.GangQueueStatus) error {
 		return hasParts(fmt.Sprint(q.Nodes), "Avoided")
 	})
+	c.diagnoses(nil, "node "+bad+": the scheduler avoids it", "usable GPUs: 8 of 16")
+}
+
+func TestPodsThatAreRejectedForTheirOwnSpecCloseNoNode(t *testing.T) {
+	c := newCluster(t)
+	c.addNode("pcie")
+	for i := range 4 {
+		pod := c.pod(fmt.Sprint("tuned-", i), 1)
+		pod.Spec.SecurityContext = &v1.PodSecurityContext{Sysctls: []v1.Sysctl{{Name: "net.core.somaxconn", Value: "1024"}}}
+		c.create(pod)
+		if reason := c.waitPhase(pod.Name, 1, v1.PodFailed)[0].Status.Reason; reason != "SysctlForbidden" {
+			t.Fatalf("%s failed with %s", pod.Name, reason)
+		}
+	}
+	c.create(c.pod("next", 1))
+	c.waitRunning("next", 1)
 }
 
 func TestRunningPodHearsOfItsGPUsFaults(t *testing.T) {
