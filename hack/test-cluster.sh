@@ -44,7 +44,7 @@ remove_groups() {
   done
 }
 # When the first process of a PID namespace ends, so do all the others, and with them their mounts.
-trap 'kill -KILL $(jobs -p) 2>/dev/null || true; remove_groups' EXIT
+trap '{ kill -KILL $(jobs -p) && wait; } 2>/dev/null || true; remove_groups' EXIT
 CGROUPS=${groups[*]} KUBERNETES=$KUBERNETES HELM=$(command -v "${HELM:-helm}") \
   unshare --mount --net --pid --ipc --mount-proc --fork --kill-child test/cluster/up.sh "$@" <&0 &
 wait $!
