@@ -9,7 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"gangline.dev/gangline/internal/console"
+	"gangline.dev/gangline/internal/cli/console"
 )
 
 func init() { commands = append(commands, newConsoleCommand) }

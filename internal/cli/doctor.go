@@ -8,7 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"gangline.dev/gangline/internal/doctor"
+	"gangline.dev/gangline/internal/cli/doctor"
 )
 
 func init() { commands = append(commands, newDoctorCommand) }

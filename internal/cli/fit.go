@@ -12,9 +12,9 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/cli-runtime/pkg/resource"
 
+	"gangline.dev/gangline/internal/cli/forecast"
+	"gangline.dev/gangline/internal/cli/view"
 	"gangline.dev/gangline/internal/explain"
-	"gangline.dev/gangline/internal/forecast"
-	"gangline.dev/gangline/internal/view"
 	"gangline.dev/gangline/internal/workload"
 	"gangline.dev/gangline/pkg/apis/v1alpha1"
 	"gangline.dev/gangline/pkg/gang"

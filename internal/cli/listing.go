@@ -13,7 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/duration"
 	"k8s.io/cli-runtime/pkg/printers"
 
-	"gangline.dev/gangline/internal/view"
+	"gangline.dev/gangline/internal/cli/view"
 )
 
 // The colours of lines, as the terminal's codes.

@@ -8,8 +8,8 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"gangline.dev/gangline/internal/cli/view"
 	"gangline.dev/gangline/internal/explain"
-	"gangline.dev/gangline/internal/view"
 	"gangline.dev/gangline/pkg/apis/v1alpha1"
 )
 

@@ -10,8 +10,8 @@ import (
 	"github.com/spf13/cobra"
 	corev1 "k8s.io/api/core/v1"
 
-	"gangline.dev/gangline/internal/quotaedit"
-	"gangline.dev/gangline/internal/view"
+	"gangline.dev/gangline/internal/cli/quotaedit"
+	"gangline.dev/gangline/internal/cli/view"
 	"gangline.dev/gangline/pkg/apis/v1alpha1"
 	"gangline.dev/gangline/pkg/quota"
 )

@@ -9,8 +9,8 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"gangline.dev/gangline/internal/quotaedit"
-	"gangline.dev/gangline/internal/view"
+	"gangline.dev/gangline/internal/cli/quotaedit"
+	"gangline.dev/gangline/internal/cli/view"
 	"gangline.dev/gangline/pkg/quota"
 )
 

@@ -16,9 +16,9 @@ import (
 	"golang.org/x/sync/errgroup"
 	"golang.org/x/term"
 
+	"gangline.dev/gangline/internal/cli/simulate"
 	"gangline.dev/gangline/internal/machines"
 	"gangline.dev/gangline/internal/request"
-	"gangline.dev/gangline/internal/simulate"
 	"gangline.dev/gangline/pkg/apis/v1alpha1"
 )
 

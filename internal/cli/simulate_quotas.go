@@ -16,7 +16,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"gangline.dev/gangline/internal/accounting"
-	"gangline.dev/gangline/internal/simulate"
+	"gangline.dev/gangline/internal/cli/simulate"
 	"gangline.dev/gangline/pkg/apis/v1alpha1"
 	"gangline.dev/gangline/pkg/quota"
 )

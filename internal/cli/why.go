@@ -14,9 +14,9 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"gangline.dev/gangline/internal/accounting"
+	"gangline.dev/gangline/internal/cli/forecast"
+	"gangline.dev/gangline/internal/cli/view"
 	"gangline.dev/gangline/internal/explain"
-	"gangline.dev/gangline/internal/forecast"
-	"gangline.dev/gangline/internal/view"
 	"gangline.dev/gangline/internal/workload"
 	"gangline.dev/gangline/pkg/apis/v1alpha1"
 	"gangline.dev/gangline/pkg/gang"

@@ -14,8 +14,8 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"gangline.dev/gangline/internal/cli/view"
 	"gangline.dev/gangline/internal/request"
-	"gangline.dev/gangline/internal/view"
 	"gangline.dev/gangline/internal/workload"
 	"gangline.dev/gangline/pkg/apis/v1alpha1"
 )

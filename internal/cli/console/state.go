@@ -7,9 +7,9 @@ import (
 	"strconv"
 	"time"
 
+	"gangline.dev/gangline/internal/cli/quotaedit"
+	"gangline.dev/gangline/internal/cli/view"
 	"gangline.dev/gangline/internal/explain"
-	"gangline.dev/gangline/internal/quotaedit"
-	"gangline.dev/gangline/internal/view"
 	"gangline.dev/gangline/pkg/apis/v1alpha1"
 	"gangline.dev/gangline/pkg/quota"
 	"gangline.dev/gangline/pkg/topology"

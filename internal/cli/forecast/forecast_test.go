@@ -11,9 +11,9 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"gangline.dev/gangline/internal/cli/view"
 	"gangline.dev/gangline/internal/gputopology"
 	"gangline.dev/gangline/internal/machines"
-	"gangline.dev/gangline/internal/view"
 	"gangline.dev/gangline/internal/workload"
 	"gangline.dev/gangline/pkg/apis/v1alpha1"
 	"gangline.dev/gangline/pkg/quota"

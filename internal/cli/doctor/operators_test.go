@@ -14,7 +14,7 @@ import (
 
 func TestEveryOperatorsKindHasATrial(t *testing.T) {
 	var stamped []trial
-	text, err := os.ReadFile("../../manifests/chart/workloads.yaml")
+	text, err := os.ReadFile("../../../manifests/chart/workloads.yaml")
 	trials, trialsErr := trialsFor(v1alpha1.SchedulerName)
 	if err := errors.Join(err, trialsErr, yaml.Unmarshal(text, &stamped)); err != nil {
 		t.Fatal(err)

@@ -7,8 +7,8 @@ import (
 	"slices"
 	"strconv"
 
+	"gangline.dev/gangline/internal/cli/view"
 	"gangline.dev/gangline/internal/explain"
-	"gangline.dev/gangline/internal/view"
 	"gangline.dev/gangline/pkg/apis/v1alpha1"
 	"gangline.dev/gangline/pkg/gang"
 	"gangline.dev/gangline/pkg/quota"

@@ -18,7 +18,7 @@ import (
 
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"gangline.dev/gangline/internal/view"
+	"gangline.dev/gangline/internal/cli/view"
 	"gangline.dev/gangline/pkg/quota"
 )
 

@@ -12,7 +12,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 
-	"gangline.dev/gangline/internal/view"
+	"gangline.dev/gangline/internal/cli/view"
 	"gangline.dev/gangline/pkg/apis/v1alpha1"
 )
 

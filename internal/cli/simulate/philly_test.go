@@ -25,7 +25,7 @@ func mustRun(t testing.TB, jobs []Job, c Config) *Result {
 }
 
 func philly(t testing.TB) []Job {
-	file, err := os.Open("../../../shared/traces/philly.csv")
+	file, err := os.Open("../../../../shared/traces/philly.csv")
 	if err != nil {
 		t.Skip("the Philly trace is not beside the checkout")
 	}

@@ -11,8 +11,8 @@ import (
 	authorizationv1 "k8s.io/api/authorization/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
-	"gangline.dev/gangline/internal/quotaedit"
-	"gangline.dev/gangline/internal/view"
+	"gangline.dev/gangline/internal/cli/quotaedit"
+	"gangline.dev/gangline/internal/cli/view"
 	"gangline.dev/gangline/pkg/apis/v1alpha1"
 )
 

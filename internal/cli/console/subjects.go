@@ -13,7 +13,7 @@ import (
 	rbacv1 "k8s.io/api/rbac/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"gangline.dev/gangline/internal/view"
+	"gangline.dev/gangline/internal/cli/view"
 )
 
 const (
