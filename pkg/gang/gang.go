@@ -70,6 +70,11 @@ type Member struct {
 	ID string
 	// Gang is the Key of its gang. It is empty for a pod of another scheduler.
 	Gang string
+	// Role is equal for the members of one template, and Rank orders the members of the gang.
+	Role string
+	Rank int
+	// Pod is what the caller made the member from, for its Filters. The planner never looks at it.
+	Pod any
 	// GPUs counts whole GPUs. A member that has none may ask for MemoryGiB of one instead.
 	GPUs, MemoryGiB int
 	// Shape is equal for members that ask the same of a node.
