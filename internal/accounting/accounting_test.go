@@ -86,7 +86,7 @@ func TestQuota(t *testing.T) {
 	want := quota.Quota{
 		Name: "q", Users: []string{"user-a"}, Groups: []string{"ml"},
 		PerUser: quota.Resources{quota.GPU: 8000, "memory": 1 << 40}, Total: quota.Resources{"memory": 100 << 50, "cpu": math.MaxInt64},
-		Models: map[string]int64{"H100": 4000}, Hours: &quota.Budget{Limit: 500, Per: quota.Day}, Reject: true,
+		Models: map[string]int64{"H100": 4000}, Hours: &quota.HoursLimit{Limit: 500, Per: quota.Day}, Reject: true,
 	}
 	if diff := cmp.Diff(want, got); diff != "" {
 		t.Error(diff)

@@ -30,7 +30,7 @@ func Quota(uq *v1alpha1.UserQuota) quota.Quota {
 		q.Guaranteed = new(int64(*gpus) * 1000)
 	}
 	if hours := uq.Spec.GPUHours; hours != nil {
-		q.Hours = &quota.Budget{Limit: int64(math.Round(hours.Limit * 1000)), Per: quota.Period(hours.Per)}
+		q.Hours = &quota.HoursLimit{Limit: int64(math.Round(hours.Limit * 1000)), Per: quota.Period(hours.Per)}
 		if hours.Limit > 0 {
 			q.Hours.Limit = max(q.Hours.Limit, 1)
 		}

@@ -25,7 +25,12 @@ good for this run: whoever has it, and can reach this machine's loopback, acts a
 		Args:              cobra.NoArgs,
 		ValidArgsFunction: cobra.NoFileCompletions,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			api, err := c.watchingClient(console.Warnings{})
+			config, err := c.config()
+			if err != nil {
+				return err
+			}
+			config.WarningHandlerWithContext = console.Warnings{}
+			api, err := newClient(config)
 			if err != nil {
 				return err
 			}
@@ -34,7 +39,7 @@ good for this run: whoever has it, and can reach this machine's loopback, acts a
 			ctx, stop := signal.NotifyContext(cmd.Context(), os.Interrupt, syscall.SIGTERM)
 			defer stop()
 			return console.Serve(ctx, api, cmp.Or(*c.flags.APIServer, *c.flags.Context, raw.CurrentContext), port, func(address, user string) {
-				_, _ = fmt.Fprint(cmd.OutOrStdout(), linesOf([]string{"The console acts as " + user + ". Open this link, and keep it to yourself:", "", "  " + address, "", "Ctrl-C stops it."}))
+				_, _ = fmt.Fprintf(cmd.OutOrStdout(), "The console acts as %s. Open this link, and keep it to yourself:\n\n  %s\n\nCtrl-C stops it.\n", printable(user), address)
 			})
 		},
 	}

@@ -2,9 +2,8 @@ package cli
 
 import (
 	"fmt"
-	"io"
+	"slices"
 	"strings"
-	"unicode"
 
 	"github.com/spf13/cobra"
 
@@ -12,11 +11,6 @@ import (
 )
 
 func init() { commands = append(commands, newDoctorCommand) }
-
-// diagnosis is the form of the doctor command's JSON.
-type diagnosis struct {
-	Findings []doctor.Finding `json:"findings"`
-}
 
 func newDoctorCommand(c *cluster) *cobra.Command {
 	var output format
@@ -28,15 +22,11 @@ job of each installed operator, each GPU node, and whatever else hands out GPUs.
 pods and jobs are tried as dry runs in your namespace. It exits with 1 if a check fails.`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			// This says so if no cluster is configured.
-			if _, err := c.client(); err != nil {
-				return err
-			}
-			config, err := c.flags.ToRESTConfig()
+			config, err := c.config()
 			if err != nil {
 				return err
 			}
-			namespace, _, err := c.flags.ToRawKubeConfigLoader().Namespace()
+			namespace, err := c.namespace()
 			if err != nil {
 				return err
 			}
@@ -44,12 +34,9 @@ pods and jobs are tried as dry runs in your namespace. It exits with 1 if a chec
 			if err != nil {
 				return err
 			}
-			if output != "" {
-				err = output.print(cmd.OutOrStdout(), diagnosis{findings})
-			} else {
-				err = printFindings(cmd.OutOrStdout(), findings)
-			}
-			if err != nil {
+			a := &answer{value: map[string]any{"findings": findings}}
+			a.add(inkPlain, findingLines(findings)...)
+			if err := a.print(cmd.OutOrStdout(), output); err != nil {
 				return err
 			}
 			return verdictOf(findings)
@@ -59,28 +46,26 @@ pods and jobs are tried as dry runs in your namespace. It exits with 1 if a chec
 	return cmd
 }
 
-func printFindings(w io.Writer, findings []doctor.Finding) error {
-	// Messages quote objects that others wrote, which must not steer the terminal.
-	oneLine := func(text string) string { return strings.Join(strings.FieldsFunc(text, unicode.IsControl), " ") }
-	var text strings.Builder
+func findingLines(findings []doctor.Finding) []string {
+	var rows [][]string
 	for _, f := range findings {
 		status := string(f.Status)
 		if f.Status == doctor.Failed {
 			status = strings.ToUpper(status)
 		}
-		fmt.Fprintf(&text, "%-8s %-11s %s\n", status, f.Check, oneLine(f.Message))
+		// The column is always as wide as "warning", so that a line does not depend on the other findings.
+		rows = append(rows, []string{fmt.Sprintf("%-7s", status), f.Check, f.Message})
 		if f.Mend != "" {
-			fmt.Fprintf(&text, "%20s To mend: %s\n", "", oneLine(f.Mend))
+			rows = append(rows, []string{"", "", "To mend: " + f.Mend})
 		}
 	}
-	_, err := io.WriteString(w, text.String())
-	return err
+	return aligned("", rows)
 }
 
 func verdictOf(findings []doctor.Finding) error {
 	var checks []string
 	for _, f := range findings {
-		if f.Status == doctor.Failed && (len(checks) == 0 || checks[len(checks)-1] != f.Check) {
+		if f.Status == doctor.Failed && !slices.Contains(checks, f.Check) {
 			checks = append(checks, f.Check)
 		}
 	}

@@ -1,11 +1,9 @@
 package cli
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"strings"
 	"time"
 
@@ -15,86 +13,6 @@ import (
 
 	"gangline.dev/gangline/internal/cli/view"
 )
-
-// The colours of lines, as the terminal's codes.
-const (
-	inkPlain = ""
-	inkBold  = "1"
-	inkFaint = "2"
-	inkRed   = "31"
-	inkGreen = "32"
-	inkAmber = "33"
-)
-
-// paragraphWidth is where long sentences are folded.
-const paragraphWidth = 100
-
-// page is text for a person, with a colour for each line.
-type page struct{ lines, inks []string }
-
-func (p *page) add(ink string, lines ...string) {
-	for _, line := range lines {
-		p.lines, p.inks = append(p.lines, line), append(p.inks, ink)
-	}
-}
-
-// paragraph folds a text under an indent.
-func (p *page) paragraph(ink, indent, text string) {
-	line := indent
-	for word := range strings.FieldsSeq(text) {
-		if len(line)+len(word) > paragraphWidth && strings.TrimSpace(line) != "" {
-			p.add(ink, line)
-			line = strings.Repeat(" ", len(indent))
-		}
-		line += word + " "
-	}
-	p.add(ink, line)
-}
-
-// table adds aligned rows. Inks, if given, has a colour for each row after the first.
-func (p *page) table(indent string, rows [][]string, inks ...string) {
-	for i, line := range aligned(indent, rows) {
-		if i > 0 && i <= len(inks) {
-			p.add(inks[i-1], line)
-		} else {
-			p.add(inkPlain, line)
-		}
-	}
-}
-
-func (p *page) text(coloured bool) string {
-	var b strings.Builder
-	for i, line := range p.lines {
-		if line = linesOf([]string{line}); coloured && p.inks[i] != inkPlain {
-			line = "\x1b[" + p.inks[i] + "m" + strings.TrimSuffix(line, "\n") + "\x1b[0m\n"
-		}
-		b.WriteString(line)
-	}
-	return b.String()
-}
-
-// answer is what a command has found out, for programs and for people.
-type answer struct {
-	value any
-	page
-}
-
-func (a *answer) render(output format, coloured bool) (string, error) {
-	if output == "" {
-		return a.text(coloured), nil
-	}
-	var b bytes.Buffer
-	err := output.print(&b, a.value)
-	return b.String(), err
-}
-
-func (a *answer) print(w io.Writer, output format) error {
-	text, err := a.render(output, printers.AllowsColorOutput(w))
-	if err == nil {
-		_, err = io.WriteString(w, text)
-	}
-	return err
-}
 
 // listing has the flags of a command that prints a table of the cluster's state.
 type listing struct {
@@ -109,9 +27,8 @@ func (l *listing) addFlags(cmd *cobra.Command) {
 }
 
 func (l *listing) Set(value string) error {
-	if l.wide = strings.EqualFold(strings.TrimSpace(value), "wide"); l.wide {
-		l.format = ""
-	} else if l.format.Set(value) != nil {
+	l.format, l.wide = "", strings.EqualFold(strings.TrimSpace(value), "wide")
+	if !l.wide && l.format.Set(value) != nil {
 		return errors.New("expected json, yaml or wide")
 	}
 	return nil
@@ -124,7 +41,7 @@ func completeFlag(cmd *cobra.Command, flag string, values ...string) {
 
 // run prints what describe makes of the sources: once, or with --watch at each change.
 func (l *listing) run(cmd *cobra.Command, c *cluster, describe func(*view.Snapshot) (*answer, error), sources ...view.Source) error {
-	api, err := c.watchingClient(nil)
+	api, err := c.client()
 	if err != nil {
 		return err
 	}
@@ -161,14 +78,15 @@ func (l *listing) follow(cmd *cobra.Command, live *view.Live, describe func(*vie
 		cancel()
 		a, err := describe(s)
 		if s.Err() != nil {
-			// Like kubectl, it gives up only on what is wrong from the start, and will stay so.
-			if err = s.Err(); trouble == "" && last == "" && s.Problems[0].Cause != view.Unpublished {
+			err = s.Err()
+			// Like kubectl, give up only if the very first read fails. A queue may be published later.
+			if trouble == "" && last == "" && s.Problems[0].Cause != view.Unpublished {
 				return err
 			}
 		}
 		if err != nil {
 			if err.Error() != trouble {
-				cmd.PrintErr(linesOf([]string{"Still watching, but " + err.Error()}))
+				cmd.PrintErrln("Still watching, but", printable(err.Error()))
 			}
 			trouble, last = err.Error(), ""
 			continue

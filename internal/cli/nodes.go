@@ -127,7 +127,8 @@ func groupGPUs(n *view.Node, apart bool) (groups []gpuGroup) {
 }
 
 func gpuUse(gpu view.GPU) (use, ink string) {
-	switch use = holderText(gpu.Holders); {
+	use = holderText(gpu.Holders)
+	switch {
 	case gpu.State == view.Unavailable:
 		return strings.TrimPrefix(use+"; unavailable, "+explain.Clip(gpu.Fault), "; "), inkRed
 	case gpu.State == view.Free:
@@ -144,7 +145,8 @@ func gpuUse(gpu view.GPU) (use, ink string) {
 func holderText(holders []view.Holder) string {
 	parts := make([]string, len(holders))
 	for i, h := range holders {
-		if parts[i] = h.Gang; h.Owner != "" {
+		parts[i] = h.Gang
+		if h.Owner != "" {
 			parts[i] += " (" + h.Owner + ")"
 		}
 		if h.MemoryGiB > 0 {

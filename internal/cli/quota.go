@@ -62,12 +62,13 @@ func describeStanding(s view.Standing) *answer {
 		waiting = counted(int(s.WaitingPods), "pod") + ", for " + waiting
 	}
 	a := &answer{value: s}
-	a.add(inkPlain,
-		"User:       "+user,
-		"Holding:    "+resourceText(s.Used),
-		"Waiting:    "+waiting,
-		fmt.Sprintf("GPU-hours:  %s today, %s this week, %s this month (UTC)", s.GPUHours["day"], s.GPUHours["week"], s.GPUHours["month"]),
-		"")
+	a.table("", [][]string{
+		{"User:", user},
+		{"Holding:", resourceText(s.Used)},
+		{"Waiting:", waiting},
+		{"GPU-hours:", fmt.Sprintf("%s today, %s this week, %s this month (UTC)", s.GPUHours["day"], s.GPUHours["week"], s.GPUHours["month"])},
+	})
+	a.add(inkPlain, "")
 	if len(s.Limits) == 0 {
 		a.add(inkPlain, "No quota limits you.")
 		return a
@@ -163,7 +164,8 @@ func describeQuotas(s *view.Snapshot, wide bool) *answer {
 		for _, group := range q.Spec.Groups {
 			covers = append(covers, "group "+group)
 		}
-		if covers = append(covers, q.Spec.Users...); len(covers) > 4 && !wide {
+		covers = append(covers, q.Spec.Users...)
+		if len(covers) > 4 && !wide {
 			covers = append(covers[:3], fmt.Sprintf("%d more", len(covers)-3))
 		}
 		fields := quotaedit.Fields(&q.Spec)

@@ -92,7 +92,8 @@ func newQuotaSetCommand(c *cluster) *cobra.Command {
 		Args:              needsArguments(1, 1),
 		ValidArgsFunction: completeQuotas(c),
 		RunE: func(cmd *cobra.Command, args []string) (err error) {
-			if edit.Changes, err = changesFrom(cmd); err != nil {
+			edit.Changes, err = changesFrom(cmd)
+			if err != nil {
 				return err
 			}
 			if len(edit.Changes)+len(edit.AddUsers)+len(edit.AddGroups) == 0 {
@@ -130,7 +131,8 @@ func changesFrom(cmd *cobra.Command) (changes []quotaedit.Change, err error) {
 		}
 		pairs := []string{"=" + cmd.Flags().Lookup(f.flag).Value.String()}
 		if strings.HasSuffix(f.field, ".") {
-			if pairs, err = cmd.Flags().GetStringSlice(f.flag); err != nil {
+			pairs, err = cmd.Flags().GetStringSlice(f.flag)
+			if err != nil {
 				return nil, err
 			}
 		}

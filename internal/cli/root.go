@@ -3,25 +3,18 @@
 package cli
 
 import (
-	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"strings"
 
 	"github.com/spf13/cobra"
-	authenticationv1 "k8s.io/api/authentication/v1"
-	authorizationv1 "k8s.io/api/authorization/v1"
-	corev1 "k8s.io/api/core/v1"
-	rbacv1 "k8s.io/api/rbac/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/cli-runtime/pkg/genericclioptions"
+	clientgoscheme "k8s.io/client-go/kubernetes/scheme"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 	"sigs.k8s.io/controller-runtime/pkg/client"
-	"sigs.k8s.io/yaml"
 
 	"gangline.dev/gangline/internal/version"
 	"gangline.dev/gangline/pkg/apis/v1alpha1"
@@ -58,11 +51,7 @@ type cluster struct {
 	flags *genericclioptions.ConfigFlags
 }
 
-// client returns a client for Gangline's kinds, the core ones, and those that say who may do what.
-func (c *cluster) client() (client.Client, error) { return c.watchingClient(nil) }
-
-// watchingClient is client for a caller that watches, or handles the API server's warnings itself.
-func (c *cluster) watchingClient(warnings rest.WarningHandlerWithContext) (client.WithWatch, error) {
+func (c *cluster) config() (*rest.Config, error) {
 	// Unlike ToRESTConfig's default, an empty configuration must not lead to localhost:8080.
 	if raw, err := c.flags.ToRawKubeConfigLoader().RawConfig(); err == nil && len(raw.Clusters) == 0 && *c.flags.APIServer == "" && !inCluster() {
 		return nil, fmt.Errorf("no cluster is configured: set %s or --kubeconfig", clientcmd.RecommendedConfigPathEnvVar)
@@ -71,23 +60,27 @@ func (c *cluster) watchingClient(warnings rest.WarningHandlerWithContext) (clien
 	if err != nil {
 		return nil, err
 	}
-	if config = rest.CopyConfig(config); warnings == nil {
-		warnings = warningPrinter{}
-	}
+	config = rest.CopyConfig(config)
 	// The default of 5 requests a second would hold up a search as one types.
-	config.WarningHandlerWithContext, config.QPS, config.Burst = warnings, 50, 300
+	config.QPS, config.Burst = 50, 300
+	config.WarningHandler = rest.NewWarningWriter(os.Stderr, rest.WarningWriterOptions{})
+	return config, nil
+}
+
+func (c *cluster) client() (client.WithWatch, error) {
+	config, err := c.config()
+	if err != nil {
+		return nil, err
+	}
+	return newClient(config)
+}
+
+func newClient(config *rest.Config) (client.WithWatch, error) {
 	scheme := runtime.NewScheme()
-	kinds := runtime.NewSchemeBuilder(corev1.AddToScheme, authenticationv1.AddToScheme, authorizationv1.AddToScheme, rbacv1.AddToScheme, v1alpha1.AddToScheme)
-	if err := kinds.AddToScheme(scheme); err != nil {
+	if err := errors.Join(clientgoscheme.AddToScheme(scheme), v1alpha1.AddToScheme(scheme)); err != nil {
 		return nil, err
 	}
 	return client.NewWithWatch(config, client.Options{Scheme: scheme})
-}
-
-type warningPrinter struct{}
-
-func (warningPrinter) HandleWarningHeaderWithContext(_ context.Context, _ int, _, text string) {
-	fmt.Fprint(os.Stderr, linesOf([]string{"Warning: " + text}))
 }
 
 // namespace is that of -n, or else of the kubeconfig's context.
@@ -110,24 +103,9 @@ func (f *format) String() string { return string(*f) }
 func (f *format) Type() string   { return "format" }
 
 func (f *format) Set(value string) error {
-	value = strings.ToLower(strings.TrimSpace(value))
-	if value != "json" && value != "yaml" {
+	*f = format(strings.ToLower(strings.TrimSpace(value)))
+	if *f != "json" && *f != "yaml" {
 		return errors.New("expected json or yaml")
 	}
-	*f = format(value)
 	return nil
-}
-
-// print writes value as JSON or YAML.
-func (f *format) print(w io.Writer, value any) error {
-	if *f == "yaml" {
-		data, err := yaml.Marshal(value)
-		if err == nil {
-			_, err = w.Write(data)
-		}
-		return err
-	}
-	encoder := json.NewEncoder(w)
-	encoder.SetIndent("", "  ")
-	return encoder.Encode(value)
 }

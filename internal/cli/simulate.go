@@ -14,7 +14,7 @@ import (
 
 	"github.com/spf13/cobra"
 	"golang.org/x/sync/errgroup"
-	"golang.org/x/term"
+	"k8s.io/cli-runtime/pkg/printers"
 
 	"gangline.dev/gangline/internal/cli/simulate"
 	"gangline.dev/gangline/internal/machines"
@@ -76,7 +76,8 @@ func oneOf[T ~string](flag, value string, allowed []T) (T, error) {
 
 func (s *simulation) readFlags() (err error) {
 	const year = 365 * 24 * time.Hour
-	if s.config.Policy, err = oneOf("policy", s.policy, simulate.Policies); err != nil {
+	s.config.Policy, err = oneOf("policy", s.policy, simulate.Policies)
+	if err != nil {
 		return err
 	}
 	options, err := request.Parse(map[string]string{v1alpha1.AnnotationNVLink: s.nvlink}, nil)
@@ -116,37 +117,30 @@ func (s *simulation) run(cmd *cobra.Command) error {
 	}
 	notes := machine.notes
 	if s.quotas != "" {
-		if s.config.Quotas, err = readQuotas(s.quotas); err != nil {
+		s.config.Quotas, err = readQuotas(s.quotas)
+		if err != nil {
 			return fmt.Errorf("%s: %w", s.quotas, err)
 		}
 		notes = append(notes, idleQuotas(s.config.Quotas, jobs)...)
 	}
-	if _, err := io.WriteString(cmd.ErrOrStderr(), linesOf(notes)); err != nil {
-		return err
-	}
+	printNotes(cmd, notes)
 	results, err := s.replay(cmd, jobs)
 	if err != nil {
 		return err
 	}
 	title := fmt.Sprintf("%s on %s of %s (%s)", counted(len(jobs), "job"), counted(s.config.Nodes, "node"), filepath.Base(s.source.file), counted(results[0].GPUs, "GPU"))
-	if s.output == "" {
-		_, err = io.WriteString(cmd.OutOrStdout(), describeResults(title, results))
-	} else {
-		err = s.output.print(cmd.OutOrStdout(), struct {
-			*simulate.Result
-			Others []*simulate.Result `json:"others,omitempty"`
-		}{results[0], results[1:]})
-	}
+	err = describeResults(title, results).print(cmd.OutOrStdout(), s.output)
 	if err != nil || s.chart == "" {
 		return err
 	}
-	return os.WriteFile(s.chart, []byte(simulate.Chart(strings.TrimSpace(linesOf([]string{title})), results)), 0o644)
+	return os.WriteFile(s.chart, []byte(simulate.Chart(printable(title), results)), 0o644)
 }
 
 func (s *simulation) readTrace(in io.Reader) (jobs []simulate.Job, err error) {
 	var timeFormat simulate.TimeFormat
 	if s.timeFormat != "" {
-		if timeFormat, err = oneOf("time-format", s.timeFormat, simulate.TimeFormats); err != nil {
+		timeFormat, err = oneOf("time-format", s.timeFormat, simulate.TimeFormats)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -159,7 +153,8 @@ func (s *simulation) readTrace(in io.Reader) (jobs []simulate.Job, err error) {
 		defer func() { _ = file.Close() }()
 		name, in = s.trace, file
 	}
-	if jobs, err = simulate.ReadTrace(in, timeFormat); err != nil {
+	jobs, err = simulate.ReadTrace(in, timeFormat)
+	if err != nil {
 		return nil, fmt.Errorf("%s: %w", name, err)
 	}
 	return jobs, nil
@@ -194,7 +189,7 @@ func (s *simulation) replay(cmd *cobra.Command, jobs []simulate.Job) ([]*simulat
 // showProgress rewrites one line on a terminal, and elsewhere adds a line now and then.
 func showProgress(w io.Writer, percent func() int64) (stop func()) {
 	every, end, erase := 2*time.Second, "\n", ""
-	if file, ok := w.(*os.File); ok && term.IsTerminal(int(file.Fd())) {
+	if printers.IsTerminal(w) {
 		every, end, erase = 250*time.Millisecond, "\r", "\x1b[K"
 	}
 	stopping, stopped := make(chan struct{}), make(chan struct{})
@@ -216,12 +211,15 @@ func showProgress(w io.Writer, percent func() int64) (stop func()) {
 	}
 }
 
-func describeResults(title string, results []*simulate.Result) string {
+func describeResults(title string, results []*simulate.Result) *answer {
+	a := &answer{value: struct {
+		*simulate.Result
+		Others []*simulate.Result `json:"others,omitempty"`
+	}{results[0], results[1:]}}
 	summary := [][]string{{""}}
 	for _, m := range simulate.Measures {
 		summary = append(summary, []string{m.Title})
 	}
-	lines := []string{title, ""}
 	var remarks []string
 	for _, r := range results {
 		summary[0] = append(summary[0], strings.ToUpper(string(r.Policy)))
@@ -236,7 +234,8 @@ func describeResults(title string, results []*simulate.Result) string {
 			remarks = append(remarks, fmt.Sprintf("With %s, guarantees led to %s.", r.Policy, counted(r.Evictions, "eviction")))
 		}
 	}
-	lines = append(append(lines, aligned("", summary)...), remarks...)
+	a.add(inkPlain, title)
+	a.section(append(aligned("", summary), remarks...))
 
 	r := results[0]
 	header := func(first string) [][]string {
@@ -251,11 +250,14 @@ func describeResults(title string, results []*simulate.Result) string {
 	for _, user := range heaviest[:min(len(heaviest), usersShown)] {
 		users = append(users, figuresRow(user.User, user.Figures))
 	}
-	lines = slices.Concat(lines, []string{"", "With " + string(r.Policy) + ", by size:"}, aligned("  ", sizes), []string{"", "By user:"}, aligned("  ", users))
+	a.add(inkPlain, "", "With "+string(r.Policy)+", by size:")
+	a.table("  ", sizes)
+	a.add(inkPlain, "", "By user:")
+	a.table("  ", users)
 	if more := len(heaviest) - usersShown; more > 0 {
-		lines = append(lines, fmt.Sprintf("  and %d more, whom -o json lists", more))
+		a.add(inkPlain, fmt.Sprintf("  and %d more, whom -o json lists", more))
 	}
-	return linesOf(lines)
+	return a
 }
 
 func figuresRow(name string, f simulate.Figures) []string {

@@ -2,7 +2,6 @@ package cli
 
 import (
 	"bufio"
-	"bytes"
 	"errors"
 	"fmt"
 	"io"
@@ -10,18 +9,17 @@ import (
 	"slices"
 	"strings"
 
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 	utilyaml "k8s.io/apimachinery/pkg/util/yaml"
 	"sigs.k8s.io/yaml"
 
 	"gangline.dev/gangline/internal/accounting"
 	"gangline.dev/gangline/internal/cli/simulate"
+	"gangline.dev/gangline/internal/textfile"
 	"gangline.dev/gangline/pkg/apis/v1alpha1"
 	"gangline.dev/gangline/pkg/quota"
 )
 
-const maxQuotaBytes = 16 << 20
+const maxQuotaMiB = 16
 
 // readQuotas reads UserQuota objects, as they are written or as kubectl get -o yaml lists them.
 func readQuotas(name string) (quotas []quota.Quota, err error) {
@@ -30,14 +28,11 @@ func readQuotas(name string) (quotas []quota.Quota, err error) {
 		return nil, errors.Unwrap(err)
 	}
 	defer func() { _ = file.Close() }()
-	text, err := io.ReadAll(io.LimitReader(transform.NewReader(file, unicode.BOMOverride(transform.Nop)), maxQuotaBytes+1))
+	text, err := textfile.Read(file, maxQuotaMiB)
 	if err != nil {
 		return nil, err
 	}
-	if len(text) > maxQuotaBytes {
-		return nil, fmt.Errorf("it is over the limit of %d MiB", maxQuotaBytes>>20)
-	}
-	for documents := utilyaml.NewYAMLReader(bufio.NewReader(bytes.NewReader(text))); ; {
+	for documents := utilyaml.NewYAMLReader(bufio.NewReader(strings.NewReader(text))); ; {
 		document, err := documents.Read()
 		if errors.Is(err, io.EOF) {
 			break

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"io"
 	"maps"
 	"slices"
 	"strconv"
@@ -84,11 +83,7 @@ func newTopCommand(c *cluster) *cobra.Command {
 				return fmt.Errorf("reading the use of GPUs, which the ClusterRole gangline-quota-reader allows: %w", err)
 			}
 			report := sumUsage(list.Items, *c.flags.Namespace, idleAfter, time.Now())
-			if output != "" {
-				return output.print(cmd.OutOrStdout(), report)
-			}
-			_, err = io.WriteString(cmd.OutOrStdout(), linesOf(report.lines()))
-			return err
+			return report.describe().print(cmd.OutOrStdout(), output)
 		},
 	}
 	output.addFlag(cmd)
@@ -139,7 +134,8 @@ func sumPod(node string, containers []v1alpha1.ContainerGPUUsage, idleAfter time
 	idleFor, percent, known := map[int]time.Duration{}, 0, true
 	for _, c := range containers {
 		p.RequestedMiB, p.UsedMiB = p.RequestedMiB+c.RequestedMiB, p.UsedMiB+c.UsedMiB
-		if known = known && c.UtilizationPercent != nil; known {
+		known = known && c.UtilizationPercent != nil
+		if known {
 			percent += int(*c.UtilizationPercent)
 		}
 		d := time.Duration(-1)
@@ -165,7 +161,7 @@ func sumPod(node string, containers []v1alpha1.ContainerGPUUsage, idleAfter time
 	return p
 }
 
-func (r *topReport) lines() []string {
+func (r *topReport) describe() *answer {
 	memory := func(used, requested int64) string {
 		return fmt.Sprintf("%.1f / %.1f", float64(used)/1024, float64(requested)/1024)
 	}
@@ -187,12 +183,15 @@ func (r *topReport) lines() []string {
 	for _, u := range r.Users {
 		users = append(users, []string{u.User, strconv.Itoa(u.WholeGPUs), strconv.Itoa(u.Shares), memory(u.UsedMiB, u.RequestedMiB), strconv.Itoa(u.Idle)})
 	}
-	lines := []string{"No pod is reported to hold a GPU."}
-	if len(r.Pods) > 0 {
-		lines = slices.Concat(aligned("", pods), []string{""}, aligned("", users))
+	a := &answer{value: r}
+	if len(r.Pods) == 0 {
+		a.add(inkPlain, "No pod is reported to hold a GPU.")
+	} else {
+		a.table("", pods)
+		a.section(aligned("", users))
 	}
 	for _, node := range r.StaleNodes {
-		lines = append(lines, fmt.Sprintf("Left out: %s, whose agent has not reported for over %s.", node, duration.HumanDuration(staleAfter)))
+		a.add(inkPlain, fmt.Sprintf("Left out: %s, whose agent has not reported for over %s.", node, duration.HumanDuration(staleAfter)))
 	}
-	return lines
+	return a
 }

@@ -1,9 +1,9 @@
 package cli
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
+	"io"
 	"path/filepath"
 	"regexp"
 	"strings"
@@ -17,6 +17,7 @@ import (
 
 	"gangline.dev/gangline/internal/gputopology"
 	"gangline.dev/gangline/internal/machines"
+	"gangline.dev/gangline/internal/textfile"
 	"gangline.dev/gangline/pkg/apis/v1alpha1"
 	"gangline.dev/gangline/pkg/topology"
 )
@@ -139,34 +140,39 @@ func (s *source) fromFile(cmd *cobra.Command) (*subject, error) {
 	if m, ok := machines.BuiltIn(s.file); ok {
 		return s.describe(m), refuseOverrides(cmd, "a built-in machine")
 	}
-	name, text, err := s.file, []byte(nil), error(nil)
-	if name == "-" {
-		name = "standard input"
-		text, err = machines.Read(name, cmd.InOrStdin())
-	} else {
-		text, err = machines.ReadFile(name)
+	name, in := "standard input", cmd.InOrStdin()
+	if s.file != "-" {
+		file, err := machines.Open(s.file)
+		if err != nil {
+			return nil, err
+		}
+		defer func() { _ = file.Close() }()
+		name, in = s.file, file
 	}
-	if err != nil {
-		return nil, err
-	}
-	read := s.fromMatrix
-	// Dropping zero bytes finds the field in UTF-16 too.
-	if kindField.Match(bytes.ReplaceAll(text, []byte{0}, nil)) {
-		read = fromObject
-	}
-	sub, err := read(cmd, text)
+	sub, err := s.read(cmd, in)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", name, err)
 	}
 	return sub, nil
 }
 
-func fromObject(cmd *cobra.Command, text []byte) (*subject, error) {
+func (s *source) read(cmd *cobra.Command, in io.Reader) (*subject, error) {
+	text, err := textfile.Read(in, machines.MaxFileMiB)
+	switch {
+	case err != nil:
+		return nil, err
+	case kindField.MatchString(text):
+		return fromObject(cmd, text)
+	}
+	return s.fromMatrix(cmd, text)
+}
+
+func fromObject(cmd *cobra.Command, text string) (*subject, error) {
 	var saved struct {
 		v1alpha1.GPUTopology `json:",inline"`
 		Items                []v1alpha1.GPUTopology `json:"items"`
 	}
-	if err := yaml.Unmarshal(text, &saved); err != nil {
+	if err := yaml.Unmarshal([]byte(text), &saved); err != nil {
 		return nil, fmt.Errorf("not a GPUTopology: %w", err)
 	}
 	object := &saved.GPUTopology
@@ -186,7 +192,7 @@ func fromObject(cmd *cobra.Command, text []byte) (*subject, error) {
 	return &subject{object: object, machine: m}, refuseOverrides(cmd, "a GPUTopology")
 }
 
-func (s *source) fromMatrix(cmd *cobra.Command, text []byte) (*subject, error) {
+func (s *source) fromMatrix(cmd *cobra.Command, text string) (*subject, error) {
 	if s.memoryGiB < 1 || s.linkGBps < 1 {
 		return nil, errors.New("--memory-gib and --link-gbps must be at least 1")
 	}
@@ -218,7 +224,7 @@ func (s *source) fromMatrix(cmd *cobra.Command, text []byte) (*subject, error) {
 
 var notInName = regexp.MustCompile(`[^a-z0-9]+`)
 
-// describe makes an object of a machine that has none. Its GPUs get stand-ins for their UUIDs, so that
+// describe makes an object of a machine that has none. Its GPUs get made-up UUIDs, so that
 // the object can be applied to a simulated node.
 func (s *source) describe(m *topology.Machine) *subject {
 	name := s.node
@@ -235,15 +241,19 @@ func (s *source) describe(m *topology.Machine) *subject {
 	return &subject{object: gputopology.New(name, m), machine: m}
 }
 
-// printNotes writes to standard error beside JSON and YAML, which must stay readable by programs.
-func (sub *subject) printNotes(cmd *cobra.Command, output format) error {
-	if len(sub.notes) == 0 {
-		return nil
+// print ends a text with the notes. Beside JSON and YAML they go to standard error, so that programs
+// can read the output.
+func (sub *subject) print(cmd *cobra.Command, a *answer, output format) error {
+	a.section(sub.notes)
+	err := a.print(cmd.OutOrStdout(), output)
+	if output != "" {
+		printNotes(cmd, sub.notes)
 	}
-	w, text := cmd.ErrOrStderr(), strings.Join(sub.notes, "\n")
-	if output == "" {
-		w, text = cmd.OutOrStdout(), "\n"+text
-	}
-	_, err := fmt.Fprintln(w, text)
 	return err
+}
+
+func printNotes(cmd *cobra.Command, notes []string) {
+	for _, note := range notes {
+		cmd.PrintErrln(printable(note))
+	}
 }

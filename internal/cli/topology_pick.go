@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"regexp"
 	"slices"
 	"strconv"
@@ -33,7 +32,7 @@ type picked struct {
 	Exact         bool    `json:"exact"`
 	Free          []int   `json:"free"`
 	// Schedule is there only on request.
-	Schedule *pickedSchedule `json:"schedule,omitempty"`
+	Schedule *topology.Schedule `json:"schedule,omitempty"`
 }
 
 var linkageNames = [...]string{topology.Unlinked: "unlinked", topology.Connected: "connected", topology.Ring: "ring"}
@@ -70,10 +69,11 @@ func newPickCommand(c *cluster) *cobra.Command {
 			if err != nil {
 				return err
 			}
-			if err := sub.pick(cmd.OutOrStdout(), free, gpus, schedule, output); err != nil {
+			a, err := sub.pick(free, gpus, schedule)
+			if err != nil {
 				return err
 			}
-			return sub.printNotes(cmd, output)
+			return sub.print(cmd, a, output)
 		},
 	}
 	src.addFlags(cmd)
@@ -144,7 +144,7 @@ func (sub *subject) free(ctx context.Context) (topology.Set, error) {
 	return topology.FirstN(len(sub.machine.GPUs)) &^ held &^ sub.unavailable(), nil
 }
 
-func (sub *subject) pick(out io.Writer, free topology.Set, gpus int, schedule bool, output format) error {
+func (sub *subject) pick(free topology.Set, gpus int, schedule bool) (*answer, error) {
 	w := topology.NewWiring(sub.machine)
 	s, ok := w.Pick(free, topology.Ask{GPUs: gpus})
 	if !ok {
@@ -152,25 +152,20 @@ func (sub *subject) pick(out io.Writer, free topology.Set, gpus int, schedule bo
 		if free.Len() < len(sub.machine.GPUs) {
 			has += fmt.Sprintf(", with %d free", free.Len())
 		}
-		return fmt.Errorf("cannot pick %s: %s", counted(gpus, "GPU"), has)
+		return nil, fmt.Errorf("cannot pick %s: %s", counted(gpus, "GPU"), has)
 	}
 	q := w.Rate(s)
-	var scheduled *pickedSchedule
-	if schedule {
-		scheduled = scheduleOf(w.Schedule(s))
-	}
-	if output == "" {
-		lines := explainPick(w, sub.object.Name, free, s)
-		if schedule {
-			lines = append(lines, scheduled.lines()...)
-		}
-		_, err := io.WriteString(out, linesOf(lines))
-		return err
-	}
-	return output.print(out, picked{
+	result := &picked{
 		GPUs: slices.Collect(s.All()), Rings: q.Rings, Trees: q.Trees, Linkage: linkageNames[q.Linkage], Switched: q.Switched,
-		PCIePath: q.Path.String(), EstimatedGBps: q.GBps, Exact: q.Exact, Free: slices.Collect(free.All()), Schedule: scheduled,
-	})
+		PCIePath: q.Path.String(), EstimatedGBps: q.GBps, Exact: q.Exact, Free: slices.Collect(free.All()),
+	}
+	a := &answer{value: result}
+	a.add(inkPlain, explainPick(w, sub.object.Name, free, s)...)
+	if schedule {
+		result.Schedule = new(w.Schedule(s))
+		a.add(inkPlain, scheduleLines(result.Schedule)...)
+	}
+	return a, nil
 }
 
 func explainPick(w *topology.Wiring, node string, free, s topology.Set) []string {
@@ -206,7 +201,7 @@ func explainPick(w *topology.Wiring, node string, free, s topology.Set) []string
 // whyPicked names the step of the ranking at which s beats the next best set.
 func whyPicked(w *topology.Wiring, free, s topology.Set) string {
 	q := w.Rate(s)
-	// Every other set lacks one of the GPUs of s, so the next best is among these.
+	// Every other set lacks one of the GPUs of s, so leaving out each in turn finds the next best.
 	step, rival := -1, topology.Set(0)
 	for i := range s.All() {
 		other, ok := w.Pick(free&^topology.SetOf(i), topology.Ask{GPUs: q.GPUs})

@@ -9,36 +9,7 @@ import (
 	"gangline.dev/gangline/pkg/topology"
 )
 
-// pickedSchedule is the field "schedule" of pick --schedule -o json.
-type pickedSchedule struct {
-	Rings []pickedRing `json:"rings"`
-	Trees []pickedTree `json:"trees"`
-}
-
-type pickedRing struct {
-	Order    []int `json:"order"`
-	Count    int   `json:"count"`
-	Switched bool  `json:"switched"`
-}
-
-type pickedTree struct {
-	// Edges are pairs of parent and child, in which -1 is the NVSwitch.
-	Edges  [][2]int `json:"edges"`
-	Weight float64  `json:"weight"`
-}
-
-func scheduleOf(s topology.Schedule) *pickedSchedule {
-	out := &pickedSchedule{Rings: []pickedRing{}, Trees: []pickedTree{}}
-	for _, r := range s.Rings {
-		out.Rings = append(out.Rings, pickedRing(r))
-	}
-	for _, t := range s.Trees {
-		out.Trees = append(out.Trees, pickedTree(t))
-	}
-	return out
-}
-
-func (s *pickedSchedule) lines() []string {
+func scheduleLines(s *topology.Schedule) []string {
 	if len(s.Trees) == 0 {
 		return []string{"", "There is no schedule: it needs two or more GPUs that NVLink connects."}
 	}
@@ -48,7 +19,8 @@ func (s *pickedSchedule) lines() []string {
 		for _, gpu := range r.Order {
 			text += strconv.Itoa(gpu) + " > "
 		}
-		if text += strconv.Itoa(r.Order[0]); r.Switched {
+		text += strconv.Itoa(r.Order[0])
+		if r.Switched {
 			text += "  through the NVSwitch"
 		}
 		rings = append(rings, []string{fmt.Sprintf("%d x", r.Count), text})

@@ -2,12 +2,9 @@ package cli
 
 import (
 	"fmt"
-	"io"
 	"slices"
 	"strconv"
 	"strings"
-	"unicode"
-	"unicode/utf8"
 
 	"github.com/spf13/cobra"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -31,15 +28,9 @@ func newShowCommand(c *cluster) *cobra.Command {
 			if err != nil {
 				return err
 			}
-			if output != "" {
-				err = output.print(cmd.OutOrStdout(), sub.object)
-			} else {
-				_, err = io.WriteString(cmd.OutOrStdout(), sub.draw())
-			}
-			if err != nil {
-				return err
-			}
-			return sub.printNotes(cmd, output)
+			a := &answer{value: sub.object}
+			sub.draw(&a.page)
+			return sub.print(cmd, a, output)
 		},
 	}
 	src.addFlags(cmd)
@@ -48,58 +39,15 @@ func newShowCommand(c *cluster) *cobra.Command {
 	return cmd
 }
 
-func (sub *subject) draw() string {
-	w := topology.NewWiring(sub.machine)
-	parts := [][]string{sub.headline()}
+func (sub *subject) draw(p *page) {
+	p.add(inkPlain, sub.headline())
 	if len(sub.machine.GPUs) > 0 {
-		parts = append(parts, sub.drawMatrix(), sub.drawIslands(w), sub.drawBestSets(w))
+		w := topology.NewWiring(sub.machine)
+		p.section(sub.drawMatrix())
+		p.section(sub.drawIslands(w))
+		p.section(sub.drawBestSets(w))
 	}
-	var paragraphs []string
-	for _, lines := range append(parts, sub.drawFaults()) {
-		if len(lines) > 0 {
-			paragraphs = append(paragraphs, linesOf(lines))
-		}
-	}
-	return strings.Join(paragraphs, "\n")
-}
-
-// linesOf ends each line, and keeps names from files and objects from steering the terminal.
-func linesOf(lines []string) string {
-	var b strings.Builder
-	for _, line := range lines {
-		b.WriteString(strings.Map(func(r rune) rune {
-			if unicode.IsControl(r) {
-				return ' '
-			}
-			return r
-		}, strings.TrimRight(line, " ")))
-		b.WriteByte('\n')
-	}
-	return b.String()
-}
-
-// ErrorText words an error for the terminal. It may repeat what another user put in an object.
-func ErrorText(err error) string { return linesOf(strings.Split("error: "+err.Error(), "\n")) }
-
-// aligned pads the cells of a table into columns.
-func aligned(indent string, rows [][]string) []string {
-	var widths []int
-	for _, row := range rows {
-		for i, cell := range row {
-			if i == len(widths) {
-				widths = append(widths, 0)
-			}
-			widths[i] = max(widths[i], utf8.RuneCountInString(cell))
-		}
-	}
-	lines := make([]string, len(rows))
-	for r, row := range rows {
-		lines[r] = indent
-		for i, cell := range row {
-			lines[r] += fmt.Sprintf("%-*s", widths[i]+2, cell)
-		}
-	}
-	return lines
+	p.section(sub.drawFaults())
 }
 
 func counted(n int, noun string) string {
@@ -109,10 +57,10 @@ func counted(n int, noun string) string {
 	return strconv.Itoa(n) + " " + noun
 }
 
-func (sub *subject) headline() []string {
+func (sub *subject) headline() string {
 	m := sub.machine
 	if len(m.GPUs) == 0 {
-		return []string{sub.object.Name + ": no GPUs"}
+		return sub.object.Name + ": no GPUs"
 	}
 	var models []string
 	for _, g := range m.GPUs {
@@ -138,7 +86,7 @@ func (sub *subject) headline() []string {
 	if clique := sub.object.Spec.Clique; clique != "" {
 		line += ", clique " + clique
 	}
-	return []string{line}
+	return line
 }
 
 // drawMatrix prints PCIe paths in lower case, so that the NVLinks stand out.
@@ -167,7 +115,8 @@ func (sub *subject) drawMatrix() []string {
 			nearest := slices.Min(g.NICPaths)
 			nic = fmt.Sprintf("%s (%s)", m.NICs[slices.Index(g.NICPaths, nearest)], strings.ToLower(nearest.String()))
 		}
-		if row = append(row, numa, nic); sub.unavailable().Has(i) {
+		row = append(row, numa, nic)
+		if sub.unavailable().Has(i) {
 			row = append(row, "unavailable")
 		}
 		rows = append(rows, row)

@@ -157,8 +157,8 @@ func (w *whyAnswer) addPlacement(g foundGang) {
 	}
 	if len(g.pods) == 0 {
 		rows := [][]string{{"NODE", "HOLDS", "LINKS"}}
-		for _, seat := range view.Seats(w.Running, view.ByName(w.snapshot.Nodes())) {
-			rows = append(rows, []string{seat.Node, seat.GPUs, cmp.Or(seat.Links, "-")})
+		for _, held := range view.Holdings(w.Running, view.ByName(w.snapshot.Nodes())) {
+			rows = append(rows, []string{held.Node, held.GPUs, cmp.Or(held.Links, "-")})
 		}
 		addFirstRows(w.page, rows)
 		return

@@ -5,15 +5,18 @@ package machines
 import (
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"maps"
 	"os"
 	"slices"
 	"strings"
 
+	"gangline.dev/gangline/internal/textfile"
 	"gangline.dev/gangline/pkg/topology"
 )
+
+// MaxFileMiB limits the description of a machine. That of 64 GPUs takes about 30 KiB.
+const MaxFileMiB = 4
 
 // Names lists the built-in machines.
 func Names() []string { return slices.Sorted(maps.Keys(builtIn)) }
@@ -32,9 +35,14 @@ func Load(nameOrFile string) (*topology.Machine, error) {
 	if m, ok := BuiltIn(nameOrFile); ok {
 		return m, nil
 	}
-	text, err := ReadFile(nameOrFile)
+	file, err := Open(nameOrFile)
 	if err != nil {
 		return nil, err
+	}
+	defer func() { _ = file.Close() }()
+	text, err := textfile.Read(file, MaxFileMiB)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", nameOrFile, err)
 	}
 	m, err := topology.Import(text, topology.ImportOptions{})
 	if err != nil {
@@ -43,27 +51,11 @@ func Load(nameOrFile string) (*topology.Machine, error) {
 	return m, nil
 }
 
-// ReadFile reads a file that describes a machine, up to the size that can be imported.
-func ReadFile(name string) ([]byte, error) {
-	f, err := os.Open(name)
+// Open opens a file that describes a machine. If there is none, the error lists the built-in machines.
+func Open(name string) (*os.File, error) {
+	file, err := os.Open(name)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, fmt.Errorf("%q is neither a file nor a built-in machine (%s)", name, strings.Join(Names(), ", "))
 	}
-	if err != nil {
-		return nil, err
-	}
-	defer func() { _ = f.Close() }()
-	return Read(name, f)
-}
-
-// Read is ReadFile for a stream. The name appears in errors.
-func Read(name string, r io.Reader) ([]byte, error) {
-	text, err := io.ReadAll(io.LimitReader(r, topology.MaxImportBytes+1))
-	if err != nil {
-		return nil, err
-	}
-	if len(text) > topology.MaxImportBytes {
-		return nil, fmt.Errorf("%s is over the limit of %d MiB for the description of a machine", name, topology.MaxImportBytes>>20)
-	}
-	return text, nil
+	return file, err
 }

@@ -3,9 +3,12 @@ package machines
 import (
 	"os"
 	"path/filepath"
+	"reflect"
 	"slices"
 	"strings"
 	"testing"
+
+	"golang.org/x/text/encoding/unicode"
 
 	"gangline.dev/gangline/pkg/topology"
 )
@@ -46,14 +49,46 @@ func TestDGX1IsWiredLikeARealOne(t *testing.T) {
 	}
 }
 
-func TestLoadNamesTheCause(t *testing.T) {
-	file := filepath.Join(t.TempDir(), "cut.txt")
-	if err := os.WriteFile(file, []byte("GPU0 GPU1\nGPU0 X NV2\n"), 0o600); err != nil {
+func saved(t *testing.T, name, text string) string {
+	t.Helper()
+	file := filepath.Join(t.TempDir(), name)
+	if err := os.WriteFile(file, []byte(text), 0o600); err != nil {
 		t.Fatal(err)
 	}
+	return file
+}
+
+func TestLoadReadsAFileHoweverItWasSaved(t *testing.T) {
+	const table = "\tGPU0\tGPU1\nGPU0\tX\tNV2\nGPU1\tNV2\tX\n"
+	want, err := topology.Import(table, topology.ImportOptions{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	wide := func(order unicode.Endianness, mark unicode.BOMPolicy) string {
+		text, _ := unicode.UTF16(order, mark).NewEncoder().String(table)
+		return text
+	}
+	for name, text := range map[string]string{
+		"Windows code page":  strings.ReplaceAll(table, "\t", "\xa0"),
+		"CRLF and a BOM":     "\ufeff" + strings.ReplaceAll(table, "\n", "\r\n"),
+		"CR":                 strings.ReplaceAll(table, "\n", "\r"),
+		"UTF-16":             wide(unicode.LittleEndian, unicode.UseBOM),
+		"UTF-16, no BOM":     wide(unicode.LittleEndian, unicode.IgnoreBOM),
+		"UTF-16, big-endian": wide(unicode.BigEndian, unicode.UseBOM),
+	} {
+		if got, err := Load(saved(t, "topo.txt", text)); err != nil || !reflect.DeepEqual(got, want) {
+			t.Errorf("%s: got %+v, %v", name, got, err)
+		}
+	}
+}
+
+func TestLoadNamesTheCause(t *testing.T) {
+	file := saved(t, "cut.txt", "GPU0 GPU1\nGPU0 X NV2\n")
+	huge := saved(t, "huge.txt", strings.Repeat(" ", MaxFileMiB<<20+1))
 	for name, want := range map[string]string{
 		"dgx1":      `"dgx1" is neither a file nor a built-in machine (bridged-pairs, dgx1-v100,`,
 		file:        "cut.txt: line 2: the table is cut off",
+		huge:        "huge.txt: it is over the limit of 4 MiB",
 		t.TempDir(): "is a directory",
 	} {
 		if _, err := Load(name); err == nil || !strings.Contains(err.Error(), want) {

@@ -21,8 +21,8 @@ type Ledger struct {
 // minRoom keeps the cost of dropping idle holders negligible.
 const minRoom = 1024
 
-// holder is one User: what they hold, from which all sums can be rebuilt when the quotas change,
-// and what the quotas mean for them, so that a charge costs only a few additions.
+// holder is one User. Their held resources are enough to rebuild all sums when the quotas change.
+// The other fields cache what the quotas mean for them, so that a charge costs only a few additions.
 type holder struct {
 	user User
 	held usage
@@ -44,7 +44,8 @@ func newUsage() usage { return usage{Resources{}, map[string]int64{}} }
 
 // shift adds to one amount, and keeps no zeros.
 func shift(amounts map[string]int64, name string, by int64) {
-	if amounts[name] += by; amounts[name] == 0 {
+	amounts[name] += by
+	if amounts[name] == 0 {
 		delete(amounts, name)
 	}
 }
@@ -88,7 +89,8 @@ func (l *Ledger) holder(u User) *holder {
 			return h
 		}
 	}
-	if l.room--; l.room < 0 {
+	l.room--
+	if l.room < 0 {
 		l.rebuild()
 	}
 	return l.newHolder(User{Name: u.Name, Groups: slices.Clone(u.Groups)})
@@ -100,11 +102,11 @@ func (l *Ledger) newHolder(u User) *holder {
 		fresh := newUsage()
 		l.accounts[charged.Name] = &fresh
 	}
-	tiers := l.rules.tiers(charged)
+	covering := l.rules.covering(charged)
 	h := &holder{
 		user: u, held: newUsage(),
 		accountName: charged.Name, account: l.accounts[charged.Name],
-		quotas: distinct(slices.Concat(tiers...)), limits: ownLimits(tiers), floor: floorOf(tiers),
+		quotas: distinct(slices.Concat(covering...)), limits: ownLimits(covering), floor: floorOf(covering),
 	}
 	for _, q := range h.quotas {
 		if l.totals[q.Name] == nil {

@@ -65,12 +65,12 @@ func TestWhichLimitsBind(t *testing.T) {
 			[]Quota{{Name: "g", Groups: ml, Models: map[string]int64{"a100-80gb": 1000}}, {Name: "n", Users: named, Models: map[string]int64{"A100 80GB": 4000}}},
 			[]string{"n gpuModels A100 80GB 4000"},
 		},
-		"a named budget replaces a group's of any period": {
-			[]Quota{{Name: "g", Groups: ml, Hours: &Budget{10, Day}}, {Name: "n", Users: named, Hours: &Budget{500, Month}}},
+		"a named limit on hours replaces a group's of any period": {
+			[]Quota{{Name: "g", Groups: ml, Hours: &HoursLimit{10, Day}}, {Name: "n", Users: named, Hours: &HoursLimit{500, Month}}},
 			[]string{"n gpuHours Month 500"},
 		},
-		"equal budgets of different periods both apply": {
-			[]Quota{{Name: "a", Groups: ml, Hours: &Budget{10, Day}}, {Name: "b", Groups: vision, Hours: &Budget{500, Month}}},
+		"equal limits on hours of different periods both apply": {
+			[]Quota{{Name: "a", Groups: ml, Hours: &HoursLimit{10, Day}}, {Name: "b", Groups: vision, Hours: &HoursLimit{500, Month}}},
 			[]string{"a gpuHours Day 10", "b gpuHours Month 500"},
 		},
 	} {
@@ -114,18 +114,18 @@ func TestCheck(t *testing.T) {
 	}
 }
 
-func TestSpentBudgetStopsOnlyGPUs(t *testing.T) {
-	l := ledgerOf([]Quota{{Name: "q", Default: true, Hours: &Budget{Limit: 5000, Per: Week}}})
+func TestSpentHoursStopOnlyGPUs(t *testing.T) {
+	l := ledgerOf([]Quota{{Name: "q", Default: true, Hours: &HoursLimit{Limit: 5000, Per: Week}}})
 	l.SetSpent("user-a", Spent{Week: 4999, Month: 90000})
 	if r := l.Check(userA, gpus(100)); r != nil {
 		t.Errorf("with time left: %+v", r)
 	}
 	l.SetSpent("user-a", Spent{Week: 5000})
 	if r := l.Check(userA, gpus(100)); r == nil || r.Kind != Hours || r.Never {
-		t.Errorf("with the budget spent: %+v", r)
+		t.Errorf("with the hours spent: %+v", r)
 	}
 	if l.Check(userA, Resources{"cpu": 1}) != nil || l.Check(userB, gpus(1)) != nil {
-		t.Error("the spent budget stops a pod without GPUs, or another user")
+		t.Error("the spent hours stop a pod without GPUs, or another user")
 	}
 	l.SetSpent("user-a", nil)
 	if r := l.Check(userA, gpus(1)); r != nil {

@@ -29,7 +29,8 @@ func (r Resources) Add(other Resources, n int) {
 }
 
 // Share returns what some GiB of one GPU count as, in thousandths of a GPU. It rounds down, so that
-// shares which fill a GPU never count as more than one. Of a GPU whose size is not known it is all.
+// shares which fill a GPU never count as more than one. If the GPU's size is not known (0), a
+// share counts as a whole GPU.
 func Share(gib, ofGiB int) int64 {
 	if gib >= ofGiB {
 		return 1000
@@ -37,18 +38,18 @@ func Share(gib, ofGiB int) int64 {
 	return max(1, 1000*int64(gib)/int64(ofGiB))
 }
 
-// Period is a calendar period that a GPU-hour budget lasts for.
+// Period is a calendar period that a limit on GPU-hours lasts for.
 type Period string
 
-// The periods of a budget.
+// The periods.
 const (
 	Day   Period = "Day"
 	Week  Period = "Week"
 	Month Period = "Month"
 )
 
-// Budget limits the GPU time of one period.
-type Budget struct {
+// HoursLimit limits the GPU time of one period.
+type HoursLimit struct {
 	// Limit is in thousandths of a GPU-hour.
 	Limit int64
 	Per   Period
@@ -72,7 +73,7 @@ type Quota struct {
 	// Models limits each user's GPUs of a model, in thousandths, by a name for MatchModel.
 	Models map[string]int64
 	// Hours limits each user's GPU time, unless it is nil.
-	Hours *Budget
+	Hours *HoursLimit
 	// Guaranteed is each user's floor of GPUs, in thousandths, unless it is nil.
 	Guaranteed *int64
 	// Reject asks that work which does not fit now be refused at submit instead of queued.
@@ -157,10 +158,13 @@ func MatchModel(name, model string) bool {
 	want, name := cutWord(name)
 	for want != "" && model != "" {
 		var have string
-		if have, model = cutWord(model); strings.EqualFold(have, want) {
-			if want, name = cutWord(name); want == "" {
-				return true
-			}
+		have, model = cutWord(model)
+		if !strings.EqualFold(have, want) {
+			continue
+		}
+		want, name = cutWord(name)
+		if want == "" {
+			return true
 		}
 	}
 	return false

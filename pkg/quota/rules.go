@@ -42,8 +42,9 @@ func (r rules) charged(u User) User {
 	return NamespaceUser(namespace)
 }
 
-// tiers returns the quotas that cover u, in sets of equal rank, the strongest set first.
-func (r rules) tiers(u User) [][]*Quota {
+// covering returns the quotas that cover u, in lists by precedence: those that name u, then those
+// that name a group of u's. If there are none, it returns the defaults.
+func (r rules) covering(u User) [][]*Quota {
 	named := r.byUser[u.Name]
 	var grouped []*Quota
 	for _, group := range u.Groups {
@@ -60,21 +61,21 @@ func distinct(quotas []*Quota) []*Quota {
 	return slices.Compact(quotas)
 }
 
-// ownLimits settles each of a user's own limits by itself: the strongest tier that sets it decides,
-// and within that tier the strictest quota. So naming someone to raise their GPUs leaves their
+// ownLimits settles each of a user's own limits by itself: the first list that sets it decides,
+// and within that list the strictest quota. So naming someone to raise their GPUs leaves their
 // group's limit on memory in force.
-func ownLimits(tiers [][]*Quota) []Allowance {
+func ownLimits(covering [][]*Quota) []Allowance {
 	type key struct {
 		kind Kind
 		name string
 	}
 	var limits []Allowance
 	index := map[key]int{}
-	for _, tier := range tiers {
+	for _, quotas := range covering {
 		settled := len(limits)
-		// A budget is one limit, whatever its period: a named monthly one replaces a group's daily one.
-		hasBudget := slices.ContainsFunc(limits, func(a Allowance) bool { return a.Kind == Hours })
-		for _, q := range tier {
+		// GPU-hours are one limit, whatever the period: a named user's monthly limit replaces a group's daily one.
+		hasHours := slices.ContainsFunc(limits, func(a Allowance) bool { return a.Kind == Hours })
+		for _, q := range quotas {
 			offer := func(k key, name string, limit int64) {
 				a := Allowance{Kind: k.kind, Quota: q.Name, Name: name, Limit: limit, Reject: q.Reject}
 				if i, ok := index[k]; !ok {
@@ -90,7 +91,7 @@ func ownLimits(tiers [][]*Quota) []Allowance {
 			for _, name := range slices.Sorted(maps.Keys(q.Models)) {
 				offer(key{Model, strings.Join(words(name), " ")}, name, q.Models[name])
 			}
-			if q.Hours != nil && !hasBudget {
+			if q.Hours != nil && !hasHours {
 				offer(key{Hours, string(q.Hours.Per)}, string(q.Hours.Per), q.Hours.Limit)
 			}
 		}
@@ -98,11 +99,11 @@ func ownLimits(tiers [][]*Quota) []Allowance {
 	return limits
 }
 
-// floorOf settles a guarantee as ownLimits does a limit: the strongest tier, then the least.
-func floorOf(tiers [][]*Quota) int64 {
-	for _, tier := range tiers {
+// floorOf settles a guarantee as ownLimits does a limit: the first list that sets it, then the least.
+func floorOf(covering [][]*Quota) int64 {
+	for _, quotas := range covering {
 		var floors []int64
-		for _, q := range tier {
+		for _, q := range quotas {
 			if q.Guaranteed != nil {
 				floors = append(floors, *q.Guaranteed)
 			}

@@ -36,13 +36,13 @@ func (b *brute) meets(s Set, need Linkage) bool {
 
 // rings tries every multiset of rings, and stops early only once a GPU has run out of links.
 func (b *brute) rings(gpus []int) int {
-	spare := make([][]int, len(b.m.GPUs))
+	unused := make([][]int, len(b.m.GPUs))
 	ceiling := math.MaxInt
 	for _, i := range gpus {
-		spare[i] = slices.Clone(b.m.GPUs[i].Links)
+		unused[i] = slices.Clone(b.m.GPUs[i].Links)
 		links := 0
 		for _, j := range gpus {
-			links += spare[i][j]
+			links += unused[i][j]
 		}
 		ceiling = min(ceiling, links)
 	}
@@ -50,11 +50,11 @@ func (b *brute) rings(gpus []int) int {
 	var walk func(path []int)
 	walk = func(path []int) {
 		last := path[len(path)-1]
-		if len(path) == len(gpus) && spare[last][path[0]] > 0 {
+		if len(path) == len(gpus) && unused[last][path[0]] > 0 {
 			all = append(all, slices.Clone(path))
 		}
 		for _, next := range gpus {
-			if spare[last][next] > 0 && !slices.Contains(path, next) {
+			if unused[last][next] > 0 && !slices.Contains(path, next) {
 				walk(append(path, next))
 			}
 		}
@@ -66,8 +66,8 @@ func (b *brute) rings(gpus []int) int {
 		ok = true
 		for at, i := range ring {
 			j := ring[(at+1)%len(ring)]
-			spare[i][j] -= links
-			ok = ok && spare[i][j] >= 0
+			unused[i][j] -= links
+			ok = ok && unused[i][j] >= 0
 		}
 		return ok
 	}

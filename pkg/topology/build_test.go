@@ -115,7 +115,7 @@ func captures(t *testing.T) map[string][]byte {
 
 func mustImport(t *testing.T, text string) *Machine {
 	t.Helper()
-	m, err := Import([]byte(text), ImportOptions{})
+	m, err := Import(text, ImportOptions{})
 	if err != nil {
 		t.Fatal(err)
 	}

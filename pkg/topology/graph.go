@@ -116,29 +116,7 @@ func (g graph) someRings() int {
 		rings, _ := g.rings(quickEffort)
 		return rings
 	}
-	g = g.clone()
-	rings, all := 0, FirstN(len(g))
-	for {
-		peers := make([]Set, len(g))
-		for i, row := range g {
-			for j, links := range row {
-				if links > 0 {
-					peers[i] |= SetOf(j)
-				}
-			}
-		}
-		ring := findRing(peers, all, 0, len(g))
-		if ring == nil {
-			return rings
-		}
-		// One link on each hop carries the ring and its reverse.
-		for at, i := range ring {
-			j := ring[(at+1)%len(ring)]
-			g[i][j]--
-			g[j][i]--
-		}
-		rings += 2
-	}
+	return len(g.listSomeRings(math.MaxInt))
 }
 
 // findRing looks for a ring of k GPUs of pool through start, and gives up after a bounded number of steps.
@@ -150,7 +128,8 @@ func findRing(peers []Set, pool Set, start, k int) []int {
 		if len(path) == k {
 			return peers[last].Has(start)
 		}
-		if steps--; steps < 0 || peers[start]&left == 0 {
+		steps--
+		if steps < 0 || peers[start]&left == 0 {
 			return false
 		}
 		for options := peers[last] & left; options != 0 && steps >= 0; {

@@ -81,7 +81,7 @@ func (w *Wiring) sortedSwitchLinks(s Set, links []int) []int {
 	return links
 }
 
-// roughWorth stands in where sets are too many to rate: any connected GPUs count as two rings.
+// roughWorth is for an island with too many sets to rate: any connected GPUs count as two rings.
 func (w *Wiring) roughWorth(s Set) (worth int) {
 	for s != 0 {
 		part := w.firstIsland(s)

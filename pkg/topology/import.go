@@ -2,15 +2,12 @@ package topology
 
 import (
 	"cmp"
-	"fmt"
 	"slices"
 	"strconv"
 	"strings"
 )
 
 const (
-	// MaxImportBytes is the most text that Import reads. The output of 64 GPUs takes about 30 KiB.
-	MaxImportBytes = 4 << 20
 	// DefaultMemoryMiB is the memory assumed of an imported GPU.
 	DefaultMemoryMiB = 32 << 10
 	// mostDirectLinks is the most NVLinks that any GPU has. A row that shows more counts some twice.
@@ -31,10 +28,7 @@ type ImportOptions struct {
 
 // Import reads the output of nvidia-smi topo -m. It ignores prompts, legends, colours and the prefixes of
 // logs. An error names the line and the cause.
-func Import(text []byte, o ImportOptions) (*Machine, error) {
-	if len(text) > MaxImportBytes {
-		return nil, fmt.Errorf("the text is over the limit of %d MiB; expected the output of nvidia-smi topo -m", MaxImportBytes>>20)
-	}
+func Import(text string, o ImportOptions) (*Machine, error) {
 	t, err := parseTable(plainLines(text))
 	if err != nil {
 		return nil, err

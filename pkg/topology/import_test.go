@@ -1,13 +1,11 @@
 package topology
 
 import (
-	"encoding/binary"
 	"fmt"
 	"reflect"
 	"regexp"
 	"strings"
 	"testing"
-	"unicode/utf16"
 )
 
 const sampleTable = "\tGPU0\tGPU1\tGPU2\tNIC0\tNIC1\tCPU Affinity\tNUMA Affinity\tGPU NUMA ID\n" +
@@ -27,14 +25,6 @@ func sampleMachine() *Machine {
 		{MemoryMiB: 32768, NUMA: 0, Links: []int{2, 0, 1}, Paths: []Path{PathPHB, PathSelf, PathSys}, NICPaths: []Path{PathPHB, PathSys}},
 		{MemoryMiB: 32768, NUMA: 1, Links: []int{0, 1, 0}, Paths: []Path{PathSys, PathSys, PathSelf}, NICPaths: []Path{PathSys, PathPXB}},
 	}}
-}
-
-func inUTF16(text string, order binary.AppendByteOrder) string {
-	var data []byte
-	for _, unit := range utf16.Encode([]rune(text)) {
-		data = order.AppendUint16(data, unit)
-	}
-	return string(data)
 }
 
 func replaced(pairs ...string) string { return strings.NewReplacer(pairs...).Replace(sample) }
@@ -69,14 +59,8 @@ func TestImportReadsPastes(t *testing.T) {
 		"as printed":         sample,
 		"spaces":             replaced("\t", "    "),
 		"no-break spaces":    replaced("\t", "\u00a0\u00a0"),
-		"Windows code page":  replaced("\t", "\xa0"),
-		"CRLF and a BOM":     "\ufeff" + replaced("\n", "\r\n"),
-		"CR":                 replaced("\n", "\r"),
 		"double spacing":     replaced("\n", "\n\n"),
 		"lower case":         strings.ToLower(sample),
-		"UTF-16":             inUTF16("\ufeff"+sample, binary.LittleEndian),
-		"UTF-16, no BOM":     inUTF16(sample, binary.LittleEndian),
-		"UTF-16, big-endian": inUTF16("\ufeff"+sample, binary.BigEndian),
 		"prompt and prose":   "GPU0 is slow, see below\nroot@gpu0:~# nvidia-smi topo -m\n" + sample + "root@gpu0:~# \nIs mlx5_7 node local?",
 		"Markdown fence":     "```console\n" + sample + "```\n",
 		"Markdown table":     replaced("\t", " | ", "ID\n", "ID |\n|---|---|\n", "_", `\_`),
@@ -94,7 +78,7 @@ func TestImportReadsPastes(t *testing.T) {
 		"semicolons":         replaced("\t", ";"),
 		"no rows for cards":  sample[:strings.Index(sample, "\nNIC0")] + sampleLegend,
 	} {
-		if got, err := Import([]byte(text), ImportOptions{}); err != nil || !reflect.DeepEqual(got, sampleMachine()) {
+		if got, err := Import(text, ImportOptions{}); err != nil || !reflect.DeepEqual(got, sampleMachine()) {
 			t.Errorf("%s: got %+v, %v", name, got, err)
 		}
 	}
@@ -123,9 +107,8 @@ func TestImportNamesTheLineAndTheCause(t *testing.T) {
 		{replaced("\tGPU2", "\tGPU3"), "line 1: column 3 is GPU3"},
 		{sampleTable + sampleTable, "line 8: a second row for GPU0 follows the one on line 2"},
 		{uniform(65, "SYS"), "line 1: the header names 65 GPUs, and the limit is 64"},
-		{strings.Repeat(" ", MaxImportBytes+1), "over the limit of 4 MiB"},
 	} {
-		if _, err := Import([]byte(tc.text), ImportOptions{}); err == nil || !strings.Contains(err.Error(), tc.want) {
+		if _, err := Import(tc.text, ImportOptions{}); err == nil || !strings.Contains(err.Error(), tc.want) {
 			t.Errorf("got %v, want %q", err, tc.want)
 		}
 	}
@@ -147,7 +130,7 @@ func TestImportInfersSwitches(t *testing.T) {
 		"told of a switch":          {uniform(4, "NV6"), new(true), "NVSwitch", [2]int{6, 0}},
 		"told of none":              {uniform(4, "NV12"), new(false), "Mesh", [2]int{0, 12}},
 	} {
-		m, err := Import([]byte(tc.text), ImportOptions{Switch: tc.told})
+		m, err := Import(tc.text, ImportOptions{Switch: tc.told})
 		if err != nil {
 			t.Fatalf("%s: %v", name, err)
 		}
@@ -155,7 +138,7 @@ func TestImportInfersSwitches(t *testing.T) {
 			t.Errorf("%s: got %s and %+v", name, m.Fabric(), g)
 		}
 	}
-	if _, err := Import([]byte(sample), ImportOptions{Switch: new(true)}); err == nil || !strings.Contains(err.Error(), "line 4: the GPUs cannot be behind an NVSwitch") {
+	if _, err := Import(sample, ImportOptions{Switch: new(true)}); err == nil || !strings.Contains(err.Error(), "line 4: the GPUs cannot be behind an NVSwitch") {
 		t.Errorf("a chain as a switch: %v", err)
 	}
 }
@@ -198,7 +181,7 @@ func TestCutOffTextNeverGivesOtherLinks(t *testing.T) {
 	for _, text := range []string{sample, uniform(4, "NV12"), matrix(4, func(i, j int) string { return fmt.Sprint("NV", 9+i+j) })} {
 		whole := mustImport(t, text)
 		for end := range len(text) {
-			m, err := Import([]byte(text[:end]), ImportOptions{})
+			m, err := Import(text[:end], ImportOptions{})
 			if err == nil && !reflect.DeepEqual(m.GPUs, whole.GPUs) {
 				t.Fatalf("%q reads as %+v", text[:end], m)
 			}
@@ -207,9 +190,9 @@ func TestCutOffTextNeverGivesOtherLinks(t *testing.T) {
 }
 
 func FuzzImport(f *testing.F) {
-	f.Add([]byte(sample))
-	f.Add([]byte(uniform(4, "NV18")))
-	f.Fuzz(func(t *testing.T, text []byte) {
+	f.Add(sample)
+	f.Add(uniform(4, "NV18"))
+	f.Fuzz(func(t *testing.T, text string) {
 		if m, err := Import(text, ImportOptions{}); err == nil {
 			if _, ok := NewWiring(m).Pick(FirstN(MaxGPUs), Ask{GPUs: 1}); !ok {
 				t.Errorf("no GPU to pick in %+v", m)

@@ -41,7 +41,7 @@ func (w *Wiring) Pack(free Set, asks []Ask, joined bool) ([]Set, bool) {
 		return sets, true
 	}
 	if !alike {
-		// Those with the fewest options choose first, and equal asks lie side by side.
+		// The asks with the fewest options choose first, and equal asks lie side by side.
 		order := make([]int, 0, pods)
 		for i, a := range asks {
 			if a.GPUs > 0 {
@@ -175,8 +175,8 @@ func (p *packer) tryAll(pool Set, sets []Set) {
 	}
 }
 
-// improve lets each pod choose again among its own and the unused GPUs, and each two small pods share
-// theirs out afresh.
+// improve lets each pod choose again among its own and the unused GPUs, and divides the GPUs of each
+// pair of small pods between them afresh.
 func (p *packer) improve() {
 	for i := 0; i < len(p.best); i++ {
 		if p.asks[i].GPUs == 1 {

@@ -169,7 +169,8 @@ func grow(pool Set, seed, k int, pull func(i, j int) int) Set {
 	for last := seed; s.Len() < k; s |= SetOf(last) {
 		next := (pool &^ s).first()
 		for j := range (pool &^ s).All() {
-			if pulls[j] += pull(last, j); pulls[j] > pulls[next] {
+			pulls[j] += pull(last, j)
+			if pulls[j] > pulls[next] {
 				next = j
 			}
 		}
@@ -182,7 +183,8 @@ func grow(pool Set, seed, k int, pull func(i, j int) int) Set {
 func atMostSubsets(n, k, limit int) bool {
 	count := 1
 	for i := range min(k, n-k) {
-		if count = count * (n - i) / (i + 1); count > limit {
+		count = count * (n - i) / (i + 1)
+		if count > limit {
 			return false
 		}
 	}

@@ -47,7 +47,7 @@ func relax(rings []Set, links *[arcs]int) (price [arcs]float64, whole []Set) {
 	for a := range price {
 		price[a] /= cheapest
 	}
-	left := ringSearch{spare: *links}
+	left := ringSearch{unused: *links}
 	var full Set
 	for r, ring := range t.basis[:len(rows)] {
 		for n := int(t.amount[r] + tolerance); ring != 0 && n > 0 && ring&full == 0; n-- {

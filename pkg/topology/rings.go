@@ -34,12 +34,12 @@ func (g graph) rings(effort int) (count int, exact bool) {
 	}
 	s := ringSearch{n: len(g)}
 	for i, row := range g {
-		copy(s.spare[i*exactGPUs:], row)
+		copy(s.unused[i*exactGPUs:], row)
 	}
 	var whole []Set
-	s.price, whole = relax(all, &s.spare)
+	s.price, whole = relax(all, &s.unused)
 	ceiling := tolerance
-	for a, links := range s.spare {
+	for a, links := range s.unused {
 		ceiling += s.price[a] * float64(links)
 	}
 	exact = true
@@ -69,9 +69,9 @@ func (g graph) allRings(found []Set, ring Set, at int, left Set) []Set {
 
 type ringSearch struct {
 	n int
-	// spare counts the links of each arc that no chosen ring uses.
-	spare [arcs]int
-	// price makes every ring cost at least 1, so no more rings fit than the spare links are worth.
+	// unused counts the links of each arc that no chosen ring uses.
+	unused [arcs]int
+	// price makes every ring cost at least 1, so no more rings fit than the unused links are worth.
 	price [arcs]float64
 	// effort is what the current attempt may still spend.
 	effort int
@@ -110,7 +110,8 @@ func (s *ringSearch) reach(all, whole []Set, count, effort int) (found, sure boo
 // take spends a link on each arc of ring, and returns the arcs that have none left.
 func (s *ringSearch) take(ring Set) (full Set) {
 	for a := range ring.All() {
-		if s.spare[a]--; s.spare[a] == 0 {
+		s.unused[a]--
+		if s.unused[a] == 0 {
 			full |= SetOf(a)
 		}
 	}
@@ -126,7 +127,8 @@ func (s *ringSearch) fit(options []Set, count int) bool {
 	if count == 0 {
 		return true
 	}
-	if s.effort -= len(options) + 16; s.effort < 0 {
+	s.effort -= len(options) + 16
+	if s.effort < 0 {
 		return false
 	}
 	arc, ok := s.tightestArc(options, count)
@@ -143,12 +145,13 @@ func (s *ringSearch) fit(options []Set, count int) bool {
 	// Rings over the least used links go first: they keep the most options open.
 	slices.SortStableFunc(options[:through], func(a, b Set) int { return s.plenty(b) - s.plenty(a) })
 	for i, ring := range options[:through] {
-		before := s.spare
+		before := s.unused
 		if s.fit(avoiding(options[i:], s.take(ring)), count-1) {
 			return true
 		}
-		s.spare = before
-		if s.effort -= len(options) / 8; s.effort < 0 {
+		s.unused = before
+		s.effort -= len(options) / 8
+		if s.effort < 0 {
 			return false
 		}
 	}
@@ -157,7 +160,7 @@ func (s *ringSearch) fit(options []Set, count int) bool {
 
 func (s *ringSearch) plenty(ring Set) (links int) {
 	for a := range ring.All() {
-		links += s.spare[a]
+		links += s.unused[a]
 	}
 	return links
 }
@@ -175,9 +178,9 @@ func (s *ringSearch) tightestArc(options []Set, count int) (int, bool) {
 	var out, in [exactGPUs]int
 	worth := tolerance
 	for a := range usable.All() {
-		out[a/exactGPUs] += s.spare[a]
-		in[a%exactGPUs] += s.spare[a]
-		worth += s.price[a] * float64(s.spare[a])
+		out[a/exactGPUs] += s.unused[a]
+		in[a%exactGPUs] += s.unused[a]
+		worth += s.price[a] * float64(s.unused[a])
 	}
 	if worth < float64(count) || slices.Min(out[:s.n]) < count || slices.Min(in[:s.n]) < count {
 		return 0, false
@@ -185,7 +188,7 @@ func (s *ringSearch) tightestArc(options []Set, count int) (int, bool) {
 	best, least := 0, math.MaxInt
 	for a := range usable.All() {
 		// An arc that some ring must use comes before one that may stay idle.
-		idle := max(0, min(out[a/exactGPUs], in[a%exactGPUs])-count-s.spare[a]+1)
+		idle := max(0, min(out[a/exactGPUs], in[a%exactGPUs])-count-s.unused[a]+1)
 		if key := idle<<16 + users[a]; key < least {
 			best, least = a, key
 		}

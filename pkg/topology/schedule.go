@@ -12,30 +12,30 @@ const Switch = -1
 // Schedule is the rings and the trees behind a set's Quality. Each of the two uses the links by
 // itself: they are two ways to run a collective, and not to be run together.
 type Schedule struct {
-	Rings []RingUse
-	Trees []TreeUse
+	Rings []RingUse `json:"rings"`
+	Trees []TreeUse `json:"trees"`
 }
 
 // RingUse is a directed ring, taken some number of times.
 type RingUse struct {
 	// Order lists the GPUs as data visits them, before it returns to the first.
-	Order []int
-	Count int
+	Order []int `json:"order"`
+	Count int   `json:"count"`
 	// Switched says that the hops go through the switch, where both their ends are on it.
-	Switched bool
+	Switched bool `json:"switched"`
 }
 
 // TreeUse is a spanning tree, and how much of a link it takes on each of its edges.
 type TreeUse struct {
 	// Edges are pairs of parent and child, each after the edge that reaches its parent.
-	Edges  [][2]int
-	Weight float64
+	Edges  [][2]int `json:"edges"`
+	Weight float64  `json:"weight"`
 }
 
 // Schedule returns as many rings as Rate counts for s, and trees whose weights add up to its Trees.
 // Where Rate is not exact, its Trees is an estimate and the weights may add up to less.
 func (w *Wiring) Schedule(s Set) Schedule {
-	var plan Schedule
+	plan := Schedule{Rings: []RingUse{}, Trees: []TreeUse{}}
 	s &= w.all
 	q, gpus := w.Rate(s), slices.Collect(s.All())
 	if q.GPUs < 2 || q.Linkage == Unlinked {
@@ -95,7 +95,7 @@ func (g graph) listRings(count int) (rings [][]int) {
 	var s ringSearch
 	s.n = len(g)
 	for i, row := range g {
-		copy(s.spare[i*exactGPUs:], row)
+		copy(s.unused[i*exactGPUs:], row)
 	}
 	for options := g.allRings(nil, 0, 0, FirstN(len(g))&^1); count > 0 && len(options) > 0; count-- {
 		next := s.nextRing(options, count)
@@ -116,7 +116,7 @@ func (g graph) listRings(count int) (rings [][]int) {
 // before it gives any a long one.
 func (s *ringSearch) nextRing(options []Set, count int) Set {
 	var whole []Set
-	s.price, whole = relax(options, &s.spare)
+	s.price, whole = relax(options, &s.unused)
 	for _, effort := range []int{fullEffort / 16, fullEffort} {
 		for at, ring := range slices.Concat(whole, options) {
 			try, start := *s, []Set(nil)
@@ -131,7 +131,8 @@ func (s *ringSearch) nextRing(options []Set, count int) Set {
 	return 0
 }
 
-// listSomeRings lists the rings that someRings counts.
+// listSomeRings returns up to count rings, found greedily. One link on each hop carries a ring and
+// its reverse.
 func (g graph) listSomeRings(count int) (rings [][]int) {
 	for g = g.clone(); len(rings) < count; {
 		peers := make([]Set, len(g))

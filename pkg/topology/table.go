@@ -71,7 +71,8 @@ func parseTable(lines []string) (*table, error) {
 	cells := make([][]string, len(lines))
 	header, first, last := -1, -1, -1
 	for i, line := range lines {
-		if cells[i] = cellsOf(line); len(cells[i]) == 0 {
+		cells[i] = cellsOf(line)
+		if len(cells[i]) == 0 {
 			continue
 		}
 		last = i
@@ -106,7 +107,7 @@ func parseTable(lines []string) (*table, error) {
 			// Straight after a row, a device's name starts another, whatever follows it.
 			at = slices.IndexFunc(cells[i], func(word string) bool { d := t.device(word); return d >= 0 && t.rows[d].line == 0 })
 		}
-		// Further down, only the names of the table's own devices do.
+		// After a gap, only the name of one of the table's own devices starts a row.
 		if at < 0 || i > end+1 && t.device(cells[i][at]) < 0 && !gpuName.MatchString(cells[i][at]) {
 			continue
 		}

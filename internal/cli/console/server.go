@@ -25,7 +25,7 @@ import (
 //go:embed assets
 var assets embed.FS
 
-// Windows takes these from its registry, which often has a wrong one for scripts.
+// On Windows, Go takes content types from the registry, which often has a wrong one for scripts.
 var contentTypes = map[string]string{".js": "text/javascript; charset=utf-8", ".css": "text/css; charset=utf-8", ".svg": "image/svg+xml"}
 
 // With Trusted Types and no policy, the browser refuses to turn any string into markup.

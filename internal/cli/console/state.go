@@ -74,8 +74,8 @@ type waiting struct {
 
 type running struct {
 	v1alpha1.RunningGang
-	Size  string      `json:"size"`
-	Seats []view.Seat `json:"seats"`
+	Size     string         `json:"size"`
+	Holdings []view.Holding `json:"holdings"`
 }
 
 type node struct {
@@ -154,7 +154,7 @@ func (st *state) addCluster(s *view.Snapshot) {
 	}
 	byName := view.ByName(nodes)
 	for _, g := range q.Running {
-		st.Running = append(st.Running, running{g, explain.Size(&g.GangSummary), view.Seats(&g, byName)})
+		st.Running = append(st.Running, running{g, explain.Size(&g.GangSummary), view.Holdings(&g, byName)})
 	}
 	indexes := map[*topology.Wiring]int{nil: -1}
 	for _, n := range nodes {

@@ -30,10 +30,10 @@ func (e *exam) checkConflicts(ctx context.Context) ([]Finding, error) {
 	if err := e.api.List(ctx, &devices, client.MatchingFields{resourcev1.ResourceSliceSelectorDriver: draDriver}); err != nil && !meta.IsNoMatchError(err) {
 		return nil, err
 	}
-	claimable := map[string]bool{}
+	offeredByDRA := map[string]bool{}
 	for _, slice := range devices.Items {
 		if slice.Spec.NodeName != nil && len(slice.Spec.Devices) > 0 {
-			claimable[*slice.Spec.NodeName] = true
+			offeredByDRA[*slice.Spec.NodeName] = true
 		}
 	}
 	var found byNode
@@ -45,7 +45,7 @@ func (e *exam) checkConflicts(ctx context.Context) ([]Finding, error) {
 				found.add(n.Name, failed("two device plugins claim "+v1alpha1.ResourceGPU+": "+c.Message, onePlugin))
 			}
 		}
-		if claimable[n.Name] && n.offered() > 0 {
+		if offeredByDRA[n.Name] && n.offered() > 0 {
 			found.add(n.Name, failed("the DRA driver "+draDriver+" offers the GPUs too, so two pods may get the same one",
 				"give each node to one of the two, with their node selectors. The driver's ComputeDomains can stay"))
 		}

@@ -109,7 +109,8 @@ func Examine(ctx context.Context, config *rest.Config, probeIn string) ([]Findin
 			"upgrade Gangline: until then it ignores the newer scheduling fields of pods")
 	}
 	var installed bool
-	if e.namespace, installed = e.findNamespace(ctx); !installed {
+	e.namespace, installed = e.findNamespace(ctx)
+	if !installed {
 		absent := failed("Gangline is not installed", "run helm install, or apply install.yaml")
 		kubernetes.Check, absent.Check = "Kubernetes", "Roles"
 		return []Finding{kubernetes, absent}, nil
@@ -165,7 +166,7 @@ func newExam(config *rest.Config, probeIn string) (*exam, error) {
 }
 
 // findNamespace reads Gangline's namespace off the bindings of its roles. It returns false only if
-// these are surely gone, and the webhook with them.
+// neither the bindings nor the webhook exist.
 func (e *exam) findNamespace(ctx context.Context) (namespace string, installed bool) {
 	for _, name := range []string{scheduler, agent, controller} {
 		var binding rbacv1.ClusterRoleBinding

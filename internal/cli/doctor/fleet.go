@@ -8,6 +8,7 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/kubectl/pkg/util/podutils"
 
 	"gangline.dev/gangline/pkg/apis/v1alpha1"
 )
@@ -17,7 +18,7 @@ const (
 	agentLabel   = "gangline.dev/agent"
 	// startTime is longer than a sound agent takes to get ready.
 	startTime = 2 * time.Minute
-	// A kubelet reports its GPUs every ten seconds, so those of a new agent are waited for.
+	// A kubelet reports its GPUs every ten seconds, so doctor waits for a new agent's GPUs to show.
 	reportWait, reportPoll = 25 * time.Second, 2 * time.Second
 )
 
@@ -32,7 +33,7 @@ type fleet struct {
 	noCRD bool
 }
 
-// gpuNode lacks the topology or the agent where the cluster does.
+// gpuNode is a node with its GPUTopology and its agent's pod. Either may be nil.
 type gpuNode struct {
 	*corev1.Node
 	topology *v1alpha1.GPUTopology
@@ -66,7 +67,7 @@ func (n gpuNode) usable() int {
 
 // agentStarts reports whether the agent's pod has only just been made, or stopped being ready.
 func (n gpuNode) agentStarts() bool {
-	if n.agent == nil || isReady(n.agent) {
+	if n.agent == nil || podutils.IsPodReady(n.agent) {
 		return false
 	}
 	since := n.agent.CreationTimestamp
@@ -80,7 +81,7 @@ func (n gpuNode) agentStarts() bool {
 
 // unreported is true while a working agent knows of something that the node does not show yet.
 func (n gpuNode) unreported() bool {
-	return n.ready() && n.agent != nil && isReady(n.agent) && (n.topology == nil || n.offered() == 0 && n.topology.Status.Healthy > 0)
+	return n.ready() && n.agent != nil && podutils.IsPodReady(n.agent) && (n.topology == nil || n.offered() == 0 && n.topology.Status.Healthy > 0)
 }
 
 func (e *exam) readSettledFleet(ctx context.Context) (*fleet, error) {

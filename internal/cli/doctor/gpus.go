@@ -22,7 +22,7 @@ func gpuFaults(n gpuNode) (found []Finding) {
 	indexes := map[v1alpha1.GPUFault][]string{}
 	for _, fault := range slices.Concat(status.Unavailable, status.Degraded) {
 		if fault.Reason == v1alpha1.ReasonDisplay || n.driverFault() != nil {
-			// The one was never meant for jobs, and the other is a fault of the whole node.
+			// A display GPU was never meant for jobs, and nodeFaults reports a missing driver.
 			continue
 		}
 		kind := v1alpha1.GPUFault{Reason: fault.Reason, Message: fault.Message}
@@ -42,13 +42,14 @@ func gpuFaults(n gpuNode) (found []Finding) {
 		}
 		found = append(found, finding)
 	}
-	// A GPU shows one fault at a time. The condition also has the messages of those behind it.
+	// A GPU lists only one of its faults. The condition's message also names the others.
 	if handover := meta.FindStatusCondition(status.Conditions, v1alpha1.ConditionHandoverReady); handover != nil && gputopology.IsBad(*handover) {
 		hidden := handover.Message
 		for _, kind := range kinds {
 			hidden = strings.Replace(hidden, kind.Message, "", 1)
 		}
-		if hidden = strings.TrimSpace(hidden); hidden != "" {
+		hidden = strings.TrimSpace(hidden)
+		if hidden != "" {
 			found = append(found, warning("GPUs that are out have a further fault: "+hidden, ""))
 		}
 	}

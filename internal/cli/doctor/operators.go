@@ -61,7 +61,7 @@ func (e *exam) checkOperators(ctx context.Context) ([]Finding, error) {
 	if err := errors.Join(plainErr, oursErr); err != nil {
 		return nil, err
 	}
-	// A webhook that does not answer takes its whole time-out for each.
+	// Try the kinds side by side: a webhook that does not answer costs each trial a whole time-out.
 	results := make([]Finding, len(plain))
 	var all sync.WaitGroup
 	for i := range plain {
@@ -144,7 +144,7 @@ func refusalOf(subject string, err error) Finding {
 	case brokenByGangline.MatchString(text):
 		return failed(subject+" is refused because of Gangline: "+text, "mend the webhook if its check fails too, or else "+reinstall)
 	case deniedByGangline.MatchString(text):
-		// That is an answer, such as a quota's.
+		// The webhook works, and refuses on purpose, such as for a quota.
 		return warning(subject+" is refused by Gangline: "+text, "nothing, if your quota or controller.bypass is meant to refuse it")
 	case strings.Contains(text, "failed calling webhook"):
 		return warning(subject+" is refused by a webhook that is not Gangline's: "+text, "mend that operator, or remove what is left of it")

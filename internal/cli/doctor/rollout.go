@@ -7,6 +7,7 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/kubectl/pkg/util/podutils"
 	"k8s.io/utils/ptr"
 
 	"gangline.dev/gangline/pkg/apis/v1alpha1"
@@ -62,7 +63,7 @@ func (f *fleet) rollout() []Finding {
 		cause, _ := breakdownOf(n.agent)
 		driver := n.driverFault()
 		lacksDriver := driver != nil && driver.Reason != v1alpha1.ReasonDriverUpgrade
-		if cause != "" || !n.ready() || lacksDriver && !isReady(n.agent) {
+		if cause != "" || !n.ready() || lacksDriver && !podutils.IsPodReady(n.agent) {
 			blocking = append(blocking, n.Name)
 		}
 	}

@@ -3,7 +3,6 @@ package doctor
 import (
 	"context"
 	"fmt"
-	"slices"
 	"strings"
 	"time"
 
@@ -12,6 +11,7 @@ import (
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/kubectl/pkg/util/podutils"
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
@@ -64,7 +64,8 @@ func (e *exam) checkServer(ctx context.Context, name, consequence string) ([]Fin
 	}
 	cause, mend := fmt.Sprintf("there is no Deployment %s/%s", e.namespace, name), reinstall
 	if deployed {
-		if cause, mend, err = e.whyNotReady(ctx, &deployment); err != nil {
+		cause, mend, err = e.whyNotReady(ctx, &deployment)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -87,7 +88,7 @@ func (e *exam) leaderOf(ctx context.Context, name string) (string, error) {
 			first = renewed
 		}
 		if holder != "" && (time.Since(renewed).Abs() < leaseFresh || !renewed.Equal(first)) {
-			// The rest of the name tells two lives of one pod apart.
+			// The holder is the pod's name, then "_" and an ID that changes at each restart.
 			pod, _, _ := strings.Cut(holder, "_")
 			return pod, nil
 		}
@@ -122,24 +123,19 @@ func (e *exam) podsOf(ctx context.Context, name string) ([]corev1.Pod, error) {
 
 // troubleOf says why a pod is not ready, and nothing if it is.
 func troubleOf(pod *corev1.Pod) (cause, mend string) {
-	if isReady(pod) {
+	if podutils.IsPodReady(pod) {
 		return "", ""
 	}
-	if cause, mend = breakdownOf(pod); cause != "" {
+	cause, mend = breakdownOf(pod)
+	if cause != "" {
 		return cause, mend
 	}
 	return fmt.Sprintf("pod %s is not ready", pod.Name), fmt.Sprintf("see kubectl describe pod --namespace %s %s", pod.Namespace, pod.Name)
 }
 
-func isReady(pod *corev1.Pod) bool {
-	return slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {
-		return c.Type == corev1.PodReady && c.Status == corev1.ConditionTrue
-	})
-}
-
 // breakdownOf says why a pod will not get ready by waiting, and nothing if it still may.
 func breakdownOf(pod *corev1.Pod) (cause, mend string) {
-	if isReady(pod) || pod.DeletionTimestamp != nil {
+	if podutils.IsPodReady(pod) || pod.DeletionTimestamp != nil {
 		return "", ""
 	}
 	for _, c := range pod.Status.Conditions {

@@ -40,11 +40,13 @@ func Fields(spec *v1alpha1.UserQuotaSpec) map[string]string {
 
 // set changes one field. An empty value, or "none", removes it.
 func set(spec *v1alpha1.UserQuotaSpec, field, value string) (err error) {
-	if value = strings.TrimSpace(value); strings.EqualFold(value, "none") {
+	value = strings.TrimSpace(value)
+	if strings.EqualFold(value, "none") {
 		value = ""
 	}
 	group, name, _ := strings.Cut(field, ".")
-	switch name = strings.TrimSpace(name); {
+	name = strings.TrimSpace(name)
+	switch {
 	case group == "perUser" && name != "":
 		err = setEntry(&spec.PerUser, corev1.ResourceName(name), value, readQuantity)
 	case group == "total" && name != "":
@@ -56,7 +58,8 @@ func set(spec *v1alpha1.UserQuotaSpec, field, value string) (err error) {
 	case field == "guaranteedGPUs":
 		err = setOptional(&spec.GuaranteedGPUs, value, readCount)
 	case field == "default":
-		if spec.Default, err = strconv.ParseBool(cmp.Or(value, "false")); err != nil {
+		spec.Default, err = strconv.ParseBool(cmp.Or(value, "false"))
+		if err != nil {
 			err = errors.New("true or false")
 		}
 	case field == "whenExceeded" && (value == "" || strings.EqualFold(value, "queue")):
@@ -88,7 +91,8 @@ func setEntry[M ~map[K]V, K comparable, V any](m *M, key K, value string, read f
 }
 
 func setOptional[V any](field **V, value string, read func(string) (V, error)) error {
-	if *field = nil; value == "" {
+	*field = nil
+	if value == "" {
 		return nil
 	}
 	v, err := read(value)

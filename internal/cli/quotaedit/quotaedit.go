@@ -72,7 +72,8 @@ func (e *Edit) Apply(spec *v1alpha1.UserQuotaSpec) (err error) {
 	if len(theirs) > 0 {
 		return &Collision{theirs, "someone else has changed " + strings.Join(said, " and ")}
 	}
-	if spec.Users, err = editNames(spec.Users, e.AddUsers, e.RemoveUsers, "user"); err != nil {
+	spec.Users, err = editNames(spec.Users, e.AddUsers, e.RemoveUsers, "user")
+	if err != nil {
 		return err
 	}
 	spec.Groups, err = editNames(spec.Groups, e.AddGroups, e.RemoveGroups, "group")

@@ -120,7 +120,8 @@ func (t *times) date(parts []string) (time.Time, error) {
 	}
 	hour, minute, second := integer(parts[4]), integer(parts[5]), integer(parts[6])
 	if parts[8] != "" && hour <= 12 {
-		if hour %= 12; parts[8] == "PM" {
+		hour %= 12
+		if parts[8] == "PM" {
 			hour += 12
 		}
 	}

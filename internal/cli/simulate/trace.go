@@ -1,7 +1,6 @@
 package simulate
 
 import (
-	"bytes"
 	"cmp"
 	"encoding/csv"
 	"errors"
@@ -13,18 +12,15 @@ import (
 	"strings"
 	"time"
 	"unicode"
-	"unicode/utf8"
 
-	"golang.org/x/text/encoding/charmap"
-	utf "golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
+	"gangline.dev/gangline/internal/textfile"
 )
 
 // The limits of a trace.
 const (
-	maxTraceBytes = 256 << 20
-	maxJobs       = 2_000_000
-	maxJobGPUs    = 1_000_000
+	maxTraceMiB = 256
+	maxJobs     = 2_000_000
+	maxJobGPUs  = 1_000_000
 	// maxSpan keeps sums of times far from the 292 years that a Duration holds.
 	maxSpan = 50 * 365 * 24 * time.Hour
 	// titleLines is how far down the header may be.
@@ -58,6 +54,9 @@ var columnNames = [...][]string{
 	userColumn:     {"user", "cluster", "vc"},
 }
 
+// neededColumns names the columns that a trace must have, as messages do.
+var neededColumns = []string{"timestamp", "duration", "num_gpus"}
+
 // row has the cells that count, and its line in the file.
 type row struct {
 	line  int
@@ -65,8 +64,7 @@ type row struct {
 }
 
 func (r *row) bad(column int, err error) error {
-	name := [...]string{"timestamp", "duration", "num_gpus"}[column]
-	return fmt.Errorf("line %d: %s is %s: %w", r.line, name, quote(r.cells[column]), err)
+	return fmt.Errorf("line %d: %s is %s: %w", r.line, neededColumns[column], quote(r.cells[column]), err)
 }
 
 func quote(text string) string {
@@ -79,7 +77,7 @@ func quote(text string) string {
 
 // ReadTrace reads a CSV file of jobs, and returns them in the order of their submission.
 func ReadTrace(r io.Reader, format TimeFormat) ([]Job, error) {
-	text, err := readText(r)
+	text, err := textfile.Read(r, maxTraceMiB)
 	if err != nil {
 		return nil, err
 	}
@@ -97,7 +95,8 @@ func ReadTrace(r io.Reader, format TimeFormat) ([]Job, error) {
 	var first, last time.Time
 	for i := range rows {
 		r, job := &rows[i], &jobs[i]
-		if job.Submitted, err = times.parse(r.cells[timeColumn]); err != nil {
+		job.Submitted, err = times.parse(r.cells[timeColumn])
+		if err != nil {
 			return nil, r.bad(timeColumn, err)
 		}
 		if i == 0 || job.Submitted.Before(first) {
@@ -109,45 +108,19 @@ func ReadTrace(r io.Reader, format TimeFormat) ([]Job, error) {
 		if last.Sub(first) > maxSpan {
 			return nil, r.bad(timeColumn, errors.New("that is over 50 years from another job's"))
 		}
-		if job.Duration, err = lengths.duration(r.cells[durationColumn]); err != nil {
+		job.Duration, err = lengths.duration(r.cells[durationColumn])
+		if err != nil {
 			return nil, r.bad(durationColumn, err)
 		}
 		gpus, err := counts.parse(r.cells[gpusColumn])
-		if job.GPUs = int(gpus); err != nil || gpus < 1 || gpus > maxJobGPUs || gpus != float64(job.GPUs) {
+		job.GPUs = int(gpus)
+		if err != nil || gpus < 1 || gpus > maxJobGPUs || gpus != float64(job.GPUs) {
 			return nil, r.bad(gpusColumn, fmt.Errorf("use a whole number from 1 to %d", maxJobGPUs))
 		}
 		job.User = cmp.Or(r.cells[userColumn], soleUser)
 	}
 	slices.SortStableFunc(jobs, func(a, b Job) int { return a.Submitted.Compare(b.Submitted) })
 	return jobs, nil
-}
-
-// readText returns a file as UTF-8 with plain line ends.
-func readText(r io.Reader) (string, error) {
-	data, err := io.ReadAll(io.LimitReader(r, maxTraceBytes+1))
-	switch {
-	case err != nil:
-		return "", err
-	case len(data) > maxTraceBytes:
-		return "", fmt.Errorf("it is over the limit of %d MiB", maxTraceBytes>>20)
-	case bytes.HasPrefix(data, []byte("PK\x03\x04")) || bytes.HasPrefix(data, []byte("\xd0\xcf\x11\xe0")):
-		return "", errors.New("it is a workbook or an archive: save the sheet as CSV")
-	case bytes.HasPrefix(data, []byte("\x1f\x8b")):
-		return "", errors.New("it is compressed: unpack it, or pipe it through zcat to --trace -")
-	}
-	unmarked := utf.UTF8.NewDecoder()
-	switch {
-	case len(data) > 1 && data[1] == 0:
-		unmarked = utf.UTF16(utf.LittleEndian, utf.IgnoreBOM).NewDecoder()
-	case len(data) > 1 && data[0] == 0:
-		unmarked = utf.UTF16(utf.BigEndian, utf.IgnoreBOM).NewDecoder()
-	case !utf8.Valid(data):
-		unmarked = charmap.Windows1252.NewDecoder()
-	}
-	if data, _, err = transform.Bytes(utf.BOMOverride(unmarked), data); err != nil {
-		return "", err
-	}
-	return strings.TrimRight(strings.NewReplacer("\r\r\n", "\n", "\r\n", "\n", "\r", "\n", "\ufeff", "").Replace(string(data)), "\x1a\x00"), nil
 }
 
 // table is the part of a file from its header on.
@@ -168,7 +141,7 @@ func newReader(text string, comma rune) *csv.Reader {
 
 // findTable takes for the header the first line that has the needed columns with some separator.
 func findTable(text string) (*table, error) {
-	missing, nearest := []string{"timestamp", "duration", "num_gpus"}, ""
+	missing, nearest := neededColumns, ""
 	for above := 0; above < titleLines && text != ""; above++ {
 		line, rest, _ := strings.Cut(text, "\n")
 		for _, comma := range ",;\t|" {
@@ -193,19 +166,21 @@ var notAlphanumeric = regexp.MustCompile(`[^a-z0-9]`)
 // locate finds the columns in a header, and returns those that it needs and lacks.
 func (t *table) locate(header []string) (lacks []string) {
 	for i, cell := range header {
-		if header[i] = notAlphanumeric.ReplaceAllString(strings.ToLower(cell), ""); clean(cell) != "" {
+		header[i] = notAlphanumeric.ReplaceAllString(strings.ToLower(cell), "")
+		if clean(cell) != "" {
 			t.width = i + 1
 		}
 	}
 	for column, names := range columnNames {
 		t.columns[column] = -1
 		for _, name := range names {
-			if t.columns[column] = slices.Index(header, name); t.columns[column] >= 0 {
+			t.columns[column] = slices.Index(header, name)
+			if t.columns[column] >= 0 {
 				break
 			}
 		}
 		if t.columns[column] < 0 && column != userColumn {
-			lacks = append(lacks, [...]string{"timestamp", "duration", "num_gpus"}[column])
+			lacks = append(lacks, neededColumns[column])
 		}
 	}
 	return lacks
@@ -234,10 +209,11 @@ func (t *table) rows() (rows []row, err error) {
 		line, _ := reader.FieldPos(0)
 		r, filled := row{line: t.above + line}, 0
 		for i, cell := range cells {
-			if cells[i] = clean(cell); cells[i] != "" {
+			cells[i] = clean(cell)
+			if cells[i] != "" {
 				filled = i + 1
 			}
-			// With lazy quotes, one that is never closed would swallow the rows after it.
+			// With LazyQuotes, a quotation mark that is never closed would swallow the rows after it.
 			if _, next, broken := strings.Cut(cell, "\n"); broken && strings.Count(next, string(t.comma)) >= t.width-1 {
 				return nil, fmt.Errorf("line %d: a quotation mark is not closed", r.line)
 			}

@@ -5,8 +5,8 @@ import (
 	"gangline.dev/gangline/pkg/apis/v1alpha1"
 )
 
-// Seat is what a running gang holds on one node, in words.
-type Seat struct {
+// Holding is what a running gang holds on one node, in words.
+type Holding struct {
 	Node string `json:"node"`
 	// GPUs is such as "GPUs 0-3" or "10 GiB of GPU 2".
 	GPUs string `json:"gpus"`
@@ -14,20 +14,20 @@ type Seat struct {
 	Links string `json:"links,omitempty"`
 }
 
-// Seats describes a running gang's places. Nodes is from ByName.
-func Seats(g *v1alpha1.RunningGang, nodes map[string]*Node) []Seat {
-	seats := make([]Seat, len(g.Places))
+// Holdings describes a running gang's places. Nodes is from ByName.
+func Holdings(g *v1alpha1.RunningGang, nodes map[string]*Node) []Holding {
+	holdings := make([]Holding, len(g.Places))
 	for i, place := range g.Places {
-		seats[i] = Seat{Node: place.Node, GPUs: explain.Holding(SetOf(place.GPUs), place.Shares)}
+		holdings[i] = Holding{Node: place.Node, GPUs: explain.Holding(SetOf(place.GPUs), place.Shares)}
 		switch n := nodes[place.Node]; {
 		case n == nil:
 		case n.Wiring == nil && g.GPUs > 0:
-			seats[i].GPUs = "GPUs by count"
+			holdings[i].GPUs = "GPUs by count"
 		case n.Wiring != nil && int(g.Pods) == len(g.Places):
-			seats[i].Links = explain.Links(n.Wiring.Rate(SetOf(place.GPUs)))
+			holdings[i].Links = explain.Links(n.Wiring.Rate(SetOf(place.GPUs)))
 		}
 	}
-	return seats
+	return holdings
 }
 
 // ByName indexes nodes.

@@ -66,7 +66,7 @@ func Watch(ctx context.Context, api client.WithWatch, sources ...Source) (*Live,
 
 func (l *Live) listWatch(api client.WithWatch, source Source) *cache.ListWatch {
 	note := func(err error) {
-		// These only tell the informer to ask in another way.
+		// These errors are no failures: the informer answers them by listing afresh.
 		if apierrors.IsResourceExpired(err) || apierrors.IsInvalid(err) {
 			return
 		}
@@ -104,7 +104,7 @@ func (l *Live) update(change func() bool) {
 }
 
 // After waits until the version is not the given one, or the context ends, and then returns the
-// latest snapshot with its version. No version is 0.
+// latest snapshot with its version. Versions start at 1, so 0 never waits.
 func (l *Live) After(ctx context.Context, version uint64) (*Snapshot, uint64) {
 	l.mu.Lock()
 	same, changed := l.version == version, l.changed

@@ -34,7 +34,7 @@ type Node struct {
 	FreeGPUs  int `json:"freeGPUs"`
 	// LargestLinked is the largest set of free GPUs that NVLink connects.
 	LargestLinked []int `json:"largestLinked,omitempty"`
-	// GPUs is empty where the wiring is not known. Unplaced has those who hold GPUs by count.
+	// GPUs is empty where the wiring is not known. Unplaced has the gangs that hold GPUs by count.
 	GPUs     []GPU    `json:"gpus,omitempty"`
 	Unplaced []Holder `json:"unplaced,omitempty"`
 
@@ -87,7 +87,7 @@ func (s *Snapshot) Nodes() []Node {
 		g := &s.Queue.Running[i]
 		for _, place := range g.Places {
 			if n := byName[place.Node]; n != nil {
-				n.seat(g, place)
+				n.addHolder(g, place)
 			}
 		}
 	}
@@ -125,7 +125,8 @@ func (s *Snapshot) node(use *v1alpha1.NodeUse) Node {
 	}
 	for at, f := range slices.Concat(t.Status.Degraded, t.Status.Unavailable) {
 		if gpu := n.gpu(f.Index); gpu != nil {
-			if gpu.Fault = f.Message; !strings.HasPrefix(f.Message, f.Reason) {
+			gpu.Fault = f.Message
+			if !strings.HasPrefix(f.Message, f.Reason) {
 				gpu.Fault = strings.TrimSuffix(f.Reason+": "+f.Message, ": ")
 			}
 			if at >= len(t.Status.Degraded) {
@@ -147,7 +148,7 @@ func (n *Node) gpu(index int32) *GPU {
 	return &n.GPUs[index]
 }
 
-func (n *Node) seat(g *v1alpha1.RunningGang, place v1alpha1.Place) {
+func (n *Node) addHolder(g *v1alpha1.RunningGang, place v1alpha1.Place) {
 	holder := Holder{Gang: GangName(&g.GangSummary), Owner: g.Owner}
 	if len(place.GPUs)+len(place.Shares) == 0 && g.GPUs > 0 && (n.Wiring == nil || g.Foreign) {
 		n.Unplaced = append(n.Unplaced, holder)
@@ -160,7 +161,8 @@ func (n *Node) seat(g *v1alpha1.RunningGang, place v1alpha1.Place) {
 	for _, share := range place.Shares {
 		if gpu := n.gpu(share.GPU); gpu != nil {
 			holder.MemoryGiB = int(share.MemoryGiB)
-			if gpu.Holders = append(gpu.Holders, holder); gpu.State == Held {
+			gpu.Holders = append(gpu.Holders, holder)
+			if gpu.State == Held {
 				gpu.State = Shared
 			}
 		}

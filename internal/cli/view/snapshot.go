@@ -145,7 +145,8 @@ func Read(ctx context.Context, api client.Reader, sources ...Source) (*Snapshot,
 				return nil
 			})
 		}
-		if s.take(source, objects, err); s.Err() != nil {
+		s.take(source, objects, err)
+		if s.Err() != nil {
 			return nil, s.Err()
 		}
 	}

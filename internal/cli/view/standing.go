@@ -76,8 +76,8 @@ func (s *Snapshot) setQuotas(ledger *quota.Ledger) {
 	ledger.SetQuotas(quotas)
 }
 
-// Charge gives a ledger the quotas and one user's use. Others' use is not in it, so its totals
-// are too low: Standing has the true ones.
+// Charge gives a ledger the quotas and one user's use. The ledger lacks other users' use, so
+// its totals are too low. Standing has the true totals.
 func (s *Snapshot) Charge(ledger *quota.Ledger, user quota.User) {
 	s.setQuotas(ledger)
 	s.chargeUser(ledger, user)

@@ -38,8 +38,8 @@ export function waitingTable(gangs, owners) {
 }
 
 function places(g) {
-  const shown = g.seats.slice(0, 3).map(seat => h('div', link('node', seat.node), ` ${seat.gpus}`));
-  return [shown, g.seats.length > 3 && h('div.note', `and ${counted(g.seats.length - 3, 'more node')}`)];
+  const shown = g.holdings.slice(0, 3).map(held => h('div', link('node', held.node), ` ${held.gpus}`));
+  return [shown, g.holdings.length > 3 && h('div.note', `and ${counted(g.holdings.length - 3, 'more node')}`)];
 }
 
 export function runningTable(gangs, owners) {
@@ -70,7 +70,7 @@ export function gangPage(state, name) {
   const waiting = state.waiting.find(g => gangName(g) === name), running = state.running.find(g => gangName(g) === name);
   const g = running ?? waiting;
   if (!g) return [heading(name), empty('This gang neither waits nor runs. It may have finished. ', state.omissions)];
-  const nodes = (running?.seats ?? []).map(seat => state.nodeByName.get(seat.node)).filter(n => n?.gpus);
+  const nodes = (running?.holdings ?? []).map(held => state.nodeByName.get(held.node)).filter(n => n?.gpus);
   return [
     heading(name, [g.kind, `owner ${g.owner}`, `priority ${g.priority ?? 0}`].filter(Boolean).join(' · ')),
     waiting && section('Waiting', h('div.card.padded',
@@ -80,7 +80,7 @@ export function gangPage(state, name) {
       h('p.note', 'For what stands in its way, and what would start now: ', h('code', `kubectl gangline why ${name}`)))),
     running && section('Placement',
       h('p', `${running.size}, running for ${span(running.since)}.${ending(running)}`),
-      table(['Node', 'Holds', 'Links'], running.seats, seat => seat.node, seat => [link('node', seat.node), seat.gpus, seat.links ?? '–']),
+      table(['Node', 'Holds', 'Links'], running.holdings, held => held.node, held => [link('node', held.node), held.gpus, held.links ?? '–']),
       h('div.drawings', nodes.slice(0, drawingsShown).map(n => h('figure.card.padded', h('figcaption', link('node', n.name)), drawing(state, n, name))))),
   ];
 }
