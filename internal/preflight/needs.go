@@ -48,7 +48,7 @@ func Lease(namespace, name string) Needs {
 
 // CRDs lists the chart's CRDs.
 func CRDs() Needs {
-	return watches(ours("gangqueues"), ours("gputopologies"), ours("gpuusages"), ours("trainingjobs"), ours("userquotas"), ours("userusages"), PodGroups)
+	return watches(ours("gangqueues"), ours("gangs"), ours("gputopologies"), ours("gpuusages"), ours("trainingjobs"), ours("userquotas"), ours("userusages"), PodGroups)
 }
 
 // Scheduler is what gangline-scheduler needs besides its Lease. It names a resource from each of
@@ -61,6 +61,7 @@ func Scheduler() Needs {
 		builtIn("policy", "poddisruptionbudgets"), builtIn("storage.k8s.io", "storageclasses"), builtIn("storage.k8s.io", "csinodes"),
 	),
 		Need{Resource: ours("gangqueues"), Verbs: "create patch"},
+		Need{Resource: ours("gangs"), Verbs: "get list create patch delete"},
 		Need{Resource: builtIn("", "pods"), Verbs: "delete"},
 		Need{Resource: builtIn("", "pods"), Subresource: "binding", Verbs: "create"},
 		Need{Resource: builtIn("", "pods"), Subresource: "status", Verbs: "patch"},
