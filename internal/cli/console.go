@@ -12,8 +12,6 @@ import (
 	"gangline.dev/gangline/internal/cli/console"
 )
 
-func init() { commands = append(commands, newConsoleCommand) }
-
 func newConsoleCommand(c *cluster) *cobra.Command {
 	var port uint16
 	cmd := &cobra.Command{

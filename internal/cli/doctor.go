@@ -10,8 +10,6 @@ import (
 	"gangline.dev/gangline/internal/cli/doctor"
 )
 
-func init() { commands = append(commands, newDoctorCommand) }
-
 func newDoctorCommand(c *cluster) *cobra.Command {
 	var output format
 	cmd := &cobra.Command{

@@ -20,8 +20,6 @@ import (
 	"gangline.dev/gangline/pkg/gang"
 )
 
-func init() { commands = append(commands, newFitCommand) }
-
 const (
 	// rowsShown cuts the tables inside an answer. JSON has all rows.
 	rowsShown = 16

@@ -28,7 +28,10 @@ func (l *listing) addFlags(cmd *cobra.Command) {
 
 func (l *listing) Set(value string) error {
 	l.format, l.wide = "", strings.EqualFold(strings.TrimSpace(value), "wide")
-	if !l.wide && l.format.Set(value) != nil {
+	if l.wide {
+		return nil
+	}
+	if err := l.format.Set(value); err != nil {
 		return errors.New("expected json, yaml or wide")
 	}
 	return nil

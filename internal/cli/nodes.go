@@ -14,8 +14,6 @@ import (
 	"gangline.dev/gangline/pkg/topology"
 )
 
-func init() { commands = append(commands, newNodesCommand) }
-
 func newNodesCommand(c *cluster) *cobra.Command {
 	var flags listing
 	cmd := &cobra.Command{
@@ -66,7 +64,7 @@ func describeNodes(s *view.Snapshot, names []string, wide bool) (*answer, error)
 	}
 	a.table("", rows, inks...)
 	if len(names) == 0 {
-		a.add(inkFaint, "", fmt.Sprintf("%d of %d usable GPUs are free, on %s.", s.Queue.FreeGPUs, s.Queue.GPUs, counted(int(s.Queue.GPUNodes), "node")))
+		a.add(inkFaint, "", fmt.Sprintf("%d of %d usable GPUs are free, on %s.", s.Queue.FreeGPUs, s.Queue.GPUs, explain.Counted(int(s.Queue.GPUNodes), "node")))
 	}
 	if omitted := s.Omissions(); omitted != "" {
 		a.add(inkFaint, omitted)

@@ -13,8 +13,6 @@ import (
 	"gangline.dev/gangline/pkg/apis/v1alpha1"
 )
 
-func init() { commands = append(commands, newQueueCommand) }
-
 // queueListing is the queue command, and the form of its JSON.
 type queueListing struct {
 	Waiting []v1alpha1.WaitingGang `json:"waiting"`
@@ -71,8 +69,11 @@ func (q *queueListing) describe(s *view.Snapshot) *answer {
 		a.add(inkPlain, "No gang is waiting in namespace "+q.namespace+".")
 	}
 	if q.running && len(q.Running) > 0 {
-		a.add(inkPlain, "")
-		q.addRunning(&a.page, s)
+		var gangs []*v1alpha1.RunningGang
+		for i := range q.Running {
+			gangs = append(gangs, &q.Running[i])
+		}
+		a.section(aligned("", runningRows(s, gangs, "RUNNING", q.nameOf)))
 	}
 	summary := fmt.Sprintf("In the cluster: %d waiting, %d running, %d of %d GPUs free.", s.Queue.WaitingGangs, s.Queue.RunningGangs, s.Queue.FreeGPUs, s.Queue.GPUs)
 	if q.Elsewhere > 0 && q.namespace != "" {
@@ -119,14 +120,6 @@ func (q *queueListing) addWaiting(p *page, s *view.Snapshot) {
 		rows, inks = append(rows, append(row, reason)), append(inks, ink)
 	}
 	p.table("", rows, inks...)
-}
-
-func (q *queueListing) addRunning(p *page, s *view.Snapshot) {
-	gangs := make([]*v1alpha1.RunningGang, len(q.Running))
-	for i := range gangs {
-		gangs[i] = &q.Running[i]
-	}
-	p.table("", runningRows(s, gangs, "RUNNING", q.nameOf))
 }
 
 func runningRows(s *view.Snapshot, gangs []*v1alpha1.RunningGang, title string, nameOf func(*v1alpha1.GangSummary) string) [][]string {

@@ -12,11 +12,10 @@ import (
 
 	"gangline.dev/gangline/internal/cli/quotaedit"
 	"gangline.dev/gangline/internal/cli/view"
+	"gangline.dev/gangline/internal/explain"
 	"gangline.dev/gangline/pkg/apis/v1alpha1"
 	"gangline.dev/gangline/pkg/quota"
 )
-
-func init() { commands = append(commands, newQuotaCommand) }
 
 func newQuotaCommand(c *cluster) *cobra.Command {
 	var (
@@ -59,7 +58,7 @@ func describeStanding(s view.Standing) *answer {
 	}
 	waiting := resourceText(s.Waiting)
 	if s.WaitingPods > 0 {
-		waiting = counted(int(s.WaitingPods), "pod") + ", for " + waiting
+		waiting = explain.Counted(int(s.WaitingPods), "pod") + ", for " + waiting
 	}
 	a := &answer{value: s}
 	a.table("", [][]string{

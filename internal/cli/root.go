@@ -20,11 +20,6 @@ import (
 	"gangline.dev/gangline/pkg/apis/v1alpha1"
 )
 
-// commands is filled by the file that declares each command:
-//
-//	func init() { commands = append(commands, newQuotaCommand) }
-var commands []func(*cluster) *cobra.Command
-
 // New returns the root command. It prints no errors, but returns them.
 func New() *cobra.Command {
 	root := &cobra.Command{
@@ -40,9 +35,10 @@ func New() *cobra.Command {
 	})
 	c := &cluster{flags: genericclioptions.NewConfigFlags(true)}
 	c.flags.AddFlags(root.PersistentFlags())
-	for _, newCommand := range commands {
-		root.AddCommand(newCommand(c))
-	}
+	root.AddCommand(
+		newQueueCommand(c), newWhyCommand(c), newFitCommand(c), newNodesCommand(c), newTopCommand(c), newQuotaCommand(c),
+		newTopologyCommand(c), newSimulateCommand(), newDoctorCommand(c), newConsoleCommand(c),
+	)
 	return root
 }
 

@@ -17,12 +17,11 @@ import (
 	"k8s.io/cli-runtime/pkg/printers"
 
 	"gangline.dev/gangline/internal/cli/simulate"
+	"gangline.dev/gangline/internal/explain"
 	"gangline.dev/gangline/internal/machines"
 	"gangline.dev/gangline/internal/request"
 	"gangline.dev/gangline/pkg/apis/v1alpha1"
 )
-
-func init() { commands = append(commands, newSimulateCommand) }
 
 // simulation is what the flags of simulate ask for.
 type simulation struct {
@@ -33,7 +32,7 @@ type simulation struct {
 	output                                           format
 }
 
-func newSimulateCommand(*cluster) *cobra.Command {
+func newSimulateCommand() *cobra.Command {
 	var s simulation
 	cmd := &cobra.Command{
 		Use:   "simulate --trace FILE --machine MACHINE --nodes N",
@@ -128,7 +127,7 @@ func (s *simulation) run(cmd *cobra.Command) error {
 	if err != nil {
 		return err
 	}
-	title := fmt.Sprintf("%s on %s of %s (%s)", counted(len(jobs), "job"), counted(s.config.Nodes, "node"), filepath.Base(s.source.file), counted(results[0].GPUs, "GPU"))
+	title := fmt.Sprintf("%s on %s of %s (%s)", explain.Counted(len(jobs), "job"), explain.Counted(s.config.Nodes, "node"), filepath.Base(s.source.file), explain.Counted(results[0].GPUs, "GPU"))
 	err = describeResults(title, results).print(cmd.OutOrStdout(), s.output)
 	if err != nil || s.chart == "" {
 		return err
@@ -228,10 +227,10 @@ func describeResults(title string, results []*simulate.Result) *answer {
 		}
 		if r.NeverStarted > 0 {
 			remarks = append(remarks, fmt.Sprintf("With %s, %s never started, being too large for the cluster, a quota or the required links. No wait counts them.",
-				r.Policy, counted(r.NeverStarted, "job")))
+				r.Policy, explain.Counted(r.NeverStarted, "job")))
 		}
 		if r.Evictions > 0 {
-			remarks = append(remarks, fmt.Sprintf("With %s, guarantees led to %s.", r.Policy, counted(r.Evictions, "eviction")))
+			remarks = append(remarks, fmt.Sprintf("With %s, guarantees led to %s.", r.Policy, explain.Counted(r.Evictions, "eviction")))
 		}
 	}
 	a.add(inkPlain, title)

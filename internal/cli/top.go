@@ -18,8 +18,6 @@ import (
 	"gangline.dev/gangline/pkg/topology"
 )
 
-func init() { commands = append(commands, newTopCommand) }
-
 // staleAfter is well past the time in which a live agent renews its GPUUsage.
 const staleAfter = 15 * time.Minute
 

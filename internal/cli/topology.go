@@ -22,8 +22,6 @@ import (
 	"gangline.dev/gangline/pkg/topology"
 )
 
-func init() { commands = append(commands, newTopologyCommand) }
-
 func newTopologyCommand(c *cluster) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "topology",

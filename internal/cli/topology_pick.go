@@ -148,11 +148,11 @@ func (sub *subject) pick(free topology.Set, gpus int, schedule bool) (*answer, e
 	w := topology.NewWiring(sub.machine)
 	s, ok := w.Pick(free, topology.Ask{GPUs: gpus})
 	if !ok {
-		has := fmt.Sprintf("%s has %s", sub.object.Name, counted(len(sub.machine.GPUs), "GPU"))
+		has := fmt.Sprintf("%s has %s", sub.object.Name, explain.Counted(len(sub.machine.GPUs), "GPU"))
 		if free.Len() < len(sub.machine.GPUs) {
 			has += fmt.Sprintf(", with %d free", free.Len())
 		}
-		return nil, fmt.Errorf("cannot pick %s: %s", counted(gpus, "GPU"), has)
+		return nil, fmt.Errorf("cannot pick %s: %s", explain.Counted(gpus, "GPU"), has)
 	}
 	q := w.Rate(s)
 	result := &picked{

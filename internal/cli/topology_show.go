@@ -50,13 +50,6 @@ func (sub *subject) draw(p *page) {
 	p.section(sub.drawFaults())
 }
 
-func counted(n int, noun string) string {
-	if n != 1 {
-		noun += "s"
-	}
-	return strconv.Itoa(n) + " " + noun
-}
-
 func (sub *subject) headline() string {
 	m := sub.machine
 	if len(m.GPUs) == 0 {
@@ -75,7 +68,7 @@ func (sub *subject) headline() string {
 			models = append(models, model)
 		}
 	}
-	line := sub.object.Name + ": " + counted(len(m.GPUs), "GPU")
+	line := sub.object.Name + ": " + explain.Counted(len(m.GPUs), "GPU")
 	if len(models) > 0 {
 		line += " (" + strings.Join(models, "; ") + ")"
 	}
@@ -135,7 +128,7 @@ func (sub *subject) drawIslands(w *topology.Wiring) []string {
 			lines = append(lines, sub.drawSwitch(s)...)
 		case s.Len() == 2:
 			pair := slices.Collect(s.All())
-			lines = append(lines, fmt.Sprintf("  [%d]==%s==[%d]", pair[0], counted(sub.machine.GPUs[pair[0]].Links[pair[1]], "link"), pair[1]))
+			lines = append(lines, fmt.Sprintf("  [%d]==%s==[%d]", pair[0], explain.Counted(sub.machine.GPUs[pair[0]].Links[pair[1]], "link"), pair[1]))
 		default:
 			lines = append(lines, "  "+explain.GPUs(s)+", linked directly as in the table")
 		}
@@ -165,7 +158,7 @@ func (sub *subject) drawBestSets(w *topology.Wiring) []string {
 	for k := 2; k <= usable.Len(); k++ {
 		if k <= 8 || k&(k-1) == 0 || k == usable.Len() {
 			s, _ := w.Pick(usable, topology.Ask{GPUs: k})
-			rows = append(rows, []string{counted(k, "GPU"), s.String(), explain.Links(w.Rate(s))})
+			rows = append(rows, []string{explain.Counted(k, "GPU"), s.String(), explain.Links(w.Rate(s))})
 		}
 	}
 	if len(rows) == 0 {

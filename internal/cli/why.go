@@ -22,8 +22,6 @@ import (
 	"gangline.dev/gangline/pkg/gang"
 )
 
-func init() { commands = append(commands, newWhyCommand) }
-
 // whyAnswer is the output of why -o json. A gang that is partly placed both waits and runs.
 type whyAnswer struct {
 	Gang    string                `json:"gang"`

@@ -27,12 +27,12 @@ func Preempted(name string, grounds gang.Grounds, by *gang.Gang) string {
 
 // Preempting tells a gang whom it has evicted. Names has the victims' gangs.
 func Preempting(name string, pods int, names []string) string {
-	return sentences("Evicted", counted(pods, "pod"), "to make room for gang", name+":", some(names)+".")
+	return sentences("Evicted", Counted(pods, "pod"), "to make room for gang", name+":", some(names)+".")
 }
 
 // Released tells the members of a gang that has too few of them why they are evicted.
 func Released(name string, placed, minimum int, after time.Duration) string {
-	return sentences("Released: gang", name, fmt.Sprintf("has had places for only %d of the %s that it needs for %s,", placed, counted(minimum, "pod"), after),
+	return sentences("Released: gang", name, fmt.Sprintf("has had places for only %d of the %s that it needs for %s,", placed, Counted(minimum, "pod"), after),
 		"so it gives them up and queues again as a whole.")
 }
 
@@ -56,8 +56,8 @@ func GPUFault(node string, fault v1alpha1.GPUFault, usable bool) string {
 	return sentences(GPUs(topology.SetOf(int(fault.Index))), "of", node, what, "("+fault.Reason+"):", period(clip(fault.Message, maxDetail)), help)
 }
 
-// ownClaim tells a waiting gang what it has reserved.
-func ownClaim(c *gang.Claim) string {
+// ownHold tells a waiting gang what it has reserved.
+func ownHold(c *gang.Claim) string {
 	if c == nil {
 		return ""
 	}
@@ -68,7 +68,7 @@ func ownClaim(c *gang.Claim) string {
 	return "It has reserved GPUs on " + some(c.Nodes) + "; " + start
 }
 
-func othersClaim(needs string, c *gang.Claim) string {
+func othersHold(needs string, c *gang.Claim) string {
 	if c.Evicted {
 		return sentences("Waiting for GPUs:", needs+", and the room that it would take is kept for gang", c.Gang+", which starts when the pods there have ended.")
 	}

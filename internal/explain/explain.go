@@ -25,8 +25,8 @@ func clip(text string, limit int) string {
 	return text[:end] + "..."
 }
 
-// counted puts a number before its noun: "1 pod", "2 pods".
-func counted(n int, noun string) string {
+// Counted puts a number before its noun: "1 pod", "2 pods".
+func Counted(n int, noun string) string {
 	return fmt.Sprintf("%d %s", n, agree(n, noun, noun+"s"))
 }
 

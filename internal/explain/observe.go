@@ -38,14 +38,14 @@ func rated(w *topology.Wiring, gpus topology.Set) string {
 	return GPUs(gpus)
 }
 
-// PluginConflict says that the device plugins behind these sockets claim a node's GPUs, beside the
-// agent unless it only observes.
+// PluginConflict says that several device plugins offer a node's GPUs. Sockets names those that are
+// not the agent, which is one of the rivals unless it only observes.
 func PluginConflict(sockets []string, observing bool) string {
-	claim := fmt.Sprintf("%s (%s)", v1alpha1.ResourceGPU, clip(strings.Join(sockets, ", "), maxDetail))
+	resource := fmt.Sprintf("%s (%s)", v1alpha1.ResourceGPU, clip(strings.Join(sockets, ", "), maxDetail))
 	if observing {
-		return sentences("Several device plugins claim", claim+", and the kubelet obeys whichever registered last. Remove all but one from this node.")
+		return sentences("Several device plugins claim", resource+", and the kubelet obeys whichever registered last. Remove all but one from this node.")
 	}
-	return sentences("Another device plugin claims", claim+", and the kubelet obeys whichever registered last, so pods may get other GPUs than planned.",
+	return sentences("Another device plugin claims", resource+", and the kubelet obeys whichever registered last, so pods may get other GPUs than planned.",
 		"Remove it from this node (with the GPU Operator, label the node nvidia.com/gpu.deploy.device-plugin=false), or set agent.mode: auto.")
 }
 

@@ -12,7 +12,7 @@ import (
 // HasClaim tells whether the pod has a resource claim, which may be the IMEX channel that NVLink
 // between nodes needs.
 func Placement(plan *gang.Plan, a gang.Assignment, hasClaim bool) string {
-	why := reach(plan, hasClaim || a.Member.GPUs == 0)
+	why := Extent(plan, hasClaim || a.Member.GPUs == 0)
 	switch {
 	case plan.MoreRivals:
 		why = fmt.Sprintf("the best of %d or more nodes that fit", plan.Rivals)
@@ -21,42 +21,42 @@ func Placement(plan *gang.Plan, a gang.Assignment, hasClaim bool) string {
 	case plan.Rivals == 1:
 		why = "no other node suits it as well"
 	}
-	return Clip(seat(a) + "; " + why + ".")
+	return Clip(place(a) + "; " + why + ".")
 }
 
 // Placed sums a plan up for the job that it belongs to.
 func Placed(name string, plan *gang.Plan) string {
 	const shown = 4
-	var seats []string
+	var places []string
 	for _, a := range plan.Assignments[:min(len(plan.Assignments), shown)] {
-		seats = append(seats, seat(a))
+		places = append(places, place(a))
 	}
 	if more := len(plan.Assignments) - shown; more > 0 {
-		seats = append(seats, fmt.Sprintf("and %d more", more))
+		places = append(places, fmt.Sprintf("and %d more", more))
 	}
 	if plan.Extent.Members > 1 {
-		seats = append(seats, reach(plan, true))
+		places = append(places, Extent(plan, true))
 	}
-	return sentences("Placed", counted(len(plan.Assignments), "pod"), "of gang", name+":", strings.Join(slices.Compact(seats), "; ")+".")
+	return sentences("Placed", Counted(len(plan.Assignments), "pod"), "of gang", name+":", strings.Join(slices.Compact(places), "; ")+".")
 }
 
-func seat(a gang.Assignment) string {
+func place(a gang.Assignment) string {
 	switch {
 	case a.Member.MemoryGiB > 0:
 		return Share(a.Node, a.GPUs, a.Member.MemoryGiB)
 	case a.Member.GPUs == 0:
 		return a.Node + ", no GPUs"
 	case a.GPUs == 0:
-		return fmt.Sprintf("%s, %s by count: the node has no GPUTopology, so links are not known", a.Node, counted(a.Member.GPUs, "GPU"))
+		return fmt.Sprintf("%s, %s by count: the node has no GPUTopology, so links are not known", a.Node, Counted(a.Member.GPUs, "GPU"))
 	case a.GPUs.Len() == 1:
 		return a.Node + " " + GPUs(a.GPUs)
 	}
 	return a.Node + " " + GPUs(a.GPUs) + ": " + Links(a.Quality)
 }
 
-// reach describes the gang's extent. It gives no bandwidth between pods, since NCCL normally treats
-// two pods as two hosts.
-func reach(plan *gang.Plan, imexSettled bool) string {
+// Extent says how far a planned gang reaches. It gives no bandwidth between pods, since NCCL normally
+// treats two pods as two hosts. Unless imexSettled, it warns that NVLink between nodes needs a claim.
+func Extent(plan *gang.Plan, imexSettled bool) string {
 	e := plan.Extent
 	switch {
 	case e.Members <= 1:
@@ -70,7 +70,7 @@ func reach(plan *gang.Plan, imexSettled bool) string {
 	switch e.SpansScope {
 	case gang.WithinNode:
 	case gang.WithinNVLink:
-		text += " in " + counted(e.Spans, "NVLink clique")
+		text += " in " + Counted(e.Spans, "NVLink clique")
 	default:
 		text += fmt.Sprintf(" in %d %s domains", e.Spans, e.SpansScope)
 	}

@@ -10,12 +10,7 @@ import (
 	"gangline.dev/gangline/pkg/quota"
 )
 
-// Quota says why a gang, named like "train/bert", is over quota, and what would help.
-func Quota(r *quota.Refusal, gang string) string {
-	return OverQuota(r, "gang "+gang)
-}
-
-// OverQuota is Quota for any subject, such as "Job train/bert".
+// OverQuota says why a subject, such as "Job train/bert", is over quota, and what would help.
 func OverQuota(r *quota.Refusal, subject string) string {
 	switch {
 	case !r.Never:

@@ -38,9 +38,9 @@ func Headline(cause string) string { return cmp.Or(headlines[gang.Cause(cause)],
 
 // Size says how large a gang is: "2 pods, 8 GPUs".
 func Size(g *v1alpha1.GangSummary) string {
-	size := counted(int(g.Pods), "pod")
+	size := Counted(int(g.Pods), "pod")
 	if g.GPUs > 0 {
-		size += ", " + counted(int(g.GPUs), "GPU")
+		size += ", " + Counted(int(g.GPUs), "GPU")
 	}
 	if g.MemoryGiB > 0 {
 		size += fmt.Sprintf(", %d GiB of GPU", g.MemoryGiB)
@@ -76,9 +76,6 @@ func Reservation(r *v1alpha1.Reservation) string {
 
 // Nodes names the first few of some nodes.
 func Nodes(names []string) string { return some(names) }
-
-// Extent says how far a planned gang reaches. HasClaim is as for Placement.
-func Extent(plan *gang.Plan, hasClaim bool) string { return reach(plan, hasClaim) }
 
 // NeedsChange reports whether waiting alone will never remove a cause.
 func NeedsChange(cause string) bool {

@@ -38,21 +38,21 @@ func CrashLoop(pod, container string, restarts int, cause, message string) strin
 	if message != "" {
 		message = "It said: " + message[strings.LastIndexByte(message, '\n')+1:]
 	}
-	return sentences(fmt.Sprintf("%s keeps crashing (%s, after %s). See kubectl logs %s -c %s.", pod, cause, counted(restarts, "restart"), pod, container), message)
+	return sentences(fmt.Sprintf("%s keeps crashing (%s, after %s). See kubectl logs %s -c %s.", pod, cause, Counted(restarts, "restart"), pod, container), message)
 }
 
 // TrainersFailed says why a TrainingJob has failed.
 func TrainersFailed(failed, started, percent int, pod, cause string, tries int) string {
 	return fmt.Sprintf("%d of %s failed for good, and failurePercent is %d. %s failed %s, last with %s.",
-		failed, counted(started, "trainer"), percent, pod, counted(tries, "time"), cause)
+		failed, Counted(started, "trainer"), percent, pod, Counted(tries, "time"), cause)
 }
 
 // TrainersSucceeded says how a TrainingJob ended well.
 func TrainersSucceeded(succeeded, failed int) string {
 	if failed == 0 {
-		return counted(succeeded, "trainer") + " succeeded."
+		return Counted(succeeded, "trainer") + " succeeded."
 	}
-	return fmt.Sprintf("%s succeeded, and %d failed for good.", counted(succeeded, "trainer"), failed)
+	return fmt.Sprintf("%s succeeded, and %d failed for good.", Counted(succeeded, "trainer"), failed)
 }
 
 // Requeued says that a TrainingJob has lost a pod through no fault of its own.
@@ -78,7 +78,7 @@ func DataProgress(epoch, epochs int, tasksPerEpoch, finished, setAside int64) st
 func SetAside(task, epoch int, start, end int64, firstFile, cause string) string {
 	data := fmt.Sprintf("records %d to %d", start, end-1)
 	if firstFile != "" {
-		data = counted(int(end-start), "file") + " from " + firstFile
+		data = Counted(int(end-start), "file") + " from " + firstFile
 	}
 	return Clip(fmt.Sprintf("Task %d (%s) in epoch %d: %s", task, data, epoch, cause))
 }

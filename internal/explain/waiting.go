@@ -19,12 +19,12 @@ func Waiting(name string, r *gang.Reason) string {
 	if r.Cause == gang.Reserved || r.Cause == gang.Preempting {
 		return obstacle(name, r)
 	}
-	return sentences(obstacle(name, r), ownClaim(r.Claim))
+	return sentences(obstacle(name, r), ownHold(r.Claim))
 }
 
 func obstacle(name string, r *gang.Reason) string {
 	if r.Cause == gang.OverQuota {
-		return Clip(Quota(r.Quota, name))
+		return Clip(OverQuota(r.Quota, "gang "+name))
 	}
 	members, gpus := 0, 0
 	for _, d := range r.Demand {
@@ -36,14 +36,14 @@ func obstacle(name string, r *gang.Reason) string {
 	}
 	needs := fmt.Sprintf("gang %s needs %s", name, demand(r.Demand, kind))
 	fits := fmt.Sprintf("%d of %d %s", r.Fit, members, agree(r.Fit, "fits", "fit"))
-	free := fmt.Sprintf("%s %s free", counted(r.Free, "GPU"), agree(r.Free, "is", "are"))
+	free := fmt.Sprintf("%s %s free", Counted(r.Free, "GPU"), agree(r.Free, "is", "are"))
 
 	switch r.Cause {
 	case gang.Reserved:
-		return othersClaim(needs, r.Claim)
+		return othersHold(needs, r.Claim)
 	case gang.Preempting:
 		return sentences("Waiting for pods to end:", needs+", and starts on", some(r.Claim.Nodes), "when",
-			counted(r.Claim.Awaited, "more pod"), agree(r.Claim.Awaited, "has", "have"), "ended. The GPUs are kept for it.")
+			Counted(r.Claim.Awaited, "more pod"), agree(r.Claim.Awaited, "has", "have"), "ended. The GPUs are kept for it.")
 	case gang.NoShare:
 		most := "no GPU can take another share"
 		if r.Largest > 0 {
@@ -126,14 +126,14 @@ func settles(r *gang.Reason) string {
 	return "From " + r.Until.UTC().Format(clockTime) + " it takes the best there is."
 }
 
-// Incomplete says that a gang has too few pods to start. Gated of the missing ones exist, but are
-// held back by scheduling gates.
+// Incomplete says that a gang has too few pods to start. The argument gated counts the pods that
+// exist, but are held back by scheduling gates.
 func Incomplete(name string, have, minimum, gated int) string {
 	hint := "It holds nothing until the rest are created with schedulerName: " + v1alpha1.SchedulerName + "."
 	if gated > 0 {
 		hint = fmt.Sprintf("%d more %s scheduling gates.", gated, agree(gated, "has", "have"))
 	}
-	return sentences("Waiting for members: gang", name, "needs", counted(minimum, "pod")+",",
+	return sentences("Waiting for members: gang", name, "needs", Counted(minimum, "pod")+",",
 		fmt.Sprintf("and %d of %d exist.", have, minimum), hint)
 }
 
@@ -150,8 +150,9 @@ func Retrying(name, pod, node, detail string) string {
 func demand(all []gang.Demand, kind string) string {
 	parts := make([]string, len(all))
 	for i, d := range all {
-		if parts[i] = counted(d.Members, "pod"); d.GPUs > 0 {
-			parts[i] += " x " + counted(d.GPUs, kind)
+		parts[i] = Counted(d.Members, "pod")
+		if d.GPUs > 0 {
+			parts[i] += " x " + Counted(d.GPUs, kind)
 		} else if d.MemoryGiB > 0 {
 			parts[i] += fmt.Sprintf(" x %d GiB of a GPU", d.MemoryGiB)
 		}
@@ -162,10 +163,10 @@ func demand(all []gang.Demand, kind string) string {
 func refusals(all []gang.Refusal) string {
 	var parts []string
 	for _, r := range all[:min(len(all), refusalsShown)] {
-		parts = append(parts, fmt.Sprintf("%s (%s)", strings.TrimSuffix(clip(r.Text, maxDetail), "."), counted(r.Nodes, "node")))
+		parts = append(parts, fmt.Sprintf("%s (%s)", strings.TrimSuffix(clip(r.Text, maxDetail), "."), Counted(r.Nodes, "node")))
 	}
 	if more := len(all) - refusalsShown; more > 0 {
-		parts = append(parts, "and "+counted(more, "other cause"))
+		parts = append(parts, "and "+Counted(more, "other cause"))
 	}
 	return strings.Join(parts, "; ")
 }

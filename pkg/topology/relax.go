@@ -25,7 +25,7 @@ func relax(rings []Set, links *[arcs]int) (price [arcs]float64, whole []Set) {
 	}
 	for range maxPivots {
 		column, gain, isRing := t.entering(rings)
-		if gain < 1e-9 || !t.pivot(column, gain, isRing) {
+		if moved := t.pivot(column, gain, isRing); !moved {
 			break
 		}
 	}
@@ -94,7 +94,11 @@ func (t *simplex) entering(rings []Set) (column Set, gain float64, isRing bool) 
 	return column, gain, isRing
 }
 
-func (t *simplex) pivot(column Set, gain float64, isRing bool) bool {
+// pivot brings a column into the basis, unless it gains nothing or no row can make way for it.
+func (t *simplex) pivot(column Set, gain float64, isRing bool) (moved bool) {
+	if gain < 1e-9 {
+		return false
+	}
 	var rate [arcs]float64
 	out, step := -1, math.Inf(1)
 	for r := range t.rows {

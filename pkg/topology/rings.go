@@ -146,7 +146,8 @@ func (s *ringSearch) fit(options []Set, count int) bool {
 	slices.SortStableFunc(options[:through], func(a, b Set) int { return s.plenty(b) - s.plenty(a) })
 	for i, ring := range options[:through] {
 		before := s.unused
-		if s.fit(avoiding(options[i:], s.take(ring)), count-1) {
+		full := s.take(ring)
+		if s.fit(avoiding(options[i:], full), count-1) {
 			return true
 		}
 		s.unused = before

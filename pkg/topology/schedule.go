@@ -123,7 +123,8 @@ func (s *ringSearch) nextRing(options []Set, count int) Set {
 			if at < len(whole) {
 				start = slices.Delete(slices.Clone(whole), at, at+1)
 			}
-			if found, _ := try.reach(avoiding(options, try.take(ring)), start, count-1, effort); found {
+			full := try.take(ring)
+			if found, _ := try.reach(avoiding(options, full), start, count-1, effort); found {
 				return ring
 			}
 		}

@@ -66,7 +66,7 @@ func (g graph) packTrees() (trees []TreeUse) {
 			}
 			edgesOf[column], gain, isTree = edges, 1-sumOver(column, &t.price), true
 		}
-		if gain < 1e-9 || !t.pivot(column, gain, isTree) {
+		if moved := t.pivot(column, gain, isTree); !moved {
 			break
 		}
 	}
