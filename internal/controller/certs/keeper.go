@@ -2,6 +2,13 @@
 // authority through a Secret, and each signs a serving certificate of its own with it. Any replica
 // may do any step, since the API server lets only one of two racing writes through. The package
 // knows nothing of what the webhooks do.
+//
+// open-policy-agent/cert-controller (v0.16) is not used, because its renewal of the authority has a
+// gap. It replaces the authority and the serving certificate in one write of the Secret, and then
+// sets caBundle to the new authority alone. Replicas serve from a mounted copy of the Secret, so the
+// API server refuses each of them until its kubelet has refreshed that copy, which can take a minute
+// or more. Here caBundle holds both authorities, and the old one signs until the new one has long
+// been trusted.
 package certs
 
 import (
@@ -75,7 +82,7 @@ func (k *Keeper) Ready() error {
 	return nil
 }
 
-// Reconcile takes the next step that is due.
+// Reconcile takes the next step that is due: renew the authority, publish it, or serve under it.
 func (k *Keeper) Reconcile(ctx context.Context, _ reconcile.Request) (reconcile.Result, error) {
 	err := k.step(ctx, time.Now())
 	if apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err) {
@@ -88,8 +95,8 @@ func (k *Keeper) Reconcile(ctx context.Context, _ reconcile.Request) (reconcile.
 	return reconcile.Result{RequeueAfter: min(k.lifetime/50, time.Minute)}, nil
 }
 
-// step returns after each write, and goes on when the watch shows it: so a certificate is served
-// only once its authority is seen in the bundle.
+// step returns after each write, and is called again when the watch shows that write. So a
+// certificate is served only once the watch has shown its authority in the bundle.
 func (k *Keeper) step(ctx context.Context, now time.Time) error {
 	secret := &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: k.key.Namespace, Name: k.key.Name}}
 	if err := k.client.Get(ctx, k.key, secret); client.IgnoreNotFound(err) != nil {
@@ -112,7 +119,11 @@ func (k *Keeper) step(ctx context.Context, now time.Time) error {
 	if err := k.client.Get(ctx, client.ObjectKey{Name: k.key.Name}, &config); err != nil {
 		return err
 	}
-	if trust(&config, cas.bundle()) {
+	bundle := cas.bundle()
+	if slices.ContainsFunc(config.Webhooks, func(w admissionv1.MutatingWebhook) bool { return !bytes.Equal(w.ClientConfig.CABundle, bundle) }) {
+		for i := range config.Webhooks {
+			config.Webhooks[i].ClientConfig.CABundle = bundle
+		}
 		return k.client.Update(ctx, &config)
 	}
 
@@ -127,17 +138,6 @@ func (k *Keeper) step(ctx context.Context, now time.Time) error {
 	k.hosts = hosts
 	k.serving.Store(serving)
 	return nil
-}
-
-// trust sets every webhook's bundle, and reports whether that changed any.
-func trust(config *admissionv1.MutatingWebhookConfiguration, bundle []byte) bool {
-	changed := false
-	for i := range config.Webhooks {
-		if c := &config.Webhooks[i].ClientConfig; !bytes.Equal(c.CABundle, bundle) {
-			c.CABundle, changed = bundle, true
-		}
-	}
-	return changed
 }
 
 // hostsOf returns the names under which the API server calls the webhooks.
