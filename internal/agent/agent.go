@@ -73,7 +73,8 @@ func printTopology(o *options, m *monitor, out io.Writer) error {
 		return err
 	}
 	if o.node == "" {
-		if o.node, err = os.Hostname(); err != nil {
+		o.node, err = os.Hostname()
+		if err != nil {
 			return fmt.Errorf("set --node-name, since the host's name cannot be read: %w", err)
 		}
 	}
@@ -123,7 +124,7 @@ func serve(ctx context.Context, o *options, m *monitor, log *slog.Logger) error 
 	api.AwaitWatches(ctx)
 	roles.start(ctx)
 	parts.Go(func() { roles.run(ctx, min(o.scanEvery, lookEvery)) })
-	// Nothing is published before there is something to say, so a node without GPUs is left alone.
+	// A node without GPUs never has a snapshot, and so gets no GPUTopology.
 	parts.Go(func() {
 		if m.await(ctx, func(*inventory.Snapshot) bool { return true }) {
 			api.Publish(ctx, cluster.Source{Watch: m.watch, Holders: deliverer.Holders, Clear: m.clear, Observe: deliverer.Observe})

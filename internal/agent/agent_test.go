@@ -52,7 +52,7 @@ func printed(t *testing.T, dir string) (*v1alpha1.GPUTopology, error) {
 	t.Helper()
 	var out bytes.Buffer
 	state := filepath.Join(dir, "state")
-	if err := simgpu.RunAgentTo(t.Context(), dir, []string{"--print", "--state-dir", state}, &out, t.Output()); err != nil {
+	if err := simgpu.RunAgent(t.Context(), dir, []string{"--print", "--state-dir", state}, &out, t.Output()); err != nil {
 		return nil, err
 	}
 	if _, err := os.Stat(state); err == nil {
@@ -196,7 +196,7 @@ func TestBadFlagsAreNamed(t *testing.T) {
 		"print":                        `argument "print"`,
 		"--node-name=n --kubeconfig=" + filepath.Join(dir, "none"): "reading --kubeconfig",
 	} {
-		err := simgpu.RunAgentTo(t.Context(), dir, append(strings.Fields(args), "--state-dir", dir+"/state"), io.Discard, io.Discard)
+		err := simgpu.RunAgent(t.Context(), dir, append(strings.Fields(args), "--state-dir", dir+"/state"), io.Discard, io.Discard)
 		if err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%q: got %v, want an error with %q", args, err, want)
 		}
@@ -229,7 +229,7 @@ func launch(t *testing.T, dir string, args ...string) (url string, ended <-chan 
 	}
 	done := make(chan error, 1)
 	go func() {
-		done <- simgpu.RunAgentTo(t.Context(), dir, append([]string{
+		done <- simgpu.RunAgent(t.Context(), dir, append([]string{
 			"--node-name=n", "--kubeconfig", dir + "/kubeconfig", "--kubelet-dir", dir + "/kubelet", "--cdi-dir", dir + "/cdi",
 			"--state-dir", dir + "/state", "--health-address", address, "--scan-interval=10ms",
 		}, args...), io.Discard, t.Output())

@@ -39,18 +39,18 @@ type arbiter struct {
 	role role.Role
 	// stopPlugins is nil while the plugins do not run.
 	stopPlugins func()
-	// owed is set while the agent, or its last process, may have displaced another plugin.
+	// owed is set while the agent, or its last process, may have displaced another plugin at the kubelet.
 	owed bool
-	// claims has the other plugins for nvidia.com/gpu, which have been the same since claimsSince.
-	claims      []others.Socket
-	claimsSince time.Time
-	// settled is set once the kubelet has been pointed at the right plugin for those claims.
+	// sockets are those of the other plugins for nvidia.com/gpu, and have been the same since socketsSince.
+	sockets      []others.Socket
+	socketsSince time.Time
+	// settled is set once the kubelet has been pointed at the right plugin since sockets last changed.
 	settled bool
-	// heard is the last time at which the kubelet offered GPUs, or the agent had none for it.
+	// heard is the last time at which the kubelet offered GPUs, or had good reason to offer none.
 	heard time.Time
 }
 
-// start takes up the role of the agent's last process, as far as the node still calls for it.
+// start makes the first decision, from the mode that the agent's last process published.
 func (a *arbiter) start(ctx context.Context) {
 	switch a.api.PublishedMode() {
 	case v1alpha1.AgentModeManage:
@@ -77,8 +77,8 @@ func (a *arbiter) run(ctx context.Context, every time.Duration) {
 func (a *arbiter) step(ctx context.Context) {
 	// A look that was cut short would miss plugins.
 	seen := a.finder.Look(context.WithoutCancel(ctx), a.stopPlugins != nil)
-	if !slices.Equal(seen.Claims, a.claims) {
-		a.claims, a.claimsSince, a.settled = seen.Claims, time.Now(), false
+	if !slices.Equal(seen.Sockets, a.sockets) {
+		a.sockets, a.socketsSince, a.settled = seen.Sockets, time.Now(), false
 	}
 	before := a.role
 	a.role = a.decider.Step(a.facts(seen), time.Now())
@@ -86,13 +86,13 @@ func (a *arbiter) step(ctx context.Context) {
 		a.log.Info("The agent's role has changed", "observing", a.role.Observing, "detail", a.role.Message)
 	}
 	a.monitor.setRole(a.role)
-	registered := len(a.claims) > 0 && !a.settled && time.Since(a.claimsSince) >= registerGrace
+	registered := len(a.sockets) > 0 && !a.settled && time.Since(a.socketsSince) >= registerGrace
 	if s := a.monitor.snapshot(); seen.Offered || !seen.Kubelet || !a.plugins[0].Registered() || s == nil || s.Usable() == 0 {
 		a.heard = time.Now()
 	}
 	switch {
 	case a.role.Observing:
-		// A plugin that listens and is not heard was displaced by an agent that left no trace.
+		// Another plugin runs, yet the kubelet offers no GPUs: an earlier agent displaced that plugin.
 		if registered && seen.Kubelet && !seen.Offered {
 			a.owed, a.settled = true, true
 		}
@@ -107,15 +107,15 @@ func (a *arbiter) step(ctx context.Context) {
 		// The kubelet keeps the device list of a plugin that has gone, or before 1.37 takes all its GPUs for broken.
 		a.plugins[0].RegisterAgain()
 	case time.Since(a.heard) >= registerGrace:
-		// So it does after a plugin that came and went between two looks.
+		// The kubelet offers no GPUs, as happens when another plugin came and went between two looks.
 		a.heard = time.Now()
 		a.plugins[0].RegisterAgain()
 	}
 }
 
 func (a *arbiter) facts(seen others.Sighting) role.Facts {
-	s, claims := a.monitor.snapshot(), others.Names(seen.Claims)
-	f := role.Facts{Claims: claims, Others: slices.Concat(claims, seen.Resources), Possible: seen.Kubelet && s != nil && s.NoDriver == ""}
+	s, sockets := a.monitor.snapshot(), others.Names(seen.Sockets)
+	f := role.Facts{Sockets: sockets, Others: slices.Concat(sockets, seen.Resources), Possible: seen.Kubelet && s != nil && s.NoDriver == ""}
 	pods, _ := a.api.WatchedPods()
 	for _, pod := range pods {
 		f.Starting = f.Starting || others.IsStarting(pod)
@@ -156,13 +156,13 @@ func (a *arbiter) withdraw(ctx context.Context) {
 	a.owed = false
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), handBackTimeout)
 	defer cancel()
-	claims := a.finder.Look(ctx, true).Claims
-	if len(claims) == 0 {
+	sockets := a.finder.Look(ctx, true).Sockets
+	if len(sockets) == 0 {
 		return
 	}
-	if err := others.HandBack(ctx, a.finder.Kubelet, claims[0]); err != nil {
-		a.log.Error("Could not hand the GPUs back to the other device plugin; restart it if the node offers none", "socket", claims[0].Name, "error", err)
+	if err := others.HandBack(ctx, a.finder.Kubelet, sockets[0]); err != nil {
+		a.log.Error("Could not hand the GPUs back to the other device plugin; restart it if the node offers none", "socket", sockets[0].Name, "error", err)
 		return
 	}
-	a.log.Info("Handed the GPUs back to the other device plugin", "socket", claims[0].Name)
+	a.log.Info("Handed the GPUs back to the other device plugin", "socket", sockets[0].Name)
 }

@@ -6,6 +6,8 @@ import (
 	"slices"
 	"time"
 
+	"k8s.io/apimachinery/pkg/util/wait"
+
 	"gangline.dev/gangline/internal/agent/cluster"
 	"gangline.dev/gangline/internal/agent/containers"
 	"gangline.dev/gangline/internal/agent/driver"
@@ -69,9 +71,9 @@ func (h *handover) prepareCDI(s *inventory.Snapshot) {
 	}
 }
 
-// prepareVariables lists device files although NVIDIA's runtime adds them itself, and makes those that are
-// missing. It does so behind the container runtime's back, which revokes them when it next updates the
-// container's cgroup.
+// prepareVariables lists the device files too, although NVIDIA's runtime adds them itself and makes those
+// that are missing. The container runtime does not know of files added that way, and would revoke them
+// when it next updates the container's cgroup.
 func (h *handover) prepareVariables(s *inventory.Snapshot) {
 	extras := h.driver.Extras(h.extraDevices)
 	for _, e := range extras {
@@ -90,20 +92,15 @@ func (h *handover) prepareVariables(s *inventory.Snapshot) {
 // next container would too. It returns when ctx ends.
 func auditContainers(ctx context.Context, m *monitor, api *cluster.Cluster) {
 	auditor := containers.Auditor{HostRoot: m.hostRoot}
-	for {
+	wait.UntilWithContext(ctx, func(context.Context) {
 		if s := m.snapshot(); s != nil && s.NoDriver == "" {
 			pods, _ := api.WatchedPods()
-			for _, f := range auditor.Audit(pods, s.Handover.Terms, time.Now()) {
+			for _, f := range auditor.Audit(pods, s.Handover.Setup, time.Now()) {
 				api.Warn(f.Pod, "StartedWithoutGPUs", explain.StartedWithoutGPUs(f.Container, m.node, f.OwnDoing))
 				if f.Unexplained {
 					m.failHandover()
 				}
 			}
 		}
-		select {
-		case <-ctx.Done():
-			return
-		case <-time.After(min(m.scanEvery, lookEvery)):
-		}
-	}
+	}, min(m.scanEvery, lookEvery))
 }

@@ -155,7 +155,8 @@ func TestTheSpecCallsOnlyHooksThatTheHostsToolkitHas(t *testing.T) {
 				}
 				commands = append(commands, slices.DeleteFunc(h.Args, func(arg string) bool { return arg == "hook" })[1])
 			}
-			if slices.Sort(commands); strings.Join(commands, " ") != c.want {
+			slices.Sort(commands)
+			if strings.Join(commands, " ") != c.want {
 				t.Errorf("the spec calls %v", commands)
 			}
 		})

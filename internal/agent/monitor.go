@@ -181,7 +181,8 @@ func (m *monitor) run(ctx context.Context) error {
 	defer scanner.Close()
 	handover := &handover{options: m.options, driver: d, spec: d.Spec(m.cdiDir, m.cdiHook, m.log)}
 	var due time.Time
-	for probed, measured := false, time.Now(); ; {
+	probed, measured := false, time.Now()
+	for ctx.Err() == nil {
 		if m.upgrading() {
 			return errDriverUpgrade
 		}
@@ -189,7 +190,8 @@ func (m *monitor) run(ctx context.Context) error {
 		for _, xid := range xids {
 			m.log.Warn("A GPU raised an XID", "uuid", xid.UUID, "xid", xid.Code)
 		}
-		if m.rescan.Swap(false) || len(xids) > 0 || !time.Now().Before(due) {
+		asked := m.rescan.Swap(false)
+		if asked || len(xids) > 0 || !time.Now().Before(due) {
 			scan, err := scanner.Scan()
 			if err != nil {
 				return fmt.Errorf("the NVIDIA driver cannot be used: %w", err)
@@ -202,9 +204,9 @@ func (m *monitor) run(ctx context.Context) error {
 					probed = true
 					m.limiter.ProbeDriver(d.NVML, s.UUIDs(present(s)))
 				}
-				s.Sharing = m.limiter.Terms(m.maxShares)
+				s.Sharing = m.limiter.Sharing(m.maxShares)
 			}
-			m.share(s)
+			m.announce(s)
 			select {
 			case m.samples <- usage.Measure(d.NVML, m.hostRoot, s, measured):
 				measured = time.Now()
@@ -212,14 +214,13 @@ func (m *monitor) run(ctx context.Context) error {
 			}
 			due = time.Now().Add(m.scanEvery)
 		}
-		if !m.rest(ctx, min(m.scanEvery, xidEvery), d.NVML) {
-			return nil
-		}
+		m.rest(ctx, min(m.scanEvery, xidEvery), d.NVML)
 	}
+	return nil
 }
 
-// rest waits, or serves one call if there is a library. It returns false when ctx ends.
-func (m *monitor) rest(ctx context.Context, d time.Duration, lib nvml.Interface) bool {
+// rest returns after d, when ctx ends, or once it has served a call of withNVML. Without lib it serves none.
+func (m *monitor) rest(ctx context.Context, d time.Duration, lib nvml.Interface) {
 	m.busySince.Store(nil)
 	calls := m.calls
 	if lib == nil {
@@ -229,17 +230,14 @@ func (m *monitor) rest(ctx context.Context, d time.Duration, lib nvml.Interface)
 	case call := <-calls:
 		m.busySince.Store(new(time.Now()))
 		call(lib)
-		return true
 	case <-ctx.Done():
-		return false
 	case <-time.After(d):
 		m.busySince.Store(new(time.Now()))
-		return true
 	}
 }
 
-// awaitDriver returns nil when ctx ends first. A library that could not start stays loaded, so it
-// fails if another takes that one's place.
+// awaitDriver returns nil when ctx ends first. It fails if the library's file is replaced after a
+// try, because a library stays loaded even if it could not start.
 func (m *monitor) awaitDriver(ctx context.Context) (*driver.Driver, error) {
 	var said string
 	var first, latest os.FileInfo
@@ -249,12 +247,11 @@ func (m *monitor) awaitDriver(ctx context.Context) (*driver.Driver, error) {
 		}
 		return m.loadNVML(library)
 	}
-	for {
-		for m.upgrading() {
-			m.shareWithoutDriver(explain.DriverUpgrade, true)
-			if !m.rest(ctx, m.scanEvery, nil) {
-				return nil, nil
-			}
+	for ctx.Err() == nil {
+		if m.upgrading() {
+			m.announceWithoutDriver(explain.DriverUpgrade, true)
+			m.rest(ctx, m.scanEvery, nil)
+			continue
 		}
 		d, err := driver.Open(m.hostRoot, m.driverRoot, load)
 		if err == nil {
@@ -274,12 +271,11 @@ func (m *monitor) awaitDriver(ctx context.Context) (*driver.Driver, error) {
 			}
 		}
 		if !m.noGPUs.Load() {
-			m.shareWithoutDriver(said, false)
+			m.announceWithoutDriver(said, false)
 		}
-		if !m.rest(ctx, m.scanEvery, nil) {
-			return nil, nil
-		}
+		m.rest(ctx, m.scanEvery, nil)
 	}
+	return nil, nil
 }
 
 // hadGPUs reports whether a GPU has been seen since the machine booted. It may have left the bus since.
@@ -289,12 +285,12 @@ func (m *monitor) hadGPUs() bool {
 	return len(m.inventory.GPUs) > 0
 }
 
-func (m *monitor) shareWithoutDriver(why string, upgrading bool) {
+func (m *monitor) announceWithoutDriver(why string, upgrading bool) {
 	m.mu.Lock()
 	s := m.inventory.WithoutDriver(why, upgrading)
 	m.mu.Unlock()
 	s.Role = *m.role.Load()
-	m.share(s)
+	m.announce(s)
 }
 
 // update also returns the GPUs whose handover has failed.
@@ -315,8 +311,8 @@ func present(s *inventory.Snapshot) topology.Set {
 	return set
 }
 
-// share saves the inventory and then makes s the latest snapshot.
-func (m *monitor) share(s *inventory.Snapshot) {
+// announce saves the inventory and then makes s the latest snapshot.
+func (m *monitor) announce(s *inventory.Snapshot) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if err := m.inventory.Save(); err == nil {

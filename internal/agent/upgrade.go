@@ -9,6 +9,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/wait"
 
 	"gangline.dev/gangline/internal/agent/cluster"
 	"gangline.dev/gangline/internal/explain"
@@ -38,8 +39,8 @@ func pausedForUpgrade(labels map[string]string) bool {
 	return false
 }
 
-// blockingShares returns the pods with shares, which the GPU Operator takes for pods without GPUs, once
-// they alone stand in the way of its upgrade. Where it leaves whole GPUs' pods running, shares run on too.
+// blockingShares returns the pods with shares once they are all that holds up an upgrade. The GPU Operator
+// does not evict them, since it takes them for pods without GPUs. While a pod with whole GPUs runs, none is returned.
 func blockingShares(labels map[string]string, pods []*corev1.Pod) []*corev1.Pod {
 	if !pausedForUpgrade(labels) && !slices.Contains(emptyingStates, labels[upgradeStateLabel]) {
 		return nil
@@ -59,17 +60,12 @@ func blockingShares(labels map[string]string, pods []*corev1.Pod) []*corev1.Pod 
 
 // evictForUpgrades evicts the shares that block an upgrade of the driver, until ctx ends.
 func evictForUpgrades(ctx context.Context, api *cluster.Cluster, every time.Duration, log *slog.Logger) {
-	for {
+	wait.UntilWithContext(ctx, func(ctx context.Context) {
 		pods, _ := api.WatchedPods()
 		for _, pod := range blockingShares(api.NodeLabels(), pods) {
 			if err := api.Displace(ctx, pod, v1alpha1.ReasonDriverUpgrade, explain.EvictedForUpgrade); err != nil {
 				log.Warn("Could not evict a share for the driver's upgrade; trying again", "pod", pod.Namespace+"/"+pod.Name, "error", err)
 			}
 		}
-		select {
-		case <-ctx.Done():
-			return
-		case <-time.After(every):
-		}
-	}
+	}, every)
 }

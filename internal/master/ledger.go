@@ -150,17 +150,16 @@ func (l *ledger) rebuild() {
 	if l.done() {
 		return
 	}
-	l.queue = slices.DeleteFunc(l.data.order(l.Epoch), func(i int32) bool {
+	for _, i := range l.data.order(l.Epoch) {
 		switch id := int(i); {
 		case l.isFinished(id):
 			l.finished++
 		case l.isSetAside(id):
 			l.setAside++
-		default:
-			return l.leases[id] != nil
+		case l.leases[id] == nil:
+			l.queue = append(l.queue, i)
 		}
-		return true
-	})
+	}
 }
 
 func (l *ledger) endEpochIfSpent() {

@@ -56,7 +56,8 @@ func (b *bench) restart() {
 	b.t.Helper()
 	records, _ := b.drain()
 	for _, r := range records {
-		if b.file[string(r.key)] = r.value; r.value == nil {
+		b.file[string(r.key)] = r.value
+		if r.value == nil {
 			delete(b.file, string(r.key))
 		}
 	}

@@ -102,7 +102,7 @@ func (l *ledger) restore(c *checkpoint, restoreID string) error {
 		return s.Epoch > c.Epoch || s.Epoch == c.Epoch && !c.SetAside.has(s.Task)
 	})
 	l.beginEpoch(c.Epoch)
-	// No trainer holds this lease, so none can claim a restored task as its own work.
+	// No trainer holds this lease, so none is told that its report finished a restored task.
 	restored := l.newLease("", "").Number
 	for id := range l.finishedBy {
 		switch {

@@ -1,7 +1,6 @@
 package master
 
 import (
-	"bufio"
 	"context"
 	"crypto/subtle"
 	"encoding/json"
@@ -12,6 +11,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"golang.org/x/text/encoding/unicode"
 )
 
 // The largest request bodies, in bytes.
@@ -48,7 +49,7 @@ func (m *Master) Serve(ctx context.Context, listener net.Listener, token string)
 
 	grace, cancel := context.WithTimeout(context.Background(), shutdownWait)
 	defer cancel()
-	if server.Shutdown(grace) != nil {
+	if err := server.Shutdown(grace); err != nil {
 		_ = server.Close() // Clients try again.
 	}
 	stopCommitting()
@@ -132,16 +133,13 @@ func answer(w http.ResponseWriter, result any, err error) {
 
 // decode reads a body that is one JSON object with no unknown field.
 func decode(r *http.Request, into any) error {
-	body := bufio.NewReaderSize(r.Body, 512)
 	// Windows tools begin a file with a byte order mark.
-	if first, _, err := body.ReadRune(); err == nil && first != '\uFEFF' {
-		_ = body.UnreadRune() // It cannot fail after a read.
-	}
-	decoder := json.NewDecoder(body)
+	decoder := json.NewDecoder(unicode.UTF8BOM.NewDecoder().Reader(r.Body))
 	decoder.DisallowUnknownFields()
 	err := decoder.Decode(into)
 	if err == nil {
-		if _, err = decoder.Token(); err == io.EOF {
+		_, err = decoder.Token()
+		if err == io.EOF {
 			return nil
 		} else if err == nil {
 			return invalid("the body has more than one JSON value")
@@ -216,7 +214,8 @@ type report struct {
 }
 
 func readReport(r *http.Request) (body report, err error) {
-	if err = decode(r, &body); err == nil && body.Lease == 0 {
+	err = decode(r, &body)
+	if err == nil && body.Lease == 0 {
 		err = invalid("lease is missing: send the number that came with the lease")
 	}
 	return body, err

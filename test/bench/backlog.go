@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -42,7 +43,7 @@ func (o options) drain(ctx context.Context, p *plane, w workload, r *report) err
 	}
 	defer s.kill()
 	if err := b.expect(w.room()); err != nil {
-		return firstOf(s.failure(), err)
+		return cmp.Or(s.failure(), err)
 	}
 	_, still, err := p.settle(ctx, 2*time.Second)
 	if err != nil {
@@ -57,7 +58,7 @@ func (o options) drain(ctx context.Context, p *plane, w workload, r *report) err
 	for range o.runs {
 		var d drained
 		if err := d.finish(ctx, p, b, finishes); err != nil {
-			return firstOf(s.failure(), err)
+			return cmp.Or(s.failure(), err)
 		}
 		if err := d.rest(ctx, s); err != nil {
 			return err
@@ -103,7 +104,7 @@ func (d *drained) finish(ctx context.Context, p *plane, b *binds, finishes int) 
 
 func (d *drained) rest(ctx context.Context, s *scheduler) error {
 	before, err := s.usage()
-	if err := firstOf(err, sleep(ctx, idleWindow)); err != nil {
+	if err := cmp.Or(err, sleep(ctx, idleWindow)); err != nil {
 		return err
 	}
 	after, err := s.usage()

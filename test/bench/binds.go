@@ -56,7 +56,8 @@ func (p *plane) watchBinds(ctx context.Context, w workload, withGPUs bool) (*bin
 				if !ok {
 					return
 				}
-				if options.ResourceVersion = pod.ResourceVersion; event.Type == watch.Added {
+				options.ResourceVersion = pod.ResourceVersion
+				if event.Type == watch.Added {
 					b.seen <- bind{pod.Name, *pod.Spec.SchedulingGroup.PodGroupName, pod.Spec.NodeName, pod.Annotations[v1alpha1.AnnotationGPUs], time.Now()}
 				}
 			}
@@ -87,7 +88,8 @@ func (b *binds) until(count int, patience time.Duration) error {
 func (b *binds) add(next bind) error {
 	b.count, b.last = b.count+1, next.at
 	b.gangs[next.gang] = append(b.gangs[next.gang], next)
-	if b.onNode[next.node] += b.gpus; b.onNode[next.node] > nodeGPUs {
+	b.onNode[next.node] += b.gpus
+	if b.onNode[next.node] > nodeGPUs {
 		return fmt.Errorf("%s was bound to %s, which is full", next.pod, next.node)
 	}
 	if !b.withGPUs {

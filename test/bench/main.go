@@ -49,10 +49,8 @@ func parse(args []string) (o options, err error) {
 	if f.NArg() > 0 || o.runs < 1 || !(o.scale > 0 && o.scale <= 10) {
 		return o, errors.New("give only flags, with -runs of 1 or more and -scale above 0 and up to 10")
 	}
-	if o.bin, err = filepath.Abs(o.bin); err != nil {
-		return o, err
-	}
-	return o, errors.Join(among(o.workloads, workloadNames), among(o.schedulers, contenders))
+	o.bin, err = filepath.Abs(o.bin)
+	return o, errors.Join(err, among(o.workloads, workloadNames), among(o.schedulers, contenders))
 }
 
 func among(list string, known []string) error {

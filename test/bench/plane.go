@@ -42,10 +42,11 @@ func newPlane(bin string) (*plane, error) {
 	if err != nil {
 		return nil, err
 	}
-	p := &plane{bin: bin, token: rand.Text()}
-	if p.dir, err = os.MkdirTemp("", "gangline-bench-"); err != nil {
+	dir, err := os.MkdirTemp("", "gangline-bench-")
+	if err != nil {
 		return nil, err
 	}
+	p := &plane{bin: bin, dir: dir, token: rand.Text()}
 	files := map[string][]byte{"tls.crt": cert, "tls.key": key, "accounts.key": accounts, "tokens.csv": []byte(p.token + ",bench,bench,system:masters\n")}
 	for name, data := range files {
 		if err := os.WriteFile(p.path(name), data, 0o600); err != nil {
@@ -71,7 +72,8 @@ func (p *plane) start(ctx context.Context) error {
 	if err := p.connect("https://" + loopback + ":" + port); err != nil {
 		return err
 	}
-	if p.etcd, err = p.upstream("etcd"); err != nil {
+	p.etcd, err = p.upstream("etcd")
+	if err != nil {
 		return err
 	}
 	if err := p.etcd.await(ctx, func() error {
@@ -83,7 +85,7 @@ func (p *plane) start(ctx context.Context) error {
 	}); err != nil {
 		return err
 	}
-	if p.apiserver, err = p.upstream("kube-apiserver",
+	p.apiserver, err = p.upstream("kube-apiserver",
 		"--etcd-servers=unix:///proc/self/cwd/etcd.sock", "--bind-address="+loopback, "--advertise-address="+loopback, "--secure-port="+port,
 		"--cert-dir=.", "--tls-cert-file=tls.crt", "--tls-private-key-file=tls.key", "--token-auth-file=tokens.csv", "--authorization-mode=RBAC",
 		"--service-account-issuer=https://kubernetes.default.svc", "--service-account-key-file=accounts.key", "--service-account-signing-key-file=accounts.key",
@@ -92,7 +94,8 @@ func (p *plane) start(ctx context.Context) error {
 		// No controller is there to make service accounts or to take a new node's taint off.
 		"--disable-admission-plugins=ServiceAccount,TaintNodesByCondition",
 		"--feature-gates=GenericWorkload=true", "--runtime-config=scheduling.k8s.io/v1beta1=true",
-	); err != nil {
+	)
+	if err != nil {
 		return err
 	}
 	return p.apiserver.await(ctx, func() error { return p.kube.RESTClient().Get().AbsPath("/readyz").MaxRetries(0).Do(ctx).Error() })
@@ -106,11 +109,13 @@ func (p *plane) connect(server string) (err error) {
 		Contexts:       map[string]*clientcmdapi.Context{name: {Cluster: name, AuthInfo: name}},
 		CurrentContext: name,
 	}
-	if p.config, err = clientcmd.NewDefaultClientConfig(file, nil).ClientConfig(); err != nil {
+	p.config, err = clientcmd.NewDefaultClientConfig(file, nil).ClientConfig()
+	if err != nil {
 		return err
 	}
 	p.config.QPS, p.config.ContentType, p.config.WarningHandler = -1, runtime.ContentTypeProtobuf, rest.NoWarnings{}
-	if p.kube, err = kubernetes.NewForConfig(p.config); err != nil {
+	p.kube, err = kubernetes.NewForConfig(p.config)
+	if err != nil {
 		return err
 	}
 	p.dynamic, err = dynamic.NewForConfig(p.config)

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"time"
 
@@ -42,26 +43,29 @@ func (o options) race(ctx context.Context, p *plane, w workload, name string) (r
 		stop()
 	}()
 	if err := b.until(w.room(), patience); err != nil {
-		return r, firstOf(s.failure(), err)
+		return r, cmp.Or(s.failure(), err)
 	}
-	if r.bound, r.halfPlaced, r.took = b.count, b.halfPlaced(), b.last.Sub(s.synced); b.count < w.room() {
+	r.bound, r.halfPlaced, r.took = b.count, b.halfPlaced(), b.last.Sub(s.synced)
+	if b.count < w.room() {
 		r.took = time.Since(s.synced)
 	}
-	if r.atLastBind, err = s.usage(); err != nil {
+	r.atLastBind, err = s.usage()
+	if err != nil {
 		return r, err
 	}
 	// Where pods are left waiting, a scheduler may never stop trying them.
 	if b.count == w.pods() {
 		var still time.Time
-		if r.writes, still, err = p.settle(ctx, time.Second); err != nil {
-			return r, err
-		}
+		r.writes, still, err = p.settle(ctx, time.Second)
 		r.tail = still.Sub(b.last)
-	} else if r.writes, err = p.writes(ctx); err != nil {
+	} else {
+		r.writes, err = p.writes(ctx)
+	}
+	if err != nil {
 		return r, err
 	}
 	r.inAll, err = s.usage()
-	return r, firstOf(err, <-s.profiled)
+	return r, cmp.Or(err, <-s.profiled)
 }
 
 // bindPlainly finds what the API server can take, with no scheduler's work beside it.
@@ -75,11 +79,4 @@ func (p *plane) bindPlainly(ctx context.Context, b *binds) (raced, error) {
 	}
 	err := b.until(b.room(), patience)
 	return raced{bound: b.count, took: b.last.Sub(began), writes: float64(b.count)}, err
-}
-
-func firstOf(a, b error) error {
-	if a != nil {
-		return a
-	}
-	return b
 }

@@ -75,7 +75,8 @@ func (o options) startScheduler(ctx context.Context, p *plane, w workload, name 
 	}
 	port := "0"
 	if o.profiles != "" {
-		if port, err = freePort(); err != nil {
+		port, err = freePort()
+		if err != nil {
 			return nil, err
 		}
 	}

@@ -2,6 +2,7 @@ package sandbox
 
 import (
 	"context"
+	"os"
 	"os/signal"
 	"syscall"
 
@@ -35,5 +36,5 @@ func Child(command string) func(args []string) error {
 func agent(args []string) error {
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGINT, syscall.SIGTERM)
 	defer stop()
-	return simgpu.RunAgent(ctx, node.Here+"/"+gpusDir, args)
+	return simgpu.RunAgent(ctx, node.Here+"/"+node.GPUsDir, args, os.Stdout, os.Stderr)
 }

@@ -87,7 +87,7 @@ func parseNodes(specs []string) ([]control.Node, error) {
 	return nodes, nil
 }
 
-// locate names a machine's file so that another process, the running sandbox, finds it too.
+// locate returns the absolute path of a machine's file, since the running sandbox has another working directory.
 func locate(machine string) (string, error) {
 	if _, builtIn := machines.BuiltIn(machine); builtIn {
 		return machine, nil
@@ -163,7 +163,8 @@ func faultCommand(client *control.Client) *cobra.Command {
 					return err
 				}
 				for i := range nodes {
-					if nodes[i].Machine, err = locate(nodes[i].Machine); err != nil {
+					nodes[i].Machine, err = locate(nodes[i].Machine)
+					if err != nil {
 						return err
 					}
 				}

@@ -7,6 +7,7 @@ import (
 	"crypto/rand"
 	"crypto/x509"
 	"crypto/x509/pkix"
+	"errors"
 	"fmt"
 	"net"
 	"time"
@@ -17,7 +18,6 @@ import (
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 	certutil "k8s.io/client-go/util/cert"
 	"k8s.io/client-go/util/keyutil"
-	"k8s.io/utils/ptr"
 )
 
 const lifetime = 365 * 24 * time.Hour
@@ -59,11 +59,9 @@ func (a *authority) issue(usage x509.ExtKeyUsage, name string, groups ...string)
 	if err != nil {
 		return nil, nil, err
 	}
-	if certPEM, err = certutil.EncodeCertificates(&x509.Certificate{Raw: der}); err != nil {
-		return nil, nil, err
-	}
-	keyPEM, err = keyutil.MarshalPrivateKeyToPEM(key)
-	return certPEM, keyPEM, err
+	certPEM, certErr := certutil.EncodeCertificates(&x509.Certificate{Raw: der})
+	keyPEM, keyErr := keyutil.MarshalPrivateKeyToPEM(key)
+	return certPEM, keyPEM, errors.Join(certErr, keyErr)
 }
 
 // writeUserKubeconfig writes credentials for a user.
@@ -78,7 +76,7 @@ func (s *sandbox) writeUserKubeconfig(path, user string, groups ...string) error
 // writeAccountKubeconfig writes credentials for one of Gangline's service accounts. With a node,
 // the token names that node, as the token of a pod on it would.
 func (s *sandbox) writeAccountKubeconfig(ctx context.Context, path, account, node string) error {
-	request := &authenticationv1.TokenRequest{Spec: authenticationv1.TokenRequestSpec{ExpirationSeconds: ptr.To(int64(lifetime.Seconds()))}}
+	request := &authenticationv1.TokenRequest{Spec: authenticationv1.TokenRequestSpec{ExpirationSeconds: new(int64(lifetime.Seconds()))}}
 	if node != "" {
 		request.Spec.BoundObjectRef = &authenticationv1.BoundObjectReference{APIVersion: "v1", Kind: "Node", Name: node}
 	}

@@ -24,8 +24,8 @@ var ours = []string{
 	control.LogsDir, control.NodesDir, stateDir,
 }
 
-// claim locks dir and clears out what an earlier sandbox left there.
-func claim(dir string) (*os.File, error) {
+// lockDir locks dir and clears out what an earlier sandbox left there.
+func lockDir(dir string) (*os.File, error) {
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return nil, fmt.Errorf("cannot use --dir: %w", err)
 	}
@@ -40,7 +40,8 @@ func claim(dir string) (*os.File, error) {
 	if err != nil {
 		return nil, fmt.Errorf("cannot use --dir: %w", err)
 	}
-	if err = syscall.Flock(int(lock.Fd()), syscall.LOCK_EX|syscall.LOCK_NB); errors.Is(err, syscall.EWOULDBLOCK) {
+	err = syscall.Flock(int(lock.Fd()), syscall.LOCK_EX|syscall.LOCK_NB)
+	if errors.Is(err, syscall.EWOULDBLOCK) {
 		err = fmt.Errorf("%s is in use by another sandbox; stop that one or choose another --dir", dir)
 	}
 	if err == nil {

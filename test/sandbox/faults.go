@@ -17,6 +17,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"gangline.dev/gangline/test/sandbox/control"
+	"gangline.dev/gangline/test/sandbox/node"
 	"gangline.dev/gangline/test/sandbox/simgpu"
 )
 
@@ -42,17 +43,13 @@ func (s *sandbox) serve(ctx context.Context) error {
 		_ = json.NewEncoder(w).Encode(all)
 	})
 	server := &http.Server{Handler: mux, ReadHeaderTimeout: time.Minute, BaseContext: func(net.Listener) context.Context { return ctx }}
-	s.closeAtEnd(closerFunc(func() error { return errors.Join(server.Close(), os.Remove(socket)) }))
+	s.closeAtEnd(func() error { return errors.Join(server.Close(), os.Remove(socket)) })
 	if err := os.Chmod(socket, 0o600); err != nil {
 		return err
 	}
 	go func() { _ = server.Serve(listener) }()
 	return nil
 }
-
-type closerFunc func() error
-
-func (f closerFunc) Close() error { return f() }
 
 func handle[T any](act func(context.Context, T) error) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
@@ -129,7 +126,7 @@ func (s *sandbox) inject(_ context.Context, f control.Fault) error {
 	if err := s.checkNode(f.Node); err != nil {
 		return err
 	}
-	return simgpu.Inject(s.path(control.NodesDir, f.Node, gpusDir), simgpu.Fault{Kind: f.Kind, GPU: f.GPU, Peer: f.Peer, XID: f.XID})
+	return simgpu.Inject(s.path(control.NodesDir, f.Node, node.GPUsDir), simgpu.Fault{Kind: f.Kind, GPU: f.GPU, Peer: f.Peer, XID: f.XID})
 }
 
 func (s *sandbox) reset(ctx context.Context, _ struct{}) error {
@@ -139,7 +136,8 @@ func (s *sandbox) reset(ctx context.Context, _ struct{}) error {
 	}
 	outage := false
 	for _, name := range []string{etcd, control.APIServer} {
-		outage = s.process(name).disturbed.Swap(false) || outage
+		disturbed := s.process(name).disturbed.Swap(false)
+		outage = outage || disturbed
 		if err := s.process(name).restore(ctx); err != nil {
 			return err
 		}
@@ -153,16 +151,17 @@ func (s *sandbox) reset(ctx context.Context, _ struct{}) error {
 	for _, p := range clients {
 		// Starting afresh is quicker than a client's back-off after an outage, and than the
 		// expiry of a second replica's lease.
-		if p.spareFor != "" && p.disturbed.Swap(false) {
+		if p.standbyFor != "" && p.disturbed.Load() {
+			p.disturbed.Store(false)
 			p.stop(syscall.SIGKILL)
-			s.process(p.spareFor).stop(syscall.SIGKILL)
+			s.process(p.standbyFor).stop(syscall.SIGKILL)
 		} else if outage {
 			p.stop(syscall.SIGKILL)
 		}
 	}
 	var all errgroup.Group
 	for _, p := range clients {
-		if p.spareFor == "" {
+		if p.standbyFor == "" {
 			all.Go(func() error { return p.restore(ctx) })
 		}
 	}

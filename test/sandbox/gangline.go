@@ -26,10 +26,7 @@ const schedulerConfig = "/etc/gangline/config.yaml"
 
 func (s *sandbox) startGanglineScheduler(ctx context.Context) error {
 	pod := s.manifest.deployments[schedulerDeployment]
-	if pod == nil {
-		return nil
-	}
-	s.registerScheduler(pod, control.Scheduler2, control.Scheduler).spareFor = control.Scheduler
+	s.registerScheduler(pod, control.Scheduler2, control.Scheduler).standbyFor = control.Scheduler
 	return s.registerScheduler(pod, control.Scheduler, control.Scheduler2).start(ctx)
 }
 
@@ -82,13 +79,14 @@ func fitSchedulerConfig(path, kubeconfig string) (lease string, err error) {
 	if elect, set, _ := unstructured.NestedBool(config, "leaderElection", "leaderElect"); elect || !set {
 		lease, _, _ = unstructured.NestedString(config, "leaderElection", "resourceName")
 	}
-	if data, err = yaml.Marshal(config); err != nil {
+	data, err = yaml.Marshal(config)
+	if err != nil {
 		return "", err
 	}
 	return lease, os.WriteFile(path, data, 0o600)
 }
 
-// releaseLease spares a lone replica the wait for its dead predecessor's lease to run out.
+// releaseLease saves a lone replica the wait for its dead predecessor's lease to run out.
 func (s *sandbox) releaseLease(ctx context.Context, lease, peer string) error {
 	if lease == "" || s.process(peer).alive.Load() {
 		return nil
@@ -102,9 +100,6 @@ func (s *sandbox) releaseLease(ctx context.Context, lease, peer string) error {
 
 func (s *sandbox) startGanglineController(ctx context.Context) error {
 	pod := s.manifest.deployments[controllerDeployment]
-	if pod == nil {
-		return nil
-	}
 	first, err := s.registerController(pod, control.Controller, control.Controller2)
 	if err != nil {
 		return err
@@ -113,7 +108,7 @@ func (s *sandbox) startGanglineController(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	s.process(control.Controller2).spareFor = control.Controller
+	s.process(control.Controller2).standbyFor = control.Controller
 	go forward(s.manifest.webhooks, []string{first, second})
 	return s.process(control.Controller).start(ctx)
 }

@@ -10,6 +10,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	appsv1 "k8s.io/api/apps/v1"
@@ -78,10 +79,11 @@ func isWorkload(object *unstructured.Unstructured) bool {
 
 // install creates the manifest's objects. Workloads are only validated, by a dry run.
 func (s *sandbox) install(ctx context.Context) (err error) {
-	if s.manifest.webhooks, err = net.Listen("tcp", address(0)); err != nil {
+	s.manifest.webhooks, err = net.Listen("tcp", address(0))
+	if err != nil {
 		return err
 	}
-	s.closeAtEnd(s.manifest.webhooks)
+	s.closeAtEnd(s.manifest.webhooks.Close)
 	var kinds []schema.GroupVersionResource
 	for _, object := range s.manifest.objects {
 		options := metav1.CreateOptions{FieldManager: "gangline-sandbox", FieldValidation: metav1.FieldValidationStrict}
@@ -137,7 +139,7 @@ func redirectWebhooks(configuration *unstructured.Unstructured, server string) {
 	}
 }
 
-// runPod prepares the command that stands in for a pod: the binary with its first container's
+// runPod prepares the command that runs in place of a pod: the binary with its first container's
 // arguments and environment, its config maps as files under dir, and dir/kubeconfig for its
 // service account. The config maps come from the API server, so a restart picks up an edit.
 func (s *sandbox) runPod(ctx context.Context, pod *v1.PodSpec, name, nodeName, dir string, binary ...string) (*exec.Cmd, error) {
@@ -174,7 +176,7 @@ func (s *sandbox) runPod(ctx context.Context, pod *v1.PodSpec, name, nodeName, d
 	}
 	args := container.Args
 	if len(container.Command) > 1 {
-		args = append(container.Command[1:len(container.Command):len(container.Command)], args...)
+		args = slices.Concat(container.Command[1:], args)
 	}
 	replacer := strings.NewReplacer(replacements...)
 	for _, arg := range args {

@@ -78,7 +78,8 @@ func (s *sandbox) startAPIServer(ctx context.Context) error {
 }
 
 func (s *sandbox) writeKeys() (err error) {
-	if s.ca, err = newAuthority(); err != nil {
+	s.ca, err = newAuthority()
+	if err != nil {
 		return err
 	}
 	cert, key, err := s.ca.issue(x509.ExtKeyUsageServerAuth, "kube-apiserver")
@@ -107,7 +108,8 @@ func (s *sandbox) connect() error {
 		return err
 	}
 	config.QPS = -1
-	if s.kube, err = kubernetes.NewForConfig(config); err != nil {
+	s.kube, err = kubernetes.NewForConfig(config)
+	if err != nil {
 		return err
 	}
 	s.dynamic, err = dynamic.NewForConfig(config)

@@ -20,7 +20,7 @@ func (s *sandbox) reservePort() (int, error) {
 	if err != nil {
 		return 0, fmt.Errorf("reserving a port: %w", err)
 	}
-	s.closeAtEnd(os.NewFile(uintptr(fd), "reserved port"))
+	s.closeAtEnd(os.NewFile(uintptr(fd), "reserved port").Close)
 	if err := syscall.SetsockoptInt(fd, syscall.SOL_SOCKET, syscall.SO_REUSEADDR, 1); err != nil {
 		return 0, fmt.Errorf("reserving a port: %w", err)
 	}

@@ -28,8 +28,6 @@ import (
 const (
 	// maxNodes is far above what is useful, as each node is two processes.
 	maxNodes = 64
-	// gpusDir holds a node's simulated hardware.
-	gpusDir = node.GPUsDir
 	// rackMachine is the built-in machine whose nodes share rackClique.
 	rackMachine = "gb200"
 	rackClique  = "rack-1"
@@ -68,7 +66,8 @@ func (s *sandbox) addNodes(ctx context.Context, nodes []control.Node) error {
 	if err != nil {
 		return err
 	}
-	if err = s.startNodes(ctx, nodes, loaded); err != nil {
+	err = s.startNodes(ctx, nodes, loaded)
+	if err != nil {
 		// The caller may have given up, which is no reason to leave half a node.
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), stopGrace)
 		defer cancel()
@@ -95,7 +94,7 @@ func (s *sandbox) startNode(ctx context.Context, n control.Node, machine *topolo
 		n.Clique = rackClique
 	}
 	dir := s.path(control.NodesDir, n.Name)
-	for _, sub := range []string{gpusDir, node.CDIDir, "agent", filepath.Join(node.KubeletDir, "device-plugins")} {
+	for _, sub := range []string{node.GPUsDir, node.CDIDir, "agent", filepath.Join(node.KubeletDir, "device-plugins")} {
 		if err := os.MkdirAll(filepath.Join(dir, sub), 0o700); err != nil {
 			return err
 		}
@@ -105,7 +104,7 @@ func (s *sandbox) startNode(ctx context.Context, n control.Node, machine *topolo
 		NoDriver: n.NoDriver, OldDriver: n.OldDriver, OperatorDriver: n.OperatorDriver,
 		MemoryLimits: n.MemoryLimits, SystemdCgroups: n.SystemdCgroups,
 	}
-	if err := simgpu.Create(filepath.Join(dir, gpusDir), machine, options); err != nil {
+	if err := simgpu.Create(filepath.Join(dir, node.GPUsDir), machine, options); err != nil {
 		return fmt.Errorf("node %s: %w", n.Name, err)
 	}
 	kubelet, agent := s.registerKubelet(n, dir), s.registerAgent(n, dir)
@@ -135,7 +134,7 @@ func (s *sandbox) registerKubelet(n control.Node, dir string) *process {
 	return s.register(&process{
 		name: processName(control.Kubelet, n.Name),
 		command: func(ctx context.Context) (*exec.Cmd, error) {
-			uuids, err := simgpu.UUIDs(filepath.Join(dir, gpusDir))
+			uuids, err := simgpu.UUIDs(filepath.Join(dir, node.GPUsDir))
 			if err != nil {
 				return nil, err
 			}

@@ -26,10 +26,10 @@ type process struct {
 	command func(context.Context) (*exec.Cmd, error)
 	// ready fails until a run does its job. It may be nil.
 	ready func(context.Context) error
-	// spareFor is set on a second replica, which runs only on request, and names the first.
-	spareFor string
-	log      string
-	warn     func(format string, args ...any)
+	// standbyFor is set on a second replica, which runs only on request, and names the first.
+	standbyFor string
+	log        string
+	warn       func(format string, args ...any)
 	// alive can be read without mu, which another process's command may not take.
 	alive atomic.Bool
 	// disturbed is set by a fault and cleared by a reset.

@@ -11,6 +11,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"slices"
 	"sync"
 	"time"
 
@@ -34,7 +35,7 @@ type sandbox struct {
 	dynamic         dynamic.Interface
 	manifest        *manifest
 	// closers run in reverse when the sandbox ends.
-	closers []io.Closer
+	closers []func() error
 
 	mu        sync.Mutex // guards the fields below
 	processes map[string]*process
@@ -67,10 +68,12 @@ func Up(ctx context.Context, dir string, nodes []control.Node, out io.Writer) er
 
 // prepare finds every mistake that it can before a file is written or a process started.
 func (s *sandbox) prepare(dir string) (err error) {
-	if s.manifest, err = readManifest(); err != nil {
+	s.manifest, err = readManifest()
+	if err != nil {
 		return err
 	}
-	if s.executable, err = os.Executable(); err != nil {
+	s.executable, err = os.Executable()
+	if err != nil {
 		return err
 	}
 	for name := range s.manifest.deployments {
@@ -78,14 +81,15 @@ func (s *sandbox) prepare(dir string) (err error) {
 			return fmt.Errorf("%s must lie beside gangline-sandbox; run make build (%w)", name, err)
 		}
 	}
-	if s.dir, err = filepath.Abs(dir); err != nil {
-		return err
-	}
-	lock, err := claim(s.dir)
+	s.dir, err = filepath.Abs(dir)
 	if err != nil {
 		return err
 	}
-	s.closers = append(s.closers, lock)
+	lock, err := lockDir(s.dir)
+	if err != nil {
+		return err
+	}
+	s.closeAtEnd(lock.Close)
 	return nil
 }
 
@@ -121,13 +125,13 @@ func (s *sandbox) end() {
 		wg.Go(p.retire)
 	}
 	wg.Wait()
-	for i := len(s.closers) - 1; i >= 0; i-- {
-		_ = s.closers[i].Close()
+	for _, c := range slices.Backward(s.closers) {
+		_ = c()
 	}
 }
 
 // closeAtEnd may be called while the sandbox boots.
-func (s *sandbox) closeAtEnd(c io.Closer) {
+func (s *sandbox) closeAtEnd(c func() error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.closers = append(s.closers, c)

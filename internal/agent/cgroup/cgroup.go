@@ -71,7 +71,8 @@ func OfProcess(hostRoot string, pid uint32) (pod types.UID, container string) {
 		for i, name := range names {
 			// With cgroupfs as the runtime's driver and systemd as the kubelet's, one name has both.
 			name, container, _ = strings.Cut(name, ".slice:")
-			if pod = podOf(name); pod == "" {
+			pod = podOf(name)
+			if pod == "" {
 				continue
 			}
 			if container == "" && i+1 < len(names) {

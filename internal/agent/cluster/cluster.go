@@ -5,6 +5,7 @@ package cluster
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"log/slog"
 	"strings"
@@ -48,7 +49,7 @@ type Cluster struct {
 	pods, topology, nodes cache.SharedInformer
 	// changed has a token when a pod or the GPUTopology has changed.
 	changed chan struct{}
-	// reported belongs to Report.
+	// reported is the GPUUsage that was last written, or nil after a failure. Only Report uses it.
 	reported *v1alpha1.GPUUsage
 }
 
@@ -66,14 +67,12 @@ func Connect(ctx context.Context, config *rest.Config, node string, log *slog.Lo
 	custom.APIPath, custom.GroupVersion = "/apis", &v1alpha1.GroupVersion
 	custom.NegotiatedSerializer = serializer.NewCodecFactory(scheme).WithoutConversion()
 
-	c := &Cluster{node: node, log: log, changed: make(chan struct{}, 1)}
-	var err error
-	if c.core, err = coreclient.NewForConfig(config); err != nil {
+	core, coreErr := coreclient.NewForConfig(config)
+	gangline, ganglineErr := rest.RESTClientFor(custom)
+	if err := errors.Join(coreErr, ganglineErr); err != nil {
 		return nil, err
 	}
-	if c.gangline, err = rest.RESTClientFor(custom); err != nil {
-		return nil, err
-	}
+	c := &Cluster{node: node, log: log, core: core, gangline: gangline, changed: make(chan struct{}, 1)}
 	events := record.NewBroadcaster(record.WithContext(ctx))
 	events.StartRecordingToSink(&coreclient.EventSinkImpl{Interface: c.core.Events("")})
 	c.recorder = events.NewRecorder(scheme, corev1.EventSource{Component: component, Host: node})
@@ -82,10 +81,9 @@ func Connect(ctx context.Context, config *rest.Config, node string, log *slog.Lo
 		fields.OneTermNotEqualSelector("status.phase", string(corev1.PodSucceeded)),
 		fields.OneTermNotEqualSelector("status.phase", string(corev1.PodFailed)))
 	c.pods = cache.NewSharedInformer(cache.NewListWatchFromClient(c.core.RESTClient(), "pods", "", c.livePods), &corev1.Pod{}, 0)
-	c.topology = cache.NewSharedInformer(
-		cache.NewListWatchFromClient(c.gangline, topologies, "", fields.OneTermEqualSelector("metadata.name", node)), &v1alpha1.GPUTopology{}, 0)
-	c.nodes = cache.NewSharedInformer(
-		cache.NewListWatchFromClient(c.core.RESTClient(), "nodes", "", fields.OneTermEqualSelector("metadata.name", node)), &corev1.Node{}, 0)
+	named := fields.OneTermEqualSelector("metadata.name", node)
+	c.topology = cache.NewSharedInformer(cache.NewListWatchFromClient(c.gangline, topologies, "", named), &v1alpha1.GPUTopology{}, 0)
+	c.nodes = cache.NewSharedInformer(cache.NewListWatchFromClient(c.core.RESTClient(), "nodes", "", named), &corev1.Node{}, 0)
 	go c.nodes.RunWithContext(ctx)
 	for _, informer := range []cache.SharedInformer{c.pods, c.topology} {
 		if _, err := informer.AddEventHandler(cache.ResourceEventHandlerFuncs{
@@ -98,8 +96,8 @@ func Connect(ctx context.Context, config *rest.Config, node string, log *slog.Lo
 	return c, nil
 }
 
-// AwaitWatches gives the watches a moment to fill. Pods must start while the API server is away, so it
-// does not insist.
+// AwaitWatches gives the watches a moment to fill. It then returns even if they have not,
+// because pods must start while the API server is away.
 func (c *Cluster) AwaitWatches(ctx context.Context) {
 	_ = wait.PollUntilContextTimeout(ctx, syncPause, syncTimeout, true, func(context.Context) (bool, error) {
 		return c.synced() && c.nodes.HasSynced(), nil

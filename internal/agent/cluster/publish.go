@@ -12,6 +12,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/rest"
 
 	"gangline.dev/gangline/internal/agent/inventory"
 	"gangline.dev/gangline/internal/agent/role"
@@ -157,7 +158,7 @@ func (c *Cluster) publish(ctx context.Context, source Source, snapshot *inventor
 		!meta.IsStatusConditionTrue(have.Status.Conditions, conflict.Type) {
 		c.recorder.Event(want, corev1.EventTypeWarning, conflict.Type, conflict.Message)
 	}
-	// Only now that the request is removed: obeyed twice, it could clear a newer fault.
+	// Faults are cleared only after the annotation is removed. Obeyed twice, it could clear a newer fault.
 	if asked {
 		if cleared, err := source.Clear(toClear); err != nil {
 			c.recorder.Event(want, corev1.EventTypeWarning, "FaultsNotCleared", err.Error())
@@ -175,16 +176,19 @@ func (c *Cluster) write(ctx context.Context, t *v1alpha1.GPUTopology) error {
 		return err
 	}
 	t.OwnerReferences = owners
-	request := c.gangline.Post().Resource(topologies)
-	if t.ResourceVersion != "" {
-		request = c.gangline.Put().Resource(topologies).Name(t.Name)
-	}
 	written := &v1alpha1.GPUTopology{}
-	if err := request.Body(t).Do(ctx).Into(written); err != nil {
-		return err
-	}
+	err = c.save(ctx, topologies, t).Into(written)
 	t.ObjectMeta = written.ObjectMeta
-	return nil
+	return err
+}
+
+// save creates one of Gangline's objects, or updates it if it has a version.
+func (c *Cluster) save(ctx context.Context, resource string, object metav1.Object) rest.Result {
+	request := c.gangline.Post()
+	if object.GetResourceVersion() != "" {
+		request = c.gangline.Put().Name(object.GetName())
+	}
+	return request.Resource(resource).Body(object).Do(ctx)
 }
 
 // announce records an event for each fault that is new.

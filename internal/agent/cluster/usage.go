@@ -31,7 +31,7 @@ func (c *Cluster) Evict(ctx context.Context, pod *corev1.Pod) error {
 	defer cancel()
 	options := metav1.DeleteOptions{Preconditions: metav1.NewUIDPreconditions(string(pod.UID)), GracePeriodSeconds: new(int64(longestGrace))}
 	if own := pod.Spec.TerminationGracePeriodSeconds; own != nil {
-		// With none, the pod would be gone, and its memory planned again, before its processes had ended.
+		// With no grace the pod would be gone, and its memory planned again, before its processes had ended.
 		*options.GracePeriodSeconds = min(max(*own, 1), longestGrace)
 	}
 	return c.core.Pods(pod.Namespace).Delete(ctx, pod.Name, options)
@@ -62,23 +62,21 @@ func (c *Cluster) Report(ctx context.Context, status v1alpha1.GPUUsageStatus) er
 	ctx, cancel := context.WithTimeout(ctx, 2*requestTimeout)
 	defer cancel()
 	u := c.reported
-	if c.reported = nil; u == nil {
+	c.reported = nil
+	if u == nil {
 		u = &v1alpha1.GPUUsage{}
 		if err := c.gangline.Get().Resource(usages).Name(c.node).Do(ctx).Into(u); err != nil && !apierrors.IsNotFound(err) {
 			return err
 		}
-		var err error
-		if u.OwnerReferences, err = c.ownedByNode(ctx); err != nil {
+		owners, err := c.ownedByNode(ctx)
+		if err != nil {
 			return err
 		}
+		u.OwnerReferences = owners
 	}
 	u.Name, u.Status = c.node, status
-	request := c.gangline.Post().Resource(usages)
-	if u.ResourceVersion != "" {
-		request = c.gangline.Put().Resource(usages).Name(c.node)
-	}
 	written := &v1alpha1.GPUUsage{}
-	if err := request.Body(u).Do(ctx).Into(written); err != nil {
+	if err := c.save(ctx, usages, u).Into(written); err != nil {
 		return err
 	}
 	c.reported = written

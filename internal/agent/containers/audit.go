@@ -13,8 +13,8 @@ import (
 // mostLooks bounds the search for a container whose processes cannot be seen.
 const mostLooks = 3
 
-// Terms say how a node's containers are meant to get their GPUs.
-type Terms struct {
+// Setup says how a node's containers are meant to get their GPUs.
+type Setup struct {
 	Runtime Runtime
 	// Observing is set if another device plugin hands them over, and CDI if the agent does so by CDI.
 	Observing, CDI bool
@@ -24,10 +24,9 @@ type Terms struct {
 type Finding struct {
 	Pod       *corev1.Pod
 	Container string
-	// OwnDoing is set if the pod's spec explains it.
+	// OwnDoing is set if the pod's own spec is the cause.
 	OwnDoing bool
-	// Unexplained is set if neither that nor anything else known does, so that the next container would
-	// fare the same.
+	// Unexplained is set if no cause is known, so that the next container would lack its GPUs too.
 	Unexplained bool
 }
 
@@ -36,8 +35,8 @@ type Auditor struct {
 	// HostRoot is where this process sees the host's files.
 	HostRoot string
 
-	terms Terms
-	// since is when terms last changed. Older containers say nothing about the node as it is now.
+	setup Setup
+	// since is when setup last changed. Older containers say nothing about the node as it is now.
 	since time.Time
 	// looks counts the looks at each running container, by its ID.
 	looks map[string]int
@@ -52,15 +51,16 @@ type running struct {
 }
 
 // Audit returns the containers without GPUs that it has not returned before.
-func (a *Auditor) Audit(pods []*corev1.Pod, terms Terms, now time.Time) []Finding {
-	if a.since.IsZero() || terms != a.terms {
+func (a *Auditor) Audit(pods []*corev1.Pod, setup Setup, now time.Time) []Finding {
+	if a.since.IsZero() || setup != a.setup {
 		// A container's start is recorded in whole seconds.
-		a.terms, a.since = terms, now.Truncate(time.Second)
+		a.setup, a.since = setup, now.Truncate(time.Second)
 	}
 	all, looks := runningIn(pods), map[string]int{}
 	var ids []string
 	for _, c := range all {
-		if looks[c.id] = a.looks[c.id]; looks[c.id] < mostLooks {
+		looks[c.id] = a.looks[c.id]
+		if looks[c.id] < mostLooks {
 			looks[c.id]++
 			ids = append(ids, c.id)
 		}
@@ -78,7 +78,7 @@ func (a *Auditor) Audit(pods []*corev1.Pod, terms Terms, now time.Time) []Findin
 		}
 		looks[c.id] = mostLooks
 		// Another plugin may be set up to pass devices alone, to images that bring their own driver.
-		if !has.driver && (!has.devices || !terms.Observing) {
+		if !has.driver && (!has.devices || !setup.Observing) {
 			findings = append(findings, a.judge(c))
 		}
 	}
@@ -87,12 +87,12 @@ func (a *Auditor) Audit(pods []*corev1.Pod, terms Terms, now time.Time) []Findin
 
 func (a *Auditor) judge(c running) Finding {
 	f := Finding{Pod: c.pod, Container: c.spec.Name}
-	if a.terms.Observing || !a.terms.CDI {
+	if a.setup.Observing || !a.setup.CDI {
 		// NVIDIA's runtime acts only where it runs, and obeys the container's own variables.
-		f.OwnDoing = a.terms.Runtime.NVIDIAByClass && c.pod.Spec.RuntimeClassName == nil || len(c.spec.EnvFrom) > 0 ||
+		f.OwnDoing = a.setup.Runtime.NVIDIAByClass && c.pod.Spec.RuntimeClassName == nil || len(c.spec.EnvFrom) > 0 ||
 			slices.ContainsFunc(c.spec.Env, func(e corev1.EnvVar) bool { return strings.HasPrefix(e.Name, "NVIDIA_") })
 	}
-	knownCause := a.terms.CDI && a.terms.Runtime.CDIOff
+	knownCause := a.setup.CDI && a.setup.Runtime.CDIOff
 	f.Unexplained = !f.OwnDoing && !knownCause && !c.started.Before(a.since)
 	return f
 }

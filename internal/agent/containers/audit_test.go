@@ -22,46 +22,46 @@ const (
 
 func TestAContainerWithoutItsGPUsIsFoundOnceAndBlamedRightly(t *testing.T) {
 	now := time.Unix(1000, 0)
-	byCDI, byVariable := containers.Terms{CDI: true}, containers.Terms{}
+	byCDI, byVariable := containers.Setup{CDI: true}, containers.Setup{}
 	for name, c := range map[string]struct {
-		terms containers.Terms
+		setup containers.Setup
 		// files are under /proc, beside the cgroup of process 7, which is the container's.
 		files map[string]string
 		edit  func(*corev1.Pod)
 		want  string
 	}{
-		"it has the driver, and has deleted its devices": {terms: byCDI, files: map[string]string{"7/mountinfo": served}},
-		"the runtime ignored CDI":                        {terms: byCDI, files: map[string]string{"7/mountinfo": bare}, want: "node"},
-		"it is privileged, and has devices alone":        {terms: byCDI, files: map[string]string{"7/mountinfo": bare, "7/root/dev/nvidiactl": ""}, want: "node"},
+		"it has the driver, and has deleted its devices": {setup: byCDI, files: map[string]string{"7/mountinfo": served}},
+		"the runtime ignored CDI":                        {setup: byCDI, files: map[string]string{"7/mountinfo": bare}, want: "node"},
+		"it is privileged, and has devices alone":        {setup: byCDI, files: map[string]string{"7/mountinfo": bare, "7/root/dev/nvidiactl": ""}, want: "node"},
 		"another plugin passed devices alone": {
-			terms: containers.Terms{Observing: true}, files: map[string]string{"7/mountinfo": bare, "7/root/dev/nvidiactl": ""},
+			setup: containers.Setup{Observing: true}, files: map[string]string{"7/mountinfo": bare, "7/root/dev/nvidiactl": ""},
 		},
-		"another plugin passed nothing": {terms: containers.Terms{Observing: true}, files: map[string]string{"7/mountinfo": bare}, want: "node"},
+		"another plugin passed nothing": {setup: containers.Setup{Observing: true}, files: map[string]string{"7/mountinfo": bare}, want: "node"},
 		"CDI is known to be off": {
-			terms: containers.Terms{CDI: true, Runtime: containers.Runtime{CDIOff: true}}, files: map[string]string{"7/mountinfo": bare}, want: "known",
+			setup: containers.Setup{CDI: true, Runtime: containers.Runtime{CDIOff: true}}, files: map[string]string{"7/mountinfo": bare}, want: "known",
 		},
 		"it started before the agent": {
-			terms: byCDI, files: map[string]string{"7/mountinfo": bare}, want: "known",
+			setup: byCDI, files: map[string]string{"7/mountinfo": bare}, want: "known",
 			edit: func(p *corev1.Pod) { p.Status.ContainerStatuses[0].State.Running.StartedAt.Time = now.Add(-time.Hour) },
 		},
 		"it overrides the variable": {
-			terms: byVariable, files: map[string]string{"7/mountinfo": bare}, want: "pod",
+			setup: byVariable, files: map[string]string{"7/mountinfo": bare}, want: "pod",
 			edit: func(p *corev1.Pod) { p.Spec.Containers[0].Env = []corev1.EnvVar{{Name: "NVIDIA_VISIBLE_DEVICES"}} },
 		},
 		"it lacks NVIDIA's RuntimeClass": {
-			terms: containers.Terms{Runtime: containers.Runtime{NVIDIAByClass: true}}, files: map[string]string{"7/mountinfo": bare}, want: "pod",
+			setup: containers.Setup{Runtime: containers.Runtime{NVIDIAByClass: true}}, files: map[string]string{"7/mountinfo": bare}, want: "pod",
 		},
 		"it runs in a virtual machine": {
-			terms: byCDI, files: map[string]string{"7/mountinfo": bare}, edit: func(p *corev1.Pod) { p.Spec.RuntimeClassName = new("kata") },
+			setup: byCDI, files: map[string]string{"7/mountinfo": bare}, edit: func(p *corev1.Pod) { p.Spec.RuntimeClassName = new("kata") },
 		},
 		"it asked for no GPU": {
-			terms: byCDI, files: map[string]string{"7/mountinfo": bare}, edit: func(p *corev1.Pod) { p.Spec.Containers[0].Resources.Limits = nil },
+			setup: byCDI, files: map[string]string{"7/mountinfo": bare}, edit: func(p *corev1.Pod) { p.Spec.Containers[0].Resources.Limits = nil },
 		},
-		"it has changed its root":     {terms: byCDI, files: map[string]string{"7/mountinfo": "703 700 0:60 / / rw - tmpfs shm rw\n"}},
-		"it has a user namespace":     {terms: byCDI, files: map[string]string{"7/mountinfo": bare, "7/uid_map": "0 1000 1\n"}},
-		"one of its processes has it": {terms: byCDI, files: map[string]string{"7/mountinfo": served, "8/mountinfo": bare, "8/cgroup": podGroup + "c1"}},
+		"it has changed its root":     {setup: byCDI, files: map[string]string{"7/mountinfo": "703 700 0:60 / / rw - tmpfs shm rw\n"}},
+		"it has a user namespace":     {setup: byCDI, files: map[string]string{"7/mountinfo": bare, "7/uid_map": "0 1000 1\n"}},
+		"one of its processes has it": {setup: byCDI, files: map[string]string{"7/mountinfo": served, "8/mountinfo": bare, "8/cgroup": podGroup + "c1"}},
 		"only CRI-O's monitor has it": {
-			terms: byCDI, files: map[string]string{"7/mountinfo": bare, "8/mountinfo": served, "8/cgroup": podGroup + "crio-conmon-c1.scope"}, want: "node",
+			setup: byCDI, files: map[string]string{"7/mountinfo": bare, "8/mountinfo": served, "8/cgroup": podGroup + "crio-conmon-c1.scope"}, want: "node",
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -77,10 +77,10 @@ func TestAContainerWithoutItsGPUsIsFoundOnceAndBlamedRightly(t *testing.T) {
 			if c.edit != nil {
 				c.edit(pods[0])
 			}
-			if got := blame(auditor.Audit(pods, c.terms, now)); got != c.want {
+			if got := blame(auditor.Audit(pods, c.setup, now)); got != c.want {
 				t.Errorf("got %q, want %q", got, c.want)
 			}
-			if again := auditor.Audit(pods, c.terms, now); len(again) > 0 {
+			if again := auditor.Audit(pods, c.setup, now); len(again) > 0 {
 				t.Errorf("it is found again: %+v", again)
 			}
 		})

@@ -6,11 +6,11 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"os"
 	"path/filepath"
 	"strings"
 	"time"
 
+	"google.golang.org/grpc"
 	cri "k8s.io/cri-api/pkg/apis/runtime/v1"
 
 	"gangline.dev/gangline/internal/agent/kubelet"
@@ -38,24 +38,14 @@ type Runtime struct {
 // sockets are paths on the host.
 func Ask(ctx context.Context, hostRoot string, sockets []string) (Runtime, bool) {
 	for _, socket := range sockets {
-		if config, err := readConfig(ctx, filepath.Join(hostRoot, socket)); err == nil {
+		if config, err := kubelet.Call(ctx, filepath.Join(hostRoot, socket), askTimeout, readConfig); err == nil {
 			return parseConfig(config), true
 		}
 	}
 	return Runtime{}, false
 }
 
-func readConfig(ctx context.Context, socket string) (string, error) {
-	if _, err := os.Stat(socket); err != nil {
-		return "", err
-	}
-	conn, err := kubelet.Dial(socket)
-	if err != nil {
-		return "", err
-	}
-	defer func() { _ = conn.Close() }()
-	ctx, cancel := context.WithTimeout(ctx, askTimeout)
-	defer cancel()
+func readConfig(ctx context.Context, conn *grpc.ClientConn) (string, error) {
 	client := cri.NewRuntimeServiceClient(conn)
 	// A host may have a second containerd, such as Docker's. The kubelet's runs at least the agent's pod.
 	ready := &cri.PodSandboxFilter{State: &cri.PodSandboxStateValue{State: cri.PodSandboxState_SANDBOX_READY}}

@@ -47,7 +47,7 @@ type Deliverer struct {
 	PodsAPI bool
 	Log     *slog.Logger
 
-	// corrected belongs to Observe.
+	// corrected has the pods whose annotation is corrected, until the watch shows it. Only Observe uses it.
 	corrected map[string]bool
 
 	mu      sync.Mutex // guards current and sharing, and keeps the kubelet's questions in order
@@ -83,8 +83,8 @@ func (d *Deliverer) Prefer(ctx context.Context, available, reused []string, size
 		return nil, err
 	}
 	s := d.Snapshot()
-	// The kubelet can lose count of its devices, so its pods are believed before its list. They also
-	// show which GPUs are shared, which it takes for free.
+	// The kubelet's list of available GPUs includes shared ones, and is wrong when it has lost count.
+	// So the GPUs that its other pods hold are taken out.
 	free := s.Set(available) & s.Usable() &^ s.Set(v.heldByOthers(p))
 	a := &admission{pod: p.Pod, waiting: p.waiting(), kept: s.Set(p.kept()), reusable: s.Set(reused), via: v.via}
 	own := s.Set(p.held.All()) | a.reusable
@@ -95,7 +95,7 @@ func (d *Deliverer) Prefer(ctx context.Context, available, reused []string, size
 		if err != nil {
 			return nil, err
 		}
-		a.order = share(s.Machine, set, containers(p.Pod))
+		a.order = dealingOrder(s.Machine, set, containers(p.Pod))
 	}
 	a.dealt = a.reusable
 	for _, i := range a.order {

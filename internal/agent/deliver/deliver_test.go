@@ -138,7 +138,8 @@ func (n *node) admit(t *testing.T, pod *corev1.Pod) (topology.Set, error) {
 			uuids = uuids[len(uuids)-size:]
 		} else {
 			var err error
-			if uuids, err = n.Prefer(t.Context(), n.snapshot.UUIDs(n.available()|reusable), uuids, size); err != nil {
+			uuids, err = n.Prefer(t.Context(), n.snapshot.UUIDs(n.available()|reusable), uuids, size)
+			if err != nil {
 				return 0, err
 			}
 		}
@@ -153,7 +154,8 @@ func (n *node) admit(t *testing.T, pod *corev1.Pod) (topology.Set, error) {
 			n.held[pod.UID] = kubelet.Held{}
 		}
 		n.held[pod.UID][c.Name] = uuids
-		if reusable |= got; c.Name[0] != 'i' {
+		reusable |= got
+		if c.Name[0] != 'i' {
 			reusable, kept = reusable&^got, kept|got
 		}
 	}

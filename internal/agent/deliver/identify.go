@@ -17,8 +17,8 @@ import (
 	"gangline.dev/gangline/pkg/apis/v1alpha1"
 )
 
-// An error fails the pod for good, so a lookup is repeated. The kubelet does nothing else
-// meanwhile, so not for long. Tries are counted, not timed, so that a stall uses up only one.
+// An error fails the pod for good, so a lookup is repeated. The pauses are short, because the kubelet
+// admits no other pod meanwhile. Tries are counted, not timed, so that a stall uses up only one.
 const (
 	lookups     = 6
 	firstPause  = 20 * time.Millisecond
@@ -105,9 +105,10 @@ func (d *Deliverer) identify(ctx context.Context, size int, reused []string, sha
 		v, err := d.look(ctx)
 		var p activePod
 		if err == nil {
-			if p, err = v.admitting(size, reused, share); err == nil {
-				return v, p, nil
-			}
+			p, err = v.admitting(size, reused, share)
+		}
+		if err == nil {
+			return v, p, nil
 		}
 		if try == lookups || ctx.Err() != nil {
 			return nil, p, fmt.Errorf("cannot tell which pod is being admitted: %w", err)
@@ -143,10 +144,11 @@ func (d *Deliverer) lookByName(ctx context.Context, haveCheckpoint bool) (*view,
 	if err != nil {
 		return nil, err
 	}
-	v := &view{via: viaResource}
-	if v.bound, err = d.Cluster.Pods(ctx); err != nil {
+	bound, err := d.Cluster.Pods(ctx)
+	if err != nil {
 		return nil, err
 	}
+	v := &view{bound: bound, via: viaResource}
 	if !haveCheckpoint {
 		d.ledger.learn(v.bound, listed)
 	}

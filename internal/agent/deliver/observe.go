@@ -11,8 +11,8 @@ import (
 	"gangline.dev/gangline/pkg/topology"
 )
 
-// Observe corrects the records of the pods to which another device plugin gave other GPUs than were
-// planned, and warns those that came off worse. A corrected record is what keeps a warning from
+// Observe corrects the annotations of the pods to which another device plugin gave other GPUs than
+// were planned, and warns those that came off worse. The corrected annotation keeps a warning from
 // being repeated, also by the next agent. Only one goroutine may call it.
 func (d *Deliverer) Observe(ctx context.Context, pods []*corev1.Pod) {
 	heldBy, s := d.Held(), d.Snapshot()
@@ -33,7 +33,8 @@ func (d *Deliverer) Observe(ctx context.Context, pods []*corev1.Pod) {
 			d.Log.Warn("Could not record the GPUs that a pod received; trying again", "pod", name(pod), "error", err)
 			continue
 		}
-		if corrected[string(pod.UID)] = true; worse(w.Rate(got), w.Rate(planned)) {
+		corrected[string(pod.UID)] = true
+		if worse(w.Rate(got), w.Rate(planned)) {
 			d.Cluster.Warn(pod, "WorseGPUs", explain.WorseGPUs(pod.Spec.NodeName, w, got, planned))
 		}
 	}

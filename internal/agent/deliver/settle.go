@@ -23,9 +23,9 @@ func (d *Deliverer) settle(ctx context.Context, s *inventory.Snapshot, v *view, 
 		return assigned, nil
 	}
 	w := topology.NewWiring(s.Machine)
-	spare := free &^ d.promised(ctx, s, v, p)
+	unassigned := free &^ d.promised(ctx, s, v, p)
 	if p.Spec.SchedulerName != v1alpha1.SchedulerName {
-		return pickForGuest(w, p.Pod, spare, free, own, need)
+		return pickForOtherScheduler(w, p.Pod, unassigned, free, own, need)
 	}
 
 	why := "no GPUs were assigned to it"
@@ -33,14 +33,14 @@ func (d *Deliverer) settle(ctx context.Context, s *inventory.Snapshot, v *view, 
 		why = obstacle(s, v, p, assigned, free|own)
 	}
 	ask := topology.Ask{GPUs: need - own.Len(), Need: linkage(w, s, p.Pod, need)}
-	more, ok := w.Pick(spare, ask)
+	more, ok := w.Pick(unassigned, ask)
 	set := own | more
 	if !ok || own != 0 && w.Rate(set).Linkage < ask.Need {
-		if spare.Len() >= ask.GPUs {
+		if unassigned.Len() >= ask.GPUs {
 			return 0, fmt.Errorf("pod %s cannot start: %s, and no %d of the unassigned GPUs %v are linked as %s: required asks",
-				name(p.Pod), why, need, spare, v1alpha1.AnnotationNVLink)
+				name(p.Pod), why, need, unassigned, v1alpha1.AnnotationNVLink)
 		}
-		return 0, fmt.Errorf("pod %s cannot start: %s, and it needs %d GPUs where %d are unassigned", name(p.Pod), why, need, spare.Len())
+		return 0, fmt.Errorf("pod %s cannot start: %s, and it needs %d GPUs where %d are unassigned", name(p.Pod), why, need, unassigned.Len())
 	}
 	placement := p.Spec.NodeName + " " + explain.GPUs(set)
 	if links := explain.Links(w.Rate(set)); links != "" {
@@ -51,7 +51,7 @@ func (d *Deliverer) settle(ctx context.Context, s *inventory.Snapshot, v *view, 
 		if len(recorded) > 0 {
 			return 0, fmt.Errorf("pod %s cannot start: %s, and other GPUs could not be recorded: %w", name(p.Pod), why, err)
 		}
-		// With no record to contradict, the pod may run. It will be listed as a holder.
+		// The pod has no annotation that would be wrong, so it may run. It will be listed as a holder.
 		d.Log.Warn("Could not record a pod's GPUs", "pod", name(p.Pod), "error", err)
 	}
 	if len(recorded) > 0 {
@@ -65,8 +65,9 @@ func (d *Deliverer) promised(ctx context.Context, s *inventory.Snapshot, v *view
 	bound := v.bound
 	if bound == nil {
 		var err error
-		if bound, err = d.Cluster.Pods(ctx); err != nil {
-			// A pod whose GPUs are taken for want of this list is given others in its turn.
+		bound, err = d.Cluster.Pods(ctx)
+		if err != nil {
+			// This pod may now take another's assigned GPUs. That one is then given others when it is admitted.
 			d.Log.Warn("Choosing GPUs without knowing all that are assigned", "error", err)
 		}
 	}
@@ -79,10 +80,10 @@ func (d *Deliverer) promised(ctx context.Context, s *inventory.Snapshot, v *view
 	return promised
 }
 
-// pickForGuest serves a pod of another scheduler. The kubelet has found room for it, so it gets
+// pickForOtherScheduler serves a pod of another scheduler. The kubelet has found room for it, so it gets
 // assigned GPUs if there are no others.
-func pickForGuest(w *topology.Wiring, pod *corev1.Pod, spare, free, own topology.Set, need int) (topology.Set, error) {
-	for _, from := range []topology.Set{spare, free} {
+func pickForOtherScheduler(w *topology.Wiring, pod *corev1.Pod, unassigned, free, own topology.Set, need int) (topology.Set, error) {
+	for _, from := range []topology.Set{unassigned, free} {
 		from &^= own
 		if from.Len() <= need-own.Len() {
 			own |= from
@@ -100,7 +101,7 @@ func pickForGuest(w *topology.Wiring, pod *corev1.Pod, spare, free, own topology
 // linkage returns what a pod's policy demands of a new set. A pod that merely prefers links cannot
 // wait for them here.
 func linkage(w *topology.Wiring, s *inventory.Snapshot, pod *corev1.Pod, gpus int) topology.Linkage {
-	// The scheduler reports bad annotations. One that does not concern links must not hide the policy.
+	// The scheduler reports bad annotations. An error in another annotation must not hide the NVLink policy.
 	options, _ := request.Parse(pod.Annotations, nil)
 	if options.NVLink != gang.Required || gpus == 1 {
 		return topology.Unlinked
@@ -130,10 +131,10 @@ func obstacle(s *inventory.Snapshot, v *view, p activePod, assigned, free topolo
 	return fmt.Sprintf("another pod took its assigned %s first", explain.GPUs(taken))
 }
 
-// share orders a pod's GPUs so that the containers which run side by side, taking them in turn, get
-// well-linked parts. Init containers take from the front too, so what they leave is what the next
-// container was to have.
-func share(m *topology.Machine, set topology.Set, all []container) []int {
+// dealingOrder orders a pod's GPUs so that the containers which run side by side, taking them in turn,
+// get well-linked parts. Init containers take from the front too, so the GPUs that they leave behind
+// are those meant for the next container.
+func dealingOrder(m *topology.Machine, set topology.Set, all []container) []int {
 	var asks []topology.Ask
 	for _, c := range all {
 		if c.stays {

@@ -21,7 +21,7 @@ import (
 
 // To the kubelet a share is one device for each GiB, so its own books keep a GPU from being
 // oversold, through every restart. It does not know that those devices and a whole GPU are the same
-// hardware: that is kept apart here, by what the other pods hold.
+// hardware, so roomOf leaves out the GPUs that other pods hold whole.
 
 const partSeparator = "::"
 
@@ -63,7 +63,8 @@ func (d *Deliverer) PreferShare(ctx context.Context, available, reused []string,
 	room := roomOf(s, available, slices.Concat(v.heldByOthers(p), own))
 	gpu := s.Set(own)
 	if gpu == 0 {
-		if gpu, err = d.settleShare(ctx, s, v, p, room); err != nil {
+		gpu, err = d.settleShare(ctx, s, v, p, room)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -80,7 +81,8 @@ func (d *Deliverer) PreferShare(ctx context.Context, available, reused []string,
 func roomOf(s *inventory.Snapshot, available, held []string) map[topology.Set][]string {
 	taken, open := map[string]bool{}, s.Usable()
 	for _, id := range held {
-		if taken[id] = true; !isPart(id) {
+		taken[id] = true
+		if !isPart(id) {
 			open &^= s.Set([]string{id})
 		}
 	}
@@ -93,8 +95,8 @@ func roomOf(s *inventory.Snapshot, available, held []string) map[topology.Set][]
 	return room
 }
 
-// settleShare returns the GPU of a whole pod. In place of one that cannot be had, it opens a GPU that
-// nobody holds or was assigned: only the scheduler knows what else is on its way to the shared ones.
+// settleShare returns the GPU for a pod's share. If the assigned one has no room, it picks a GPU that
+// nobody holds or was assigned, since only the scheduler knows which pods are on their way to the shared ones.
 func (d *Deliverer) settleShare(ctx context.Context, s *inventory.Snapshot, v *view, p activePod, room map[topology.Set][]string) (topology.Set, error) {
 	need, assigned := request.MemoryGiB(&p.Spec), s.Set(request.Assigned(p.Pod))
 	if len(room[assigned]) >= need {

@@ -104,7 +104,8 @@ func (s *Scanner) Scan() (*Scan, error) {
 func (s *Scanner) read(index int, g *GPU) error {
 	g.NUMA = topology.UnknownNUMA
 	var ret nvml.Return
-	if g.handle, ret = s.lib.DeviceGetHandleByIndex(index); ret != nvml.SUCCESS {
+	g.handle, ret = s.lib.DeviceGetHandleByIndex(index)
+	if ret != nvml.SUCCESS {
 		return ret
 	}
 	uuid, ret := g.handle.GetUUID()
@@ -112,7 +113,8 @@ func (s *Scanner) read(index int, g *GPU) error {
 		return ret
 	}
 	g.UUID = uuid
-	if g.Model, ret = g.handle.GetName(); failed(ret) {
+	g.Model, ret = g.handle.GetName()
+	if failed(ret) {
 		return ret
 	}
 	memory, ret := g.handle.GetMemoryInfo()

@@ -24,12 +24,12 @@ const (
 // goroutine may use it.
 type Sysfs struct {
 	root string
-	// places remembers where devices are, since they do not move.
-	places map[string]place
+	// positions remembers where devices are, since they do not move.
+	positions map[string]position
 }
 
-// place is a device's position in the PCI tree.
-type place struct {
+// position is where a device is in the PCI tree.
+type position struct {
 	// chain runs from the host bridge down to the device itself. It is empty when unknown.
 	chain   []string
 	numa    int
@@ -38,7 +38,7 @@ type place struct {
 
 // NewSysfs reads the sysfs of the host whose files are under hostRoot.
 func NewSysfs(hostRoot string) *Sysfs {
-	return &Sysfs{root: filepath.Join(hostRoot, "sys"), places: map[string]place{}}
+	return &Sysfs{root: filepath.Join(hostRoot, "sys"), positions: map[string]position{}}
 }
 
 // HasGPUs reports whether the machine has an NVIDIA GPU, with or without a driver.
@@ -64,8 +64,8 @@ func attribute(dir, name string) string {
 	return strings.TrimSpace(string(data))
 }
 
-func (s *Sysfs) locate(link string) place {
-	p, ok := s.places[link]
+func (s *Sysfs) locate(link string) position {
+	p, ok := s.positions[link]
 	if ok {
 		return p
 	}
@@ -86,7 +86,7 @@ func (s *Sysfs) locate(link string) place {
 	}
 	_, err = os.Lstat(filepath.Join(dir, "physfn"))
 	p.virtual = err == nil
-	s.places[link] = p
+	s.positions[link] = p
 	return p
 }
 
@@ -113,7 +113,7 @@ func (s *Sysfs) readNICs(scan *Scan) {
 }
 
 // route names the PCIe path between two devices as nvidia-smi does.
-func route(a, b place) topology.Path {
+func route(a, b position) topology.Path {
 	shared := 0
 	for shared < min(len(a.chain), len(b.chain)) && a.chain[shared] == b.chain[shared] {
 		shared++

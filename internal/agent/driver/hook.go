@@ -62,7 +62,8 @@ func (f *commandFilter) apply(h hook, edits *cdi.ContainerEdits) {
 	if f.known == nil || f.version != h.version {
 		f.version, f.known = h.version, map[string]bool{}
 	}
-	edits.Hooks = slices.DeleteFunc(edits.Hooks, func(call *cdi.Hook) bool {
+	var kept []*cdi.Hook
+	for _, call := range edits.Hooks {
 		// The arguments start with "nvidia-cdi-hook COMMAND" or "nvidia-ctk hook COMMAND".
 		command := call.Args[1]
 		if command == "hook" {
@@ -71,8 +72,11 @@ func (f *commandFilter) apply(h hook, edits *cdi.ContainerEdits) {
 		if _, asked := f.known[command]; !asked {
 			f.known[command] = h.has(command)
 		}
-		return !f.known[command]
-	})
+		if f.known[command] {
+			kept = append(kept, call)
+		}
+	}
+	edits.Hooks = kept
 }
 
 // has looks for a command's name in the program, which was built for the host and need not run here.

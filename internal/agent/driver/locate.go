@@ -79,8 +79,8 @@ func (t tree) libraryDirs() []string {
 	for _, pattern := range slices.Concat(t.cachedDirs(), t.configuredDirs("/etc/ld.so.conf", maxIncludes), usualDirs) {
 		for _, dir := range t.glob(pattern) {
 			// The CUDA toolkit's stubs are there to link against, and cannot run.
-			if dir = t.inside(t.find(dir)); filepath.Base(dir) != "stubs" && !slices.Contains(dirs, dir) {
-				dirs = append(dirs, dir)
+			if target := t.inside(t.find(dir)); filepath.Base(target) != "stubs" && !slices.Contains(dirs, target) {
+				dirs = append(dirs, target)
 			}
 		}
 	}

@@ -13,8 +13,8 @@ import (
 
 const remedy = "Reset it, reboot the node, or clear the fault with the GPUTopology annotation " + v1alpha1.AnnotationClearFaults + "."
 
-// record is what is remembered of one GPU.
-type record struct {
+// history is what is remembered of one GPU.
+type history struct {
 	UUID      string `json:"uuid"`
 	Model     string `json:"model"`
 	MemoryMiB int64  `json:"memoryMiB"`
@@ -37,7 +37,7 @@ type record struct {
 }
 
 // observe takes in a reading of the GPU, which is nil when the GPU is missing.
-func (r *record) observe(g *discover.GPU) {
+func (r *history) observe(g *discover.GPU) {
 	if g == nil || g.Err != nil {
 		return
 	}
@@ -58,7 +58,7 @@ func (r *record) observe(g *discover.GPU) {
 	r.Signs.Uncorrected, r.Signs.NeedsReset, r.energy = now.Uncorrected, now.NeedsReset, now.Energy
 }
 
-func (r *record) raise(xid int) {
+func (r *history) raise(xid int) {
 	if r.XID == 0 {
 		r.XID, r.Signs.Energy = xid, r.energy
 	}
@@ -66,10 +66,10 @@ func (r *record) raise(xid int) {
 
 // forgiveContained keeps a contained memory error from taking the GPU out through the count of errors,
 // in which it shows too. The driver asks for a reset if it needs one.
-func (r *record) forgiveContained() { r.Cleared.Uncorrected = r.Signs.Uncorrected }
+func (r *history) forgiveContained() { r.Cleared.Uncorrected = r.Signs.Uncorrected }
 
 // verdict says why a GPU is unavailable. The reason is empty when it is usable.
-func (r *record) verdict(index int, g *discover.GPU) (reason, message string) {
+func (r *history) verdict(index int, g *discover.GPU) (reason, message string) {
 	say := func(reason, format string, args ...any) (string, string) {
 		return reason, fmt.Sprintf("GPU %d ", index) + fmt.Sprintf(format, args...)
 	}
@@ -96,18 +96,20 @@ func (r *record) verdict(index int, g *discover.GPU) (reason, message string) {
 	return "", ""
 }
 
-// lostLinks describes the NVLinks that once worked and now do not. Those to an unavailable GPU are
-// that GPU's trouble.
-func (r *record) lostLinks(index int, s *Snapshot) string {
+// lostLinks updates the peaks, and describes the NVLinks that once worked and now do not. It leaves out
+// links to an unavailable GPU, whose own fault explains them.
+func (r *history) lostLinks(index int, s *Snapshot) string {
 	g := &s.Machine.GPUs[index]
 	var lost []string
-	if r.PeakSwitchLinks = max(r.PeakSwitchLinks, g.SwitchLinks); g.SwitchLinks < r.PeakSwitchLinks {
+	r.PeakSwitchLinks = max(r.PeakSwitchLinks, g.SwitchLinks)
+	if g.SwitchLinks < r.PeakSwitchLinks {
 		lost = append(lost, fmt.Sprintf("%d of %d NVLinks to the NVSwitches", r.PeakSwitchLinks-g.SwitchLinks, r.PeakSwitchLinks))
 	}
 	r.PeakLinks = append(r.PeakLinks, make([]int, max(0, len(g.Links)-len(r.PeakLinks)))...)
 	for peer := range s.Usable().All() {
 		now := g.Links[peer]
-		if r.PeakLinks[peer] = max(r.PeakLinks[peer], now); now < r.PeakLinks[peer] {
+		r.PeakLinks[peer] = max(r.PeakLinks[peer], now)
+		if now < r.PeakLinks[peer] {
 			lost = append(lost, fmt.Sprintf("%d of %d NVLinks to GPU %d", r.PeakLinks[peer]-now, r.PeakLinks[peer], peer))
 		}
 	}
@@ -117,7 +119,7 @@ func (r *record) lostLinks(index int, s *Snapshot) string {
 	return fmt.Sprintf("GPU %d has lost %s.", index, strings.Join(lost, " and "))
 }
 
-// FailHandover remembers that a container started without its GPUs. No GPU would fare better than those.
+// FailHandover remembers that a container started without its GPUs. It marks every GPU, since the cause is the node's.
 func (inv *Inventory) FailHandover() {
 	for _, r := range inv.GPUs {
 		r.HandoverFailed = true
@@ -147,7 +149,7 @@ func (inv *Inventory) Clear(names string) (topology.Set, error) {
 		}
 		i, err := strconv.Atoi(name)
 		if err != nil {
-			i = slices.IndexFunc(inv.GPUs, func(r *record) bool { return name != "" && strings.EqualFold(r.UUID, name) })
+			i = slices.IndexFunc(inv.GPUs, func(r *history) bool { return name != "" && strings.EqualFold(r.UUID, name) })
 		}
 		if i < 0 || i >= len(inv.GPUs) {
 			return 0, fmt.Errorf("annotation %s names %.64q, which is none of this node's %d GPUs: use indexes or UUIDs with commas between, or all",

@@ -35,7 +35,7 @@ type Snapshot struct {
 
 // Handover is how containers get their GPUs.
 type Handover struct {
-	containers.Terms
+	containers.Setup
 	// Devices and Switches are for NVIDIA's runtime. Devices has, by UUID and then by path in a container,
 	// the host's path of each device file. Switches has the variables to set to "enabled".
 	Devices  map[string]map[string]string
@@ -69,7 +69,7 @@ func (s *Snapshot) Set(ids []string) topology.Set {
 		id, _, _ = strings.Cut(id, "::")
 		if i, ok := s.DeviceFiles[id]; ok {
 			set |= topology.SetOf(i)
-		} else if i = slices.IndexFunc(s.Machine.GPUs, func(g topology.GPU) bool { return g.UUID == id }); i >= 0 && id != "" {
+		} else if i := slices.IndexFunc(s.Machine.GPUs, func(g topology.GPU) bool { return g.UUID == id }); i >= 0 && id != "" {
 			set |= topology.SetOf(i)
 		}
 	}
@@ -122,7 +122,8 @@ func (inv *Inventory) Update(scan *discover.Scan, xids []discover.XID) *Snapshot
 	for i, r := range inv.GPUs {
 		var g *discover.GPU
 		if at[i] >= 0 {
-			if g = &scan.GPUs[at[i]]; g.DeviceFile != "" {
+			g = &scan.GPUs[at[i]]
+			if g.DeviceFile != "" {
 				s.DeviceFiles[g.DeviceFile] = i
 			}
 		}
@@ -166,7 +167,7 @@ func (inv *Inventory) WithoutDriver(why string, upgrading bool) *Snapshot {
 func (inv *Inventory) match(scan *discover.Scan) []int {
 	at := slices.Repeat([]int{-1}, len(inv.GPUs))
 	for pos, g := range scan.GPUs {
-		if i := slices.IndexFunc(inv.GPUs, func(r *record) bool { return r.UUID == g.UUID }); g.UUID != "" && i >= 0 {
+		if i := slices.IndexFunc(inv.GPUs, func(r *history) bool { return r.UUID == g.UUID }); g.UUID != "" && i >= 0 {
 			at[i] = pos
 		}
 	}
@@ -183,7 +184,7 @@ func (inv *Inventory) match(scan *discover.Scan) []int {
 		if i < len(at) {
 			at[i] = pos
 		} else if i < topology.MaxGPUs {
-			at, inv.GPUs = append(at, pos), append(inv.GPUs, &record{NUMA: topology.UnknownNUMA})
+			at, inv.GPUs = append(at, pos), append(inv.GPUs, &history{NUMA: topology.UnknownNUMA})
 		}
 	}
 	for i, pos := range at {

@@ -128,7 +128,8 @@ func live(t *testing.T, steps []step, restarts bool) {
 			boot += "+"
 		}
 		if inv == nil || restarts || step.reboot {
-			if inv, err = inventory.Load(dir, boot, []int{140}); err != nil {
+			inv, err = inventory.Load(dir, boot, []int{140})
+			if err != nil {
 				t.Fatal(err)
 			}
 		}

@@ -17,7 +17,7 @@ import (
 type memory struct {
 	BootID string `json:"bootID"`
 	// GPUs are in the order of their indexes.
-	GPUs []*record `json:"gpus"`
+	GPUs []*history `json:"gpus"`
 }
 
 // Load reads what is remembered in dir of the boot with the given ID. The inventory ignores the

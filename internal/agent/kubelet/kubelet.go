@@ -52,14 +52,9 @@ func (d Dir) PluginPath(socket string) string { return filepath.Join(d.PluginDir
 
 // Register asks the kubelet to connect to a device plugin.
 func (d Dir) Register(ctx context.Context, plugin *deviceplugin.RegisterRequest) error {
-	conn, err := Dial(d.PluginPath(PluginSocket))
-	if err != nil {
-		return err
-	}
-	defer func() { _ = conn.Close() }()
-	ctx, cancel := context.WithTimeout(ctx, registerTimeout)
-	defer cancel()
-	_, err = deviceplugin.NewRegistrationClient(conn).Register(ctx, plugin)
+	_, err := Call(ctx, d.PluginPath(PluginSocket), registerTimeout, func(ctx context.Context, conn *grpc.ClientConn) (*deviceplugin.Empty, error) {
+		return deviceplugin.NewRegistrationClient(conn).Register(ctx, plugin)
+	})
 	return err
 }
 
@@ -79,29 +74,24 @@ func isOurs(resource string) bool {
 	return resource == v1alpha1.ResourceGPU || resource == v1alpha1.ResourceGPUMemory
 }
 
-// Dial returns a connection to a Unix socket. Callers make a new one for each use, so that no
-// reconnection back-off outlives a restart of the kubelet.
-func Dial(socket string) (*grpc.ClientConn, error) {
-	return grpc.NewClient("passthrough:///localhost",
+// Call runs one request on a Unix socket, and repeats it while a rate limit refuses it. Each call has
+// a connection of its own, so that no reconnection back-off outlives a restart of the server.
+func Call[T any](ctx context.Context, socket string, timeout time.Duration, request func(context.Context, *grpc.ClientConn) (T, error)) (T, error) {
+	// gRPC would log each try at a socket that an older kubelet never has.
+	if _, err := os.Stat(socket); err != nil {
+		return *new(T), err
+	}
+	conn, err := grpc.NewClient("passthrough:///localhost",
 		grpc.WithContextDialer(func(ctx context.Context, _ string) (net.Conn, error) {
 			return (&net.Dialer{}).DialContext(ctx, "unix", socket)
 		}),
 		grpc.WithTransportCredentials(insecure.NewCredentials()),
 		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(maxAnswer)))
-}
-
-// call runs one request, and repeats it while the kubelet's rate limit refuses it.
-func call[T any](ctx context.Context, socket string, request func(context.Context, *grpc.ClientConn) (T, error)) (T, error) {
-	// gRPC would log each try at a socket that an older kubelet never has.
-	if _, err := os.Stat(socket); err != nil {
-		return *new(T), err
-	}
-	conn, err := Dial(socket)
 	if err != nil {
 		return *new(T), err
 	}
 	defer func() { _ = conn.Close() }()
-	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	for {
 		answer, err := request(ctx, conn)
@@ -115,7 +105,7 @@ func call[T any](ctx context.Context, socket string, request func(context.Contex
 // Pods returns every pod that the kubelet has taken in, with the status that the kubelet has for
 // it. It needs the Pods API, which is on by default from Kubernetes 1.37.
 func (d Dir) Pods(ctx context.Context) ([]*corev1.Pod, error) {
-	answer, err := call(ctx, filepath.Join(string(d), "pods-api/pods-api.sock"),
+	answer, err := Call(ctx, filepath.Join(string(d), "pods-api/pods-api.sock"), callTimeout,
 		func(ctx context.Context, conn *grpc.ClientConn) (*podsapi.ListPodsResponse, error) {
 			return podsapi.NewPodsClient(conn).ListPods(ctx, &podsapi.ListPodsRequest{})
 		})
@@ -137,7 +127,7 @@ func (d Dir) Pods(ctx context.Context) ([]*corev1.Pod, error) {
 // The kubelet recounts its free devices to answer, and so forgets those that it is just handing
 // out. Call it only while the kubelet waits for GetPreferredAllocation.
 func (d Dir) Resources(ctx context.Context) (map[types.NamespacedName]Held, error) {
-	answer, err := call(ctx, filepath.Join(string(d), resourcesSocket),
+	answer, err := Call(ctx, filepath.Join(string(d), resourcesSocket), callTimeout,
 		func(ctx context.Context, conn *grpc.ClientConn) (*podresources.ListPodResourcesResponse, error) {
 			return podresources.NewPodResourcesListerClient(conn).List(ctx, &podresources.ListPodResourcesRequest{})
 		})
@@ -163,7 +153,7 @@ func (d Dir) Resources(ctx context.Context) (map[types.NamespacedName]Held, erro
 
 // Offered returns the healthy devices of every device plugin, by resource.
 func (d Dir) Offered(ctx context.Context) (map[string][]string, error) {
-	answer, err := call(ctx, filepath.Join(string(d), resourcesSocket),
+	answer, err := Call(ctx, filepath.Join(string(d), resourcesSocket), callTimeout,
 		func(ctx context.Context, conn *grpc.ClientConn) (*podresources.AllocatableResourcesResponse, error) {
 			return podresources.NewPodResourcesListerClient(conn).GetAllocatableResources(ctx, &podresources.AllocatableResourcesRequest{})
 		})
@@ -181,7 +171,7 @@ func (d Dir) Offered(ctx context.Context) (map[string][]string, error) {
 // replaces after each container. Nothing else has the GPUs of init containers, or has UIDs. It may
 // still list pods that have ended. The file is no public API, so callers must cope with an error.
 func (d Dir) Checkpoint() (map[types.UID]Held, error) {
-	data, err := os.ReadFile(filepath.Join(d.PluginDir(), "kubelet_internal_checkpoint"))
+	data, err := os.ReadFile(d.PluginPath("kubelet_internal_checkpoint"))
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, errors.New("the kubelet has no device checkpoint")
 	} else if err != nil {

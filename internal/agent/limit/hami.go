@@ -25,15 +25,8 @@ const (
 
 // hasLibrary looks each time, since whatever installs the library may start after the agent.
 func (l *Limiter) hasLibrary() bool {
-	if l.Library == "" {
-		return false
-	}
 	info, err := os.Stat(filepath.Join(l.HostRoot, l.Library))
-	found := err == nil && info.Mode().IsRegular()
-	if told := l.toldOfLibrary.Swap(!found); !found && !told {
-		l.Log.Warn("Going on without HAMi-core, since --hami-library names no file on the host", "path", l.Library)
-	}
-	return found
+	return l.Library != "" && err == nil && info.Mode().IsRegular()
 }
 
 // Preload adds HAMi-core to a container, if the node has it and the driver alone cannot do what the
@@ -63,7 +56,7 @@ func (l *Limiter) Preload(answer *api.ContainerAllocateResponse, pod *corev1.Pod
 	return nil
 }
 
-// prepare leaves a preload file alone that is right, since running containers have it mounted.
+// prepare does not rewrite a preload file whose content is right, since running containers have it mounted.
 func prepare(preload, locks string) error {
 	const content = libraryPath + "\n"
 	// Containers run as any user.

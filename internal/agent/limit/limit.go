@@ -1,6 +1,6 @@
-// Package limit holds a share to its memory before the fact: through the driver, or through
-// HAMi-core's library. Package usage has the watchdog that acts after the fact. It does not know who
-// gets which GPU.
+// Package limit makes an allocation beyond a share's memory fail: through the driver, or through
+// HAMi-core's library. Package usage has the watchdog, which evicts a pod that is over its share
+// anyway. This package does not know who gets which GPU.
 package limit
 
 import (
@@ -52,7 +52,8 @@ func (l *Limiter) probe(lib nvml.Interface, uuids []string) error {
 	for _, uuid := range uuids {
 		device, ret := lib.DeviceGetHandleByUUID(uuid)
 		if ret == nvml.SUCCESS {
-			if _, ret = device.GetMemoryLimits_v1(cgroup.Root(l.HostRoot)); ret == nvml.ERROR_NOT_FOUND {
+			_, ret = device.GetMemoryLimits_v1(cgroup.Root(l.HostRoot))
+			if ret == nvml.ERROR_NOT_FOUND {
 				continue
 			}
 		}
@@ -66,15 +67,20 @@ func (l *Limiter) probe(lib nvml.Interface, uuids []string) error {
 // ByDriver reports whether each share needs SetDriverLimit before it starts.
 func (l *Limiter) ByDriver() bool { return l.byDriver.Load() }
 
-// Terms returns what the node tells the cluster about its shares.
-func (l *Limiter) Terms(maxShares int) *v1alpha1.GPUSharing {
-	terms := &v1alpha1.GPUSharing{MaxShares: int32(maxShares), Enforcement: v1alpha1.EnforcementWatchdog, CapsCompute: l.hasLibrary()}
-	if l.ByDriver() {
-		terms.Enforcement = v1alpha1.EnforcementDriver
-	} else if terms.CapsCompute {
-		terms.Enforcement = v1alpha1.EnforcementHAMiCore
+// Sharing returns what the node tells the cluster about its shares.
+func (l *Limiter) Sharing(maxShares int) *v1alpha1.GPUSharing {
+	sharing := &v1alpha1.GPUSharing{MaxShares: int32(maxShares), Enforcement: v1alpha1.EnforcementWatchdog, CapsCompute: l.hasLibrary()}
+	missing := l.Library != "" && !sharing.CapsCompute
+	told := l.toldOfLibrary.Swap(missing)
+	if missing && !told {
+		l.Log.Warn("Going on without HAMi-core, since --hami-library names no file on the host", "path", l.Library)
 	}
-	return terms
+	if l.ByDriver() {
+		sharing.Enforcement = v1alpha1.EnforcementDriver
+	} else if sharing.CapsCompute {
+		sharing.Enforcement = v1alpha1.EnforcementHAMiCore
+	}
+	return sharing
 }
 
 // SetDriverLimit limits a pod's cgroup on one GPU, and reads the limit back.

@@ -25,7 +25,7 @@ var (
 	memory        = describe("gangline_gpu_memory_bytes", "All the memory of a GPU.", gpuLabels)
 	linksUp       = describe("gangline_gpu_nvlinks_up", "The NVLinks of a GPU that work, to other GPUs and to NVSwitches.", gpuLabels)
 	linksDegraded = describe("gangline_gpu_nvlinks_degraded", "1 for a usable GPU that has lost NVLinks which worked earlier in this boot.", gpuLabels)
-	conflict      = describe("gangline_device_plugin_conflict", "1 while more than one device plugin claims nvidia.com/gpu.", []string{"node"})
+	conflict      = describe("gangline_device_plugin_conflict", "1 while more than one device plugin serves nvidia.com/gpu.", []string{"node"})
 	requested     = describe("gangline_container_gpu_memory_requested_bytes", "A container's share of a GPU, or all the memory of a whole one.", containerLabels)
 	used          = describe("gangline_container_gpu_memory_used_bytes", "The GPU memory of a container's processes, with their CUDA contexts.", containerLabels)
 	utilization   = describe("gangline_container_gpu_utilization_ratio", "The part of the time in which a container's kernels ran, from 0 to 1.", containerLabels)

@@ -15,7 +15,7 @@ import (
 
 const (
 	handBackTries = 3
-	// settleTime lets the kubelet act on a stream that has just ended or begun. It tells of neither.
+	// settleTime lets the kubelet act on a stream that has just ended or begun. It gives no sign when it has.
 	settleTime = 250 * time.Millisecond
 )
 
@@ -26,12 +26,14 @@ const (
 func HandBack(ctx context.Context, dir kubelet.Dir, to Socket) (err error) {
 	for range handBackTries {
 		time.Sleep(settleTime)
-		if err = registerAlias(ctx, dir, to.Name); err != nil {
+		err = registerAlias(ctx, dir, to.Name)
+		if err != nil {
 			continue
 		}
 		time.Sleep(settleTime)
 		var offered map[string][]string
-		if offered, err = dir.Offered(ctx); err != nil || len(offered[v1alpha1.ResourceGPU]) > 0 {
+		offered, err = dir.Offered(ctx)
+		if err != nil || len(offered[v1alpha1.ResourceGPU]) > 0 {
 			return err
 		}
 		err = errors.New("the kubelet still has no healthy GPU")

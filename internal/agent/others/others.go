@@ -36,9 +36,9 @@ type Socket struct {
 type Sighting struct {
 	// Kubelet is set if the kubelet answered, and Offered if it has a healthy nvidia.com/gpu.
 	Kubelet, Offered bool
-	// Claims has the sockets of the other plugins for nvidia.com/gpu.
-	Claims []Socket
-	// Resources has the resources under which other plugins offer the GPUs, as far as Claims does not
+	// Sockets has the sockets of the other plugins for nvidia.com/gpu.
+	Sockets []Socket
+	// Resources has the resources under which other plugins offer the GPUs, as far as Sockets does not
 	// account for them.
 	Resources []string
 }
@@ -76,12 +76,16 @@ func (f *Finder) Look(ctx context.Context, serving bool) Sighting {
 	maps.DeleteFunc(f.listsGPUs, func(socket Socket, _ bool) bool { _, ok := live[socket]; return !ok })
 	for socket, pid := range live {
 		// A plugin does not tell its resource, so one of unknown name may be behind any in Resources.
-		if knownSocket.MatchString(socket.Name) || len(s.Resources) == 0 && f.servesGPUs(ctx, socket, pid) {
-			s.Claims = append(s.Claims, socket)
+		known := knownSocket.MatchString(socket.Name)
+		if !known && len(s.Resources) == 0 {
+			f.ask(ctx, socket, pid)
+		}
+		if known || len(s.Resources) == 0 && f.listsGPUs[socket] {
+			s.Sockets = append(s.Sockets, socket)
 		}
 	}
-	slices.SortFunc(s.Claims, func(a, b Socket) int { return strings.Compare(a.Name, b.Name) })
-	if s.Offered && !serving && len(live) > 0 && len(s.Claims) == 0 {
+	slices.SortFunc(s.Sockets, func(a, b Socket) int { return strings.Compare(a.Name, b.Name) })
+	if s.Offered && !serving && len(live) > 0 && len(s.Sockets) == 0 {
 		s.Resources = append(s.Resources, v1alpha1.ResourceGPU)
 	}
 	return s
@@ -97,7 +101,7 @@ func (f *Finder) listening() map[Socket]int {
 			continue
 		}
 		// A plugin that was killed leaves its socket behind.
-		if pid, err := listener(filepath.Join(f.Kubelet.PluginDir(), e.Name())); err == nil {
+		if pid, err := listener(f.Kubelet.PluginPath(e.Name())); err == nil {
 			live[Socket{e.Name(), info.ModTime().UnixNano()}] = pid
 		}
 	}

@@ -13,6 +13,7 @@ import (
 	"syscall"
 	"time"
 
+	"google.golang.org/grpc"
 	api "k8s.io/kubelet/pkg/apis/deviceplugin/v1beta1"
 
 	"gangline.dev/gangline/internal/agent/kubelet"
@@ -24,41 +25,33 @@ const (
 	registerTime = 2 * time.Second
 )
 
-// servesGPUs reports whether the plugin behind a socket of unknown name lists GPUs. Some plugins take
+// ask notes in listsGPUs whether the plugin behind a socket of unknown name lists GPUs. Some plugins take
 // a second stream badly, so only one that has loaded NVIDIA's library is asked, and only once.
-func (f *Finder) servesGPUs(ctx context.Context, socket Socket, pid int) bool {
-	if lists, asked := f.listsGPUs[socket]; asked {
-		return lists
+func (f *Finder) ask(ctx context.Context, socket Socket, pid int) {
+	if _, asked := f.listsGPUs[socket]; asked {
+		return
 	}
 	// NVIDIA's plugin names each socket after its resource, so this one is not for nvidia.com/gpu.
 	if strings.HasPrefix(socket.Name, "nvidia-mig-") || strings.HasPrefix(socket.Name, "nvidia-gpu.") {
-		return false
+		return
 	}
 	// It may be about to register another resource.
 	if time.Since(time.Unix(0, socket.created)) < registerTime {
-		return false
+		return
 	}
 	mapped, _ := os.ReadFile(filepath.Join(f.HostRoot, "proc", strconv.Itoa(pid), "maps"))
 	if !bytes.Contains(mapped, []byte("libnvidia-ml.so")) {
-		return false
+		return
 	}
-	devices, _ := list(ctx, filepath.Join(f.Kubelet.PluginDir(), socket.Name))
+	devices, _ := kubelet.Call(ctx, f.Kubelet.PluginPath(socket.Name), askTimeout, list)
 	if f.listsGPUs == nil {
 		f.listsGPUs = map[Socket]bool{}
 	}
 	f.listsGPUs[socket] = slices.ContainsFunc(devices, func(d *api.Device) bool { return gpuID.MatchString(d.ID) })
-	return f.listsGPUs[socket]
 }
 
 // list returns the first list of devices that a plugin sends.
-func list(ctx context.Context, socket string) ([]*api.Device, error) {
-	conn, err := kubelet.Dial(socket)
-	if err != nil {
-		return nil, err
-	}
-	defer func() { _ = conn.Close() }()
-	ctx, cancel := context.WithTimeout(ctx, askTimeout)
-	defer cancel()
+func list(ctx context.Context, conn *grpc.ClientConn) ([]*api.Device, error) {
 	stream, err := api.NewDevicePluginClient(conn).ListAndWatch(ctx, &api.Empty{})
 	if err != nil {
 		return nil, err

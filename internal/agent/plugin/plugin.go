@@ -89,7 +89,7 @@ func (s *service) ListAndWatch(_ *api.Empty, stream grpc.ServerStreamingServer[a
 	}
 }
 
-// offer returns the health of each GPU in the pool. One that is set aside is not broken, but no part of it.
+// offer returns the health of each GPU in the pool. A GPU that is set aside, as in MIG mode, is not in the pool.
 func offer(s *inventory.Snapshot) map[string]string {
 	health := map[string]string{}
 	for _, g := range s.Machine.GPUs {

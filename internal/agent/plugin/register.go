@@ -51,7 +51,8 @@ func (p *Plugin) Run(ctx context.Context) {
 	for ctx.Err() == nil {
 		pause, err := seekEvery, p.reachKubelet()
 		if err == nil {
-			if err = p.serve(ctx); err != nil {
+			err = p.serve(ctx)
+			if err != nil {
 				pause = retryAfter
 			}
 		}
@@ -97,7 +98,7 @@ func (p *Plugin) serve(ctx context.Context) error {
 	}()
 	defer server.Stop()
 
-	// This registration is the new one that anyone has asked for so far.
+	// This registration answers every call of RegisterAgain so far.
 	p.again.Store(false)
 	registration := &api.RegisterRequest{Version: api.Version, Endpoint: filepath.Base(socket), ResourceName: resource, Options: p.options()}
 	if err := p.Kubelet.Register(ctx, registration); err != nil {
@@ -113,7 +114,7 @@ func (p *Plugin) serve(ctx context.Context) error {
 		case <-ctx.Done():
 			return nil
 		case <-time.After(retryAfter):
-			if p.again.Swap(false) {
+			if p.again.Load() {
 				return nil
 			}
 			if _, err := os.Stat(socket); err != nil {

@@ -39,8 +39,8 @@ type Role struct {
 type Facts struct {
 	// Others names the other device plugins that serve the GPUs.
 	Others []string
-	// Claims names those of them that claim nvidia.com/gpu itself.
-	Claims []string
+	// Sockets names those of them that serve the resource nvidia.com/gpu itself.
+	Sockets []string
 	// Starting is set while the node has a pod of another plugin that is not ready.
 	Starting bool
 	// Possible is set while any plugin could serve: the kubelet listens, and the driver runs.
@@ -90,8 +90,8 @@ func (d *Decider) decide(f Facts, gone time.Duration) Role {
 	case d.Mode == Auto && present && f.Shares > 0 && d.Last != Observe:
 		// The other plugin knows nothing of shares, and would give their GPUs away whole.
 		return Role{Leaving: true, Reason: v1alpha1.ReasonSharesRunning, Message: explain.SharesBeforePlugin(f.Others)}
-	case len(f.Claims) > 1:
-		return Role{Observing: true, Conflict: true, Reason: "SeveralPlugins", Message: explain.PluginConflict(f.Claims, true)}
+	case len(f.Sockets) > 1:
+		return Role{Observing: true, Conflict: true, Reason: "SeveralPlugins", Message: explain.PluginConflict(f.Sockets, true)}
 	case present:
 		return Role{Observing: true, Reason: "OtherPlugin", Message: explain.OtherPlugin(f.Others)}
 	case d.Mode == Observe:

@@ -11,9 +11,9 @@ func TestWhoHandsOutTheGPUs(t *testing.T) {
 	one, two := []string{"nvidia-gpu.sock"}, []string{"nvidia-gpu.sock", "nvidia.sock"}
 	var (
 		alone      = role.Facts{Possible: true}
-		beside     = role.Facts{Possible: true, Others: one, Claims: one}
-		crowded    = role.Facts{Possible: true, Others: two, Claims: two}
-		withShares = role.Facts{Possible: true, Others: one, Claims: one, Shares: 1}
+		beside     = role.Facts{Possible: true, Others: one, Sockets: one}
+		crowded    = role.Facts{Possible: true, Others: two, Sockets: two}
+		withShares = role.Facts{Possible: true, Others: one, Sockets: one, Shares: 1}
 		starting   = role.Facts{Possible: true, Starting: true}
 		down       = role.Facts{}
 	)

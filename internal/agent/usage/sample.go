@@ -54,7 +54,8 @@ func Measure(lib nvml.Interface, hostRoot string, s *inventory.Snapshot, since t
 		}
 		memory := memoryByProcess(device)
 		var busy map[uint32]int32
-		if gpu.perProcess = len(memory) == 0; hasPerProcess && len(memory) > 0 {
+		gpu.perProcess = len(memory) == 0
+		if hasPerProcess && len(memory) > 0 {
 			busy, gpu.perProcess = busyByProcess(device, since)
 		}
 		for pid, bytes := range memory {
@@ -68,7 +69,7 @@ func Measure(lib nvml.Interface, hostRoot string, s *inventory.Snapshot, since t
 
 // memoryByProcess counts a process once that is on both of the driver's lists.
 func memoryByProcess(device nvml.Device) map[uint32]uint64 {
-	// A list that cannot be read accuses nobody.
+	// A list that cannot be read counts as empty, so that no pod is evicted over it.
 	compute, _ := device.GetComputeRunningProcesses()
 	graphics, _ := device.GetGraphicsRunningProcesses()
 	memory := map[uint32]uint64{}

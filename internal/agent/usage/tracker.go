@@ -46,7 +46,7 @@ type Tracker struct {
 	Grace, ReportEvery time.Duration
 	Log                *slog.Logger
 
-	idle     map[seat]time.Time
+	idle     map[containerGPU]time.Time
 	over     map[types.UID]excess
 	reported v1alpha1.GPUUsageStatus
 	tried    time.Time
@@ -57,8 +57,8 @@ type Tracker struct {
 	evictions map[string]int
 }
 
-// seat is one container on one GPU.
-type seat struct {
+// containerGPU is one container on one GPU.
+type containerGPU struct {
 	pod       types.UID
 	container string
 	gpu       int
@@ -98,7 +98,7 @@ func (t *Tracker) take(ctx context.Context, s *Sample) {
 }
 
 func (t *Tracker) attribute(s *Sample, pods []*corev1.Pod) (all []v1alpha1.ContainerGPUUsage) {
-	idle := map[seat]time.Time{}
+	idle := map[containerGPU]time.Time{}
 	defer func() { t.idle = idle }()
 	if len(pods) == 0 {
 		return nil
@@ -114,7 +114,7 @@ func (t *Tracker) attribute(s *Sample, pods []*corev1.Pod) (all []v1alpha1.Conta
 			}
 			for gpu := range s.machine.Set(held[c.Name]).All() {
 				u := s.usageOf(pod, &c, status.ContainerID, gpu)
-				if key := (seat{pod.UID, c.Name, gpu}); u.UtilizationPercent != nil && *u.UtilizationPercent == 0 {
+				if key := (containerGPU{pod.UID, c.Name, gpu}); u.UtilizationPercent != nil && *u.UtilizationPercent == 0 {
 					idle[key] = cmp.Or(t.idle[key], s.at)
 					u.IdleSince = &metav1.Time{Time: idle[key]}
 				}
@@ -122,11 +122,11 @@ func (t *Tracker) attribute(s *Sample, pods []*corev1.Pod) (all []v1alpha1.Conta
 			}
 		}
 	}
-	slices.SortFunc(all, compareSeats)
+	slices.SortFunc(all, compareContainerGPUs)
 	return all
 }
 
-func compareSeats(a, b v1alpha1.ContainerGPUUsage) int {
+func compareContainerGPUs(a, b v1alpha1.ContainerGPUUsage) int {
 	return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Pod, b.Pod), cmp.Compare(a.Container, b.Container), cmp.Compare(a.GPU, b.GPU))
 }
 
@@ -153,7 +153,8 @@ func (s *Sample) usageOf(pod *corev1.Pod, c *corev1.Container, containerID strin
 		}
 	}
 	switch {
-	// The GPU's own figure needs no tracing of processes, and a GPU at rest has no busy share.
+	// The GPU's own figure serves for a whole GPU. For a share it serves only if it is 0, and no
+	// figure for each process is known.
 	case gpu.busy != nil && (!u.Shared || !gpu.perProcess && *gpu.busy == 0):
 		u.UtilizationPercent = gpu.busy
 	case gpu.perProcess:
@@ -181,6 +182,6 @@ func (t *Tracker) report(ctx context.Context, now time.Time, containers []v1alph
 func alike(a, b v1alpha1.ContainerGPUUsage) bool {
 	near := func(x, y, by int64) bool { return max(x-y, y-x) < by }
 	p, q := a.UtilizationPercent, b.UtilizationPercent
-	return compareSeats(a, b) == 0 && a.User == b.User && a.RequestedMiB == b.RequestedMiB && a.IdleSince.Equal(b.IdleSince) &&
+	return compareContainerGPUs(a, b) == 0 && a.User == b.User && a.RequestedMiB == b.RequestedMiB && a.IdleSince.Equal(b.IdleSince) &&
 		near(a.UsedMiB, b.UsedMiB, notableMiB) && (p == nil) == (q == nil) && (p == nil || near(int64(*p), int64(*q), notablePercent))
 }

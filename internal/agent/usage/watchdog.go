@@ -35,7 +35,7 @@ func (t *Tracker) guard(ctx context.Context, s *Sample, pods []*corev1.Pod) {
 		}
 	}
 	var slack int64
-	if terms := s.machine.Sharing; terms != nil && terms.Enforcement != v1alpha1.EnforcementWatchdog {
+	if sharing := s.machine.Sharing; sharing != nil && sharing.Enforcement != v1alpha1.EnforcementWatchdog {
 		slack = contextMiB
 	}
 	over := map[types.UID]excess{}
@@ -61,7 +61,7 @@ func (t *Tracker) evict(ctx context.Context, pod *corev1.Pod, why string) bool {
 		t.Log.Warn("Could not evict a pod that is over its share; trying again", "pod", pod.Namespace+"/"+pod.Name, "error", err)
 		return false
 	}
-	// One that was already ending has only been hurried.
+	// A pod that was already being deleted has only had its grace period cut, which is no eviction.
 	if pod.DeletionTimestamp != nil {
 		return true
 	}

@@ -33,7 +33,7 @@ import (
 )
 
 type reconciler struct {
-	// client reads Jobs from the manager's cache. Pods has those that name a group.
+	// client reads Jobs from the manager's cache, and pods is a cache of the pods that name a PodGroup.
 	client     client.Client
 	pods, live client.Reader
 	groups     toolscache.Store
@@ -143,7 +143,7 @@ func (g group) spent(pods []corev1.Pod, jobs []batchv1.Job) (spent []*corev1.Pod
 	if len(ends) == 0 || slices.ContainsFunc(ends, time.Time.IsZero) {
 		return nil, nil
 	}
-	// A group outlives its runs, and servers that are newer than this one's end are for the next.
+	// One PodGroup may serve several runs. A pod that was created after this run ended is for the next.
 	end := slices.MaxFunc(ends, time.Time.Compare)
 	return slices.DeleteFunc(spent, func(pod *corev1.Pod) bool {
 		return pod.CreationTimestamp.After(end) || pod.DeletionTimestamp != nil || request.Ended(pod)
@@ -165,8 +165,8 @@ func jobEnd(job *batchv1.Job) time.Time {
 	return time.Time{}
 }
 
-// podEnd is zero for a pod that has not finished. One that was evicted or deleted has not, nor has
-// one whose controller will replace it.
+// podEnd is zero for a pod that has not finished its work. That includes a pod that was evicted or
+// deleted, and a failed pod that its controller will replace.
 func podEnd(pod *corev1.Pod) time.Time {
 	if !request.Ended(pod) || pod.DeletionTimestamp != nil || pod.Status.Phase == corev1.PodFailed && metav1.GetControllerOfNoCopy(pod) != nil {
 		return time.Time{}

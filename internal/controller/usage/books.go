@@ -190,7 +190,7 @@ func (b *Books) setQuota(old, current *v1alpha1.UserQuota) {
 
 func (b *Books) setUsage(old, current *v1alpha1.UserUsage) {
 	b.changed = true
-	// An object under any other name was not made here.
+	// The writer names each UserUsage after its user. One with any other name is ignored.
 	ours := func(u *v1alpha1.UserUsage) bool { return u != nil && u.Name == accounting.UsageName(u.Spec.User) }
 	if ours(old) {
 		delete(b.usages, old.Spec.User)
@@ -221,7 +221,8 @@ func (b *Books) setTopology(old, current *v1alpha1.GPUTopology) {
 			b.ledger.Add(c)
 		}
 	}
-	if b.models[node] = model; model == "" {
+	b.models[node] = model
+	if model == "" {
 		delete(b.models, node)
 	}
 }
@@ -242,7 +243,7 @@ func (b *Books) setPod(old, current *pod, now time.Time) {
 	b.changed = true
 	current = b.priced(current)
 	if old != nil {
-		// A share is taken off the books at the price at which it is on them.
+		// The stored pod has the price that its share was charged at, which is the amount to remove.
 		old = cmp.Or(b.pods[old.UID], old)
 		delete(b.pods, old.UID)
 		if old.node != "" {
@@ -252,7 +253,8 @@ func (b *Books) setPod(old, current *pod, now time.Time) {
 	if old != nil && current != nil && current.ended && !current.exact {
 		// A kubelet that rejects a pod wipes the condition that tells when it was bound.
 		dated := *current
-		if dated.start = later(dated.start, old.start); old.node == "" {
+		dated.start = later(dated.start, old.start)
+		if old.node == "" {
 			dated.start = now
 		}
 		current = &dated

@@ -159,7 +159,8 @@ func TestIdleUsageGoesOnceItsPeriodsHaveTurned(t *testing.T) {
 	h.end(0)
 	for day, want := range []int{1, 1, 1, 0, 0} {
 		h.restart()
-		if h.write(writeEvery); len(h.usages) != want {
+		h.write(writeEvery)
+		if len(h.usages) != want {
 			t.Errorf("day %d: %d objects, want %d", day, len(h.usages), want)
 		}
 		h.now = h.now.AddDate(0, 0, 1)
@@ -224,7 +225,8 @@ func TestARejectedPodIsNotChargedForItsWait(t *testing.T) {
 		}
 		h.now = h.now.Add(time.Second)
 		h.setPod(last, &rejected, h.now)
-		if h.write(writeEvery); h.seconds(quota.Day) != want {
+		h.write(writeEvery)
+		if h.seconds(quota.Day) != want {
 			t.Errorf("seen bound %v: charged %d GPU-seconds, want %d", seenBound, h.seconds(quota.Day), want)
 		}
 	}

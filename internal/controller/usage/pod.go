@@ -26,8 +26,8 @@ type pod struct {
 	// node is empty while the pod waits.
 	node  string
 	ended bool
-	// start is when the pod was bound. End is the last sign of life of an ended pod, and exact tells
-	// whether a container's own record is among those signs.
+	// start is when the pod was bound, and end the latest time in its status. exact is set if that
+	// status has the time at which a container finished.
 	start, end time.Time
 	exact      bool
 }
@@ -42,12 +42,13 @@ func slim(obj any) (any, error) {
 		Namespace: full.Namespace, Name: full.Name, UID: full.UID,
 		ResourceVersion: full.ResourceVersion, CreationTimestamp: full.CreationTimestamp,
 	}}
-	if p.counts = accounting.Counts(&full.Spec); !p.counts {
+	if !accounting.Counts(&full.Spec) {
 		return p, nil
 	}
-	p.owner, p.requests = accounting.Owner(full), accounting.Requests(full)
+	p.counts, p.owner, p.requests = true, accounting.Owner(full), accounting.Requests(full)
 	p.node, p.ended = full.Spec.NodeName, request.Ended(full)
-	if p.memoryGiB = request.MemoryGiB(&full.Spec); p.memoryGiB > 0 {
+	p.memoryGiB = request.MemoryGiB(&full.Spec)
+	if p.memoryGiB > 0 {
 		p.gpu = strings.Join(request.Assigned(full), ",")
 	}
 	p.start = full.CreationTimestamp.Time

@@ -15,8 +15,8 @@ func (b *Books) LargestGPU() int {
 	return b.largest
 }
 
-// priced returns a pod whose requests have its share as a fraction of a GPU: of its own, or of the
-// largest while that is not known.
+// priced returns a copy of a pod whose requests count its share as a fraction of the GPU that it is
+// on. While that GPU is not known, the fraction is of the cluster's largest GPU.
 func (b *Books) priced(p *pod) *pod {
 	if p == nil || p.memoryGiB == 0 {
 		return p
@@ -56,7 +56,8 @@ func (b *Books) setSizes(node string, t *v1alpha1.GPUTopology) {
 		// The largest GPU may have been this node's.
 		b.largest, nodes = 0, b.sizes
 	}
-	if b.sizes[node] = sizes; len(sizes) == 0 {
+	b.sizes[node] = sizes
+	if len(sizes) == 0 {
 		delete(b.sizes, node)
 	}
 	for _, sizes := range nodes {

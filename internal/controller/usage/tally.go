@@ -43,7 +43,8 @@ type tally struct {
 	newest  *pod
 	models  quota.Resources
 	gpuTime accounting.GPUTime
-	// finished tells that gpuTime has a part that could not be found again after a restart.
+	// finished is set if gpuTime includes a run that is over. Its pod may be gone after a restart,
+	// so the tally is written at once.
 	finished bool
 }
 
@@ -125,7 +126,7 @@ func (t *tally) usage(now time.Time) *v1alpha1.UserUsage {
 	u.Status = v1alpha1.UserUsageStatus{
 		Used: accounting.List(t.used), Waiting: accounting.List(t.waiting), WaitingPods: t.waitingPods,
 		GPUModels: map[string]resource.Quantity{},
-		// A leader whose clock is behind its predecessor's must not turn the mark back.
+		// A leader whose clock is behind its predecessor's must not turn AccountedUntil back.
 		AccountedUntil: metav1.NewTime(later(now.Truncate(time.Second), u.Status.AccountedUntil.Time)),
 		GPUSeconds:     t.gpuTime.Seconds(),
 		Summary:        fmt.Sprintf("%.1f today, %.1f this week, %.1f this month", hours(quota.Day), hours(quota.Week), hours(quota.Month)),
@@ -141,8 +142,8 @@ func (t *tally) blank() bool {
 	return t.newest == nil && t.gpuTime[quota.Week] == 0 && t.gpuTime[quota.Month] == 0
 }
 
-// due reports whether a tally should be written now. Passing time alone is written when maxAge old,
-// or as soon as it spends a budget.
+// due reports whether a tally should be written now. If only its GPU time has grown, it is written
+// once the stored one is maxAge old, or as soon as it reaches a limit on GPU-hours.
 func (b *Books) due(t *tally, now time.Time, maxAge time.Duration) bool {
 	if t.stored == nil {
 		return !t.blank()

@@ -14,7 +14,8 @@ import (
 const (
 	// busyPass is the least time between passes, which bounds the writes that a burst of pods causes.
 	busyPass = time.Second
-	// idlePass is the time between passes while nothing happens. A spent budget is noticed within it.
+	// idlePass is the time between passes while nothing happens. It bounds how late a user's
+	// GPU-hours are found to have run out.
 	idlePass = 3 * time.Second
 	// lastPassTimeout bounds the pass that a leader makes as it stops.
 	lastPassTimeout = 3 * time.Second
@@ -26,9 +27,9 @@ type draft struct {
 	quotas       []*v1alpha1.UserQuota
 }
 
-// draft counts everything as of now. GPU time is always counted from the mark in the stored object,
-// and written together with the new mark, on condition that the object has not changed. So a write
-// that fails, is repeated or races with another leader's counts nothing twice.
+// draft counts everything as of now. GPU time is counted from the stored object's AccountedUntil,
+// and written together with the new AccountedUntil, on condition that the object has not changed. So
+// a write that fails, is repeated or races with another leader's counts nothing twice.
 func (b *Books) draft(now time.Time, maxAge time.Duration) draft {
 	b.mu.Lock()
 	defer b.mu.Unlock()

@@ -1,5 +1,5 @@
-// Package watches gives controllers the caches that the manager's own cannot be. It knows nothing
-// of what they are used for.
+// Package watches gives controllers two kinds of cache that the manager lacks: one that is limited
+// by a label, and one whose CRD may be missing. It knows nothing of what they are used for.
 package watches
 
 import (
@@ -32,7 +32,7 @@ func Labelled(mgr manager.Manager, selector string) (cache.Cache, error) {
 }
 
 // Custom returns an informer of unstructured objects, which the leader runs. It waits for a
-// missing CRD, over which the manager's cache would end the process and the webhooks with it.
+// missing CRD. The manager's cache would end the process instead, and the webhooks with it.
 func Custom(mgr manager.Manager, resource schema.GroupVersionResource) (toolscache.SharedIndexInformer, error) {
 	client, err := dynamic.NewForConfigAndClient(mgr.GetConfig(), mgr.GetHTTPClient())
 	if err != nil {

@@ -62,7 +62,8 @@ func (h hardware) resolve(config *runtimeapi.ContainerConfig) ([]int, error) {
 func (h hardware) indexes(ids []string) ([]int, error) {
 	gpus := []int{}
 	for _, id := range ids {
-		switch id = strings.TrimSpace(id); id {
+		id = strings.TrimSpace(id)
+		switch id {
 		case "", "void", "none":
 		case "all":
 			for i := range h.uuids {

@@ -39,7 +39,6 @@ import (
 	"k8s.io/kubernetes/pkg/volume/util/hostutil"
 	"k8s.io/kubernetes/pkg/volume/util/subpath"
 	"k8s.io/mount-utils"
-	"k8s.io/utils/ptr"
 )
 
 // Folders in a node's directory.
@@ -181,7 +180,7 @@ func (passingProbes) UpdatePodStatus(_ context.Context, _ *v1.Pod, status *v1.Po
 	for _, statuses := range [][]v1.ContainerStatus{status.InitContainerStatuses, status.ContainerStatuses} {
 		for i := range statuses {
 			running := statuses[i].State.Running != nil
-			statuses[i].Started, statuses[i].Ready = ptr.To(running), running
+			statuses[i].Started, statuses[i].Ready = new(running), running
 		}
 	}
 	for i, s := range status.InitContainerStatuses {

@@ -3,7 +3,6 @@ package simgpu
 import (
 	"context"
 	"io"
-	"os"
 	"slices"
 
 	"github.com/NVIDIA/go-nvml/pkg/nvml"
@@ -12,12 +11,7 @@ import (
 )
 
 // RunAgent runs the real agent with the given flags on the machine in dir, until ctx ends.
-func RunAgent(ctx context.Context, dir string, args []string) error {
-	return RunAgentTo(ctx, dir, args, os.Stdout, os.Stderr)
-}
-
-// RunAgentTo is RunAgent with its output sent elsewhere.
-func RunAgentTo(ctx context.Context, dir string, args []string, stdout, stderr io.Writer) error {
+func RunAgent(ctx context.Context, dir string, args []string, stdout, stderr io.Writer) error {
 	// Of a repeated flag the last one counts: args may slow the scans, but not leave the simulated machine.
 	args = slices.Concat([]string{"--scan-interval=250ms", "--usage-interval=1s"}, args, []string{"--host-root=" + HostRoot(dir)})
 	return agent.Run(ctx, args, agent.Process{LoadNVML: func(string) nvml.Interface { return NVML(dir) }, Stdout: stdout, Stderr: stderr})

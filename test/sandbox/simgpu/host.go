@@ -13,8 +13,8 @@ const (
 	driverVersion = "580.65.06"
 	firstGPUBus   = 0x18
 	switchBus     = 0x05
-	// spareNUMA is the NUMA node of a network card that is near no GPU.
-	spareNUMA = 1023
+	// remoteNUMA is the NUMA node of a network card that is near no GPU.
+	remoteNUMA = 1023
 )
 
 // writeHost lays out the driver's files and the part of sysfs that describes PCI devices.
@@ -58,7 +58,7 @@ func writeHost(root string, m *topology.Machine, s *state) error {
 		}
 	}
 	for j, name := range m.NICs {
-		numa := spareNUMA
+		numa := remoteNUMA
 		for _, g := range m.GPUs {
 			if g.NICPaths[j] < topology.PathSys {
 				numa = g.NUMA

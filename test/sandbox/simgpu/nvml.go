@@ -242,21 +242,6 @@ func (d device) GetNvLinkState(n int) (nvml.EnableState, nvml.Return) {
 	})
 }
 
-func (d device) GetNvLinkVersion(n int) (uint32, nvml.Return) {
-	return onLink(d, n, func(s *state, _ link) (uint32, nvml.Return) {
-		version := nvml.NVLINK_VERSION_2_0
-		switch {
-		case s.LinkGBps < 25:
-			version = nvml.NVLINK_VERSION_1_0
-		case s.LinkGBps >= 50:
-			version = nvml.NVLINK_VERSION_5_0
-		case len(s.GPUs[d.index].Links) >= 18:
-			version = nvml.NVLINK_VERSION_4_0
-		}
-		return uint32(version), nvml.SUCCESS
-	})
-}
-
 // GetCudaComputeCapability tells of a generation that has the machine's links.
 func (d device) GetCudaComputeCapability() (major, minor int, ret nvml.Return) {
 	capability, ret := try(d, func(s *state, g *gpu) (int, nvml.Return) {

@@ -164,13 +164,14 @@ func (d device) SetMemoryLimits_v1(path string, soft, hard uint64) nvml.Return {
 	case soft > hard || hard > uint64(d.lib.current().GPUs[d.index].MemoryMiB)<<20:
 		return nvml.ERROR_INVALID_ARGUMENT
 	}
-	if update(d.lib.dir, func(s *state) error {
+	err := update(d.lib.dir, func(s *state) error {
 		if i := s.limitOf(d.index, cgroup); i >= 0 {
 			s.Limits = slices.Delete(s.Limits, i, i+1)
 		}
 		s.Limits = append(s.Limits, Limit{d.index, cgroup, soft, hard})
 		return nil
-	}) != nil {
+	})
+	if err != nil {
 		return nvml.ERROR_UNKNOWN
 	}
 	_, ret := d.lib.reload()
