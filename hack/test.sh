@@ -9,8 +9,8 @@ packages() { sed 's/\.test .*//' | grep -v '/test/e2e$'; }
 light=$(grep -v 'k8s\.io/' <<<"$tests" | packages)
 heavy=$(grep 'k8s\.io/' <<<"$tests" | packages)
 # The planner starts no goroutine, and its property tests would take minutes under the detector.
-heavy+=" $(grep -E '/(pkg/gang|internal/cli/simulate)$' <<<"$light")"
-light=$(grep -vE '/(pkg/gang|internal/cli/simulate)$' <<<"$light")
+heavy+=" $(grep -E '/(pkg/gang.*|internal/cli/simulate)$' <<<"$light")"
+light=$(grep -vE '/(pkg/gang.*|internal/cli/simulate)$' <<<"$light")
 
 # make lint runs go vet, which here would analyse all of Kubernetes before the first test.
 run() { go test -vet=off -ldflags='-s -w' "$@" 2>&1 | hack/quiet-cgo.sh; }
