@@ -177,18 +177,20 @@ func notAGang(t whyTarget, pod *corev1.Pod) error {
 func (g *foundGang) draft(owners workload.Objects) *workload.Draft {
 	slices.SortStableFunc(g.pods, func(a, b workload.Pod) int { return cmp.Compare(a.Rank, b.Rank) })
 	d, census := &workload.Draft{Gang: g.name}, workload.Census{Active: g.pods}
-	for _, p := range g.pods {
+	size := 0
+	for i, p := range g.pods {
 		// A wrong annotation is the reason that the scheduler gives.
 		options, _ := request.Parse(p.Annotations, nil)
-		if census.GangSize = max(census.GangSize, options.GangSize); p.Spec.NodeName == "" {
-			d.Pods = append(d.Pods, workload.Later{Role: p.Role, Template: &corev1.PodTemplateSpec{ObjectMeta: p.ObjectMeta, Spec: p.Spec}})
+		g.pods[i].Options, size = options, max(size, options.GangSize)
+		if p.Spec.NodeName == "" {
+			d.Pods = append(d.Pods, workload.Later{Role: p.Role, Pod: p.Pod})
 		}
 	}
 	if len(d.Pods) == 0 {
 		return nil
 	}
 	placed, first := len(g.pods)-len(d.Pods), g.pods[0]
-	d.Min = cmp.Or(census.GangSize, len(g.pods)) - placed
+	d.Min = cmp.Or(size, len(g.pods)) - placed
 	// A gang whose owners cannot be read is taken to need all its pods.
 	if _, err := workload.Identify(first.Pod, owners); err == nil {
 		if spec, err := first.Gang.Describe(owners, census); err == nil {

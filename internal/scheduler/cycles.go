@@ -9,6 +9,8 @@ import (
 	fwk "k8s.io/kube-scheduler/framework"
 	"k8s.io/kubernetes/pkg/scheduler/framework"
 	"k8s.io/kubernetes/pkg/scheduler/framework/plugins/names"
+
+	"gangline.dev/gangline/internal/workload"
 )
 
 // cycleKey is equal for the members that the PreFilter plugins would find alike.
@@ -52,7 +54,7 @@ func (c *cycle) follows(t try) bool {
 
 func (f *filters) cycleOf(p *podState) *cycle {
 	key := cycleKey{gang: p.gang.key, role: p.part.Role, shape: p.member.Shape, labels: f.shunnedLabels(p.pod)}
-	if hasOwnStorage(&p.pod.Spec) {
+	if workload.HasOwnStorage(&p.pod.Spec) {
 		key.member = p.id()
 	}
 	c := f.cycles[key]

@@ -12,6 +12,7 @@ import (
 	"k8s.io/kubernetes/pkg/scheduler/framework"
 	"k8s.io/kubernetes/pkg/scheduler/framework/plugins/names"
 
+	"gangline.dev/gangline/internal/workload"
 	"gangline.dev/gangline/pkg/apis/v1alpha1"
 	"gangline.dev/gangline/pkg/gang"
 )
@@ -32,7 +33,7 @@ type filters struct {
 	choosy *bool
 	// shunned has the keys of the labels that some pod's anti-affinity looks at. It is nil until needed.
 	shunned sets.Set[string]
-	demands map[string]*demand
+	demands map[string]*workload.Demand
 	budgets map[string][]budget
 	// partial is set by a refusal that may rest on more than a member's shape.
 	partial bool
@@ -161,7 +162,7 @@ func (f *filters) tryOccupant(m *gang.Member, node fwk.NodeInfo, back bool) {
 // left out where no preference could tell the nodes apart.
 func (f *filters) Score(m *gang.Member, nodes []string) []int64 {
 	p := f.podOf(m)
-	if !hasPreferences(&p.pod.Spec) && !f.clusterHasPreferences() {
+	if !workload.HasPreferences(&p.pod.Spec) && !f.clusterHasPreferences() {
 		return nil
 	}
 	c := f.cycleOf(p)

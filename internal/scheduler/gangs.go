@@ -3,7 +3,6 @@ package scheduler
 import (
 	"cmp"
 	"errors"
-	"fmt"
 	"slices"
 	"strings"
 	"time"
@@ -13,9 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"gangline.dev/gangline/internal/explain"
-	"gangline.dev/gangline/internal/request"
 	"gangline.dev/gangline/internal/workload"
-	"gangline.dev/gangline/pkg/apis/v1alpha1"
 	"gangline.dev/gangline/pkg/gang"
 )
 
@@ -155,18 +152,14 @@ func (s *scheduler) review(g *gangState, now time.Time) *gang.Gang {
 		s.endShortfall(g)
 		return nil
 	}
-	options, spec, err := g.describe(r)
+	spec, err := g.describe(r, s.levels)
 	if errors.Is(err, workload.ErrLoading) || errors.Is(r.all[0].problem, workload.ErrLoading) {
 		return nil
 	}
-	if err == nil {
-		options, err = s.withLaterWishes(options, spec.Later)
-	}
 	g.object = spec.Object
-	neededFirst := func(a, b *podState) int { return compareBools(spec.Spare.Has(a.pod.UID), spec.Spare.Has(b.pod.UID)) }
+	neededFirst := func(a, b *podState) int { return compareBools(spec.Extras.Has(a.pod.UID), spec.Extras.Has(b.pod.UID)) }
 	slices.SortStableFunc(r.waiting, neededFirst)
-	terms := g.terms(r, options.MaxRuntime)
-	s.setTenure(g, r, terms, spec, now)
+	s.setTenure(g, r, spec, now)
 	if len(r.placed) == 0 {
 		// A gang that has lost all its members queues like any other.
 		for _, kept := range g.shortfall.lost {
@@ -210,8 +203,8 @@ func (s *scheduler) review(g *gangState, now time.Time) *gang.Gang {
 		})
 	}
 	ready := &gang.Gang{
-		Key: g.key, Name: g.name, Waiting: members, Need: max(0, spec.Min-len(r.placed)-kept), NVLink: options.NVLink, Within: options.Within,
-		Priority: terms.priority, NeverPreempts: terms.neverPreempts || len(r.waiting) == 0 || now.Before(g.setback.evictsAgainAt), Runtime: terms.runtime,
+		Key: g.key, Name: g.name, Waiting: members, Need: max(0, spec.Min-len(r.placed)-kept), NVLink: spec.NVLink, Within: spec.Within,
+		Priority: spec.Priority, NeverPreempts: spec.NeverPreempts || len(r.waiting) == 0 || now.Before(g.setback.evictsAgainAt), Runtime: spec.Runtime,
 		Resuming: g.shortfall.broken() || g.shortfall.inherited, Ranked: spec.Ranked,
 	}
 	g.replacementsFirst(ready)
@@ -232,14 +225,13 @@ func readySince(waiting []*podState, need int) time.Time {
 }
 
 // describe returns what the gang's pods wish for and what its workload needs.
-func (g *gangState) describe(r roster) (request.Options, workload.Spec, error) {
-	options, conflict := mergeOptions(r.all)
-	census := workload.Census{GangSize: options.GangSize, Binding: sets.New[types.UID]()}
+func (g *gangState) describe(r roster, levels []string) (workload.Spec, error) {
+	census := workload.Census{Levels: levels, Binding: sets.New[types.UID]()}
 	for _, p := range r.all {
 		if p.seat != nil {
 			census.Binding.Insert(p.pod.UID)
 		}
-		census.Active = append(census.Active, workload.Pod{Pod: p.pod, Member: p.part})
+		census.Active = append(census.Active, workload.Pod{Pod: p.pod, Member: p.part, Options: p.options})
 	}
 	for _, p := range g.succeeded {
 		census.Succeeded = append(census.Succeeded, workload.Pod{Pod: p.pod, Member: p.part})
@@ -247,27 +239,10 @@ func (g *gangState) describe(r roster) (request.Options, workload.Spec, error) {
 	spec, err := r.all[0].part.Gang.Describe(&g.reader, census)
 	for _, p := range r.waiting {
 		if p.problem != nil {
-			return options, spec, p.problem
+			return spec, p.problem
 		}
 	}
-	return options, spec, cmp.Or(err, conflict)
-}
-
-// mergeOptions lets a wish on any pod stand for its gang, since users often annotate one template
-// of several. Of two NVLink policies, required wins.
-func mergeOptions(pods []*podState) (merged request.Options, conflict error) {
-	for _, p := range pods {
-		o := p.options
-		if o.NVLink == gang.Required || merged.NVLink == gang.Preferred {
-			merged.NVLink = o.NVLink
-		}
-		if o.Within != "" && merged.Within != "" && o.Within != merged.Within {
-			conflict = fmt.Errorf("annotation %s is %q on some of its pods and %q on others: use one value", v1alpha1.AnnotationWithin, merged.Within, o.Within)
-		}
-		merged.Within = cmp.Or(merged.Within, o.Within)
-		merged.GangSize, merged.MaxRuntime = max(merged.GangSize, o.GangSize), max(merged.MaxRuntime, o.MaxRuntime)
-	}
-	return merged, conflict
+	return spec, err
 }
 
 func (s *scheduler) podOf(m *gang.Member) *podState {

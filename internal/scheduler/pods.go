@@ -107,7 +107,7 @@ func (s *scheduler) setPod(pod *corev1.Pod) {
 			s.finishEviction(p)
 		}
 	case bound && (old == nil || !maps.Equal(p.member.Charge, accounting.Requests(pod))):
-		p.member = memberOf(p)
+		p.member = workload.MemberOf(p.pod, p.part)
 		s.occupy(p)
 	}
 	if pod.Status.Phase == corev1.PodRunning {
@@ -146,13 +146,11 @@ func (s *scheduler) identify(p *podState) {
 		return
 	}
 	p.gang.pods[p.pod.UID] = p
-	if p.options, p.problem = request.Parse(p.pod.Annotations, s.levels); err != nil {
+	p.options, p.problem = workload.OptionsOf(p.pod, s.levels)
+	if err != nil {
 		p.problem = err
 	}
-	if p.problem == nil {
-		p.problem = request.CheckShare(&p.pod.Spec)
-	}
-	p.member = memberOf(p)
+	p.member = workload.MemberOf(p.pod, p.part)
 	if p.pod.Spec.NodeName != "" {
 		s.occupy(p)
 	}

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"gangline.dev/gangline/internal/explain"
+	"gangline.dev/gangline/internal/workload"
 )
 
 const (
@@ -58,7 +59,7 @@ func (s *scheduler) setBack(failed *seat, failure string) {
 	}
 
 	// For any other member, the planner's next look at the filters finds what went wrong.
-	if !hasOwnStorage(&failed.pod.Spec) || a.permitted {
+	if !workload.HasOwnStorage(&failed.pod.Spec) || a.permitted {
 		return
 	}
 	if now.After(b.until) {

@@ -121,11 +121,11 @@ func (s *scheduler) releaseIfStuck(g *gangState, r roster, spec workload.Spec, n
 		if s.resumeEviction(g, r, now) {
 			return true
 		}
-		g.inherit(r)
+		g.inherit(r, spec)
 	}
 	// If nothing replaces a member that had run, its workload has chosen to go on without it.
 	after := s.settings.ReleaseAfter.Duration
-	awaited := slices.ContainsFunc(r.waiting, func(p *podState) bool { return !spec.Spare.Has(p.pod.UID) })
+	awaited := slices.ContainsFunc(r.waiting, func(p *podState) bool { return !spec.Extras.Has(p.pod.UID) })
 	if after == 0 || !f.broken() || !awaited && !f.halfBound {
 		f.since = time.Time{}
 		return false
@@ -146,13 +146,12 @@ func (s *scheduler) releaseIfStuck(g *gangState, r roster, spec workload.Spec, n
 }
 
 // inherit works out from the pods alone why a gang was short before this leader came.
-func (g *gangState) inherit(r roster) {
+func (g *gangState) inherit(r roster, spec workload.Spec) {
 	f := &g.shortfall
 	if len(g.succeeded) > 0 {
 		return
 	}
-	object := g.workload()
-	f.inherited, f.unchanged = true, object != nil && object.GetGeneration() == 1
+	f.inherited, f.unchanged = true, spec.NeverEdited
 	lastBind := boundAt(slices.MaxFunc(r.placed, func(a, b *podState) int { return boundAt(a.pod).Compare(boundAt(b.pod)) }).pod)
 	f.halfBound = slices.ContainsFunc(r.waiting, func(p *podState) bool { return !p.pod.CreationTimestamp.After(lastBind) })
 }

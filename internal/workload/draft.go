@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"slices"
 
-	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"gangline.dev/gangline/internal/request"
@@ -56,20 +55,20 @@ func Drafts(objects []*unstructured.Unstructured, declared Objects) ([]*Draft, e
 func (d *Draft) settleMinimum(g group, declared Objects) error {
 	var c Census
 	for i, p := range d.Pods {
-		if i > 0 && p.Template == d.Pods[i-1].Template {
+		if i > 0 && p.Pod == d.Pods[i-1].Pod {
 			continue
 		}
 		// Whoever plans the gang reports a wrong annotation.
-		options, _ := request.Parse(p.Template.Annotations, nil)
-		c.GangSize = max(c.GangSize, options.GangSize)
-		c.Active = append(c.Active, Pod{Pod: &corev1.Pod{ObjectMeta: p.Template.ObjectMeta}})
+		options, _ := request.Parse(p.Pod.Annotations, nil)
+		c.gangSize = max(c.gangSize, options.GangSize)
+		c.Active = append(c.Active, Pod{Pod: p.Pod})
 	}
-	if g.name == "" || c.GangSize == 1 {
-		d.Min = min(cmp.Or(c.GangSize, d.Min), len(d.Pods))
+	if g.name == "" || c.gangSize == 1 {
+		d.Min = min(cmp.Or(c.gangSize, d.Min), len(d.Pods))
 		return nil
 	}
 	spec, err := g.declared(declared, c)
-	d.Min, d.Kind, d.Ranked = cmp.Or(c.GangSize, spec.Min), cmp.Or(spec.Object.Kind, d.Kind), false
+	d.Min, d.Kind, d.Ranked = cmp.Or(c.gangSize, spec.Min), cmp.Or(spec.Object.Kind, d.Kind), false
 	return err
 }
 
@@ -93,7 +92,7 @@ func (l layout) draft() (*Draft, group, error) {
 			template.Spec.SchedulerName = v1alpha1.SchedulerName
 		}
 		for i := range r.pods {
-			d.Pods = append(d.Pods, Later{Role: r.name, Rank: l.roles.rank(r.name, i), Template: template})
+			d.Pods = append(d.Pods, Later{Role: r.name, Rank: l.roles.rank(r.name, i), Pod: template})
 		}
 		d.Min, g = d.Min+r.need(), cmp.Or(g, groupOfTemplate(r.template))
 	}
@@ -181,6 +180,6 @@ func trainingJobRoles(spec fields) roles {
 	most := max(least, number(spec, least, "trainer", "maxReplicas"))
 	return roles{
 		{name: v1alpha1.RoleParameterServer, template: field[fields](spec, "parameterServer", "template"), pods: number(spec, 0, "parameterServer", "replicas")},
-		{name: v1alpha1.RoleTrainer, template: field[fields](spec, "trainer", "template"), pods: most, spare: most - least},
+		{name: v1alpha1.RoleTrainer, template: field[fields](spec, "trainer", "template"), pods: most, extra: most - least},
 	}
 }

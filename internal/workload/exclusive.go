@@ -41,10 +41,10 @@ func firstPods(active []Pod) map[string]*corev1.Pod {
 // inOwnDomains gives each later pod the rules that JobSet gives its Job's first: beside the pods of
 // that Job, and away from those of all others. The rules differ between JobSet's releases, so they are
 // copied from the first pod if it exists. The planner then also places the Job's pods as one shape.
-func (e replicatedJob) inOwnDomains(set fields, firsts map[string]*corev1.Pod) func(*corev1.PodTemplateSpec, int) *corev1.PodTemplateSpec {
+func (e replicatedJob) inOwnDomains(set fields, firsts map[string]*corev1.Pod) func(*corev1.Pod, int) *corev1.Pod {
 	prefix := field[string](set, "metadata", "namespace") + "/" + field[string](set, "metadata", "name") + "-" + e.name
-	byJob := map[int]*corev1.PodTemplateSpec{}
-	return func(template *corev1.PodTemplateSpec, i int) *corev1.PodTemplateSpec {
+	byJob := map[int]*corev1.Pod{}
+	return func(template *corev1.Pod, i int) *corev1.Pod {
 		job := i / max(1, e.width)
 		if byJob[job] != nil {
 			return byJob[job]
@@ -57,7 +57,7 @@ func (e replicatedJob) inOwnDomains(set fields, firsts map[string]*corev1.Pod) f
 		t := template.DeepCopy()
 		byJob[job] = t
 		if first := firsts[key]; first != nil {
-			t.Labels, t.Spec.Affinity = first.Labels, first.Spec.Affinity
+			t.Labels, t.Spec.Affinity = first.Labels, first.Spec.Affinity.DeepCopy()
 			return t
 		}
 		metav1.SetMetaDataLabel(&t.ObjectMeta, jobSetKeyLabel, key)

@@ -46,7 +46,7 @@ func (g group) describe(objects Objects, c Census) (Spec, error) {
 	if err != nil {
 		return Spec{Object: spec.Object}, err
 	}
-	size := cmp.Or(c.GangSize, spec.Min)
+	size := cmp.Or(c.gangSize, spec.Min)
 	// An operator may count its initializers and its trainers into one minimum, which neither can meet.
 	size = min(size, max(s.pods, size-s.inOtherStages-s.elsewhere))
 	switch {
@@ -64,7 +64,7 @@ func (g group) supply(objects Objects, c Census) (s supply, err error) {
 	var gangs []Gang
 	parts := map[string]*Census{}
 	asInferred := func(p Pod) Pod {
-		return Pod{p.Pod, Member{Gang: p.inferred, Role: strings.TrimPrefix(p.Role, rolePrefix(p.inferred)), Rank: p.Rank}}
+		return Pod{Pod: p.Pod, Member: Member{Gang: p.inferred, Role: strings.TrimPrefix(p.Role, rolePrefix(p.inferred)), Rank: p.Rank}}
 	}
 	for _, p := range c.Active {
 		if p.inferred.layout == nil {

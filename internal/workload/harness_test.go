@@ -126,11 +126,11 @@ func sumUp(objects Objects, all pods) string {
 			gangs[m.Gang.Key], keys = c, append(keys, m.Gang.Key)
 		}
 		if p.Status.Phase == corev1.PodSucceeded {
-			c.Succeeded = append(c.Succeeded, Pod{p, m})
+			c.Succeeded = append(c.Succeeded, Pod{Pod: p, Member: m})
 			continue
 		}
 		options, _ := request.Parse(p.Annotations, nil)
-		c.Active, c.GangSize = append(c.Active, Pod{p, m}), max(c.GangSize, options.GangSize)
+		c.Active = append(c.Active, Pod{p, m, options})
 	}
 	for _, key := range keys {
 		if c := gangs[key]; len(c.Active) > 0 {

@@ -1,12 +1,12 @@
 package workload
 
 import (
-	"slices"
 	"strconv"
 	"strings"
 
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 )
 
 const batchAPI = "batch/v1"
@@ -23,8 +23,8 @@ func job(pod *corev1.Pod, l lineage, _ Objects) (*Member, error) {
 		}
 		spec := field[fields](object.Object, "spec")
 		r := role{template: field[fields](spec, "template"), pods: number(spec, 1, "parallelism")}
-		r.done = r.pods - podsToRun(object.Object, len(c.Active))
-		return layout{object: reference(object), roles: roles{r}}, halted(object, field[bool](spec, "suspend"), jobEnded(object.Object))
+		r.done = r.pods - podsToRun(object, len(c.Active))
+		return layout{object: reference(object), roles: roles{r}}, halted(object, ending(object) != NotEnded)
 	}
 	return &Member{Gang: l.parent.gang(read), Rank: completionIndex(pod)}, nil
 }
@@ -39,24 +39,14 @@ func jobWidth(spec fields) int {
 	return min(parallelism, number(spec, parallelism, "completions"))
 }
 
-// jobEnded reports whether a Job's outcome is settled, though its pods may still be going.
-func jobEnded(job fields) bool {
-	return slices.ContainsFunc(items(job, "status", "conditions"), func(c fields) bool {
-		switch batchv1.JobConditionType(field[string](c, "type")) {
-		case batchv1.JobComplete, batchv1.JobSuccessCriteriaMet, batchv1.JobFailed, batchv1.JobFailureTarget:
-			return c["status"] == string(corev1.ConditionTrue)
-		}
-		return false
-	})
-}
-
 // podsToRun returns how many pods a Job runs at once from now on, the active ones included.
-func podsToRun(job fields, active int) int {
+func podsToRun(object *unstructured.Unstructured, active int) int {
+	job := object.Object
 	width := jobWidth(field[fields](job, "spec"))
 	succeeded := number(job, 0, "status", "succeeded") + len(field[[]any](job, "status", "uncountedTerminatedPods", "succeeded"))
 	completions := number(job, -1, "spec", "completions")
 	switch {
-	case jobEnded(job):
+	case ending(object) != NotEnded:
 		return 0
 	case completions >= 0:
 		return max(0, min(width, completions-succeeded-countIndexes(field[string](job, "status", "failedIndexes"))))

@@ -115,7 +115,8 @@ func readJobSet(objects Objects, c Census, o owner, stage, attempt string) (layo
 			l.otherStages = append(l.otherStages, e.role)
 			continue
 		}
-		if total += max(e.pods, e.jobs); total > request.MaxGangSize {
+		total += max(e.pods, e.jobs)
+		if total > request.MaxGangSize {
 			return l, l.tooLarge()
 		}
 		over := sets.New[int]()
@@ -125,8 +126,9 @@ func readJobSet(objects Objects, c Census, o owner, stage, attempt string) (layo
 				return l, err
 			}
 			if ofAttempt(child, o, attempt) {
-				left := podsToRun(child.Object, active[child.GetUID()])
-				if e.done += max(0, e.width-left); left == 0 {
+				left := podsToRun(child, active[child.GetUID()])
+				e.done += max(0, e.width-left)
+				if left == 0 {
 					over.Insert(i)
 				}
 			}
@@ -137,7 +139,7 @@ func readJobSet(objects Objects, c Census, o owner, stage, attempt string) (layo
 		}
 		l.roles = append(l.roles, e.role)
 	}
-	return l, halted(set, field[bool](set.Object, "spec", "suspend"), field[string](set.Object, "status", "terminalState") != "")
+	return l, halted(set, field[string](set.Object, "status", "terminalState") != "")
 }
 
 // ofAttempt tells a JobSet's Job from one that an earlier attempt or a namesake has left behind.

@@ -61,7 +61,7 @@ func kubeflow(pod *corev1.Pod, l lineage, objects Objects) (*Member, error) {
 		// The condition Failed is no guide: an MPIJob has it after an eviction, and goes on.
 		ended := field[string](object.Object, "status", "completionTime") != ""
 		return layout{object: reference(object), roles: all, minimum: number(policy, 0, "schedulingPolicy", "minAvailable")},
-			halted(object, field[bool](policy, "suspend"), ended)
+			halted(object, ended)
 	}
 	name, i := strings.ToLower(cmp.Or(pod.Labels[kubeflowTypeLabel], pod.Labels[kubeflowRoleLabel])), 0
 	if label, ok := pod.Labels[kubeflowIndexLabel]; ok {
@@ -103,7 +103,7 @@ func (k kubeflowKind) roles(object fields) (all roles) {
 			if k.specs == pytorchSpecs {
 				// A lone maxReplicas is the minimum too.
 				least := number(spec, number(spec, r.pods, "elasticPolicy", "maxReplicas"), "elasticPolicy", "minReplicas")
-				r.spare = max(0, r.pods-least)
+				r.extra = max(0, r.pods-least)
 			}
 		}
 		all = append(all, r)

@@ -6,7 +6,6 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 
@@ -18,43 +17,43 @@ import (
 type role struct {
 	name     string
 	template fields
-	// pods is how many run at once, and spare how many of those the gang can start without.
-	pods, spare int
+	// pods is how many run at once, and extra how many of those the gang can start without.
+	pods, extra int
 	// done is how many of the pods will not come to this gang any more.
 	done int
 	// staged is true if the pods may not be made until others run.
 	staged bool
 	// over, if set, tells the pod numbers whose work is done.
 	over func(i int) bool
-	// adapt, if set, turns the template into what pod number i will be as far as placement goes.
-	adapt func(template *corev1.PodTemplateSpec, i int) *corev1.PodTemplateSpec
+	// adapt, if set, turns the template's pod into what pod number i will be as far as placement goes.
+	adapt func(template *corev1.Pod, i int) *corev1.Pod
 }
 
 func (r role) left() int { return max(0, r.pods-r.done) }
-func (r role) need() int { return min(r.pods-r.spare, r.left()) }
+func (r role) need() int { return min(r.pods-r.extra, r.left()) }
 
 // roles are in the order of their ranks.
 type roles []role
 
-// rank returns the rank of a role's pod number i. Spare pods come after all the others.
+// rank returns the rank of a role's pod number i. Extra pods come after all the others.
 func (all roles) rank(name string, i int) int {
 	at := slices.IndexFunc(all, func(r role) bool { return r.name == name })
 	if at < 0 {
 		// The role has just been removed, and its pods will follow.
 		all, at = append(slices.Clip(all), role{}), len(all)
 	}
-	needed, neededBefore, spareBefore := 0, 0, 0
+	needed, neededBefore, extraBefore := 0, 0, 0
 	for j, r := range all {
 		if j == at {
 			neededBefore = needed
 		}
 		if j < at {
-			spareBefore += r.spare
+			extraBefore += r.extra
 		}
-		needed += r.pods - r.spare
+		needed += r.pods - r.extra
 	}
-	if own := all[at].pods - all[at].spare; i >= own {
-		return needed + spareBefore + i - own
+	if own := all[at].pods - all[at].extra; i >= own {
+		return needed + extraBefore + i - own
 	}
 	return neededBefore + i
 }
@@ -101,13 +100,13 @@ func (l layout) spec(c Census) (Spec, error) {
 		}
 	}
 	spec.Min, spec.Later = need, later
-	if size := cmp.Or(c.GangSize, l.minimum); size > 0 {
+	if size := cmp.Or(c.gangSize, l.minimum); size > 0 {
 		spec.Min = min(size, left)
 		return spec, nil
 	}
-	// Spare workers do not make up for a master that is still to be made, or has no node.
+	// Extra workers do not make up for a master that is still to be made, or has no node.
 	var bound, unbound int
-	spec.Spare, bound, unbound = ours.spareOf(c)
+	spec.Extras, bound, unbound = ours.extrasOf(c)
 	if absent > 0 {
 		spec.Min = max(need, len(c.Active)+len(later)+1)
 	} else if lacking := unbound + len(later); lacking > 0 {
@@ -116,21 +115,22 @@ func (l layout) spec(c Census) (Spec, error) {
 	return spec, nil
 }
 
-// spareOf returns the pods past what each role needs, of which those with a node are the last to be
-// spared. It counts all pods that have a node, and the needed ones that have none.
-func (all roles) spareOf(c Census) (spare sets.Set[types.UID], bound, unbound int) {
+// extrasOf returns the pods past what each role needs. Pods that have a node count as needed before
+// those that have none. Bound counts all pods that have a node, and unbound the needed ones without.
+func (all roles) extrasOf(c Census) (extras sets.Set[types.UID], bound, unbound int) {
 	wanted := map[string]int{}
 	for _, r := range all {
 		wanted[r.name] = r.need()
 	}
-	spare = sets.New[types.UID]()
+	extras = sets.New[types.UID]()
 	for _, hasNode := range []bool{true, false} {
 		for _, p := range c.Active {
 			if (p.Spec.NodeName != "" || c.Binding.Has(p.UID)) != hasNode {
 				continue
 			}
-			if wanted[p.Role]--; wanted[p.Role] < 0 {
-				spare.Insert(p.UID)
+			wanted[p.Role]--
+			if wanted[p.Role] < 0 {
+				extras.Insert(p.UID)
 			} else if !hasNode {
 				unbound++
 			}
@@ -139,7 +139,7 @@ func (all roles) spareOf(c Census) (spare sets.Set[types.UID], bound, unbound in
 			}
 		}
 	}
-	return spare, bound, unbound
+	return extras, bound, unbound
 }
 
 // joining returns the roles whose pods come to Gangline and to this group, or to no group. A pod
@@ -184,9 +184,9 @@ func (l layout) later(ours roles, present map[string][]int) ([]Later, error) {
 			if _, exists := slices.BinarySearch(taken, first+i); exists || r.over != nil && r.over(i) {
 				continue
 			}
-			pod := Later{Role: r.name, Rank: first + i, Template: template}
+			pod := Later{Role: r.name, Rank: first + i, Pod: template}
 			if r.adapt != nil {
-				pod.Template = r.adapt(template, i)
+				pod.Pod = r.adapt(template, i)
 			}
 			later, missing = append(later, pod), missing-1
 		}
@@ -196,11 +196,6 @@ func (l layout) later(ours roles, present map[string][]int) ([]Later, error) {
 
 func (l layout) tooLarge() error {
 	return fmt.Errorf("its %s %s has more than %d pods, the most that a gang may have", l.object.Kind, l.object.Name, request.MaxGangSize)
-}
-
-func readTemplate(template fields) (*corev1.PodTemplateSpec, error) {
-	typed := &corev1.PodTemplateSpec{}
-	return typed, runtime.DefaultUnstructuredConverter.FromUnstructured(template, typed)
 }
 
 func namesGangline(template fields) bool {

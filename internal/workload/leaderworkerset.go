@@ -29,7 +29,8 @@ func leaderWorkerSet(pod *corev1.Pod, l lineage, objects Objects) (*Member, erro
 		if err != nil {
 			return nil, err
 		}
-		if leader = ownerOf(workers); !leader.is("v1", "Pod") {
+		leader = ownerOf(workers)
+		if !leader.is("v1", "Pod") {
 			return nil, nil
 		}
 		m.Role, m.Rank = "worker", index(pod.Labels[lwsIndexLabel])
@@ -60,5 +61,5 @@ func readGroup(objects Objects, ref Ref, size int) (layout, error) {
 	}
 	workers.staged = field[string](set.Object, "spec", "startupPolicy") == "LeaderReady" ||
 		field[any](set.Object, "metadata", "annotations", lwsExclusive) != nil
-	return layout{object: reference(set), roles: roles{leader, workers}}, halted(set, false, false)
+	return layout{object: reference(set), roles: roles{leader, workers}}, halted(set, false)
 }

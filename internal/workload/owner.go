@@ -66,16 +66,4 @@ func reference(o *unstructured.Unstructured) corev1.ObjectReference {
 	return corev1.ObjectReference{APIVersion: o.GetAPIVersion(), Kind: o.GetKind(), Namespace: o.GetNamespace(), Name: o.GetName(), UID: o.GetUID()}
 }
 
-// halted says why a workload's pods must not start, if they must not. Its operator is about to
-// delete them, and until then they would take GPUs for nothing.
-func halted(o *unstructured.Unstructured, suspended, ended bool) error {
-	switch {
-	case o.GetDeletionTimestamp() != nil:
-		return fmt.Errorf("its %s %s is being deleted", o.GetKind(), o.GetName())
-	case ended:
-		return fmt.Errorf("its %s %s has ended", o.GetKind(), o.GetName())
-	case suspended:
-		return fmt.Errorf("its %s %s is suspended", o.GetKind(), o.GetName())
-	}
-	return nil
-}
+func refOf(o corev1.ObjectReference) Ref { return Ref{o.APIVersion, o.Kind, o.Namespace, o.Name} }

@@ -94,7 +94,7 @@ func labelPairMinimum(c Census) (Spec, error) {
 		}
 		size = max(size, n)
 	}
-	if cmp.Or(size, c.GangSize) == 0 {
+	if cmp.Or(size, c.gangSize) == 0 {
 		return Spec{}, fmt.Errorf("its pods have the label %s but not %s: add that, with the number of pods that must start together",
 			request.PairNameLabel, request.PairMinimumLabel)
 	}

@@ -84,9 +84,8 @@ func readRay(objects Objects, c Census, top owner) (layout, error) {
 		if err != nil {
 			return l, err
 		}
-		spec := field[fields](object.Object, "spec")
-		l.roles = rayRoles(spec)
-		if err := halted(object, field[bool](spec, "suspend"), false); err != nil || top == cluster {
+		l.roles = rayRoles(field[fields](object.Object, "spec"))
+		if err := halted(object, false); err != nil || top == cluster {
 			return l, err
 		}
 	}
@@ -101,7 +100,7 @@ func readRay(objects Objects, c Census, top owner) (layout, error) {
 	}
 	l.roles[:1].countSucceeded(c)
 	// The cluster may be kept after the job has ended.
-	return l, halted(object, field[bool](spec, "suspend"), false)
+	return l, halted(object, false)
 }
 
 func autoscales(spec fields) bool { return field[bool](spec, "enableInTreeAutoscaling") }
@@ -117,7 +116,7 @@ func rayRoles(spec fields) roles {
 		}
 		r := role{name: rayWorkers + field[string](group, "groupName"), template: field[fields](group, "template"), pods: product(replicas, hosts)}
 		if autoscales(spec) {
-			r.spare = max(0, r.pods-product(least, hosts))
+			r.extra = max(0, r.pods-product(least, hosts))
 		}
 		all = append(all, r)
 	}

@@ -26,7 +26,7 @@ func statefulSet(pod *corev1.Pod, l lineage, objects Objects) (*Member, error) {
 		spec := field[fields](set.Object, "spec")
 		r := role{template: field[fields](spec, "template"), pods: number(spec, 1, "replicas"), staged: ordered}
 		r.done = oldPodsElsewhere(field[fields](set.Object, "status"), c)
-		return layout{object: reference(set), roles: roles{r}}, halted(set, false, false)
+		return layout{object: reference(set), roles: roles{r}}, halted(set, false)
 	})
 	gang.onRequest = ordered
 	return &Member{Gang: gang, Rank: max(0, ordinal(pod.Name)-number(set.Object, 0, "spec", "ordinals", "start"))}, nil

@@ -1,13 +1,17 @@
-// Package workload works out which gang a pod belongs to, and what that gang needs to start. It has
-// one small adapter for each way of launching a job.
+// Package workload is the one reader of Kubernetes objects. It works out which gang a pod belongs to,
+// what that gang needs to start, and what each member asks of a node. It has one small adapter for
+// each way of launching a job.
 //
 // Owners are read as unstructured objects through Objects, so that no operator is a dependency. The
-// package keeps no state and knows nothing of nodes or plans.
+// package keeps no state and knows nothing of plans. The kubectl plugin and the controller use it
+// too, so it must not import k8s.io/kubernetes.
 package workload
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -16,6 +20,7 @@ import (
 
 	"gangline.dev/gangline/internal/request"
 	"gangline.dev/gangline/pkg/apis/v1alpha1"
+	"gangline.dev/gangline/pkg/gang"
 )
 
 // Ref names an object.
@@ -66,14 +71,19 @@ type Census struct {
 	Binding sets.Set[types.UID]
 	// Succeeded lists the pods that ended well and still exist. They have no spec.
 	Succeeded []Pod
-	// GangSize is the minimum that the user set, or 0.
-	GangSize int
+	// Levels names the levels of the network, as for request.Parse.
+	Levels []string
+
+	// gangSize is the largest minimum that an active pod's annotation sets, or 0.
+	gangSize int
 }
 
 // Pod is a pod and its part in the gang.
 type Pod struct {
 	*corev1.Pod
 	Member
+	// Options are read from its annotations, as by OptionsOf.
+	Options request.Options
 }
 
 // Spec is what a gang needs to start.
@@ -83,20 +93,34 @@ type Spec struct {
 	Min int
 	// Ranked is true if the minimum is the pods of the lowest ranks, and not just any.
 	Ranked bool
-	// Spare has the active pods that come after all others whatever their ranks, since their roles
+	// Extras has the active pods that come after all others whatever their ranks, since their roles
 	// have enough without them. It is nil if Min is a plain count.
-	Spare sets.Set[types.UID]
+	Extras sets.Set[types.UID]
 	// Later lists the missing pods that will not be made until others run.
 	Later []Later
 	// Object is the workload, which gets events beside the pods' own controllers. It may be empty.
 	Object corev1.ObjectReference
+	// NeverEdited is true if the workload's spec is as it was submitted.
+	NeverEdited bool
+
+	// NVLink and Within are merged from the annotations of all pods, later ones included.
+	NVLink gang.Policy
+	Within string
+	// Priority is the lowest of the pods'.
+	Priority      int32
+	NeverPreempts bool
+	// Runtime counts from the gang's start. It is 0 if it is not known.
+	Runtime time.Duration
+	// Deadline is the workload's own, which counts from before its pods had places. It may be zero.
+	Deadline time.Time
 }
 
 // Later is a pod that is still to be made.
 type Later struct {
-	Role     string
-	Rank     int
-	Template *corev1.PodTemplateSpec
+	Role string
+	Rank int
+	// Pod is shared by the members that are alike. In a Spec it is a Placeholder.
+	Pod *corev1.Pod
 }
 
 // An adapter returns a pod's part in a workload of its kind, or nil if the pod is not of that kind.
@@ -132,7 +156,7 @@ func Identify(pod *corev1.Pod, objects Objects) (Member, error) {
 			v1alpha1.AnnotationGangSize, options.GangSize)
 	}
 	gang := parent.gang(nil)
-	gang.describe = func(_ Objects, c Census) (Spec, error) { return Spec{Min: c.GangSize}, nil }
+	gang.describe = func(_ Objects, c Census) (Spec, error) { return Spec{Min: c.gangSize}, nil }
 	return Member{Gang: gang}, nil
 }
 
@@ -150,8 +174,25 @@ func infer(pod *corev1.Pod, objects Objects) (*Member, error) {
 	return nil, nil
 }
 
-// Describe says what the gang needs. An error is fit to show as the reason why it waits.
+// Alone reports whether this is the gang of one pod that stands alone.
+func (g Gang) Alone() bool { return g.describe == nil && g.layout == nil }
+
+// Describe says what the gang needs. An error is fit to show as the reason why it waits, and comes
+// with as much of the Spec as could be read.
 func (g Gang) Describe(objects Objects, c Census) (Spec, error) {
+	for _, p := range c.Active {
+		c.gangSize = max(c.gangSize, p.Options.GangSize)
+	}
+	spec, err := g.members(objects, c)
+	conflict := spec.readWishes(c)
+	toPlaceholders(spec.Later, c.Active[0].Pod)
+	spec.readTerms(c.Active)
+	spec.readWorkload(objects)
+	return spec, cmp.Or(err, conflict)
+}
+
+// members returns the part of the Spec that says which pods the gang needs.
+func (g Gang) members(objects Objects, c Census) (Spec, error) {
 	switch {
 	case g.describe != nil:
 		return g.describe(objects, c)

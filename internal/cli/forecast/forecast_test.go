@@ -67,7 +67,7 @@ func (p *published) forecast(t *testing.T, pods int, gpus int64) (*Forecast, *Jo
 	}
 	template := &corev1.PodTemplateSpec{Spec: corev1.PodSpec{Containers: []corev1.Container{{Resources: corev1.ResourceRequirements{Limits: gpuList(gpus)}}}}}
 	f := New(s, Sight{})
-	job, err := f.Job(&workload.Draft{Gang: "ns/mine", Pods: slices.Repeat([]workload.Later{{Template: template}}, pods), Min: pods}, quota.User{Name: "me"})
+	job, err := f.Job(&workload.Draft{Gang: "ns/mine", Pods: slices.Repeat([]workload.Later{{Pod: workload.PodOf(template)}}, pods), Min: pods}, quota.User{Name: "me"})
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -59,11 +59,11 @@ func (f *Forecast) Job(d *workload.Draft, owner quota.User) (*Job, error) {
 	j := &Job{gang: gang.Gang{Key: key, Name: d.Gang, Need: d.Min, Ranked: d.Ranked}, owner: owner, pods: map[string]*corev1.Pod{}, roles: map[string]string{}}
 	var like gang.Member
 	for i, p := range d.Pods {
-		if i == 0 || p.Template != d.Pods[i-1].Template {
-			if err := j.wish(p.Template.Annotations, f.snapshot.Queue.Levels); err != nil {
+		if i == 0 || p.Pod != d.Pods[i-1].Pod {
+			if err := j.wish(p.Pod.Annotations, f.snapshot.Queue.Levels); err != nil {
 				return nil, fmt.Errorf("%s: %w", d.Gang, err)
 			}
-			pod := podOf(p.Template)
+			pod := p.Pod
 			like = gang.Member{Gang: key, GPUs: request.GPUs(&pod.Spec), MemoryGiB: request.MemoryGiB(&pod.Spec), Owner: owner, Charge: accounting.Requests(pod)}
 			if err := request.CheckShare(&pod.Spec); err != nil {
 				return nil, fmt.Errorf("%s: %w", d.Gang, err)
@@ -95,20 +95,6 @@ func (j *Job) wish(annotations map[string]string, levels []string) error {
 	}
 	j.gang.Within = cmp.Or(j.gang.Within, o.Within)
 	return err
-}
-
-// podOf makes a lone limit the request, as the API server does in a pod but not in a template.
-func podOf(t *corev1.PodTemplateSpec) *corev1.Pod {
-	pod := &corev1.Pod{Spec: *t.Spec.DeepCopy()}
-	for _, containers := range [][]corev1.Container{pod.Spec.InitContainers, pod.Spec.Containers} {
-		for i := range containers {
-			requests := corev1.ResourceList{}
-			maps.Copy(requests, containers[i].Resources.Limits)
-			maps.Copy(requests, containers[i].Resources.Requests)
-			containers[i].Resources.Requests = requests
-		}
-	}
-	return pod
 }
 
 // needed returns the members that must start together.

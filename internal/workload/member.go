@@ -1,6 +1,7 @@
-package scheduler
+package workload
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"encoding/json"
 	"slices"
@@ -13,21 +14,29 @@ import (
 	"gangline.dev/gangline/pkg/quota"
 )
 
-// memberOf describes a pod to the planner.
-func memberOf(p *podState) *gang.Member {
-	spec := &p.pod.Spec
+// MemberOf describes a pod to the planner. The member's ID is the pod's UID.
+func MemberOf(pod *corev1.Pod, part Member) *gang.Member {
+	spec := &pod.Spec
 	m := &gang.Member{
-		ID: p.id(), Gang: p.part.Gang.Key, GPUs: request.GPUs(spec), MemoryGiB: request.MemoryGiB(spec),
-		Owner: accounting.Owner(p.pod), Charge: accounting.Requests(p.pod),
+		ID: string(pod.UID), Gang: part.Gang.Key, Role: part.Role, Rank: part.Rank, Pod: pod,
+		GPUs: request.GPUs(spec), MemoryGiB: request.MemoryGiB(spec),
+		Owner: accounting.Owner(pod), Charge: accounting.Requests(pod),
 	}
 	if spec.NodeName == "" {
-		m.Shape, m.Entangled = shapeOf(spec, m.Charge), dependsOnPods(spec) || hasOwnStorage(spec)
+		m.Shape, m.Entangled = shapeOf(spec, m.Charge), dependsOnPods(spec) || HasOwnStorage(spec)
 	}
 	return m
 }
 
+// OptionsOf reads a pod's annotations, with levels as for request.Parse. An error says why the pod
+// cannot be planned. The annotations that are right are read all the same.
+func OptionsOf(pod *corev1.Pod, levels []string) (request.Options, error) {
+	options, err := request.Parse(pod.Annotations, levels)
+	return options, cmp.Or(err, request.CheckShare(&pod.Spec))
+}
+
 // shapeOf sums up what a pod asks of a node. Pods that differ only in name, command or environment
-// have one shape, and are laid out as one group.
+// have one shape, and are placed alike.
 func shapeOf(spec *corev1.PodSpec, requests quota.Resources) string {
 	// Nothing in a pod's spec can fail to marshal.
 	text, _ := json.Marshal([]any{requests, spec.NodeSelector, spec.Affinity, spec.Tolerations, spec.TopologySpreadConstraints, hostPorts(spec)})
@@ -61,15 +70,15 @@ func dependsOnPods(spec *corev1.PodSpec) bool {
 	})
 }
 
-// hasOwnStorage reports whether a pod has volumes or device claims that may tie it to some nodes.
-func hasOwnStorage(spec *corev1.PodSpec) bool {
+// HasOwnStorage reports whether a pod has volumes or ResourceClaims that may tie it to some nodes.
+func HasOwnStorage(spec *corev1.PodSpec) bool {
 	return len(spec.ResourceClaims) > 0 || slices.ContainsFunc(spec.Volumes, func(v corev1.Volume) bool {
 		return v.PersistentVolumeClaim != nil || v.Ephemeral != nil
 	})
 }
 
-// hasPreferences reports whether a pod would rather have some nodes than others.
-func hasPreferences(spec *corev1.PodSpec) bool {
+// HasPreferences reports whether a pod would rather have some nodes than others.
+func HasPreferences(spec *corev1.PodSpec) bool {
 	if a := spec.Affinity; a != nil {
 		if a.NodeAffinity != nil && len(a.NodeAffinity.PreferredDuringSchedulingIgnoredDuringExecution) > 0 ||
 			a.PodAffinity != nil && len(a.PodAffinity.PreferredDuringSchedulingIgnoredDuringExecution) > 0 ||

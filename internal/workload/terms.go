@@ -1,0 +1,96 @@
+package workload
+
+import (
+	"cmp"
+	"fmt"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	corev1helpers "k8s.io/component-helpers/scheduling/corev1"
+
+	"gangline.dev/gangline/internal/request"
+	"gangline.dev/gangline/pkg/apis/v1alpha1"
+	"gangline.dev/gangline/pkg/gang"
+)
+
+// wish lets one pod's annotations stand for its gang, since users often annotate one template of
+// several. Of two NVLink policies, required wins. Two scopes are an error.
+func (s *Spec) wish(o request.Options) error {
+	if o.NVLink == gang.Required || s.NVLink == gang.Preferred {
+		s.NVLink = o.NVLink
+	}
+	s.Within = cmp.Or(s.Within, o.Within)
+	if o.Within != "" && o.Within != s.Within {
+		return fmt.Errorf("annotation %s is %q on some of its pods and %q on others: use one value", v1alpha1.AnnotationWithin, s.Within, o.Within)
+	}
+	return nil
+}
+
+// readWishes sets NVLink and Within from the active pods and the later ones, and returns the first error.
+func (s *Spec) readWishes(c Census) (first error) {
+	for _, p := range c.Active {
+		err := s.wish(p.Options)
+		first = cmp.Or(first, err)
+	}
+	for i, l := range s.Later {
+		if i > 0 && l.Pod == s.Later[i-1].Pod {
+			continue
+		}
+		options, unreadable := request.Parse(l.Pod.Annotations, c.Levels)
+		conflict := s.wish(options)
+		first = cmp.Or(first, unreadable, conflict)
+	}
+	return first
+}
+
+// readTerms sets what the gang's pods say of its priority and its run time.
+func (s *Spec) readTerms(active []Pod) {
+	s.Priority = corev1helpers.PodPriority(active[0].Pod)
+	longest, allBounded := int64(0), true
+	for _, p := range active {
+		// One urgent pod must not lift all the others above their own priority.
+		s.Priority = min(s.Priority, corev1helpers.PodPriority(p.Pod))
+		s.Runtime = max(s.Runtime, p.Options.MaxRuntime)
+		if policy := p.Spec.PreemptionPolicy; policy != nil && *policy == corev1.PreemptNever {
+			s.NeverPreempts = true
+		}
+		if seconds := p.Spec.ActiveDeadlineSeconds; seconds != nil {
+			longest = max(longest, *seconds)
+		} else {
+			allBounded = false
+		}
+	}
+	if allBounded {
+		s.limitRuntime(duration(longest))
+	}
+}
+
+// readWorkload sets what the workload itself says: whether it was edited, and its
+// activeDeadlineSeconds, where Jobs and Kubeflow's kinds keep that.
+func (s *Spec) readWorkload(objects Objects) {
+	if s.Object.UID == "" {
+		return
+	}
+	// The adapter has reported any error that keeps the gang from starting.
+	object, _ := objects.Get(refOf(s.Object))
+	if object == nil {
+		return
+	}
+	s.NeverEdited = object.GetGeneration() == 1
+	spec := field[fields](object.Object, "spec")
+	seconds := cmp.Or(field[int64](spec, "runPolicy", "activeDeadlineSeconds"), field[int64](spec, "activeDeadlineSeconds"))
+	if seconds <= 0 {
+		return
+	}
+	s.limitRuntime(duration(seconds))
+	if started, err := time.Parse(time.RFC3339, field[string](object.Object, "status", "startTime")); err == nil {
+		s.Deadline = started.Add(duration(seconds))
+	}
+}
+
+func (s *Spec) limitRuntime(limit time.Duration) { s.Runtime = min(cmp.Or(s.Runtime, limit), limit) }
+
+// duration stops at a century, which is as good as never and does not overflow.
+func duration(seconds int64) time.Duration {
+	return time.Duration(min(seconds, 100*365*24*3600)) * time.Second
+}
