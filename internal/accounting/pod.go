@@ -41,7 +41,7 @@ func ReadStamp(annotations map[string]string) (quota.User, bool) {
 		return quota.User{}, false
 	}
 	for group := range strings.SplitSeq(annotations[v1alpha1.AnnotationOwnerGroups], ",") {
-		if group = strings.TrimSpace(group); group != "" {
+		if group := strings.TrimSpace(group); group != "" {
 			u.Groups = append(u.Groups, unescapeGroup.Replace(group))
 		}
 	}

@@ -110,7 +110,7 @@ func fitFiles(cmd *cobra.Command, c *cluster, files *resource.FilenameOptions) (
 	if err != nil {
 		return nil, err
 	}
-	drafts, err := workload.Drafts(objects, &ownerReader{ctx: ctx, api: api, given: objects})
+	drafts, err := workload.Drafts(objects, newOwnerReader(ctx, api, objects...))
 	switch {
 	case err != nil:
 		return nil, err
@@ -166,12 +166,12 @@ func fitGang(p *page, f *forecast.Forecast, job *forecast.Job, kind string) fitt
 		}
 		p.add(inkGreen, subject+verdict, "")
 		addPlan(p, job, plan)
-		g.Pods = plannedPods(job, plan)
+		g.Pods = plannedPods(plan)
 		f.Hold(plan)
 	} else {
 		p.add(inkAmber, subject+" would not start now.", "")
 		p.paragraph(inkPlain, "  ", outcome.Message)
-		g.Alternatives = addAlternatives(p, job, f.Alternatives(job))
+		g.Alternatives = addAlternatives(p, f.Alternatives(job))
 	}
 	if !job.Has(func(spec *corev1.PodSpec) bool { return spec.SchedulerName == v1alpha1.SchedulerName }) {
 		g.Warnings = append(g.Warnings, "Its pods lack schedulerName: "+v1alpha1.SchedulerName+". This is what would happen if they had it.")
@@ -181,10 +181,10 @@ func fitGang(p *page, f *forecast.Forecast, job *forecast.Job, kind string) fitt
 	return g
 }
 
-func plannedPods(job *forecast.Job, plan *gang.Plan) []plannedPod {
+func plannedPods(plan *gang.Plan) []plannedPod {
 	pods := make([]plannedPod, len(plan.Assignments))
 	for i, a := range plan.Assignments {
-		pods[i] = plannedPod{job.Role(a.Member), a.Node, slices.Collect(a.GPUs.All()), a.Member.MemoryGiB, a.Quality.Rings, a.Quality.GBps}
+		pods[i] = plannedPod{a.Member.Role, a.Node, slices.Collect(a.GPUs.All()), a.Member.MemoryGiB, a.Quality.Rings, a.Quality.GBps}
 	}
 	return pods
 }
@@ -193,7 +193,7 @@ func addPlan(p *page, job *forecast.Job, plan *gang.Plan) {
 	rows := [][]string{{"POD", "NODE", "GPUS", "LINKS"}}
 	numbers := map[string]int{}
 	for _, a := range plan.Assignments {
-		role, gpus := job.Role(a.Member), cmp.Or(a.GPUs.String(), "-")
+		role, gpus := a.Member.Role, cmp.Or(a.GPUs.String(), "-")
 		if a.Member.MemoryGiB > 0 {
 			gpus = fmt.Sprintf("%d GiB of %s", a.Member.MemoryGiB, gpus)
 		} else if a.GPUs == 0 && a.Member.GPUs > 0 {
@@ -217,7 +217,7 @@ func addFirstRows(p *page, rows [][]string) {
 	}
 }
 
-func addAlternatives(p *page, job *forecast.Job, found []forecast.Alternative) (changes []plannedChange) {
+func addAlternatives(p *page, found []forecast.Alternative) (changes []plannedChange) {
 	if len(found) == 0 {
 		p.add(inkPlain, "", "Nothing smaller or less demanding would start now.")
 		return nil
@@ -241,12 +241,7 @@ func addAlternatives(p *page, job *forecast.Job, found []forecast.Alternative) (
 			where += "; a pod's GPUs would talk over PCIe"
 		}
 		rows = append(rows, []string{other.Change, where})
-		pods := plannedPods(job, other.Plan)
-		for i := range pods {
-			// A changed job's members are numbered afresh.
-			pods[i].Role = ""
-		}
-		changes = append(changes, plannedChange{other.Change, pods})
+		changes = append(changes, plannedChange{other.Change, plannedPods(other.Plan)})
 	}
 	p.add(inkBold, "", "This would start now:")
 	p.add(inkPlain, aligned("  ", rows)...)

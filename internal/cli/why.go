@@ -91,7 +91,7 @@ func whyWaiting(ctx context.Context, c *cluster, name string) (*answer, error) {
 	if hidden != nil && (!apierrors.IsForbidden(hidden) || !listedGangs(s)[target.namespace+"/"+target.name]) {
 		return nil, fmt.Errorf("looking for %s: %w", name, hidden)
 	}
-	owners := &ownerReader{ctx: ctx, api: api}
+	owners := newOwnerReader(ctx, api)
 	g, err := findGang(target, pods.Items, owners, s)
 	if err != nil {
 		return nil, err
@@ -107,7 +107,7 @@ func whyWaiting(ctx context.Context, c *cluster, name string) (*answer, error) {
 	w.addReason()
 	if hidden != nil {
 		a.add(inkFaint, "", "You may not list its pods, so what would start instead cannot be worked out.")
-	} else if d := g.draft(owners); d != nil {
+	} else if d := workload.Waiting(g.name, g.census, owners); d != nil {
 		err = w.addAdvice(ctx, api, d, g)
 	}
 	return a, err
@@ -122,9 +122,9 @@ func (w *whyAnswer) find(g foundGang) {
 	if at := slices.IndexFunc(q.Running, func(x v1alpha1.RunningGang) bool { return view.GangName(&x.GangSummary) == g.name }); at >= 0 {
 		w.Running = &q.Running[at]
 	}
-	unplaced := slices.DeleteFunc(slices.Clone(g.pods), func(p workload.Pod) bool { return p.Spec.NodeName != "" })
+	unplaced := slices.DeleteFunc(slices.Clone(g.census.Active), func(p workload.Pod) bool { return p.Spec.NodeName != "" })
 	if len(unplaced) == 0 {
-		if len(g.pods) > 0 {
+		if len(g.census.Active) > 0 {
 			w.Waiting = nil
 		}
 		return
@@ -153,7 +153,7 @@ func (w *whyAnswer) addPlacement(g foundGang) {
 	} else {
 		w.page.add(inkGreen, fmt.Sprintf("%s does not wait: it was placed %s ago.", w.subject(&w.Running.GangSummary), ageAt(w.snapshot.Now, w.Running.Since.Time)), "")
 	}
-	if len(g.pods) == 0 {
+	if len(g.census.Active) == 0 {
 		rows := [][]string{{"NODE", "HOLDS", "LINKS"}}
 		for _, held := range view.Holdings(w.Running, view.ByName(w.snapshot.Nodes())) {
 			rows = append(rows, []string{held.Node, held.GPUs, cmp.Or(held.Links, "-")})
@@ -161,11 +161,11 @@ func (w *whyAnswer) addPlacement(g foundGang) {
 		addFirstRows(w.page, rows)
 		return
 	}
-	for _, p := range g.pods[:min(len(g.pods), rowsShown)] {
+	for _, p := range g.census.Active[:min(len(g.census.Active), rowsShown)] {
 		w.page.add(inkPlain, fmt.Sprintf("  %s (%s)", p.Name, p.Status.Phase))
 		w.page.paragraph(inkPlain, "    ", cmp.Or(p.Annotations[v1alpha1.AnnotationPlacement], p.Spec.NodeName))
 	}
-	if more := len(g.pods) - rowsShown; more > 0 {
+	if more := len(g.census.Active) - rowsShown; more > 0 {
 		w.page.add(inkFaint, fmt.Sprintf("  and %d more", more))
 	}
 }
@@ -188,7 +188,7 @@ func (w *whyAnswer) addReason() {
 }
 
 func (w *whyAnswer) addAdvice(ctx context.Context, api client.Reader, d *workload.Draft, g foundGang) error {
-	// Other causes lie in the gang itself, or are about to pass.
+	// No other gang is in the way of one that waits for these causes, or it will soon have gone.
 	if slices.Contains([]string{"", "Blocked", "Incomplete", "Retrying", string(gang.Preempting)}, w.Waiting.Cause) {
 		return nil
 	}
@@ -197,7 +197,7 @@ func (w *whyAnswer) addAdvice(ctx context.Context, api client.Reader, d *workloa
 		return err
 	}
 	f := forecast.New(w.snapshot, sight)
-	job, err := f.Job(d, accounting.Owner(g.pods[0].Pod))
+	job, err := f.Job(d, accounting.Owner(g.census.Active[0].Pod))
 	if err != nil {
 		return err
 	}
@@ -217,7 +217,8 @@ func (w *whyAnswer) addAdvice(ctx context.Context, api client.Reader, d *workloa
 		w.page.paragraph(inkFaint, "", "By what can be seen from here it would start as it is, so no change can be suggested. Not checked: "+strings.Join(w.Unchecked, "; ")+".")
 		return nil
 	}
-	if w.Alternatives = addAlternatives(w.page, job, f.Alternatives(job)); len(w.Alternatives) > 0 && sight.Load == nil {
+	w.Alternatives = addAlternatives(w.page, f.Alternatives(job))
+	if len(w.Alternatives) > 0 && sight.Load == nil {
 		w.page.add(inkFaint, "")
 		w.page.paragraph(inkFaint, "", "Not checked: "+w.Unchecked[0]+".")
 	}

@@ -2,57 +2,18 @@ package cli
 
 import (
 	"cmp"
-	"context"
 	"fmt"
 	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"gangline.dev/gangline/internal/cli/view"
 	"gangline.dev/gangline/internal/request"
 	"gangline.dev/gangline/internal/workload"
 	"gangline.dev/gangline/pkg/apis/v1alpha1"
 )
-
-// ownerReader implements workload.Objects with one list for each kind and namespace.
-type ownerReader struct {
-	ctx context.Context
-	api client.Reader
-	// given are objects that the cluster does not have yet.
-	given []*unstructured.Unstructured
-	lists map[workload.Ref]func(name string) (*unstructured.Unstructured, error)
-}
-
-func (r *ownerReader) Get(ref workload.Ref) (*unstructured.Unstructured, error) {
-	for _, o := range r.given {
-		if ref == (workload.Ref{APIVersion: o.GetAPIVersion(), Kind: o.GetKind(), Namespace: o.GetNamespace(), Name: o.GetName()}) {
-			return o, nil
-		}
-	}
-	name := ref.Name
-	if ref.Name = ""; r.lists[ref] == nil {
-		list := &unstructured.UnstructuredList{Object: map[string]any{"apiVersion": ref.APIVersion, "kind": ref.Kind + "List"}}
-		err := r.api.List(r.ctx, list, client.InNamespace(ref.Namespace))
-		if meta.IsNoMatchError(err) || apierrors.IsNotFound(err) {
-			err = nil
-		}
-		byName := map[string]*unstructured.Unstructured{}
-		for i := range list.Items {
-			byName[list.Items[i].GetName()] = &list.Items[i]
-		}
-		if r.lists == nil {
-			r.lists = map[workload.Ref]func(string) (*unstructured.Unstructured, error){}
-		}
-		r.lists[ref] = func(name string) (*unstructured.Unstructured, error) { return byName[name], err }
-	}
-	return r.lists[ref](name)
-}
 
 // whyTarget is what the user has named.
 type whyTarget struct {
@@ -113,20 +74,25 @@ func namesOf(pod *corev1.Pod) (names []string) {
 
 // foundGang is a gang's name, and those of its pods that the caller can see.
 type foundGang struct {
-	name string
-	pods []workload.Pod
+	name   string
+	census workload.Census
 }
 
 // findGang returns the gang that a target means. Where that is several, it prefers one that waits.
 func findGang(t whyTarget, pods []corev1.Pod, owners workload.Objects, s *view.Snapshot) (foundGang, error) {
 	listed, full := listedGangs(s), t.namespace+"/"+t.name
-	members := map[string][]workload.Pod{}
+	members, succeeded := map[string][]workload.Pod{}, map[string][]workload.Pod{}
 	var own, related []string
 	var outsider *corev1.Pod
 	for i := range pods {
 		pod := &pods[i]
 		named := pod.Name == t.name && (t.kind == "" || t.kind == "pod")
 		belongs := t.kind != "pod" && slices.Contains(namesOf(pod), t.name)
+		if pod.Spec.SchedulerName == v1alpha1.SchedulerName && pod.Status.Phase == corev1.PodSucceeded {
+			// With an error the pod stands alone, and counts for no gang.
+			m, _ := workload.Identify(pod, owners)
+			succeeded[m.Gang.Name] = append(succeeded[m.Gang.Name], workload.Pod{Pod: pod, Member: m})
+		}
 		if pod.Spec.SchedulerName != v1alpha1.SchedulerName || request.Ended(pod) || pod.DeletionTimestamp != nil {
 			if named || belongs {
 				outsider = pod
@@ -140,7 +106,9 @@ func findGang(t whyTarget, pods []corev1.Pod, owners workload.Objects, s *view.S
 				m.Gang.Name = t.namespace + "/" + namesOf(pod)[at]
 			}
 		}
-		members[m.Gang.Name] = append(members[m.Gang.Name], workload.Pod{Pod: pod, Member: m})
+		// A wrong annotation is the reason that the scheduler gives.
+		options, _ := workload.OptionsOf(pod, nil)
+		members[m.Gang.Name] = append(members[m.Gang.Name], workload.Pod{Pod: pod, Member: m, Options: options})
 		// A RayService's name is on none of its pods, but it begins the names of its gangs.
 		belongs = belongs || t.kind != "pod" && strings.HasPrefix(m.Gang.Name, full+"/")
 		if named {
@@ -155,7 +123,8 @@ func findGang(t whyTarget, pods []corev1.Pod, owners workload.Objects, s *view.S
 		own = []string{full}
 	}
 	if names := slices.Concat(own, related); len(names) > 0 {
-		return foundGang{names[0], members[names[0]]}, nil
+		slices.SortStableFunc(members[names[0]], func(a, b workload.Pod) int { return cmp.Compare(a.Rank, b.Rank) })
+		return foundGang{names[0], workload.Census{Active: members[names[0]], Succeeded: succeeded[names[0]]}}, nil
 	}
 	return foundGang{}, notAGang(t, outsider)
 }
@@ -171,32 +140,4 @@ func notAGang(t whyTarget, pod *corev1.Pod) error {
 		return fmt.Errorf("%s waits for nothing: pod %s is being deleted", t.name, pod.Name)
 	}
 	return fmt.Errorf("pod %s is left to %s: for Gangline to place it, set schedulerName: %s", pod.Name, pod.Spec.SchedulerName, v1alpha1.SchedulerName)
-}
-
-// draft returns the gang's waiting pods, or nil if none can be seen.
-func (g *foundGang) draft(owners workload.Objects) *workload.Draft {
-	slices.SortStableFunc(g.pods, func(a, b workload.Pod) int { return cmp.Compare(a.Rank, b.Rank) })
-	d, census := &workload.Draft{Gang: g.name}, workload.Census{Active: g.pods}
-	size := 0
-	for i, p := range g.pods {
-		// A wrong annotation is the reason that the scheduler gives.
-		options, _ := request.Parse(p.Annotations, nil)
-		g.pods[i].Options, size = options, max(size, options.GangSize)
-		if p.Spec.NodeName == "" {
-			d.Pods = append(d.Pods, workload.Later{Role: p.Role, Pod: p.Pod})
-		}
-	}
-	if len(d.Pods) == 0 {
-		return nil
-	}
-	placed, first := len(g.pods)-len(d.Pods), g.pods[0]
-	d.Min = cmp.Or(size, len(g.pods)) - placed
-	// A gang whose owners cannot be read is taken to need all its pods.
-	if _, err := workload.Identify(first.Pod, owners); err == nil {
-		if spec, err := first.Gang.Describe(owners, census); err == nil {
-			d.Pods, d.Min, d.Ranked = append(d.Pods, spec.Later...), spec.Min-placed, spec.Ranked
-		}
-	}
-	d.Min = max(d.Min, 1)
-	return d
 }

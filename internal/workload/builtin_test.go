@@ -91,7 +91,6 @@ func TestExplicitGroups(t *testing.T) {
 		{"no PodGroup", nil, pods{pod(nil, "a", inGroup)},
 			"group: PodGroup group does not exist in namespace ns: create it, or remove the pods' label scheduling.x-k8s.io/pod-group"},
 		{"schedulingGroup", native("v1beta1", "{gang: {minCount: 3}}"), pods{inNative}, "native needs 3: a"},
-		{"schedulingGroup on an older server", native("v1alpha2", "{gang: {minCount: 3}}"), pods{inNative}, "native needs 3: a"},
 		{"schedulingGroup without a gang", native("v1beta1", "{basic: {}}"), pods{inNative}, "native needs 1: a"},
 		{"schedulingGroup missing", nil, pods{inNative},
 			"native: PodGroup native of scheduling.k8s.io does not exist in namespace ns: create it, or leave spec.schedulingGroup out"},

@@ -5,181 +5,112 @@ import (
 	"fmt"
 	"slices"
 
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	corev1 "k8s.io/api/core/v1"
 
 	"gangline.dev/gangline/internal/request"
-	"gangline.dev/gangline/pkg/apis/v1alpha1"
+	"gangline.dev/gangline/pkg/gang"
 )
 
-// Draft is the gang that a workload would make if it were submitted.
+// Draft is a gang as it is seen from outside the scheduler: the one that a workload would make if it
+// were submitted, or the part of one that waits.
 type Draft struct {
-	Gang string
-	Kind string
-	// Pods is in the order of ranks, and Min of them must start together.
-	Pods   []Later
-	Min    int
-	Ranked bool
+	Gang, Kind string
+	// Batches has the pods in the order of their ranks.
+	Batches []Batch
+	// Spec has Min and Ranked. Its Min may be more than the pods, for a group that others join too.
+	Spec Spec
+
+	group    group
+	gangSize int
 }
 
-// Drafts returns the gangs of objects that have no pods yet. It passes over objects that make no
-// pods. Declared is asked for PodGroups.
-func Drafts(objects []*unstructured.Unstructured, declared Objects) ([]*Draft, error) {
-	var drafts []*Draft
-	groups := map[*Draft]group{}
-	for _, o := range objects {
-		layouts, err := draftLayouts(o)
+// Batch is a number of pods that are alike.
+type Batch struct {
+	Role string
+	Pod  *corev1.Pod
+	Pods int
+}
+
+// Pods counts the draft's pods.
+func (d *Draft) Pods() (n int) {
+	for _, b := range d.Batches {
+		n += b.Pods
+	}
+	return n
+}
+
+// Least returns the pods that are certain to be among those that start together.
+func (d *Draft) Least() []Batch {
+	least, all := slices.Clone(d.Batches), d.Pods()
+	lacking := min(d.Spec.Min, all)
+	for i, b := range least {
+		if d.Spec.Ranked {
+			least[i].Pods = min(b.Pods, lacking)
+			lacking -= least[i].Pods
+		} else {
+			// Any pods may make up the minimum, so a batch owes only what the others cannot give.
+			least[i].Pods = max(0, lacking-(all-b.Pods))
+		}
+	}
+	return least
+}
+
+// Members returns the draft's pods as the members of a gang with some key, and its Spec with the
+// wishes of their annotations. Levels is as for request.Parse.
+func (d *Draft) Members(key string, levels []string) ([]*gang.Member, Spec, error) {
+	spec := d.Spec
+	if d.Pods() > request.MaxGangSize {
+		return nil, spec, fmt.Errorf("it has more than %d pods, the most that a gang may have", request.MaxGangSize)
+	}
+	var members []*gang.Member
+	for _, b := range d.Batches {
+		options, err := OptionsOf(b.Pod, levels)
 		if err != nil {
-			return nil, err
+			return nil, spec, err
 		}
-		for _, l := range layouts {
-			d, g, err := l.draft()
-			if err != nil {
-				return nil, err
-			}
-			at := slices.IndexFunc(drafts, func(other *Draft) bool { return g.name != "" && groups[other] == g && other.Gang == d.Gang })
-			if at >= 0 {
-				drafts[at].Pods = append(drafts[at].Pods, d.Pods...)
-			} else if len(d.Pods) > 0 {
-				drafts, groups[d] = append(drafts, d), g
-			}
+		if gpus := request.GPUs(&b.Pod.Spec); gpus < 0 {
+			return nil, spec, fmt.Errorf("a pod asks for %d GPUs", gpus)
+		}
+		if err := spec.wish(options); err != nil {
+			return nil, spec, err
+		}
+		pod := b.Pod.DeepCopy()
+		pod.Spec.NodeName = ""
+		// No pod shows what admission adds in this cluster.
+		addAdmittedTolerations(&pod.Spec, &corev1.PodSpec{})
+		like := MemberOf(pod, Member{Gang: Gang{Key: key}, Role: b.Role})
+		for range b.Pods {
+			m := *like
+			m.ID, m.Rank = fmt.Sprintf("%s/%d", key, len(members)), len(members)
+			members = append(members, &m)
 		}
 	}
-	for _, d := range drafts {
-		if err := d.settleMinimum(groups[d], declared); err != nil {
-			return nil, fmt.Errorf("%s %s: %w", d.Kind, d.Gang, err)
-		}
-	}
-	return drafts, nil
+	return members, spec, nil
 }
 
-func (d *Draft) settleMinimum(g group, declared Objects) error {
-	var c Census
-	for i, p := range d.Pods {
-		if i > 0 && p.Pod == d.Pods[i-1].Pod {
-			continue
+// Waiting returns the part of a gang that has no nodes, or nil if there is none. A gang whose owners
+// cannot be read is taken to need all its pods.
+func Waiting(name string, c Census, objects Objects) *Draft {
+	d, size := &Draft{Gang: name}, 0
+	for _, p := range c.Active {
+		size = max(size, p.Options.GangSize)
+		if p.Spec.NodeName == "" {
+			d.Batches = append(d.Batches, Batch{p.Role, p.Pod, 1})
 		}
-		// Whoever plans the gang reports a wrong annotation.
-		options, _ := request.Parse(p.Pod.Annotations, nil)
-		c.gangSize = max(c.gangSize, options.GangSize)
-		c.Active = append(c.Active, Pod{Pod: p.Pod})
 	}
-	if g.name == "" || c.gangSize == 1 {
-		d.Min = min(cmp.Or(c.gangSize, d.Min), len(d.Pods))
+	if len(d.Batches) == 0 {
 		return nil
 	}
-	spec, err := g.declared(declared, c)
-	d.Min, d.Kind, d.Ranked = cmp.Or(c.gangSize, spec.Min), cmp.Or(spec.Object.Kind, d.Kind), false
-	return err
-}
-
-// draft lists the layout's pods, and returns the explicit group that they name.
-func (l layout) draft() (*Draft, group, error) {
-	d := &Draft{Gang: l.object.Namespace + "/" + l.object.Name, Kind: l.object.Kind, Ranked: true}
-	var g group
-	for _, r := range l.roles {
-		if r.template == nil {
-			continue
-		}
-		if len(d.Pods)+r.pods > request.MaxGangSize {
-			return nil, g, fmt.Errorf("%s %s has more than %d pods, the most that a gang may have", d.Kind, d.Gang, request.MaxGangSize)
-		}
-		template, err := readTemplate(r.template)
-		if err != nil {
-			return nil, g, fmt.Errorf("a pod template of %s %s cannot be read: %w", d.Kind, d.Gang, err)
-		}
-		template.Namespace = l.object.Namespace
-		if d.Kind == "TrainingJob" {
-			template.Spec.SchedulerName = v1alpha1.SchedulerName
-		}
-		for i := range r.pods {
-			d.Pods = append(d.Pods, Later{Role: r.name, Rank: l.roles.rank(r.name, i), Pod: template})
-		}
-		d.Min, g = d.Min+r.need(), cmp.Or(g, groupOfTemplate(r.template))
+	placed, first := len(c.Active)-len(d.Batches), c.Active[0]
+	_, unknown := Identify(first.Pod, objects)
+	spec, err := first.Gang.Describe(objects, c)
+	if unknown != nil || err != nil {
+		spec = Spec{Min: cmp.Or(size, len(c.Active))}
 	}
-	slices.SortStableFunc(d.Pods, func(a, b Later) int { return cmp.Compare(a.Rank, b.Rank) })
-	if d.Min = cmp.Or(l.minimum, d.Min); g.name != "" {
-		d.Gang = l.object.Namespace + "/" + g.name
+	for _, l := range spec.Later {
+		d.Batches = append(d.Batches, Batch{l.Role, l.Pod, 1})
 	}
-	return d, g, nil
-}
-
-// draftLayouts returns a layout for each gang that an object would have at once.
-func draftLayouts(o *unstructured.Unstructured) ([]layout, error) {
-	spec, l := field[fields](o.Object, "spec"), layout{object: reference(o)}
-	l.object.Name = cmp.Or(o.GetName(), o.GetGenerateName())
-	replicas := role{template: field[fields](spec, "template"), pods: number(spec, 1, "replicas")}
-	switch kind := [2]string{o.GetAPIVersion(), o.GetKind()}; kind {
-	case [2]string{"v1", "Pod"}:
-		l.roles = roles{{template: fields{"metadata": o.Object["metadata"], "spec": spec}, pods: 1}}
-	case [2]string{batchAPI, "CronJob"}:
-		spec = field[fields](spec, "jobTemplate", "spec")
-		fallthrough
-	case [2]string{batchAPI, "Job"}:
-		l.roles = roles{{template: field[fields](spec, "template"), pods: jobWidth(spec)}}
-	case [2]string{appsAPI, "Deployment"}, [2]string{appsAPI, "ReplicaSet"}, [2]string{appsAPI, "StatefulSet"}:
-		if spec["podManagementPolicy"] != "Parallel" {
-			l.minimum = 1
-		}
-		l.roles = roles{replicas}
-	case [2]string{jobSetAPI, "JobSet"}:
-		l.roles = gpuStage(replicatedJobs(o.Object))
-	case [2]string{rayAPI, "RayJob"}:
-		spec = field[fields](spec, "rayClusterSpec")
-		fallthrough
-	case [2]string{rayAPI, "RayCluster"}:
-		l.roles = rayRoles(spec)[1:]
-	case [2]string{rayAPI, "RayService"}:
-		l.roles = rayRoles(field[fields](spec, "rayClusterConfig"))[1:]
-	case [2]string{lwsAPI, "LeaderWorkerSet"}:
-		return draftGroups(o, l.object.Name, replicas.pods)
-	case [2]string{v1alpha1.GroupVersion.String(), "TrainingJob"}:
-		l.roles = trainingJobRoles(spec)
-	case [2]string{trainJobAPI, "TrainJob"}:
-		return nil, fmt.Errorf("TrainJob %s keeps its pod templates in its runtime: give the JobSet of that runtime instead", l.object.Name)
-	default:
-		if k, known := kubeflowKinds[kind]; known {
-			l.roles, l.minimum = k.roles(o.Object), number(spec, 0, "runPolicy", "schedulingPolicy", "minAvailable")
-		}
-	}
-	return []layout{l}, nil
-}
-
-// gpuStage returns the first stage that asks for GPUs, or else the first: stages run in turn.
-func gpuStage(entries []replicatedJob) (stage roles) {
-	at := max(0, slices.IndexFunc(entries, func(e replicatedJob) bool { return asksForGPUs(e.template) }))
-	for _, e := range entries {
-		if e.stage == entries[at].stage {
-			stage = append(stage, e.role)
-		}
-	}
-	return stage
-}
-
-type only struct{ object *unstructured.Unstructured }
-
-func (o only) Get(Ref) (*unstructured.Unstructured, error) { return o.object, nil }
-
-func draftGroups(set *unstructured.Unstructured, name string, groups int) ([]layout, error) {
-	l, err := readGroup(only{set}, Ref{}, 0)
-	if err != nil {
-		return nil, err
-	}
-	if product(groups, 1+l.roles[1].pods) > request.MaxGangSize {
-		return nil, fmt.Errorf("LeaderWorkerSet %s has more than %d pods", name, request.MaxGangSize)
-	}
-	layouts := slices.Repeat([]layout{l}, groups)
-	for i := range layouts {
-		layouts[i].object.Name = fmt.Sprintf("%s-%d", name, i)
-	}
-	return layouts, nil
-}
-
-// trainingJobRoles leaves out the master, which is small and has no GPU.
-func trainingJobRoles(spec fields) roles {
-	least := number(spec, 1, "trainer", "minReplicas")
-	most := max(least, number(spec, least, "trainer", "maxReplicas"))
-	return roles{
-		{name: v1alpha1.RoleParameterServer, template: field[fields](spec, "parameterServer", "template"), pods: number(spec, 0, "parameterServer", "replicas")},
-		{name: v1alpha1.RoleTrainer, template: field[fields](spec, "trainer", "template"), pods: most, extra: most - least},
-	}
+	d.Spec = spec
+	d.Spec.Min = max(1, spec.Min-placed)
+	return d
 }

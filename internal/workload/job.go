@@ -22,7 +22,9 @@ func job(pod *corev1.Pod, l lineage, _ Objects) (*Member, error) {
 			return layout{}, err
 		}
 		spec := field[fields](object.Object, "spec")
-		r := role{template: field[fields](spec, "template"), pods: number(spec, 1, "parallelism")}
+		r := jobRole(spec)
+		// An explicit group compares its minimum with the parallelism, though the completions be fewer.
+		r.pods = number(spec, 1, "parallelism")
 		r.done = r.pods - podsToRun(object, len(c.Active))
 		return layout{object: reference(object), roles: roles{r}}, halted(object, ending(object) != NotEnded)
 	}
@@ -33,16 +35,16 @@ func completionIndex(pod *corev1.Pod) int {
 	return index(pod.Annotations[batchv1.JobCompletionIndexAnnotation])
 }
 
-// jobWidth returns how many pods a Job's first wave has.
-func jobWidth(spec fields) int {
+// jobRole returns the first wave of a Job.
+func jobRole(spec fields) role {
 	parallelism := number(spec, 1, "parallelism")
-	return min(parallelism, number(spec, parallelism, "completions"))
+	return role{template: field[fields](spec, "template"), pods: min(parallelism, number(spec, parallelism, "completions"))}
 }
 
 // podsToRun returns how many pods a Job runs at once from now on, the active ones included.
 func podsToRun(object *unstructured.Unstructured, active int) int {
 	job := object.Object
-	width := jobWidth(field[fields](job, "spec"))
+	width := jobRole(field[fields](job, "spec")).pods
 	succeeded := number(job, 0, "status", "succeeded") + len(field[[]any](job, "status", "uncountedTerminatedPods", "succeeded"))
 	completions := number(job, -1, "spec", "completions")
 	switch {

@@ -53,12 +53,7 @@ func jobSet(pod *corev1.Pod, l lineage, objects Objects) (*Member, error) {
 	})
 	// The pods of the last attempt may still run when the first of this one is made.
 	gang.Key += "/" + attempt + "/" + stage
-	var together roles
-	for _, e := range entries {
-		if e.stage == stage {
-			together = append(together, e.role)
-		}
-	}
+	together := rolesOfStage(entries, stage)
 	if len(together) < len(entries) {
 		gang.Name += "/" + stage
 	}
@@ -66,13 +61,21 @@ func jobSet(pod *corev1.Pod, l lineage, objects Objects) (*Member, error) {
 	return &Member{Gang: gang, Role: name, Rank: together.rank(name, i)}, nil
 }
 
+func rolesOfStage(entries []replicatedJob, stage string) (all roles) {
+	for _, e := range entries {
+		if e.stage == stage {
+			all = append(all, e.role)
+		}
+	}
+	return all
+}
+
 func replicatedJobs(set fields) []replicatedJob {
 	inOrder := field[string](set, "spec", "startupPolicy", "startupPolicyOrder") == "InOrder"
 	var entries []replicatedJob
 	for i, item := range items(set, "spec", "replicatedJobs") {
-		spec := field[fields](item, "template", "spec")
-		e := replicatedJob{jobs: number(item, 1, "replicas"), width: jobWidth(spec), after: sets.New[string]()}
-		e.role = role{name: field[string](item, "name"), template: field[fields](spec, "template"), pods: product(e.jobs, e.width)}
+		e := replicatedJob{role: jobRole(field[fields](item, "template", "spec")), jobs: number(item, 1, "replicas"), after: sets.New[string]()}
+		e.name, e.width, e.pods = field[string](item, "name"), e.pods, product(e.jobs, e.pods)
 		e.exclusive = exclusiveTopology(set, field[fields](item, "template"))
 		e.staged = inOrder && i > 0 || e.exclusive != ""
 		for _, dependency := range items(item, "dependsOn") {

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 )
 
 const (
@@ -25,22 +26,20 @@ type kubeflowKind struct {
 	workers int
 }
 
-var (
-	mpiJob        = kubeflowKind{"mpiReplicaSpecs", []string{"launcher", "worker"}, 0}
-	kubeflowKinds = map[[2]string]kubeflowKind{
-		{"kubeflow.org/v1", "PyTorchJob"}:  {pytorchSpecs, []string{"master", "worker"}, 1},
-		{"kubeflow.org/v1", "PaddleJob"}:   {"paddleReplicaSpecs", []string{"master", "worker"}, 1},
-		{"kubeflow.org/v1", "TFJob"}:       {"tfReplicaSpecs", []string{"chief", "master", "ps", "worker", "evaluator"}, 1},
-		{"kubeflow.org/v1", "JAXJob"}:      {"jaxReplicaSpecs", []string{"worker"}, 1},
-		{"kubeflow.org/v1", "XGBoostJob"}:  {"xgbReplicaSpecs", []string{"master", "worker"}, 1},
-		{"kubeflow.org/v1", "MPIJob"}:      mpiJob,
-		{"kubeflow.org/v2beta1", "MPIJob"}: mpiJob,
-	}
-)
+const kubeflowGroup = "kubeflow.org"
+
+var kubeflowKinds = map[schema.GroupKind]kubeflowKind{
+	{Group: kubeflowGroup, Kind: "PyTorchJob"}: {pytorchSpecs, []string{"master", "worker"}, 1},
+	{Group: kubeflowGroup, Kind: "PaddleJob"}:  {"paddleReplicaSpecs", []string{"master", "worker"}, 1},
+	{Group: kubeflowGroup, Kind: "TFJob"}:      {"tfReplicaSpecs", []string{"chief", "master", "ps", "worker", "evaluator"}, 1},
+	{Group: kubeflowGroup, Kind: "JAXJob"}:     {"jaxReplicaSpecs", []string{"worker"}, 1},
+	{Group: kubeflowGroup, Kind: "XGBoostJob"}: {"xgbReplicaSpecs", []string{"master", "worker"}, 1},
+	{Group: kubeflowGroup, Kind: "MPIJob"}:     {"mpiReplicaSpecs", []string{"launcher", "worker"}, 0},
+}
 
 // kubeflow makes a gang of a job of the training operator or the MPI operator.
 func kubeflow(pod *corev1.Pod, l lineage, objects Objects) (*Member, error) {
-	kind, known := kubeflowKinds[[2]string{l.maker.APIVersion, l.maker.Kind}]
+	kind, known := kubeflowKinds[schema.FromAPIVersionAndKind(l.maker.APIVersion, l.maker.Kind).GroupKind()]
 	if !known {
 		return nil, nil
 	}
@@ -53,15 +52,14 @@ func kubeflow(pod *corev1.Pod, l lineage, objects Objects) (*Member, error) {
 		if err != nil {
 			return layout{}, err
 		}
-		all, policy := kind.roles(object.Object), field[fields](object.Object, "spec", "runPolicy")
+		all := kind.roles(object.Object)
 		all.countSucceeded(c)
 		if at := slices.IndexFunc(all, func(r role) bool { return r.name == "worker" }); at >= 0 {
 			all[at].done += workersGivenUp(object.Object)
 		}
 		// The condition Failed is no guide: an MPIJob has it after an eviction, and goes on.
 		ended := field[string](object.Object, "status", "completionTime") != ""
-		return layout{object: reference(object), roles: all, minimum: number(policy, 0, "schedulingPolicy", "minAvailable")},
-			halted(object, ended)
+		return layout{object: reference(object), roles: all, minimum: minAvailable(object.Object)}, halted(object, ended)
 	}
 	name, i := strings.ToLower(cmp.Or(pod.Labels[kubeflowTypeLabel], pod.Labels[kubeflowRoleLabel])), 0
 	if label, ok := pod.Labels[kubeflowIndexLabel]; ok {
@@ -70,6 +68,10 @@ func kubeflow(pod *corev1.Pod, l lineage, objects Objects) (*Member, error) {
 		i = ordinal(pod.Name)
 	}
 	return &Member{Gang: l.maker.gang(read), Role: name, Rank: kind.roles(object.Object).rank(name, i)}, nil
+}
+
+func minAvailable(job fields) int {
+	return number(job, 0, "spec", "runPolicy", "schedulingPolicy", "minAvailable")
 }
 
 // workersGivenUp counts the failed workers that a TFJob with enableDynamicWorker goes on without.

@@ -58,6 +58,16 @@ func (all roles) rank(name string, i int) int {
 	return neededBefore + i
 }
 
+// minimum returns how many pods must start together: as many as the user or the workload has stated,
+// or with 0 all but the extras. It is never more than the work that is left.
+func (all roles) minimum(stated int) int {
+	need, left := 0, 0
+	for _, r := range all {
+		need, left = need+r.need(), left+r.left()
+	}
+	return min(cmp.Or(stated, need), left)
+}
+
 // countSucceeded marks as done the pods that an operator does not make again.
 func (all roles) countSucceeded(c Census) {
 	succeeded := byRole(c.Succeeded)
@@ -92,22 +102,16 @@ func (l layout) spec(c Census) (Spec, error) {
 	if err != nil {
 		return spec, err
 	}
-	need, left, absent := 0, 0, 0
-	for _, r := range ours {
-		need, left = need+r.need(), left+r.left()
-		if !r.staged {
-			absent += max(0, r.need()-len(present[r.name]))
-		}
-	}
+	stated := cmp.Or(c.gangSize, l.minimum)
+	need := ours.minimum(stated)
 	spec.Min, spec.Later = need, later
-	if size := cmp.Or(c.gangSize, l.minimum); size > 0 {
-		spec.Min = min(size, left)
+	if stated > 0 {
 		return spec, nil
 	}
 	// Extra workers do not make up for a master that is still to be made, or has no node.
 	var bound, unbound int
 	spec.Extras, bound, unbound = ours.extrasOf(c)
-	if absent > 0 {
+	if slices.ContainsFunc(ours, func(r role) bool { return !r.staged && len(present[r.name]) < r.need() }) {
 		spec.Min = max(need, len(c.Active)+len(later)+1)
 	} else if lacking := unbound + len(later); lacking > 0 {
 		spec.Min = max(need, bound+lacking)

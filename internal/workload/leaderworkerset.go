@@ -50,7 +50,12 @@ func readGroup(objects Objects, ref Ref, size int) (layout, error) {
 	if set == nil {
 		return layout{}, fmt.Errorf("its %s %s is not found", ref.Kind, ref.Name)
 	}
-	group := field[fields](set.Object, "spec", "leaderWorkerTemplate")
+	return layout{object: reference(set), roles: leaderAndWorkers(set.Object, size)}, halted(set, false)
+}
+
+// leaderAndWorkers reads one group of a set. With a size of 0 it has the size that new groups get.
+func leaderAndWorkers(set fields, size int) roles {
+	group := field[fields](set, "spec", "leaderWorkerTemplate")
 	if size == 0 {
 		size = number(group, 1, "size")
 	}
@@ -59,7 +64,7 @@ func readGroup(objects Objects, ref Ref, size int) (layout, error) {
 	if leader.template == nil {
 		leader.template = workers.template
 	}
-	workers.staged = field[string](set.Object, "spec", "startupPolicy") == "LeaderReady" ||
-		field[any](set.Object, "metadata", "annotations", lwsExclusive) != nil
-	return layout{object: reference(set), roles: roles{leader, workers}}, halted(set, false)
+	workers.staged = field[string](set, "spec", "startupPolicy") == "LeaderReady" ||
+		field[any](set, "metadata", "annotations", lwsExclusive) != nil
+	return roles{leader, workers}
 }

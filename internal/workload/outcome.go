@@ -41,8 +41,8 @@ var endings = map[string]Ending{
 }
 
 func ending(o *unstructured.Unstructured) Ending {
-	status, kind := field[fields](o.Object, "status"), [2]string{o.GetAPIVersion(), o.GetKind()}
-	if kind == [2]string{rayAPI, "RayJob"} {
+	status, kind := field[fields](o.Object, "status"), o.GroupVersionKind().GroupKind()
+	if kind.Kind == "RayJob" {
 		end := endings[field[string](status, "jobDeploymentStatus")]
 		if end == Succeeded && status["jobStatus"] != "SUCCEEDED" {
 			return Failed
@@ -50,7 +50,7 @@ func ending(o *unstructured.Unstructured) Ending {
 		return end
 	}
 	// An MPIJob has the condition Failed after an eviction, and goes on.
-	if _, isKubeflow := kubeflowKinds[kind]; isKubeflow && status["completionTime"] == nil {
+	if kind.Group == kubeflowGroup && status["completionTime"] == nil {
 		return NotEnded
 	}
 	end := NotEnded

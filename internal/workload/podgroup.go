@@ -6,7 +6,6 @@ import (
 	"strconv"
 
 	corev1 "k8s.io/api/core/v1"
-	podgroups "sigs.k8s.io/scheduler-plugins/apis/scheduling/v1alpha1"
 
 	"gangline.dev/gangline/internal/request"
 )
@@ -35,12 +34,12 @@ func groupOf(pod *corev1.Pod) group {
 	if g := pod.Spec.SchedulingGroup; g != nil && g.PodGroupName != nil {
 		native = *g.PodGroupName
 	}
-	return firstGroup(pod.Labels[podgroups.PodGroupLabel], native, pod.Labels[request.PairNameLabel])
+	return firstGroup(pod.Labels[request.PodGroupLabel], native, pod.Labels[request.PairNameLabel])
 }
 
 func groupOfTemplate(template fields) group {
 	labels := field[fields](template, "metadata", "labels")
-	return firstGroup(field[string](labels, podgroups.PodGroupLabel),
+	return firstGroup(field[string](labels, request.PodGroupLabel),
 		field[string](template, "spec", "schedulingGroup", "podGroupName"), field[string](labels, request.PairNameLabel))
 }
 
@@ -49,38 +48,22 @@ func (g group) declared(objects Objects, c Census) (Spec, error) {
 	namespace := c.Active[0].Namespace
 	switch g.by {
 	case byPodGroup:
-		return podGroupMinimum(objects, namespace, g.name)
+		missing := fmt.Errorf("PodGroup %s does not exist in namespace %s: create it, or remove the pods' label %s", g.name, namespace, request.PodGroupLabel)
+		return podGroupMinimum(objects, Ref{"scheduling.x-k8s.io/v1alpha1", "PodGroup", namespace, g.name}, missing, "minMember")
 	case bySchedulingGroup:
-		return schedulingGroupMinimum(objects, namespace, g.name)
+		missing := fmt.Errorf("PodGroup %s of scheduling.k8s.io does not exist in namespace %s: create it, or leave spec.schedulingGroup out", g.name, namespace)
+		return podGroupMinimum(objects, Ref{"scheduling.k8s.io/v1beta1", "PodGroup", namespace, g.name}, missing, "schedulingPolicy", "gang", "minCount")
 	}
 	return labelPairMinimum(c)
 }
 
-func podGroupMinimum(objects Objects, namespace, name string) (Spec, error) {
-	object, err := objects.Get(Ref{podgroups.SchemeGroupVersion.String(), "PodGroup", namespace, name})
-	if err != nil {
-		return Spec{}, err
-	}
+// podGroupMinimum reads a count of a PodGroup's spec. Without one, its pods need not start together.
+func podGroupMinimum(objects Objects, ref Ref, missing error, count ...string) (Spec, error) {
+	object, err := objects.Get(ref)
 	if object == nil {
-		return Spec{}, fmt.Errorf("PodGroup %s does not exist in namespace %s: create it, or remove the pods' label %s",
-			name, namespace, podgroups.PodGroupLabel)
+		return Spec{}, cmp.Or(err, missing)
 	}
-	return Spec{Min: number(object.Object, 1, "spec", "minMember"), Object: reference(object)}, nil
-}
-
-func schedulingGroupMinimum(objects Objects, namespace, name string) (Spec, error) {
-	for _, version := range []string{"scheduling.k8s.io/v1beta1", "scheduling.k8s.io/v1alpha3", "scheduling.k8s.io/v1alpha2"} {
-		object, err := objects.Get(Ref{version, "PodGroup", namespace, name})
-		if err != nil {
-			return Spec{}, err
-		}
-		if object != nil {
-			// The policy "basic" has no count: its pods need not start together.
-			return Spec{Min: number(object.Object, 1, "spec", "schedulingPolicy", "gang", "minCount"), Object: reference(object)}, nil
-		}
-	}
-	return Spec{}, fmt.Errorf("PodGroup %s of scheduling.k8s.io does not exist in namespace %s: create it, or leave spec.schedulingGroup out",
-		name, namespace)
+	return Spec{Min: number(field[fields](object.Object, "spec"), 1, count...), Object: reference(object)}, nil
 }
 
 // labelPairMinimum takes the largest that any pod states.

@@ -93,14 +93,20 @@ func readRay(objects Objects, c Census, top owner) (layout, error) {
 	if err != nil {
 		return l, err
 	}
-	spec, state := field[fields](object.Object, "spec"), field[string](object.Object, "status", "jobDeploymentStatus")
-	hasSubmitter := top.is(rayAPI, "RayJob") && cmp.Or(field[string](spec, "submissionMode"), "K8sJobMode") == "K8sJobMode"
-	if hasSubmitter && state != "Complete" && state != "Failed" {
-		l.roles[0].template, l.roles[0].staged = field[fields](spec, "submitterPodTemplate"), true
+	if top.is(rayAPI, "RayJob") && ending(object) == NotEnded {
+		l.roles[0].template, l.roles[0].staged = raySubmitterTemplate(field[fields](object.Object, "spec")), true
 	}
 	l.roles[:1].countSucceeded(c)
 	// The cluster may be kept after the job has ended.
 	return l, halted(object, false)
+}
+
+// raySubmitterTemplate returns nil for a RayJob that has no submitter, or leaves its pod to KubeRay.
+func raySubmitterTemplate(spec fields) fields {
+	if cmp.Or(field[string](spec, "submissionMode"), "K8sJobMode") != "K8sJobMode" {
+		return nil
+	}
+	return field[fields](spec, "submitterPodTemplate")
 }
 
 func autoscales(spec fields) bool { return field[bool](spec, "enableInTreeAutoscaling") }

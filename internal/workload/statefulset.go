@@ -17,19 +17,23 @@ func statefulSet(pod *corev1.Pod, l lineage, objects Objects) (*Member, error) {
 	if err != nil {
 		return nil, err
 	}
-	ordered := field[string](set.Object, "spec", "podManagementPolicy") != string(appsv1.ParallelPodManagement)
 	gang := l.parent.gang(func(objects Objects, c Census) (layout, error) {
 		set, err := l.parent.get(objects)
 		if err != nil {
 			return layout{}, err
 		}
-		spec := field[fields](set.Object, "spec")
-		r := role{template: field[fields](spec, "template"), pods: number(spec, 1, "replicas"), staged: ordered}
+		r := replicatedRole(field[fields](set.Object, "spec"))
 		r.done = oldPodsElsewhere(field[fields](set.Object, "status"), c)
 		return layout{object: reference(set), roles: roles{r}}, halted(set, false)
 	})
-	gang.onRequest = ordered
+	gang.onRequest = replicatedRole(field[fields](set.Object, "spec")).staged
 	return &Member{Gang: gang, Rank: max(0, ordinal(pod.Name)-number(set.Object, 0, "spec", "ordinals", "start"))}, nil
+}
+
+// replicatedRole reads a StatefulSet, or the like spec of a Deployment. Only the policy Parallel
+// promises that all pods are made at once.
+func replicatedRole(spec fields) role {
+	return role{template: field[fields](spec, "template"), pods: number(spec, 1, "replicas"), staged: spec["podManagementPolicy"] != string(appsv1.ParallelPodManagement)}
 }
 
 // oldPodsElsewhere counts the pods that a rolling update has yet to bring into the gang, as when it

@@ -1,14 +1,19 @@
 package workload
 
 import (
+	"cmp"
+	"maps"
+
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	"k8s.io/apimachinery/pkg/runtime"
 
 	"gangline.dev/gangline/pkg/apis/v1alpha1"
 )
 
-// A TrainingJob's master has rank 0. Its servers follow, and then its trainers, so the extra ones
-// come last. The schema allows fewer servers than this.
-const firstTrainerRank = 1 << 16
+// firstRanks puts a TrainingJob's master first, its servers next, and its extra trainers last. The
+// schema allows fewer servers than the gap.
+var firstRanks = map[string]int{v1alpha1.RoleMaster: 0, v1alpha1.RoleParameterServer: 1, v1alpha1.RoleTrainer: 1 << 16}
 
 // trainingJob makes one gang of a TrainingJob's master, parameter servers and trainers.
 func trainingJob(pod *corev1.Pod, l lineage, _ Objects) (*Member, error) {
@@ -16,12 +21,7 @@ func trainingJob(pod *corev1.Pod, l lineage, _ Objects) (*Member, error) {
 		return nil, nil
 	}
 	m := &Member{Gang: l.parent.gang(nil), Role: pod.Labels[v1alpha1.LabelRole]}
-	switch i := index(pod.Labels[v1alpha1.LabelIndex]); m.Role {
-	case v1alpha1.RoleParameterServer:
-		m.Rank = 1 + i
-	case v1alpha1.RoleTrainer:
-		m.Rank = firstTrainerRank + i
-	}
+	m.Rank = firstRanks[m.Role] + index(pod.Labels[v1alpha1.LabelIndex])
 	m.Gang.describe = func(objects Objects, c Census) (Spec, error) {
 		spec := Spec{Object: l.parent.reference(), Ranked: true}
 		job, err := l.parent.get(objects)
@@ -34,21 +34,76 @@ func trainingJob(pod *corev1.Pod, l lineage, _ Objects) (*Member, error) {
 	return m, nil
 }
 
+// TrainingJobNeeds reports whether a TrainingJob cannot run without a member that has not ended for
+// good. Once as many trainers as its minimum have succeeded, the work has run out.
+func TrainingJobNeeds(role string, index, minTrainers, succeededTrainers int) bool {
+	return role != v1alpha1.RoleTrainer || index < minTrainers && succeededTrainers < minTrainers
+}
+
+// MasterTemplate returns what a TrainingJob's master asks of a node. Its controller adds the rest.
+func MasterTemplate(master *v1alpha1.MasterSpec, trainer *corev1.PodSpec) *corev1.PodTemplateSpec {
+	resources := cmp.Or(master.Resources, &corev1.ResourceRequirements{Requests: corev1.ResourceList{
+		corev1.ResourceCPU: resource.MustParse("100m"), corev1.ResourceMemory: resource.MustParse("128Mi"),
+	}})
+	tolerations := master.Tolerations
+	if tolerations == nil {
+		tolerations = trainer.Tolerations
+	}
+	return &corev1.PodTemplateSpec{Spec: corev1.PodSpec{
+		// A gang has the lowest priority of its pods.
+		PriorityClassName: trainer.PriorityClassName,
+		NodeSelector:      master.NodeSelector, Tolerations: tolerations,
+		Containers: []corev1.Container{{Name: "master", Resources: *resources}},
+	}}
+}
+
+// trainingJobRoles has the templates as the controller sends them to Gangline.
+func trainingJobRoles(spec fields) roles {
+	least := number(spec, 1, "trainer", "minReplicas")
+	most := max(least, number(spec, least, "trainer", "maxReplicas"))
+	all := roles{
+		{name: v1alpha1.RoleMaster, template: masterTemplate(spec), pods: 1},
+		{name: v1alpha1.RoleParameterServer, template: field[fields](spec, "parameterServer", "template"), pods: number(spec, 0, "parameterServer", "replicas")},
+		{name: v1alpha1.RoleTrainer, template: field[fields](spec, "trainer", "template"), pods: most, extra: most - least},
+	}
+	for i, r := range all {
+		if podSpec := maps.Clone(field[fields](r.template, "spec")); podSpec != nil {
+			podSpec["schedulerName"] = v1alpha1.SchedulerName
+			all[i].template = fields{"metadata": r.template["metadata"], "spec": podSpec}
+		}
+	}
+	return all
+}
+
+// masterTemplate returns nil for a job that has no master, or a spec that its controller will refuse.
+func masterTemplate(spec fields) fields {
+	var typed v1alpha1.TrainingJobSpec
+	if runtime.DefaultUnstructuredConverter.FromUnstructured(spec, &typed) != nil || typed.Master == nil {
+		return nil
+	}
+	// Nothing in a template can fail to convert.
+	template, _ := runtime.DefaultUnstructuredConverter.ToUnstructured(MasterTemplate(typed.Master, &typed.Trainer.Template.Spec))
+	return template
+}
+
 func trainingJobMinimum(job fields, c Census) int {
+	// The status alone says who has succeeded, since a preempted trainer may exit with 0.
+	succeeded, minTrainers := field[[]any](job, "status", "succeededTrainers"), number(job, 1, "spec", "trainer", "minReplicas")
+	counts := map[string]int{v1alpha1.RoleParameterServer: number(job, 0, "spec", "parameterServer", "replicas"), v1alpha1.RoleTrainer: minTrainers}
+	if field[fields](job, "spec", "master") != nil {
+		counts[v1alpha1.RoleMaster] = 1
+	}
 	// needed has the ranks that the job cannot run without.
 	needed := map[int]bool{}
-	if field[fields](job, "spec", "master") != nil {
-		needed[0] = true
+	for role, count := range counts {
+		for i := range count {
+			if TrainingJobNeeds(role, i, minTrainers, len(succeeded)) {
+				needed[firstRanks[role]+i] = true
+			}
+		}
 	}
-	for i := range number(job, 0, "spec", "parameterServer", "replicas") {
-		needed[1+i] = true
-	}
-	for i := range number(job, 1, "spec", "trainer", "minReplicas") {
-		needed[firstTrainerRank+i] = true
-	}
-	// The status also knows the trainers whose pods have gone. It alone says who has succeeded, since
-	// a preempted trainer may exit with 0.
-	for _, i := range field[[]any](job, "status", "succeededTrainers") {
+	firstTrainerRank := firstRanks[v1alpha1.RoleTrainer]
+	for _, i := range succeeded {
 		if i, ok := i.(int64); ok {
 			delete(needed, firstTrainerRank+int(i))
 		}

@@ -30,6 +30,7 @@ func TestTrainingJob(t *testing.T) {
 			with(spec + `, status: {succeededTrainers: [3], failures: [{index: 0, final: true}, {index: 1}]}`),
 			pods{master, succeeded(server.DeepCopy()), trainer("1")}, "j needs 2: m t1",
 		},
+		{"enough trainers have succeeded", with(spec + `, status: {succeededTrainers: [2, 3]}`), pods{master, server}, "j needs 2: m s"},
 		{"suspended", with(`spec: {suspend: true}`), pods{trainer("0")}, "j: its TrainingJob j is suspended"},
 	})
 }

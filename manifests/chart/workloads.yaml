@@ -4,42 +4,33 @@
 #   group, resource, kind  name the kind.
 #   templates    the paths of its pod templates; * stands for each item of a list or a map. A kind
 #                whose templates are kept elsewhere has none, and every object of it is stamped.
-#   pods         the path of the number of pods that run at once, then of any that caps it.
-#   gang         true if those pods start together unless the template says otherwise.
 #   later        true if its pods are made at some later time, so that today's usage is no guide.
 #   controller   the user, or a list of users, that makes its children, which inherit its owner.
 - group: batch
   resource: jobs
   kind: Job
   templates: [spec.template]
-  pods: [spec.parallelism, spec.completions]
-  gang: true
   controller: system:serviceaccount:kube-system:job-controller
 - group: batch
   resource: cronjobs
   kind: CronJob
   templates: [spec.jobTemplate.spec.template]
-  pods: [spec.jobTemplate.spec.parallelism, spec.jobTemplate.spec.completions]
-  gang: true
   later: true
   controller: system:serviceaccount:kube-system:cronjob-controller
 - group: apps
   resource: deployments
   kind: Deployment
   templates: [spec.template]
-  pods: [spec.replicas]
   controller: system:serviceaccount:kube-system:deployment-controller
 - group: apps
   resource: replicasets
   kind: ReplicaSet
   templates: [spec.template]
-  pods: [spec.replicas]
   controller: system:serviceaccount:kube-system:replicaset-controller
 - group: apps
   resource: statefulsets
   kind: StatefulSet
   templates: [spec.template]
-  pods: [spec.replicas]
   controller: system:serviceaccount:kube-system:statefulset-controller
 - group: apps
   resource: daemonsets
@@ -50,14 +41,11 @@
   resource: replicationcontrollers
   kind: ReplicationController
   templates: [spec.template]
-  pods: [spec.replicas]
   controller: system:serviceaccount:kube-system:replication-controller
 - group: gangline.dev
   resource: trainingjobs
   kind: TrainingJob
   templates: [spec.trainer.template, spec.parameterServer.template]
-  pods: [spec.trainer.minReplicas]
-  gang: true
 # The operators' kinds need not be installed. Their controllers are named as the operators' own
 # manifests and charts name them; controller.trustedControllers in values.yaml adds others.
 - group: jobset.x-k8s.io

@@ -1,22 +1,18 @@
 package forecast
 
 import (
+	"cmp"
 	"context"
 	"fmt"
-	"maps"
 	"math"
-	"slices"
 
-	"github.com/go-logr/logr"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/fields"
-	corev1helpers "k8s.io/component-helpers/scheduling/corev1"
-	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"gangline.dev/gangline/internal/accounting"
-	"gangline.dev/gangline/pkg/apis/v1alpha1"
+	"gangline.dev/gangline/internal/workload"
 	"gangline.dev/gangline/pkg/gang"
 	"gangline.dev/gangline/pkg/quota"
 )
@@ -75,64 +71,46 @@ func addLoad(load map[string]quota.Resources, node string, requests quota.Resour
 type filters struct {
 	gang.NoFilters
 	Sight
-	job *Job
+	demands map[string]*workload.Demand
 	// closed and kept say why a node takes no pod at all, and none now.
 	closed, kept map[string]string
 	tried        map[string]quota.Resources
 }
 
-var gpuToleration = corev1.Toleration{Key: v1alpha1.ResourceGPU, Operator: corev1.TolerationOpExists, Effect: corev1.TaintEffectNoSchedule}
+func (f *filters) Capacity(m *gang.Member, name string) (int, string) {
+	node := f.Nodes[name]
+	switch {
+	case f.closed[name] != "":
+		return 0, f.closed[name]
+	case node == nil:
+		return math.MaxInt32, ""
+	}
+	if lacking := f.demandOf(m).Lacks(node); lacking != "" {
+		return 0, "Insufficient " + lacking
+	}
+	return f.demandOf(m).Capacity(node)
+}
 
-func (f *filters) Capacity(m *gang.Member, node string) (int, string) { return f.room(m, node) }
-
-func (f *filters) Fits(m *gang.Member, node string) string {
-	if why := f.kept[node]; why != "" {
+func (f *filters) Fits(m *gang.Member, name string) string {
+	_, refusal := f.Capacity(m, name)
+	if why := cmp.Or(f.kept[name], refusal); why != "" || f.Nodes[name] == nil {
 		return why
 	}
-	_, refusal := f.room(m, node, f.Load[node], f.tried[node])
-	return refusal
+	if lacking := f.demandOf(m).Lacks(f.Nodes[name], f.Load[name], f.tried[name]); lacking != "" {
+		return "Insufficient " + lacking
+	}
+	return ""
+}
+
+func (f *filters) demandOf(m *gang.Member) *workload.Demand {
+	if f.demands[m.Shape] == nil {
+		f.demands[m.Shape] = workload.NewDemand(m.Pod.(*corev1.Pod), m.Charge)
+	}
+	return f.demands[m.Shape]
 }
 
 func (f *filters) Add(m *gang.Member, node string)    { addLoad(f.tried, node, m.Charge, 1) }
 func (f *filters) Remove(m *gang.Member, node string) { addLoad(f.tried, node, m.Charge, -1) }
-
-// room counts the members that fit on a node beside some loads.
-func (f *filters) room(m *gang.Member, name string, loads ...quota.Resources) (int, string) {
-	node, pod := f.Nodes[name], f.job.pods[m.Shape]
-	if why := f.closed[name]; why != "" {
-		return 0, why
-	}
-	most := int64(math.MaxInt32)
-	if node == nil || pod == nil {
-		return int(most), ""
-	}
-	if matches, _ := nodeaffinity.GetRequiredNodeAffinity(pod).Match(node); !matches {
-		return 0, "no match for the pod's node selector or affinity"
-	}
-	tolerations := pod.Spec.Tolerations
-	if m.GPUs > 0 {
-		// Clusters that taint their GPU nodes mostly have admission add this.
-		tolerations = append(slices.Clip(tolerations), gpuToleration)
-	}
-	repels := func(t *corev1.Taint) bool { return t.Effect != corev1.TaintEffectPreferNoSchedule }
-	if taint, found := corev1helpers.FindMatchingUntoleratedTaint(logr.Discard(), node.Spec.Taints, tolerations, repels, false); found {
-		return 0, "untolerated taint " + taint.ToString()
-	}
-	for _, resource := range slices.Sorted(maps.Keys(m.Charge)) {
-		// GPUs are the planner's own business.
-		if resource == quota.GPU || resource == v1alpha1.ResourceGPUMemory || m.Charge[resource] == 0 {
-			continue
-		}
-		left := accounting.Amount(resource, node.Status.Allocatable[corev1.ResourceName(resource)])
-		for _, load := range loads {
-			left -= load[resource]
-		}
-		if most = min(most, left/m.Charge[resource]); most <= 0 {
-			return 0, "Insufficient " + resource
-		}
-	}
-	return int(most), ""
-}
 
 // Unchecked lists what the scheduler will check of a job, and the forecast does not.
 func (f *Forecast) Unchecked() []string {

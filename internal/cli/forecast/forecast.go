@@ -9,6 +9,7 @@ import (
 
 	"gangline.dev/gangline/internal/cli/view"
 	"gangline.dev/gangline/internal/explain"
+	"gangline.dev/gangline/internal/workload"
 	"gangline.dev/gangline/pkg/apis/v1alpha1"
 	"gangline.dev/gangline/pkg/gang"
 	"gangline.dev/gangline/pkg/quota"
@@ -95,7 +96,7 @@ var closures = map[string]string{"Cordoned": "cordoned", "NotReady": "not ready"
 
 func (f *Forecast) plan(j *Job, t trial) (*gang.Plan, *gang.Reason) {
 	c := f.cluster(t.ended)
-	rules := &filters{Sight: f.sight, job: j, closed: map[string]string{}, kept: t.kept, tried: map[string]quota.Resources{}}
+	rules := &filters{Sight: f.sight, demands: map[string]*workload.Demand{}, closed: map[string]string{}, kept: t.kept, tried: map[string]quota.Resources{}}
 	for i := range f.nodes {
 		rules.closed[f.nodes[i].Name] = closures[f.nodes[i].Closed]
 	}

@@ -2,7 +2,6 @@ package forecast
 
 import (
 	"context"
-	"slices"
 	"strings"
 	"testing"
 
@@ -67,7 +66,7 @@ func (p *published) forecast(t *testing.T, pods int, gpus int64) (*Forecast, *Jo
 	}
 	template := &corev1.PodTemplateSpec{Spec: corev1.PodSpec{Containers: []corev1.Container{{Resources: corev1.ResourceRequirements{Limits: gpuList(gpus)}}}}}
 	f := New(s, Sight{})
-	job, err := f.Job(&workload.Draft{Gang: "ns/mine", Pods: slices.Repeat([]workload.Later{{Pod: workload.PodOf(template)}}, pods), Min: pods}, quota.User{Name: "me"})
+	job, err := f.Job(&workload.Draft{Gang: "ns/mine", Batches: []workload.Batch{{Pod: workload.PodOf(template), Pods: pods}}, Spec: workload.Spec{Min: pods}}, quota.User{Name: "me"})
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -21,7 +21,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
 
-	"gangline.dev/gangline/internal/controller/usage"
+	"gangline.dev/gangline/pkg/quota"
 )
 
 // What happens to a GPU pod that goes round Gangline.
@@ -33,7 +33,7 @@ const (
 
 // Settings are the webhooks' flags.
 type Settings struct {
-	workloads          []workload
+	kinds              []kind
 	trusted, delegates []string
 	bypass             string
 	failurePolicy      bool
@@ -50,12 +50,12 @@ func (s *Settings) AddFlags(fs *flag.FlagSet) {
 	fs.Func("trusted-controller", "a `user` whose objects inherit the owner of their controlling object; may be repeated", appendTo(&s.trusted))
 	fs.Func("delegate", "a `user` who may submit in another's name; may be repeated", appendTo(&s.delegates))
 	fs.Func("workload", "a row of the chart's workloads.yaml, as `JSON`; may be repeated", func(row string) error {
-		w, err := parseWorkload(row)
-		s.workloads = append(s.workloads, w)
+		k, err := parseKind(row)
+		s.kinds = append(s.kinds, k)
 		return err
 	})
 	fs.BoolVar(&s.failurePolicy, "pod-failure-policy", true, "give a Job that has no podFailurePolicy one that ignores disruptions")
-	s.workloads, s.bypass = []workload{{Kind: "Pod"}}, bypassAllow
+	s.kinds, s.bypass = []kind{{Kind: "Pod"}}, bypassAllow
 	fs.Func("bypass", "what to do with GPU pods that go round Gangline: `allow` (the default), route or refuse", func(value string) error {
 		s.bypass = strings.ToLower(strings.TrimSpace(value))
 		if !slices.Contains([]string{bypassAllow, bypassRoute, bypassRefuse}, s.bypass) {
@@ -65,18 +65,28 @@ func (s *Settings) AddFlags(fs *flag.FlagSet) {
 	})
 }
 
+// Books is what the webhooks need to know of the cluster's quotas and GPUs.
+type Books interface {
+	// Ready returns nil once the others can be believed.
+	Ready() error
+	Allowances(quota.User) []quota.Allowance
+	Models() []string
+	// LargestGPU is in GiB, and 0 if no GPU is known.
+	LargestGPU() int
+}
+
 // handler answers for pods and workloads. It changes nothing of its own, so it needs no lock.
 type handler struct {
 	Settings
-	books *usage.Books
+	books Books
 	// live reads past any cache. An owner changes with its template, moments before its pods are
 	// made, and a cache that was behind would charge them to the person before.
 	live client.Reader
 }
 
 // AddTo serves the webhooks from a manager.
-func AddTo(mgr ctrl.Manager, s Settings, books *usage.Books) error {
-	if len(s.workloads) < 2 {
+func AddTo(mgr ctrl.Manager, s Settings, books Books) error {
+	if len(s.kinds) < 2 {
 		return errors.New("no --workload is given: the chart passes one for each kind that is stamped")
 	}
 	h := &handler{Settings: s, books: books, live: mgr.GetAPIReader()}
@@ -85,10 +95,11 @@ func AddTo(mgr ctrl.Manager, s Settings, books *usage.Books) error {
 	return nil
 }
 
-func (s *Settings) workload(kind schema.GroupKind) *workload {
-	for i := range s.workloads {
-		if w := &s.workloads[i]; w.Group == kind.Group && w.Kind == kind.Kind {
-			return w
+// kindOf returns nil for a kind that is not stamped.
+func (s *Settings) kindOf(name schema.GroupKind) *kind {
+	for i := range s.kinds {
+		if k := &s.kinds[i]; k.Group == name.Group && k.Kind == name.Kind {
+			return k
 		}
 	}
 	return nil
@@ -108,7 +119,7 @@ func (h *handler) Handle(ctx context.Context, req admission.Request) admission.R
 	if !maps.Equal(annotations, s.object.meta.Annotations) {
 		patches = append(patches, jsonpatch.NewOperation("add", "/metadata/annotations", annotations))
 	}
-	if s.old != nil && !s.respecified() {
+	if s.old != nil && !s.templateChanged() && !h.grows(s) {
 		return admission.Patched("", patches...)
 	}
 	routing, err := h.route(s)
@@ -123,30 +134,28 @@ func (h *handler) Handle(ctx context.Context, req admission.Request) admission.R
 }
 
 func (h *handler) read(req *admission.Request) (*submission, error) {
-	w := h.workload(schema.GroupKind{Group: req.Kind.Group, Kind: req.Kind.Kind})
-	if w == nil {
+	k := h.kindOf(schema.GroupKind{Group: req.Kind.Group, Kind: req.Kind.Kind})
+	if k == nil {
 		return nil, fmt.Errorf("gangline-controller was not told of the kind %s: it and its webhook configuration must come from one chart", req.Kind.Kind)
 	}
-	s := &submission{workload: w, namespace: req.Namespace, caller: req.UserInfo}
+	s := &submission{kind: k, namespace: req.Namespace, caller: req.UserInfo}
 	var err error
-	if s.object, err = w.read(req.Object.Raw); err != nil {
-		return nil, err
-	}
-	if req.Operation == admissionv1.Update {
-		s.old, err = w.read(req.OldObject.Raw)
+	s.object, err = k.read(req.Object.Raw)
+	if err == nil && req.Operation == admissionv1.Update {
+		s.old, err = k.read(req.OldObject.Raw)
 	}
 	return s, err
 }
 
-func parseWorkload(row string) (workload, error) {
-	var w workload
+func parseKind(row string) (kind, error) {
+	var k kind
 	decoder := json.NewDecoder(strings.NewReader(row))
 	decoder.DisallowUnknownFields()
-	if err := decoder.Decode(&w); err != nil {
-		return w, err
+	if err := decoder.Decode(&k); err != nil {
+		return k, err
 	}
-	if w.Kind == "" {
-		return w, errors.New("it has no kind")
+	if k.Kind == "" {
+		return k, errors.New("it has no kind")
 	}
-	return w, nil
+	return k, nil
 }

@@ -36,7 +36,7 @@ func (h *handler) route(s *submission) ([]jsonpatch.Operation, error) {
 		case h.bypass == bypassRefuse:
 			return nil, fmt.Errorf("%s asks for GPUs, and in this cluster only Gangline hands them out: set schedulerName: %s, and choose nodes with a nodeSelector instead of nodeName",
 				s.subject(), v1alpha1.SchedulerName)
-		case s.workload.isPod():
+		case s.kind.isPod():
 			patches := []jsonpatch.Operation{jsonpatch.NewOperation("add", "/spec/schedulerName", v1alpha1.SchedulerName)}
 			if spec.NodeName != "" {
 				patches = append(patches, jsonpatch.NewOperation("remove", "/spec/nodeName", nil), jsonpatch.NewOperation("add", "/spec/affinity", pinned(spec)))

@@ -12,8 +12,11 @@ import (
 // ignoreDisruptions keeps evictions from using up a new Job's backoffLimit, where the Job can take a
 // podFailurePolicy and has none.
 func (h *handler) ignoreDisruptions(s *submission, raw []byte) []jsonpatch.Operation {
+	if !h.failurePolicy || s.old != nil || s.kind.Group != batchv1.GroupName || s.kind.Kind != "Job" {
+		return nil
+	}
 	var job batchv1.Job
-	if !h.failurePolicy || s.old != nil || s.workload.Group != batchv1.GroupName || s.workload.Kind != "Job" || json.Unmarshal(raw, &job) != nil {
+	if err := json.Unmarshal(raw, &job); err != nil {
 		return nil
 	}
 	pod := &job.Spec.Template.Spec

@@ -26,7 +26,7 @@ var (
 func (h *handler) stamped(ctx context.Context, s *submission) (map[string]string, error) {
 	annotations := map[string]string{}
 	maps.Copy(annotations, s.object.meta.Annotations)
-	if s.old != nil && s.workload.isPod() {
+	if s.old != nil && s.kind.isPod() {
 		// Put back what kubectl replace left out. The admission policy refuses any other change.
 		for key, value := range only(s.old.meta.Annotations, reservedKeys) {
 			if _, ok := annotations[key]; !ok {
@@ -101,7 +101,7 @@ func (h *handler) inherited(ctx context.Context, s *submission) (map[string]stri
 // stampOf reads the stamp of an object in the submission's namespace. The reference may lack a UID.
 func (h *handler) stampOf(ctx context.Context, s *submission, ref *metav1.OwnerReference) (map[string]string, error) {
 	parent := &metav1.PartialObjectMetadata{TypeMeta: metav1.TypeMeta{APIVersion: ref.APIVersion, Kind: ref.Kind}}
-	if h.workload(parent.GroupVersionKind().GroupKind()) == nil {
+	if h.kindOf(parent.GroupVersionKind().GroupKind()) == nil {
 		// Nothing keeps users from writing a stamp on such a kind.
 		return nil, nil
 	}

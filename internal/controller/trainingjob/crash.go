@@ -27,6 +27,17 @@ func (p *plan) crashing(members ...member) string {
 	return ""
 }
 
+// wakeWhenSteady has the job looked at again when a container that has crashed will count as sound.
+func (p *plan) wakeWhenSteady() {
+	for _, pod := range p.pods {
+		for _, c := range containerStatuses(pod) {
+			if active(pod) && c.State.Running != nil && p.lastCrash(&c) != nil {
+				p.wakeAt(c.State.Running.StartedAt.Add(steadyAfter))
+			}
+		}
+	}
+}
+
 // lastCrash returns how a container last ended, unless it has recovered or has only been restarted once.
 func (p *plan) lastCrash(c *corev1.ContainerStatus) *corev1.ContainerStateTerminated {
 	last := c.LastTerminationState.Terminated

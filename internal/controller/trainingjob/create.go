@@ -138,7 +138,7 @@ func (r *reconciler) removePods(ctx context.Context, pods []*corev1.Pod) error {
 	})
 }
 
-// removeFixtures removes the token and then the Service, which so shows whether both have gone.
+// removeFixtures removes the token before the Service, so a job without a Service has no token either.
 func (r *reconciler) removeFixtures(ctx context.Context, job *Job) error {
 	remove := func(kind string, part client.Object) error {
 		found, err := r.lookUp(ctx, job, kind, part.GetName())
@@ -155,7 +155,7 @@ func (r *reconciler) removeFixtures(ctx context.Context, job *Job) error {
 	return remove("Service", job.service())
 }
 
-// stopPods has kubelets end pods without deleting them: a deadline that has passed does that.
+// stopPods ends pods without deleting them, by giving each a deadline that has passed.
 func (r *reconciler) stopPods(ctx context.Context, pods []*corev1.Pod) error {
 	return inBatches(pods, func(pod *corev1.Pod) error {
 		stopped := pod.DeepCopy()

@@ -14,8 +14,8 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	strictjson "sigs.k8s.io/json"
-	podgroups "sigs.k8s.io/scheduler-plugins/apis/scheduling/v1alpha1"
 
+	"gangline.dev/gangline/internal/request"
 	"gangline.dev/gangline/pkg/apis/v1alpha1"
 )
 
@@ -82,7 +82,7 @@ func readTemplate(value any, t *corev1.PodTemplateSpec) error {
 		return errors.New("nodeName would keep the pods out of their gang: use a nodeSelector")
 	case name != corev1.DefaultSchedulerName && name != v1alpha1.SchedulerName:
 		return fmt.Errorf("schedulerName is %q, but Gangline schedules every TrainingJob: leave it out", name)
-	case t.Labels[podgroups.PodGroupLabel] != "" || t.Spec.SchedulingGroup != nil || t.Annotations[v1alpha1.AnnotationGangSize] != "":
+	case t.Labels[request.PodGroupLabel] != "" || t.Spec.SchedulingGroup != nil || t.Annotations[v1alpha1.AnnotationGangSize] != "":
 		return errors.New("a TrainingJob is one gang, sized by minReplicas: name no pod group, and no " + v1alpha1.AnnotationGangSize)
 	}
 	return nil
@@ -105,7 +105,7 @@ func (j *Job) servers() int {
 	return int(j.Spec.ParameterServer.Replicas)
 }
 
-// member is a place in a job, which one pod after another fills under the same name.
+// member is a role and an index. Each pod that replaces another for a member has the same name.
 type member struct {
 	role  string
 	index int

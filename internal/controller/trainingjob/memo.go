@@ -26,7 +26,7 @@ func (m *memo) noteAttempt(job *Job, o *obstacle, now time.Time) {
 		m.delay, m.retryAt = 0, time.Time{}
 		return
 	case o.reason == reasonNamesake:
-		// It costs no writes to look, and the wait will end.
+		// The namesake's parts will soon be gone, and looking for them costs no writes.
 		m.delay = firstRetry
 	default:
 		m.delay = min(max(2*m.delay, firstRetry), longestRetry)

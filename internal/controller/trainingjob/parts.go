@@ -10,10 +10,10 @@ import (
 	"strconv"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
 
+	"gangline.dev/gangline/internal/workload"
 	"gangline.dev/gangline/pkg/apis/v1alpha1"
 )
 
@@ -45,14 +45,19 @@ func (j *Job) secret() *corev1.Secret {
 	return &corev1.Secret{ObjectMeta: j.meta(j.secretName()), Immutable: new(true), Data: map[string][]byte{tokenKey: []byte(rand.Text())}}
 }
 
-// Companions calls visit with the template of each role but the trainers, and its number of pods.
-func (j *Job) Companions(visit func(t *corev1.PodTemplateSpec, pods int)) {
+// Templates returns the template of each role that has pods, as it is sent to Gangline.
+func (j *Job) Templates() []corev1.PodTemplateSpec {
+	all := []corev1.PodTemplateSpec{j.Spec.Trainer.Template}
 	if j.Spec.Master != nil {
-		visit(j.template(v1alpha1.RoleMaster), 1)
+		all = append(all, *j.masterTemplate())
 	}
 	if j.servers() > 0 {
-		visit(j.template(v1alpha1.RoleParameterServer), j.servers())
+		all = append(all, j.Spec.ParameterServer.Template)
 	}
+	for i := range all {
+		all[i].Spec.SchedulerName = v1alpha1.SchedulerName
+	}
+	return all
 }
 
 // template may return a part of the job itself.
@@ -121,37 +126,21 @@ func (j *Job) masterTemplate() *corev1.PodTemplateSpec {
 	if spec.VolumeClaimName != "" {
 		state = corev1.VolumeSource{PersistentVolumeClaim: &corev1.PersistentVolumeClaimVolumeSource{ClaimName: spec.VolumeClaimName}}
 	}
-	resources := corev1.ResourceRequirements{Requests: corev1.ResourceList{
-		corev1.ResourceCPU: resource.MustParse("100m"), corev1.ResourceMemory: resource.MustParse("128Mi"),
+	t := workload.MasterTemplate(spec, trainer)
+	pod, c := &t.Spec, &t.Spec.Containers[0]
+	pod.ImagePullSecrets, pod.SecurityContext = trainer.ImagePullSecrets, masterSecurity(spec.SecurityContext)
+	pod.RestartPolicy, pod.AutomountServiceAccountToken = corev1.RestartPolicyAlways, new(false)
+	pod.Volumes, c.VolumeMounts = []corev1.Volume{{Name: "state", VolumeSource: state}}, []corev1.VolumeMount{{Name: "state", MountPath: stateFolder}}
+	c.Command, c.Env = []string{"gangline-master"}, []corev1.EnvVar{j.token()}
+	// The UID keeps a later job on the same claim from taking this one's progress for its own.
+	c.Args = []string{"--address=:" + j.port(theMaster), "--state=" + stateFolder + "/" + j.Name + "-" + string(j.UID) + ".db"}
+	c.Ports = []corev1.ContainerPort{{Name: "master", ContainerPort: spec.Port}}
+	c.ReadinessProbe = &corev1.Probe{ProbeHandler: corev1.ProbeHandler{
+		HTTPGet: &corev1.HTTPGetAction{Path: "/healthz", Port: intstr.FromString("master")},
 	}}
-	if spec.Resources != nil {
-		resources = *spec.Resources
+	c.SecurityContext = &corev1.SecurityContext{
+		AllowPrivilegeEscalation: new(false), ReadOnlyRootFilesystem: new(true),
+		Capabilities: &corev1.Capabilities{Drop: []corev1.Capability{"ALL"}},
 	}
-	tolerations := spec.Tolerations
-	if tolerations == nil {
-		tolerations = trainer.Tolerations
-	}
-	return &corev1.PodTemplateSpec{Spec: corev1.PodSpec{
-		// A gang has the lowest priority of its pods.
-		PriorityClassName: trainer.PriorityClassName, ImagePullSecrets: trainer.ImagePullSecrets,
-		NodeSelector: spec.NodeSelector, Tolerations: tolerations,
-		RestartPolicy: corev1.RestartPolicyAlways, AutomountServiceAccountToken: new(false),
-		SecurityContext: masterSecurity(spec.SecurityContext),
-		Volumes:         []corev1.Volume{{Name: "state", VolumeSource: state}},
-		Containers: []corev1.Container{{
-			Name: "master", Command: []string{"gangline-master"},
-			// The UID keeps a later job on the same claim from taking this one's progress for its own.
-			Args: []string{"--address=:" + j.port(theMaster), "--state=" + stateFolder + "/" + j.Name + "-" + string(j.UID) + ".db"},
-			Env:  []corev1.EnvVar{j.token()}, Resources: resources,
-			Ports:        []corev1.ContainerPort{{Name: "master", ContainerPort: spec.Port}},
-			VolumeMounts: []corev1.VolumeMount{{Name: "state", MountPath: stateFolder}},
-			ReadinessProbe: &corev1.Probe{ProbeHandler: corev1.ProbeHandler{
-				HTTPGet: &corev1.HTTPGetAction{Path: "/healthz", Port: intstr.FromString("master")},
-			}},
-			SecurityContext: &corev1.SecurityContext{
-				AllowPrivilegeEscalation: new(false), ReadOnlyRootFilesystem: new(true),
-				Capabilities: &corev1.Capabilities{Drop: []corev1.Capability{"ALL"}},
-			},
-		}},
-	}}
+	return t
 }

@@ -11,6 +11,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"gangline.dev/gangline/internal/request"
+	"gangline.dev/gangline/internal/workload"
 	"gangline.dev/gangline/pkg/apis/v1alpha1"
 )
 
@@ -57,6 +58,7 @@ func decide(job *Job, pods []*corev1.Pod, disrupted, now time.Time) *plan {
 		p.suspend()
 	default:
 		p.keepUp()
+		p.wakeWhenSteady()
 		p.describe()
 	}
 	p.count()
@@ -86,15 +88,13 @@ func newPlan(job *Job, pods []*corev1.Pod, now time.Time) *plan {
 	return p
 }
 
-// reached reports whether a time has come, and otherwise has the job looked at then.
-func (p *plan) reached(at time.Time) bool {
-	if !p.now.Before(at) {
-		return true
-	}
-	if p.wake.IsZero() || at.Before(p.wake) {
+func (p *plan) reached(at time.Time) bool { return !p.now.Before(at) }
+
+// wakeAt has the job looked at again at a time, unless that has come already.
+func (p *plan) wakeAt(at time.Time) {
+	if !p.reached(at) && (p.wake.IsZero() || at.Before(p.wake)) {
 		p.wake = at
 	}
-	return false
 }
 
 // stamp is now, as the API server will store it.
@@ -127,7 +127,8 @@ func (p *plan) recordOutcomes() {
 		}
 	}
 	for m, pod := range p.pods {
-		// An extra or a replacement that is no longer wanted may have come too late to find its peers.
+		// The failure of an extra or a replacement that is no longer wanted does not count: it may have
+		// started after its peers had finished.
 		f := p.failures[m.index]
 		counts := p.wanted(m) || !p.settled(m) && !p.job.isExtra(m) && f.Count == 0
 		if m.isTrainer() && counts && endedItself(pod, corev1.PodFailed) && f.PodUID != pod.UID && !p.blameless(pod) {
@@ -164,7 +165,7 @@ func (p *plan) wanted(m member) bool {
 	case p.job.isExtra(m):
 		return len(p.succeeded) == 0
 	}
-	return !m.isTrainer() || len(p.succeeded) < p.job.minTrainers()
+	return workload.TrainingJobNeeds(m.role, m.index, p.job.minTrainers(), len(p.succeeded))
 }
 
 // needed lists the members that the job cannot run without.
@@ -194,7 +195,7 @@ func (p *plan) judge() {
 	}
 }
 
-// windUp leaves a finished job nothing but the logs of its trainers.
+// windUp stops a finished job's trainers, whose pods stay for their logs, and removes its other pods.
 func (p *plan) windUp() {
 	for m, pod := range p.pods {
 		switch {
@@ -218,7 +219,12 @@ func (p *plan) suspend() {
 
 // keepUp gives each member that should have one a live pod.
 func (p *plan) keepUp() {
-	grows := p.job.elastic() && p.mayGrow()
+	// Extra trainers queue once the minimum runs.
+	grows := p.job.elastic() && !slices.ContainsFunc(p.needed(), func(m member) bool { return !running(p.pods[m]) })
+	if grows {
+		p.wakeAt(p.growAt())
+		grows = p.reached(p.growAt())
+	}
 	revisions := map[string]string{}
 	for _, m := range p.job.members() {
 		pod, wanted := p.pods[m], p.wanted(m) && (grows || !p.job.isExtra(m))
@@ -233,6 +239,7 @@ func (p *plan) keepUp() {
 		case !wanted:
 			remove = waiting(pod) || !p.wanted(m) && pod.Status.Phase == corev1.PodPending
 		case request.Ended(pod):
+			p.wakeAt(p.replaceAt(m))
 			remove = p.reached(p.replaceAt(m))
 		case pod.Status.Phase == corev1.PodPending || p.crashing(m) != "":
 			// This is how a wrong image, node selector or user is put right.
@@ -257,11 +264,10 @@ func (p *plan) replaceAt(m member) time.Time {
 	return p.pods[m].CreationTimestamp.Add(firstBackOff)
 }
 
-// mayGrow reports whether extra trainers should queue: the minimum runs, and has not just lost room
-// to others, who may well want it again.
-func (p *plan) mayGrow() bool {
-	delay := time.Duration(ptr.Deref(p.job.Spec.Trainer.GrowDelaySeconds, 0)) * time.Second
-	return !slices.ContainsFunc(p.needed(), func(m member) bool { return !running(p.pods[m]) }) && p.reached(p.lastDisruption().Add(delay))
+// growAt returns when extra trainers may queue after a disruption. Whoever took the job's room may
+// well want it again soon.
+func (p *plan) growAt() time.Time {
+	return p.lastDisruption().Add(time.Duration(ptr.Deref(p.job.Spec.Trainer.GrowDelaySeconds, 0)) * time.Second)
 }
 
 // yieldExtra removes the last extra trainer while a needed pod finds no room, as when its node has
@@ -277,7 +283,12 @@ func (p *plan) yieldExtra() {
 			stuckSince = cmp.Or(stuckSince, pod.CreationTimestamp.Time)
 		}
 	}
-	if last != nil && !stuckSince.IsZero() && p.reached(later(stuckSince, p.lastDisruption()).Add(yieldAfter)) {
+	if last == nil || stuckSince.IsZero() {
+		return
+	}
+	at := later(stuckSince, p.lastDisruption()).Add(yieldAfter)
+	p.wakeAt(at)
+	if p.reached(at) {
 		p.remove, p.status.LastDisruptionTime = append(p.remove, last), p.stamp()
 	}
 }

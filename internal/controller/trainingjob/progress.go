@@ -44,7 +44,8 @@ func (r *reconciler) followProgress(ctx context.Context, req reconcile.Request) 
 		return again, client.IgnoreNotFound(err)
 	}
 	status := job.Status.DeepCopy()
-	if status.Progress = r.askMaster(ctx, job, &pod); status.Progress != nil {
+	status.Progress = r.askMaster(ctx, job, &pod)
+	if status.Progress != nil {
 		if err := r.writeStatus(ctx, job, status); err != nil && !apierrors.IsConflict(err) {
 			return reconcile.Result{}, client.IgnoreNotFound(err)
 		}

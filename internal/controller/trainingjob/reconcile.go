@@ -29,7 +29,7 @@ func (r *reconciler) Reconcile(ctx context.Context, req reconcile.Request) (reco
 	p, err := r.step(ctx, req.NamespacedName)
 	switch {
 	case apierrors.IsConflict(err) || apierrors.IsNotFound(err):
-		// The change that got there first wakes us.
+		// The watch will report the change that conflicted, and that queues the job again.
 		return reconcile.Result{}, nil
 	case err != nil || p == nil || p.wake.IsZero():
 		return reconcile.Result{}, err
@@ -57,7 +57,8 @@ func (r *reconciler) step(ctx context.Context, key client.ObjectKey) (*plan, err
 
 	// A cache that is behind would bring back the servers of a finished job, or count a pod twice.
 	// So what cannot be taken back is decided again, on what the API server says now.
-	if job, err = r.liveJob(ctx, key); err != nil || job.DeletionTimestamp != nil {
+	job, err = r.liveJob(ctx, key)
+	if err != nil || job.DeletionTimestamp != nil {
 		return nil, err
 	}
 	p, others, err := r.plan(ctx, r.live, job)
@@ -83,7 +84,8 @@ func (r *reconciler) carryOut(ctx context.Context, p *plan, others []*corev1.Pod
 	}
 	o := r.createParts(ctx, p.job, p.create, others)
 	var err error
-	r.memos.update(p.job, func(m *memo) { m.noteAttempt(p.job, o, time.Now()); p.reached(m.retryAt) })
+	r.memos.update(p.job, func(m *memo) { m.noteAttempt(p.job, o, time.Now()) })
+	p.wakeAt(r.memos.get(p.job).retryAt)
 	if o != nil {
 		err = r.rollBack(ctx, p.job)
 	}
@@ -97,7 +99,10 @@ func (r *reconciler) plan(ctx context.Context, from client.Reader, job *Job) (*p
 	if err != nil {
 		return nil, nil, err
 	}
-	return decide(job, own, r.memos.get(job).disrupted, time.Now()), others, nil
+	m := r.memos.get(job)
+	p := decide(job, own, m.disrupted, time.Now())
+	p.wakeAt(m.retryAt)
+	return p, others, nil
 }
 
 func listPods(ctx context.Context, from client.Reader, job *Job) (own, others []*corev1.Pod, err error) {
@@ -147,7 +152,12 @@ func (r *reconciler) retire(ctx context.Context, p *plan) error {
 		}
 	}
 	ttl := job.Spec.TTLSecondsAfterFinished
-	if ttl == nil || job.Status.CompletionTime == nil || !p.reached(job.Status.CompletionTime.Add(time.Duration(*ttl)*time.Second)) {
+	if ttl == nil || job.Status.CompletionTime == nil {
+		return nil
+	}
+	expiry := job.Status.CompletionTime.Add(time.Duration(*ttl) * time.Second)
+	p.wakeAt(expiry)
+	if !p.reached(expiry) {
 		return nil
 	}
 	// The version guards against a time to live that has just been raised.
@@ -179,7 +189,8 @@ func (r *reconciler) writeStatus(ctx context.Context, job *Job, status *v1alpha1
 		return nil
 	}
 	next := job.source.DeepCopy()
-	if next.Object["status"], err = runtime.DefaultUnstructuredConverter.ToUnstructured(status); err != nil {
+	next.Object["status"], err = runtime.DefaultUnstructuredConverter.ToUnstructured(status)
+	if err != nil {
 		return err
 	}
 	if err := r.client.Status().Update(ctx, next); err != nil {

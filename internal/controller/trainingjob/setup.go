@@ -55,7 +55,7 @@ func AddTo(mgr ctrl.Manager, s Settings) error {
 		events: mgr.GetEventRecorder("gangline-controller"), memos: memos{all: map[types.NamespacedName]memo{}},
 	}
 	toJob := handler.EnqueueRequestsFromMapFunc(r.partChanged)
-	// Progress comes round again by itself, and a change of status must not make it come sooner.
+	// followProgress queues its job again on a timer. Its own write of the status must not queue it sooner.
 	respecified := []predicate.Predicate{predicate.GenerationChangedPredicate{}}
 	return errors.Join(
 		ctrl.NewControllerManagedBy(mgr).Named("trainingjob").WithOptions(controller.Options{MaxConcurrentReconciles: workers}).

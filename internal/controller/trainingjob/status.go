@@ -80,7 +80,7 @@ func (p *plan) describe() {
 		p.status.Phase = v1alpha1.TrainingJobPending
 	}
 
-	// A later word in this list explains an earlier one: pods queue in vain while another is missing.
+	// The reasons are in rising order of importance. Pods that queue, for one, wait in vain while another is missing.
 	telling := []string{"", reasonStarting, reasonQueued, reasonCreating, reasonDisrupted, reasonBackOff}
 	p.status.Reason, p.status.Message = "", ""
 	for _, m := range absent {

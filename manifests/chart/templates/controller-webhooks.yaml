@@ -37,10 +37,12 @@ webhooks:
     {{- $relevant = append $relevant (include "gangline.cel.templateAsks" .) }}
     {{- $changed = append $changed (include "gangline.cel.changes" (splitList ".*" . | first)) }}
   {{- end }}
-  {{- if .gang }}
-    {{- range .pods }}
-      {{- $changed = append $changed (include "gangline.cel.changes" .) }}
-    {{- end }}
+  {{- /* Scaling a Job or a TrainingJob is checked against the quota, though no template changes. */}}
+  {{- if eq .group "batch" }}
+    {{- $job := first .templates | trimSuffix "template" }}
+    {{- $changed = concat $changed (list (include "gangline.cel.changes" (print $job "parallelism")) (include "gangline.cel.changes" (print $job "completions"))) }}
+  {{- else if eq .group "gangline.dev" }}
+    {{- $changed = append $changed (include "gangline.cel.changes" "spec.trainer.minReplicas") }}
   {{- end }}
   - name: {{ list .resource .group "gangline.dev" | compact | join "." }}
     {{- include "gangline.stampingWebhook" $ | trim | nindent 4 }}

@@ -1,0 +1,178 @@
+package admit
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"gangline.dev/gangline/internal/accounting"
+	"gangline.dev/gangline/internal/explain"
+	"gangline.dev/gangline/internal/request"
+	"gangline.dev/gangline/internal/workload"
+	"gangline.dev/gangline/pkg/quota"
+)
+
+// checkQuota returns an error if a new object must be refused, or else a warning, which may be empty.
+func (h *handler) checkQuota(ctx context.Context, s *submission, allowances []quota.Allowance) (string, error) {
+	least, whole := h.asks(ctx, s, s.object)
+	over := refusals(allowances, least, false)
+	for _, r := range over {
+		if r.Never {
+			return "", errors.New(explain.OverQuota(r.Refusal, s.subject()))
+		}
+	}
+	if s.kind.Later || s.object.suspended {
+		return "", nil
+	}
+	for _, r := range over {
+		if r.Reject && !s.byOperator() {
+			return "", errors.New(explain.QuotaRejected(r.Refusal, s.subject()))
+		}
+	}
+	if len(over) > 0 {
+		return explain.QuotaAccepted(over[0].Refusal, s.subject(), over[0].waits), nil
+	}
+	// An autoscaler may add another model, so a limit on the cluster's only model just warns.
+	if likely := refusals(h.onSoleModel(allowances), least, true); len(likely) > 0 {
+		r := likely[0]
+		if r.Never && r.waits {
+			return explain.OverQuota(r.Refusal, s.subject()) + " It is accepted only because nodes of another model may join.", nil
+		}
+		return explain.QuotaAccepted(r.Refusal, s.subject(), r.waits), nil
+	}
+	if partly := refusals(allowances, whole, false); len(partly) > 0 {
+		return explain.QuotaPartly(partly[0].Refusal, s.subject(), partly[0].waits), nil
+	}
+	return "", nil
+}
+
+// checkQuotaOfEdit is checkQuota for an update. The job's own pods are among those in use, so only
+// "never" can be judged. A job that a lowered quota has left too large may be edited if it does not grow.
+func (h *handler) checkQuotaOfEdit(ctx context.Context, s *submission, allowances []quota.Allowance) (warning string, err error) {
+	least, _ := h.asks(ctx, s, s.object)
+	for _, r := range refusals(allowances, least, false) {
+		if !r.Never {
+			continue
+		}
+		warning = explain.OverQuota(r.Refusal, s.subject())
+		before, _ := h.asks(ctx, s, s.old)
+		if was := refusals([]quota.Allowance{r.Allowance}, before, false); len(was) == 0 || was[0].Ask < r.Ask {
+			return "", errors.New(warning)
+		}
+	}
+	return warning, nil
+}
+
+// onSoleModel returns the limits on a model that every GPU of the cluster is of today.
+func (h *handler) onSoleModel(allowances []quota.Allowance) []quota.Allowance {
+	return slices.DeleteFunc(slices.Clone(allowances), func(a quota.Allowance) bool {
+		if a.Kind != quota.Model {
+			return true
+		}
+		models := h.books.Models()
+		return len(models) == 0 || slices.ContainsFunc(models, func(model string) bool { return !quota.MatchModel(a.Name, model) })
+	})
+}
+
+// ask is what some pods request together.
+type ask struct {
+	// byModel is keyed by the GPU model that the pods' nodeSelector names, or by "".
+	byModel map[string]quota.Resources
+	// waits is true if Gangline schedules the pods.
+	waits bool
+}
+
+// asks returns what each of an object's gangs needs in order to start and what each single pod needs,
+// and then what each gang needs for all its pods. In doubt it says less: a refusal must never be wrong.
+func (h *handler) asks(ctx context.Context, s *submission, o *object) (least, whole []ask) {
+	for _, d := range h.drafts(o) {
+		if !accounting.Counts(&d.Batches[0].Pod.Spec) {
+			continue
+		}
+		if d.Pods() > 1 {
+			// A PodGroup may be made after its pods. Until then, single pods are judged.
+			_ = d.Declare(liveObjects{ctx, h.live, s.namespace})
+			least = append(least, h.ask(d.Least()...))
+		}
+		for _, b := range d.Batches {
+			least = append(least, h.ask(workload.Batch{Pod: b.Pod, Pods: 1}))
+		}
+		whole = append(whole, h.ask(d.Batches...))
+	}
+	return least, whole
+}
+
+func (h *handler) drafts(o *object) []*workload.Draft {
+	if o.source == nil {
+		return []*workload.Draft{{Batches: []workload.Batch{{Pod: workload.PodOf(&o.templates[0]), Pods: 1}}}}
+	}
+	// A template that cannot be read makes no pods, and is refused elsewhere if it names Gangline.
+	drafts, _ := workload.DraftsOf(o.source, h.reachesScheduler)
+	return drafts
+}
+
+// ask counts each share as the least fraction of a GPU that it can turn out to be.
+func (h *handler) ask(batches ...workload.Batch) ask {
+	k := ask{byModel: map[string]quota.Resources{}, waits: h.reachesScheduler(&batches[0].Pod.Spec)}
+	for _, b := range batches {
+		each, model := accounting.Requests(b.Pod), b.Pod.Spec.NodeSelector[request.ModelLabel]
+		if gib := request.MemoryGiB(&b.Pod.Spec); gib > 0 {
+			each[quota.GPU] = 1
+			if largest := h.books.LargestGPU(); largest > 0 {
+				each[quota.GPU] = quota.Share(gib, largest)
+			}
+		}
+		if k.byModel[model] == nil {
+			k.byModel[model] = quota.Resources{}
+		}
+		k.byModel[model].Add(each, b.Pods)
+	}
+	return k
+}
+
+type refusal struct {
+	*quota.Refusal
+	waits bool
+}
+
+// refusals has the largest ask that each allowance refuses. A limit on a model binds the pods that
+// name the model, or with anyModel all pods.
+func refusals(allowances []quota.Allowance, asks []ask, anyModel bool) (all []refusal) {
+	for _, a := range allowances {
+		var largest refusal
+		for _, k := range asks {
+			bound := quota.Resources{}
+			for model, requests := range k.byModel {
+				if anyModel || a.Kind != quota.Model || quota.MatchModel(a.Name, model) {
+					bound.Add(requests, 1)
+				}
+			}
+			if r := a.Check(bound); r != nil && (largest.Refusal == nil || r.Ask > largest.Ask) {
+				largest = refusal{r, k.waits}
+			}
+		}
+		if largest.Refusal != nil {
+			all = append(all, largest)
+		}
+	}
+	return all
+}
+
+// liveObjects implements workload.Objects for one request. It also reports an object that does not
+// exist as an error, which its one caller treats alike.
+type liveObjects struct {
+	ctx       context.Context
+	api       client.Reader
+	namespace string
+}
+
+func (l liveObjects) Get(ref workload.Ref) (*unstructured.Unstructured, error) {
+	o := &unstructured.Unstructured{Object: map[string]any{"apiVersion": ref.APIVersion, "kind": ref.Kind}}
+	if err := l.api.Get(l.ctx, client.ObjectKey{Namespace: l.namespace, Name: ref.Name}, o); err != nil {
+		return nil, err
+	}
+	return o, nil
+}
