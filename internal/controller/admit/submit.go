@@ -92,19 +92,17 @@ func (h *handler) checkShare(spec *corev1.PodSpec) error {
 	return nil
 }
 
-// grows reports whether an update has a workload make more pods, or need more to start.
+// grows reports whether an update has a workload need more pods to start. An autoscaler that adds
+// extras does not, and is never refused for it.
 func (h *handler) grows(s *submission) bool {
 	if s.kind.isPod() || equality.Semantic.DeepEqual(s.object.source.Object["spec"], s.old.source.Object["spec"]) {
 		return false
 	}
-	pods, minimum := h.size(s.object)
-	oldPods, oldMinimum := h.size(s.old)
-	return pods > oldPods || minimum > oldMinimum
-}
-
-func (h *handler) size(o *object) (pods, minimum int) {
-	for _, d := range h.drafts(o) {
-		pods, minimum = pods+d.Pods(), minimum+d.Spec.Min
+	minimum := func(o *object) (sum int) {
+		for _, d := range h.drafts(o) {
+			sum += d.Spec.Min
+		}
+		return sum
 	}
-	return pods, minimum
+	return minimum(s.object) > minimum(s.old)
 }
