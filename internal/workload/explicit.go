@@ -51,7 +51,7 @@ func (g group) describe(objects Objects, c Census) (Spec, error) {
 	size = min(size, max(s.pods, size-s.inOtherStages-s.elsewhere))
 	switch {
 	case s.pods >= size:
-		// The workloads can fill the group, and know best how much of their work is left.
+		// The workloads alone can fill the group, so their own counts say how much work is left.
 		size = min(size, s.left+s.unowned)
 	case len(c.Active) < size && s.inOtherStages == 0:
 		size = max(0, size-succeededInThisRun(size, c))

@@ -38,7 +38,7 @@ func number(object fields, fallback int, path ...string) int {
 	return fallback
 }
 
-// product multiplies two counts, and stops at a figure that sums of them cannot overflow from.
+// product multiplies two counts. It stops at MaxInt32, so that sums of products do not overflow.
 func product(a, b int) int { return min(a*b, math.MaxInt32) }
 
 // index reads a label that counts from 0. A missing or wrong one is 0.

@@ -16,19 +16,14 @@ func job(pod *corev1.Pod, l lineage, _ Objects) (*Member, error) {
 	if !l.parent.is(batchAPI, "Job") {
 		return nil, nil
 	}
-	read := func(objects Objects, c Census) (layout, error) {
-		object, err := l.parent.get(objects)
-		if err != nil {
-			return layout{}, err
-		}
-		spec := field[fields](object.Object, "spec")
-		r := jobRole(spec)
-		// An explicit group compares its minimum with the parallelism, though the completions be fewer.
-		r.pods = number(spec, 1, "parallelism")
-		r.done = r.pods - podsToRun(object, len(c.Active))
-		return layout{object: reference(object), roles: roles{r}}, halted(object, ending(object) != NotEnded)
-	}
-	return &Member{Gang: l.parent.gang(read), Rank: completionIndex(pod)}, nil
+	gang := l.parent.plainGang(func(job *unstructured.Unstructured, c Census) layout {
+		spec := field[fields](job.Object, "spec")
+		// An explicit group compares its minimum with the parallelism, even if the completions are fewer.
+		r := role{template: field[fields](spec, "template"), pods: number(spec, 1, "parallelism")}
+		r.done = r.pods - podsToRun(job, len(c.Active))
+		return layout{roles: roles{r}}
+	})
+	return &Member{Gang: gang, Rank: completionIndex(pod)}, nil
 }
 
 func completionIndex(pod *corev1.Pod) int {

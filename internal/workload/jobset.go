@@ -142,7 +142,7 @@ func readJobSet(objects Objects, c Census, o owner, stage, attempt string) (layo
 		}
 		l.roles = append(l.roles, e.role)
 	}
-	return l, halted(set, field[string](set.Object, "status", "terminalState") != "")
+	return l, halted(set)
 }
 
 // ofAttempt tells a JobSet's Job from one that an earlier attempt or a namesake has left behind.

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 )
 
@@ -47,31 +48,21 @@ func kubeflow(pod *corev1.Pod, l lineage, objects Objects) (*Member, error) {
 	if err != nil {
 		return nil, err
 	}
-	read := func(objects Objects, c Census) (layout, error) {
-		object, err := l.maker.get(objects)
-		if err != nil {
-			return layout{}, err
+	gang := l.maker.plainGang(func(job *unstructured.Unstructured, c Census) layout {
+		l := kind.layout(job.Object)
+		l.roles.countSucceeded(c)
+		if at := slices.IndexFunc(l.roles, func(r role) bool { return r.name == "worker" }); at >= 0 {
+			l.roles[at].done += workersGivenUp(job.Object)
 		}
-		all := kind.roles(object.Object)
-		all.countSucceeded(c)
-		if at := slices.IndexFunc(all, func(r role) bool { return r.name == "worker" }); at >= 0 {
-			all[at].done += workersGivenUp(object.Object)
-		}
-		// The condition Failed is no guide: an MPIJob has it after an eviction, and goes on.
-		ended := field[string](object.Object, "status", "completionTime") != ""
-		return layout{object: reference(object), roles: all, minimum: minAvailable(object.Object)}, halted(object, ended)
-	}
+		return l
+	})
 	name, i := strings.ToLower(cmp.Or(pod.Labels[kubeflowTypeLabel], pod.Labels[kubeflowRoleLabel])), 0
 	if label, ok := pod.Labels[kubeflowIndexLabel]; ok {
 		i = index(label)
 	} else if name != "launcher" {
 		i = ordinal(pod.Name)
 	}
-	return &Member{Gang: l.maker.gang(read), Role: name, Rank: kind.roles(object.Object).rank(name, i)}, nil
-}
-
-func minAvailable(job fields) int {
-	return number(job, 0, "spec", "runPolicy", "schedulingPolicy", "minAvailable")
+	return &Member{Gang: gang, Role: name, Rank: kind.layout(object.Object).roles.rank(name, i)}, nil
 }
 
 // workersGivenUp counts the failed workers that a TFJob with enableDynamicWorker goes on without.
@@ -83,8 +74,9 @@ func workersGivenUp(job fields) int {
 	return number(job, 0, "status", "replicaStatuses", "Worker", "failed")
 }
 
-func (k kubeflowKind) roles(object fields) (all roles) {
+func (k kubeflowKind) layout(object fields) layout {
 	spec := field[fields](object, "spec")
+	l := layout{minimum: number(spec, 0, "runPolicy", "schedulingPolicy", "minAvailable")}
 	// The operators accept a type in any case.
 	specs := map[string]fields{}
 	for name := range field[fields](spec, k.specs) {
@@ -108,7 +100,7 @@ func (k kubeflowKind) roles(object fields) (all roles) {
 				r.extra = max(0, r.pods-least)
 			}
 		}
-		all = append(all, r)
+		l.roles = append(l.roles, r)
 	}
-	return all
+	return l
 }

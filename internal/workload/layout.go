@@ -88,7 +88,7 @@ func byRole(pods []Pod) map[string][]int {
 type layout struct {
 	object corev1.ObjectReference
 	roles  roles
-	// minimum is the workload's own word on how many pods must start together, or 0.
+	// minimum is how many pods the workload itself says must start together, or 0.
 	minimum int
 	// otherStages has the roles that run before or after these, and never with them.
 	otherStages roles
@@ -146,8 +146,9 @@ func (all roles) extrasOf(c Census) (extras sets.Set[types.UID], bound, unbound 
 	return extras, bound, unbound
 }
 
-// joining returns the roles whose pods come to Gangline and to this group, or to no group. A pod
-// that exists proves it for its role, and shows what the operator adds to the templates.
+// joining returns those candidates whose pods come to Gangline and name the group g, which may be none.
+// A role that has a pod is known to. For the others, the existing pods show whether the operator adds
+// the scheduler's name or a group to its templates.
 func (l layout) joining(candidates roles, present map[string][]int, g group) roles {
 	addsScheduler, addsGroup := false, false
 	for _, r := range l.roles {
@@ -160,7 +161,8 @@ func (l layout) joining(candidates roles, present map[string][]int, g group) rol
 		if len(present[r.name]) > 0 {
 			return false
 		}
-		// An operator that makes a group sends all its pods here; Gangline's webhook, those with GPUs.
+		// An operator that adds a group sends all its pods to Gangline. Otherwise it was Gangline's
+		// webhook that added the scheduler's name, and that routes only pods with GPUs.
 		comes := namesGangline(r.template) || addsScheduler && (addsGroup || asksForGPUs(r.template))
 		named := groupOfTemplate(r.template)
 		joins := named == g || addsGroup && named.name == ""

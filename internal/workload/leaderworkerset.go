@@ -50,7 +50,7 @@ func readGroup(objects Objects, ref Ref, size int) (layout, error) {
 	if set == nil {
 		return layout{}, fmt.Errorf("its %s %s is not found", ref.Kind, ref.Name)
 	}
-	return layout{object: reference(set), roles: leaderAndWorkers(set.Object, size)}, halted(set, false)
+	return layout{object: reference(set), roles: leaderAndWorkers(set.Object, size)}, halted(set)
 }
 
 // leaderAndWorkers reads one group of a set. With a size of 0 it has the size that new groups get.

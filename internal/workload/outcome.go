@@ -34,7 +34,7 @@ func Outcome(objects Objects, workload corev1.ObjectReference) (Ending, error) {
 	return ending(object), nil
 }
 
-// endings has the types of the conditions with which workloads end, and the like states of a RayJob.
+// endings has the types of the conditions with which workloads end, and the like states of a JobSet or a RayJob.
 var endings = map[string]Ending{
 	"Complete": Succeeded, "Completed": Succeeded, "Succeeded": Succeeded, "SuccessCriteriaMet": Succeeded,
 	"Failed": Failed, "FailureTarget": Failed, "ValidationFailed": Failed,
@@ -53,7 +53,7 @@ func ending(o *unstructured.Unstructured) Ending {
 	if kind.Group == kubeflowGroup && status["completionTime"] == nil {
 		return NotEnded
 	}
-	end := NotEnded
+	end := endings[field[string](status, "terminalState")]
 	for _, c := range items(status, "conditions") {
 		if e := endings[field[string](c, "type")]; e != NotEnded && end != Succeeded && c["status"] == string(corev1.ConditionTrue) {
 			end = e
@@ -64,11 +64,12 @@ func ending(o *unstructured.Unstructured) Ending {
 
 // halted says why a workload's pods must not start, if they must not. Its operator is about to
 // delete them, and until then they would take GPUs for nothing.
-func halted(o *unstructured.Unstructured, ended bool) error {
+func halted(o *unstructured.Unstructured) error {
 	switch {
 	case o.GetDeletionTimestamp() != nil:
 		return fmt.Errorf("its %s %s is being deleted", o.GetKind(), o.GetName())
-	case ended:
+	// A RayJob's cluster may be kept after the job has ended.
+	case ending(o) != NotEnded && o.GetKind() != "RayJob":
 		return fmt.Errorf("its %s %s has ended", o.GetKind(), o.GetName())
 	case Suspended(o):
 		return fmt.Errorf("its %s %s is suspended", o.GetKind(), o.GetName())

@@ -40,6 +40,19 @@ func (o owner) gang(read func(Objects, Census) (layout, error)) Gang {
 	return Gang{Key: string(o.uid), Name: o.Namespace + "/" + o.Name, layout: read}
 }
 
+// plainGang is gang for an owner that is the workload itself, and whose own fields say all.
+func (o owner) plainGang(read func(*unstructured.Unstructured, Census) layout) Gang {
+	return o.gang(func(objects Objects, c Census) (layout, error) {
+		object, err := o.get(objects)
+		if err != nil {
+			return layout{}, err
+		}
+		l := read(object, c)
+		l.object = reference(object)
+		return l, halted(object)
+	})
+}
+
 func (o owner) reference() corev1.ObjectReference {
 	return corev1.ObjectReference{APIVersion: o.APIVersion, Kind: o.Kind, Namespace: o.Namespace, Name: o.Name, UID: o.uid}
 }

@@ -85,7 +85,7 @@ func readRay(objects Objects, c Census, top owner) (layout, error) {
 			return l, err
 		}
 		l.roles = rayRoles(field[fields](object.Object, "spec"))
-		if err := halted(object, false); err != nil || top == cluster {
+		if err := halted(object); err != nil || top == cluster {
 			return l, err
 		}
 	}
@@ -97,8 +97,7 @@ func readRay(objects Objects, c Census, top owner) (layout, error) {
 		l.roles[0].template, l.roles[0].staged = raySubmitterTemplate(field[fields](object.Object, "spec")), true
 	}
 	l.roles[:1].countSucceeded(c)
-	// The cluster may be kept after the job has ended.
-	return l, halted(object, false)
+	return l, halted(object)
 }
 
 // raySubmitterTemplate returns nil for a RayJob that has no submitter, or leaves its pod to KubeRay.

@@ -153,6 +153,7 @@ func TestOutcome(t *testing.T) {
 		{batchAPI, "Job", is("SuccessCriteriaMet"), Succeeded},
 		{batchAPI, "Job", is("FailureTarget"), Failed},
 		{jobSetAPI, "JobSet", is("Completed"), Succeeded},
+		{jobSetAPI, "JobSet", "terminalState: Failed", Failed},
 		{trainJobAPI, "TrainJob", is("Failed"), Failed},
 		{"gangline.dev/v1alpha1", "TrainingJob", is("Complete"), Succeeded},
 		{"kubeflow.org/v1", "PyTorchJob", done + is("Succeeded"), Succeeded},

@@ -3,6 +3,7 @@ package workload
 import (
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 )
 
 const appsAPI = "apps/v1"
@@ -17,14 +18,10 @@ func statefulSet(pod *corev1.Pod, l lineage, objects Objects) (*Member, error) {
 	if err != nil {
 		return nil, err
 	}
-	gang := l.parent.gang(func(objects Objects, c Census) (layout, error) {
-		set, err := l.parent.get(objects)
-		if err != nil {
-			return layout{}, err
-		}
+	gang := l.parent.plainGang(func(set *unstructured.Unstructured, c Census) layout {
 		r := replicatedRole(field[fields](set.Object, "spec"))
 		r.done = oldPodsElsewhere(field[fields](set.Object, "status"), c)
-		return layout{object: reference(set), roles: roles{r}}, halted(set, false)
+		return layout{roles: roles{r}}
 	})
 	gang.onRequest = replicatedRole(field[fields](set.Object, "spec")).staged
 	return &Member{Gang: gang, Rank: max(0, ordinal(pod.Name)-number(set.Object, 0, "spec", "ordinals", "start"))}, nil
@@ -37,7 +34,8 @@ func replicatedRole(spec fields) role {
 }
 
 // oldPodsElsewhere counts the pods that a rolling update has yet to bring into the gang, as when it
-// changes schedulerName. It replaces them only after the new pods run, so those must not wait.
+// changes schedulerName. The update replaces them only after the new pods run, so the new pods must
+// not wait for them.
 func oldPodsElsewhere(status fields, c Census) int {
 	old := field[string](status, "currentRevision")
 	if old == field[string](status, "updateRevision") {

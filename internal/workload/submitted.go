@@ -176,7 +176,8 @@ func stagesOf(o *unstructured.Unstructured) []layout {
 		l.roles = trainingJobRoles(spec)
 	default:
 		if k, known := kubeflowKinds[kind]; known {
-			l.roles, l.minimum = k.roles(o.Object), minAvailable(o.Object)
+			read := k.layout(o.Object)
+			l.roles, l.minimum = read.roles, read.minimum
 		}
 	}
 	return []layout{l}

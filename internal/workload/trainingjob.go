@@ -29,7 +29,7 @@ func trainingJob(pod *corev1.Pod, l lineage, _ Objects) (*Member, error) {
 			return spec, err
 		}
 		spec.Min = trainingJobMinimum(job.Object, c)
-		return spec, halted(job, field[string](job.Object, "status", "completionTime") != "")
+		return spec, halted(job)
 	}
 	return m, nil
 }

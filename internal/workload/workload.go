@@ -132,7 +132,7 @@ var adapters = []adapter{trainingJob, jobSet, kubeflow, ray, leaderWorkerSet, jo
 // Identify returns a pod's part in its gang. With an error it returns a gang of that pod alone,
 // which should wait and show the error.
 func Identify(pod *corev1.Pod, objects Objects) (Member, error) {
-	// A wrong annotation is reported for the whole gang, by whoever reads the rest of them.
+	// OptionsOf reports a wrong annotation.
 	options, _ := request.Parse(pod.Annotations, nil)
 	if options.GangSize == 1 {
 		return alone(pod), nil

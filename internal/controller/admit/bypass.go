@@ -1,6 +1,7 @@
 package admit
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
@@ -49,18 +50,10 @@ func (h *handler) route(s *submission) ([]jsonpatch.Operation, error) {
 
 // pinned returns a pod's affinity, narrowed to the node that it names.
 func pinned(spec *corev1.PodSpec) *corev1.Affinity {
-	affinity := spec.Affinity.DeepCopy()
-	if affinity == nil {
-		affinity = &corev1.Affinity{}
-	}
-	if affinity.NodeAffinity == nil {
-		affinity.NodeAffinity = &corev1.NodeAffinity{}
-	}
-	required := affinity.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution
-	if required == nil {
-		required = &corev1.NodeSelector{NodeSelectorTerms: []corev1.NodeSelectorTerm{{}}}
-		affinity.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution = required
-	}
+	affinity := cmp.Or(spec.Affinity.DeepCopy(), &corev1.Affinity{})
+	affinity.NodeAffinity = cmp.Or(affinity.NodeAffinity, &corev1.NodeAffinity{})
+	required := cmp.Or(affinity.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution, &corev1.NodeSelector{NodeSelectorTerms: []corev1.NodeSelectorTerm{{}}})
+	affinity.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution = required
 	// Terms are alternatives, so each must name the node.
 	for i := range required.NodeSelectorTerms {
 		term := &required.NodeSelectorTerms[i]

@@ -46,7 +46,8 @@ func (h *handler) stamped(ctx context.Context, s *submission) (map[string]string
 // stamp decides who owns an object. No stamp means that its namespace does.
 func (h *handler) stamp(ctx context.Context, s *submission) (map[string]string, error) {
 	if !s.counts() {
-		// A stamp would make this object's children depend on the webhook for nothing.
+		// The webhook is called for every stamped object. A stamp here would have this object's children
+		// wait for the webhook, though they use neither Gangline nor GPUs.
 		return nil, nil
 	}
 	var stored map[string]string
@@ -102,7 +103,7 @@ func (h *handler) inherited(ctx context.Context, s *submission) (map[string]stri
 func (h *handler) stampOf(ctx context.Context, s *submission, ref *metav1.OwnerReference) (map[string]string, error) {
 	parent := &metav1.PartialObjectMetadata{TypeMeta: metav1.TypeMeta{APIVersion: ref.APIVersion, Kind: ref.Kind}}
 	if h.kindOf(parent.GroupVersionKind().GroupKind()) == nil {
-		// Nothing keeps users from writing a stamp on such a kind.
+		// The webhook does not see this kind, so a user may have forged its stamp.
 		return nil, nil
 	}
 	// When the parent is gone, refuse: charging the namespace would let people shed their name by

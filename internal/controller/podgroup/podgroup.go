@@ -11,10 +11,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/client-go/dynamic"
-	"k8s.io/client-go/dynamic/dynamicinformer"
 	coreinformers "k8s.io/client-go/informers/core/v1"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/tools/cache"
@@ -22,6 +19,8 @@ import (
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	podgroups "sigs.k8s.io/scheduler-plugins/apis/scheduling/v1alpha1"
+
+	"gangline.dev/gangline/internal/controller/watches"
 )
 
 const (
@@ -32,12 +31,10 @@ const (
 	byGroup   = "group"
 )
 
-var resource = podgroups.SchemeGroupVersion.WithResource("podgroups")
-
-// reconciler has informers of its own: the manager's cache would end the whole process, webhooks
-// included, in a cluster that lacks the PodGroup CRD.
+// reconciler has a pod informer of its own, which keeps only a few fields of each pod.
 type reconciler struct {
-	client       dynamic.NamespaceableResourceInterface
+	client       client.Client
+	live         client.Reader
 	pods, groups cache.SharedIndexInformer
 	queue        workqueue.TypedRateLimitingInterface[cache.ObjectName]
 }
@@ -45,18 +42,17 @@ type reconciler struct {
 // AddTo has the leader of a manager keep the status.
 func AddTo(mgr ctrl.Manager) error {
 	typed, typedErr := kubernetes.NewForConfigAndClient(mgr.GetConfig(), mgr.GetHTTPClient())
-	untyped, untypedErr := dynamic.NewForConfigAndClient(mgr.GetConfig(), mgr.GetHTTPClient())
-	if err := errors.Join(typedErr, untypedErr); err != nil {
+	groups, watchErr := watches.Custom(mgr, podgroups.SchemeGroupVersion.WithResource("podgroups"))
+	if err := errors.Join(typedErr, watchErr, podgroups.AddToScheme(mgr.GetScheme())); err != nil {
 		return err
 	}
 	indexers := cache.Indexers{byGroup: func(pod any) ([]string, error) { return []string{groupOf(pod).String()}, nil }}
 	r := &reconciler{
-		client: untyped.Resource(resource),
+		client: mgr.GetClient(), live: mgr.GetAPIReader(), groups: groups,
 		pods: coreinformers.NewFilteredPodInformer(typed, metav1.NamespaceAll, 0, indexers, func(o *metav1.ListOptions) {
 			o.LabelSelector = podgroups.PodGroupLabel
 		}),
-		groups: dynamicinformer.NewFilteredDynamicInformer(untyped, resource, metav1.NamespaceAll, 0, nil, nil).Informer(),
-		queue:  workqueue.NewTypedRateLimitingQueue(workqueue.DefaultTypedControllerRateLimiter[cache.ObjectName]()),
+		queue: workqueue.NewTypedRateLimitingQueue(workqueue.DefaultTypedControllerRateLimiter[cache.ObjectName]()),
 	}
 	podChanged := func(pod any) { r.queue.AddAfter(groupOf(pod), gatherFor) }
 	_, podsErr := r.pods.AddEventHandler(cache.ResourceEventHandlerFuncs{
@@ -104,7 +100,6 @@ func slim(object any) (any, error) {
 func (r *reconciler) Start(ctx context.Context) error {
 	context.AfterFunc(ctx, r.queue.ShutDown)
 	go r.pods.RunWithContext(ctx)
-	go r.groups.RunWithContext(ctx)
 	if !cache.WaitForCacheSync(ctx.Done(), r.pods.HasSynced) {
 		return nil
 	}
@@ -136,13 +131,8 @@ func (r *reconciler) reconcile(ctx context.Context, name cache.ObjectName) error
 		return nil
 	}
 	// The cache may not show the last write yet.
-	groups := r.client.Namespace(name.Namespace)
-	object, err := groups.Get(ctx, name.Name, metav1.GetOptions{})
-	if err != nil {
-		return err
-	}
 	var group podgroups.PodGroup
-	if err := runtime.DefaultUnstructuredConverter.FromUnstructured(object.Object, &group); err != nil {
+	if err := r.live.Get(ctx, name.AsNamespacedName(), &group); err != nil {
 		return err
 	}
 	if !c.ours && !slices.ContainsFunc(group.ManagedFields, func(f metav1.ManagedFieldsEntry) bool { return f.Manager == fieldManager }) {
@@ -159,6 +149,5 @@ func (r *reconciler) reconcile(ctx context.Context, name cache.ObjectName) error
 	if err != nil {
 		return err
 	}
-	_, err = groups.Patch(ctx, name.Name, types.MergePatchType, patch, metav1.PatchOptions{FieldManager: fieldManager}, "status")
-	return err
+	return r.client.Status().Patch(ctx, &group, client.RawPatch(types.MergePatchType, patch), client.FieldOwner(fieldManager))
 }

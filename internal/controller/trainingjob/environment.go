@@ -13,8 +13,8 @@ import (
 )
 
 const (
-	// elasticRestarts is torchrun's budget. It spends one each time that a peer leaves, and by
-	// default has none.
+	// elasticRestarts is how often torchrun may restart its workers, which it does each time that a
+	// peer leaves. Its default is 0.
 	elasticRestarts = "100"
 	// maxListed bounds the list of trainers. Every pod carries it, and Linux refuses to start a
 	// program with a variable of 128 KiB.
