@@ -161,8 +161,8 @@ func fitGang(p *page, f *forecast.Forecast, job *forecast.Job, kind string) fitt
 	subject := fmt.Sprintf("%s %s (%s)", kind, job.Name(), explain.Demand(job.Demand()))
 	if plan := outcome.Plan; plan != nil {
 		verdict := " would start now."
-		if placed := len(plan.Assignments); placed < len(plan.Gang.Waiting) {
-			verdict = fmt.Sprintf(" would start now with %d of its %d pods.", placed, len(plan.Gang.Waiting))
+		if placed := len(plan.Assignments); placed < len(plan.Gang.Waiting()) {
+			verdict = fmt.Sprintf(" would start now with %d of its %d pods.", placed, len(plan.Gang.Waiting()))
 		}
 		p.add(inkGreen, subject+verdict, "")
 		addPlan(p, job, plan)
@@ -184,7 +184,7 @@ func fitGang(p *page, f *forecast.Forecast, job *forecast.Job, kind string) fitt
 func plannedPods(plan *gang.Plan) []plannedPod {
 	pods := make([]plannedPod, len(plan.Assignments))
 	for i, a := range plan.Assignments {
-		pods[i] = plannedPod{a.Member.Role, a.Node, slices.Collect(a.GPUs.All()), a.Member.MemoryGiB, a.Quality.Rings, a.Quality.GBps}
+		pods[i] = plannedPod{a.Member.Role, a.Node, slices.Collect(a.GPUs.All()), a.Member.Devices.MemoryGiB, a.Quality.Rings, a.Quality.GBps}
 	}
 	return pods
 }
@@ -194,10 +194,10 @@ func addPlan(p *page, job *forecast.Job, plan *gang.Plan) {
 	numbers := map[string]int{}
 	for _, a := range plan.Assignments {
 		role, gpus := a.Member.Role, cmp.Or(a.GPUs.String(), "-")
-		if a.Member.MemoryGiB > 0 {
-			gpus = fmt.Sprintf("%d GiB of %s", a.Member.MemoryGiB, gpus)
-		} else if a.GPUs == 0 && a.Member.GPUs > 0 {
-			gpus = fmt.Sprintf("%d by count", a.Member.GPUs)
+		if a.Member.Devices.MemoryGiB > 0 {
+			gpus = fmt.Sprintf("%d GiB of %s", a.Member.Devices.MemoryGiB, gpus)
+		} else if a.GPUs == 0 && a.Member.Devices.GPUs() > 0 {
+			gpus = fmt.Sprintf("%d by count", a.Member.Devices.GPUs())
 		}
 		rows = append(rows, []string{strings.TrimSpace(fmt.Sprintf("%s %d", role, numbers[role])), a.Node, gpus, cmp.Or(explain.Links(a.Quality), "-")})
 		numbers[role]++

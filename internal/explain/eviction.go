@@ -12,7 +12,7 @@ import (
 
 // Preempted tells a victim of the gang with this name for whom it is evicted, and why.
 func Preempted(name string, grounds gang.Grounds, by *gang.Gang) string {
-	owner := by.Waiting[0].Owner.Name
+	owner := by.Owner().Name
 	why := fmt.Sprintf("its priority is %d, which is higher than that of gang %s.", by.Priority, name)
 	switch grounds {
 	case gang.Extra:
@@ -57,7 +57,7 @@ func GPUFault(node string, fault v1alpha1.GPUFault, usable bool) string {
 }
 
 // ownHold tells a waiting gang what it has reserved.
-func ownHold(c *gang.Claim) string {
+func ownHold(c *gang.HoldSummary) string {
 	if c == nil {
 		return ""
 	}
@@ -68,7 +68,7 @@ func ownHold(c *gang.Claim) string {
 	return "It has reserved GPUs on " + some(c.Nodes) + "; " + start
 }
 
-func othersHold(needs string, c *gang.Claim) string {
+func othersHold(needs string, c *gang.HoldSummary) string {
 	if c.Evicted {
 		return sentences("Waiting for GPUs:", needs+", and the room that it would take is kept for gang", c.Gang+", which starts when the pods there have ended.")
 	}

@@ -12,7 +12,7 @@ import (
 // HasClaim tells whether the pod has a resource claim, which may be the IMEX channel that NVLink
 // between nodes needs.
 func Placement(plan *gang.Plan, a gang.Assignment, hasClaim bool) string {
-	why := Extent(plan, hasClaim || a.Member.GPUs == 0)
+	why := Extent(plan, hasClaim || a.Member.Devices.GPUs() == 0)
 	switch {
 	case plan.MoreRivals:
 		why = fmt.Sprintf("the best of %d or more nodes that fit", plan.Rivals)
@@ -42,12 +42,12 @@ func Placed(name string, plan *gang.Plan) string {
 
 func place(a gang.Assignment) string {
 	switch {
-	case a.Member.MemoryGiB > 0:
-		return Share(a.Node, a.GPUs, a.Member.MemoryGiB)
-	case a.Member.GPUs == 0:
+	case a.Member.Devices.MemoryGiB > 0:
+		return Share(a.Node, a.GPUs, a.Member.Devices.MemoryGiB)
+	case a.Member.Devices.GPUs() == 0:
 		return a.Node + ", no GPUs"
 	case a.GPUs == 0:
-		return fmt.Sprintf("%s, %s by count: the node has no GPUTopology, so links are not known", a.Node, Counted(a.Member.GPUs, "GPU"))
+		return fmt.Sprintf("%s, %s by count: the node has no GPUTopology, so links are not known", a.Node, Counted(a.Member.Devices.GPUs(), "GPU"))
 	case a.GPUs.Len() == 1:
 		return a.Node + " " + GPUs(a.GPUs)
 	}

@@ -19,7 +19,7 @@ func Waiting(name string, r *gang.Reason) string {
 	if r.Cause == gang.Reserved || r.Cause == gang.Preempting {
 		return obstacle(name, r)
 	}
-	return sentences(obstacle(name, r), ownHold(r.Claim))
+	return sentences(obstacle(name, r), ownHold(r.Hold))
 }
 
 func obstacle(name string, r *gang.Reason) string {
@@ -40,10 +40,10 @@ func obstacle(name string, r *gang.Reason) string {
 
 	switch r.Cause {
 	case gang.Reserved:
-		return othersHold(needs, r.Claim)
+		return othersHold(needs, r.Hold)
 	case gang.Preempting:
-		return sentences("Waiting for pods to end:", needs+", and starts on", some(r.Claim.Nodes), "when",
-			Counted(r.Claim.Awaited, "more pod"), agree(r.Claim.Awaited, "has", "have"), "ended. The GPUs are kept for it.")
+		return sentences("Waiting for pods to end:", needs+", and starts on", some(r.Hold.Nodes), "when",
+			Counted(r.Hold.Awaited, "more pod"), agree(r.Hold.Awaited, "has", "have"), "ended. The GPUs are kept for it.")
 	case gang.NoShare:
 		most := "no GPU can take another share"
 		if r.Largest > 0 {

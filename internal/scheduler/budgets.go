@@ -12,12 +12,12 @@ import (
 
 // budget is a PodDisruptionBudget as of one round.
 type budget struct {
-	gang.Budget
+	gang.DisruptionBudget
 	selector labels.Selector
 }
 
 // Budgets implements gang.Filters.
-func (f *filters) Budgets(m *gang.Member) (drawn []gang.Budget) {
+func (f *filters) Budgets(m *gang.Member) (drawn []gang.DisruptionBudget) {
 	p := f.podOf(m)
 	if f.standIns[p.pod.UID] != nil {
 		return nil
@@ -28,14 +28,14 @@ func (f *filters) Budgets(m *gang.Member) (drawn []gang.Budget) {
 		all, _ := f.watches.budgets.PodDisruptionBudgets(p.pod.Namespace).List(labels.Everything())
 		for _, pdb := range all {
 			if selector, err := metav1.LabelSelectorAsSelector(pdb.Spec.Selector); err == nil {
-				budgets = append(budgets, budget{gang.Budget{Name: string(pdb.UID), Allowed: f.allowedBy(pdb, selector)}, selector})
+				budgets = append(budgets, budget{gang.DisruptionBudget{Name: string(pdb.UID), Allowed: f.allowedBy(pdb, selector)}, selector})
 			}
 		}
 		put(&f.budgets, p.pod.Namespace, budgets)
 	}
 	for _, b := range budgets {
 		if b.selector.Matches(labels.Set(p.pod.Labels)) {
-			drawn = append(drawn, b.Budget)
+			drawn = append(drawn, b.DisruptionBudget)
 		}
 	}
 	return drawn

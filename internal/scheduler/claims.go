@@ -19,7 +19,7 @@ const gpuDriver = "gpu.nvidia.com"
 // planner does not see.
 func (s *scheduler) noteClaims(st *seat) {
 	st.gpuClaim = s.gpuClaimOf(st.pod)
-	if st.gpuClaim != "" && st.Member.GPUs+st.Member.MemoryGiB == 0 {
+	if st.gpuClaim != "" && st.Member.Devices.Count == 0 {
 		st.placement = explain.PlacementByClaim(st.Node, st.gpuClaim)
 	}
 }

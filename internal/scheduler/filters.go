@@ -98,7 +98,7 @@ func (f *filters) try(m *gang.Member, node string, add bool) {
 		return
 	}
 	p, key := f.podOf(m), m.ID
-	withoutGPUs := m.GPUs+m.MemoryGiB < p.member.GPUs+p.member.MemoryGiB
+	withoutGPUs := m.Devices != p.member.Devices
 	if withoutGPUs {
 		key += " without GPUs"
 	}

@@ -33,7 +33,7 @@ type gangState struct {
 	// waiting, object and tenure are as of the last review.
 	waiting []*podState
 	object  corev1.ObjectReference
-	tenure  gang.Tenure
+	tenure  gang.Terms
 	why     reason
 	// described is set once its minimum has been known.
 	described bool
@@ -50,7 +50,7 @@ type gangState struct {
 type reason struct {
 	cause, message string
 	// claim is its own, if it has one.
-	claim *gang.Claim
+	claim *gang.HoldSummary
 }
 
 func (s *scheduler) gangOf(id workload.Gang) *gangState {
@@ -203,13 +203,14 @@ func (s *scheduler) review(g *gangState, now time.Time) *gang.Gang {
 		})
 	}
 	ready := &gang.Gang{
-		Key: g.key, Name: g.name, Waiting: members, Need: max(0, spec.Min-len(r.placed)-kept), NVLink: spec.NVLink, Within: spec.Within,
+		Key: g.key, Name: g.name, NVLink: spec.NVLink,
+		Groups:   []gang.Group{{Waiting: members, Need: max(0, spec.Min-len(r.placed)-kept), Ranked: spec.Ranked, Within: spec.Within}},
 		Priority: spec.Priority, NeverPreempts: spec.NeverPreempts || len(r.waiting) == 0 || now.Before(g.setback.evictsAgainAt), Runtime: spec.Runtime,
-		Resuming: g.shortfall.broken() || g.shortfall.inherited, Ranked: spec.Ranked,
+		Resuming: g.shortfall.broken() || g.shortfall.inherited,
 	}
-	g.replacementsFirst(ready)
+	g.replacementsFirst(&ready.Groups[0])
 	if ready.Since = now; len(r.waiting) > 0 {
-		ready.Since = readySince(r.waiting, ready.Need)
+		ready.Since = readySince(r.waiting, ready.Need())
 	}
 	return ready
 }

@@ -51,7 +51,7 @@ func (s *scheduler) noteStarted(p *podState) {
 		return
 	}
 	_, sent := n.record.sent[p.pod.UID]
-	if delete(n.record.sent, p.pod.UID); sent && (p.member.GPUs+p.member.MemoryGiB > 0 || n.spec.Allocatable == 0) {
+	if delete(n.record.sent, p.pod.UID); sent && (p.member.Devices.Count > 0 || n.spec.Allocatable == 0) {
 		n.record = record{}
 	}
 }

@@ -62,7 +62,7 @@ func (s *scheduler) summary(name string, pod *corev1.Pod, m *gang.Member) v1alph
 }
 
 func count(sum *v1alpha1.GangSummary, m *gang.Member) {
-	sum.Pods, sum.GPUs, sum.MemoryGiB = sum.Pods+1, sum.GPUs+int32(m.GPUs), sum.MemoryGiB+int32(m.MemoryGiB)
+	sum.Pods, sum.GPUs, sum.MemoryGiB = sum.Pods+1, sum.GPUs+int32(m.Devices.GPUs()), sum.MemoryGiB+int32(m.Devices.MemoryGiB)
 }
 
 func (s *scheduler) waitingGangs() (all []v1alpha1.WaitingGang) {
@@ -126,9 +126,9 @@ func (s *scheduler) runningGangs() (all []v1alpha1.RunningGang) {
 			h = &holding{RunningGang: s.runningGang(p)}
 			holdings[key] = h
 		}
-		if count(&h.GangSummary, o.Member); o.Member.MemoryGiB > 0 {
+		if count(&h.GangSummary, o.Member); o.Member.Devices.MemoryGiB > 0 {
 			for i := range gpus.All() {
-				put(&h.shares, o.Node, append(h.shares[o.Node], v1alpha1.GPUShare{GPU: int32(i), MemoryGiB: int32(o.Member.MemoryGiB)}))
+				put(&h.shares, o.Node, append(h.shares[o.Node], v1alpha1.GPUShare{GPU: int32(i), MemoryGiB: int32(o.Member.Devices.MemoryGiB)}))
 			}
 			gpus = 0
 		}
@@ -173,7 +173,7 @@ func (s *scheduler) addNodes(view *v1alpha1.GangQueueStatus, now time.Time) {
 			continue
 		}
 		use := v1alpha1.NodeUse{
-			Name: name, GPUs: int32(n.spec.Allocatable), FreeGPUs: int32(s.cluster.Spare(name)), Free: indexes(s.cluster.Free(name)),
+			Name: name, GPUs: int32(n.spec.Allocatable), FreeGPUs: int32(s.cluster.FreeCount(name)), Free: indexes(s.cluster.Free(name)),
 			Clique: n.spec.Clique, Domains: n.spec.Domains, MaxShares: int32(n.spec.MaxShares),
 		}
 		for len(use.Domains) > 0 && use.Domains[len(use.Domains)-1] == "" {

@@ -17,6 +17,7 @@ import (
 
 	"gangline.dev/gangline/pkg/apis/v1alpha1"
 	"gangline.dev/gangline/pkg/gang"
+	"gangline.dev/gangline/pkg/gang/queue"
 	"gangline.dev/gangline/pkg/topology"
 )
 
@@ -126,7 +127,7 @@ func (m *metrics) serve(ctx context.Context, address string) error {
 }
 
 // decided records how long the queue took since a time, and what it chose.
-func (m *metrics) decided(d gang.Decision, since time.Time) {
+func (m *metrics) decided(d queue.Decision, since time.Time) {
 	result := "none"
 	if d.Plan != nil {
 		result = "placed"
@@ -146,11 +147,11 @@ func (m *metrics) ended(a *attempt) {
 		return
 	}
 	m.started.Add(float64(len(a.seats)))
-	if g := a.plan.Gang; g.Need > 0 && len(a.seats) > 0 {
+	if g := a.plan.Gang; g.Need() > 0 && len(a.seats) > 0 {
 		m.waited.Observe(max(0, time.Since(g.Since).Seconds()))
 	}
 	for _, st := range a.seats {
-		if st.Member.GPUs < 2 {
+		if st.Member.Devices.GPUs() < 2 {
 			continue
 		}
 		links := linksUnknown

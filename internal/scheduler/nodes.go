@@ -13,7 +13,7 @@ import (
 	"gangline.dev/gangline/internal/gputopology"
 	"gangline.dev/gangline/internal/request"
 	"gangline.dev/gangline/pkg/apis/v1alpha1"
-	"gangline.dev/gangline/pkg/gang"
+	"gangline.dev/gangline/pkg/gang/cluster"
 	"gangline.dev/gangline/pkg/topology"
 )
 
@@ -23,7 +23,7 @@ type nodeState struct {
 	topology *v1alpha1.GPUTopology
 	wiring   *topology.Wiring
 	// spec is what the cluster was last told.
-	spec   gang.Node
+	spec   cluster.Node
 	record record
 	// badMaxShares is the unreadable label that the Node was last told of.
 	badMaxShares *string
@@ -66,7 +66,7 @@ func (s *scheduler) syncNode(name string, state *nodeState) {
 	if state.node == nil {
 		s.cluster.RemoveNode(name)
 		s.line.changed = true
-		if state.spec = (gang.Node{}); state.topology == nil {
+		if state.spec = (cluster.Node{}); state.topology == nil {
 			delete(s.nodes, name)
 		}
 		return
@@ -82,10 +82,10 @@ func (s *scheduler) syncNode(name string, state *nodeState) {
 	}
 }
 
-func (s *scheduler) describeNode(state *nodeState) gang.Node {
+func (s *scheduler) describeNode(state *nodeState) cluster.Node {
 	labels := state.node.Labels
 	allocatable := state.node.Status.Allocatable[v1alpha1.ResourceGPU]
-	spec := gang.Node{
+	spec := cluster.Node{
 		Name: state.node.Name, Allocatable: int(allocatable.Value()), Model: labels[request.ModelLabel],
 		Clique: firstLabel(labels, s.settings.CliqueLabels),
 		Resources: accounting.Resources(corev1.ResourceList{

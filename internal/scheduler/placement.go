@@ -15,7 +15,7 @@ func (s *scheduler) nodeNote(p *podState, a gang.Assignment) string {
 		return ""
 	}
 	status := &n.topology.Status
-	if a.Member.MemoryGiB > 0 {
+	if a.Member.Devices.MemoryGiB > 0 {
 		return explain.Enforced(status.Sharing, p.options.ComputePercent)
 	}
 	if status.Mode == v1alpha1.AgentModeObserve || meta.IsStatusConditionTrue(status.Conditions, v1alpha1.ConditionPluginConflict) {

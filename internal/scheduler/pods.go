@@ -13,6 +13,7 @@ import (
 	"gangline.dev/gangline/internal/workload"
 	"gangline.dev/gangline/pkg/apis/v1alpha1"
 	"gangline.dev/gangline/pkg/gang"
+	"gangline.dev/gangline/pkg/gang/cluster"
 )
 
 // podState is a pod, or a stand-in for one that is still to be made.
@@ -158,7 +159,7 @@ func (s *scheduler) identify(p *podState) {
 
 // occupy records a bound pod's place.
 func (s *scheduler) occupy(p *podState) {
-	o := gang.Occupant{Member: p.member, Node: p.pod.Spec.NodeName, UUIDs: s.gpusOf(p), Leaving: p.leaving()}
+	o := cluster.Occupant{Place: gang.Place{Member: p.member, Node: p.pod.Spec.NodeName, UUIDs: s.gpusOf(p)}, Leaving: p.leaving()}
 	if grace := p.pod.Spec.TerminationGracePeriodSeconds; p.pod.DeletionTimestamp != nil {
 		o.Until = p.pod.DeletionTimestamp.Time
 	} else if o.Leaving && grace != nil {

@@ -35,7 +35,7 @@ func (s *scheduler) absorbQuotas(n *news) {
 		}
 	}
 	if len(n.usages) > 0 {
-		s.queue.RetryOverBudget()
+		s.queue.RetryOutOfHours()
 	}
 }
 
@@ -44,6 +44,6 @@ func (s *scheduler) turnPeriod(now time.Time) {
 	for _, u := range s.usages {
 		accounting.ApplyUsage(s.cluster.Ledger(), u, now)
 	}
-	s.queue.RetryOverBudget()
+	s.queue.RetryOutOfHours()
 	s.alarms.set(accounting.NextTurn(now), s.turnPeriod)
 }

@@ -27,6 +27,8 @@ import (
 	"gangline.dev/gangline/internal/workload"
 	"gangline.dev/gangline/pkg/apis/v1alpha1"
 	"gangline.dev/gangline/pkg/gang"
+	"gangline.dev/gangline/pkg/gang/cluster"
+	"gangline.dev/gangline/pkg/gang/queue"
 	"gangline.dev/gangline/pkg/topology"
 )
 
@@ -50,8 +52,8 @@ type scheduler struct {
 	// binds has a token for each bind in flight.
 	binds chan struct{}
 
-	cluster *gang.Cluster
-	queue   *gang.Queue
+	cluster *cluster.Cluster
+	queue   *queue.Queue
 	wirings topology.Wirings
 	nodes   map[string]*nodeState
 	// pods has the unfinished pods that use Gangline or hold GPUs, and succeeded Gangline's that ended well.
@@ -100,8 +102,8 @@ func newScheduler(ctx context.Context, args runtime.Object, handle fwk.Handle) (
 	if !isFramework || !isSnapshot {
 		return nil, errors.New("this version of the scheduling framework does not let the planner run its filters")
 	}
-	s.cluster = gang.NewCluster(s.levels)
-	s.queue = gang.NewQueue(s.cluster, gang.Settings{
+	s.cluster = cluster.New(s.levels)
+	s.queue = queue.New(s.cluster, queue.Settings{
 		NVLinkWait: settings.NVLinkWait.Duration, ReserveAfter: settings.ReserveAfter.Duration,
 		ReserveFor: settings.ReserveFor.Duration, MinRuntime: settings.MinRuntime.Duration,
 	})
@@ -221,7 +223,7 @@ func (s *scheduler) decide(now time.Time) bool {
 	for key, reason := range reasons {
 		g := s.gangs[key]
 		if s.wait(g, string(reason.Cause), explain.Waiting(g.name, reason)); reason.Cause != gang.Reserved {
-			g.why.claim = reason.Claim
+			g.why.claim = reason.Hold
 		}
 	}
 	return more || len(reasons) > 0

@@ -9,12 +9,12 @@ import (
 	"gangline.dev/gangline/internal/explain"
 	"gangline.dev/gangline/internal/gputopology"
 	"gangline.dev/gangline/pkg/apis/v1alpha1"
-	"gangline.dev/gangline/pkg/gang"
+	"gangline.dev/gangline/pkg/gang/cluster"
 )
 
 // describeShares adds to a node with a GPUTopology how its GPUs may be shared. Their sizes are given
 // even where they may not, since the shares that run are charged by them.
-func (s *scheduler) describeShares(state *nodeState, spec *gang.Node) {
+func (s *scheduler) describeShares(state *nodeState, spec *cluster.Node) {
 	t, node := state.topology, state.node
 	for _, gpu := range t.Spec.GPUs {
 		spec.MemoryGiB = append(spec.MemoryGiB, gputopology.WholeGiB(gpu.MemoryMiB))

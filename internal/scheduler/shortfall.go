@@ -10,6 +10,7 @@ import (
 	"gangline.dev/gangline/internal/explain"
 	"gangline.dev/gangline/internal/workload"
 	"gangline.dev/gangline/pkg/gang"
+	"gangline.dev/gangline/pkg/gang/cluster"
 )
 
 // shortfall is what is known of why a gang has some places, and fewer than its minimum. A gang may
@@ -38,7 +39,7 @@ func (s *scheduler) lose(p *podState, now time.Time) {
 		return
 	}
 	kept := s.addStandIn(g, p.pod, p.part, p.pod)
-	s.cluster.Put(gang.Occupant{Member: kept.member, Node: p.pod.Spec.NodeName, UUIDs: s.gpusOf(p)})
+	s.cluster.Put(cluster.Occupant{Place: gang.Place{Member: kept.member, Node: p.pod.Spec.NodeName, UUIDs: s.gpusOf(p)}})
 	s.placeStandIn(kept, p.pod.Spec.NodeName, now)
 	put(&g.shortfall.lost, p.pod.UID, kept)
 	s.losses[p.pod.UID] = g
@@ -96,7 +97,7 @@ func (s *scheduler) noteAttempt(a *attempt) {
 
 // replacementsFirst leaves out the pods of a next wave while members can take back kept places.
 // Those must not wait for room that the running pods do not need.
-func (g *gangState) replacementsFirst(ready *gang.Gang) {
+func (g *gangState) replacementsFirst(ready *gang.Group) {
 	returning := slices.DeleteFunc(slices.Clone(ready.Waiting), func(m *gang.Member) bool { return m.Replaces == "" })
 	if len(g.succeeded) > 0 && len(returning) > 0 {
 		ready.Waiting, ready.Need = returning, min(ready.Need, len(returning))

@@ -14,7 +14,7 @@ import (
 // setTenure tells the cluster on what terms a gang holds its places. With a minimum of 0 it is not
 // known which members the gang could spare.
 func (s *scheduler) setTenure(g *gangState, r roster, spec workload.Spec, now time.Time) {
-	g.tenure = gang.Tenure{Priority: spec.Priority, Started: now}
+	g.tenure = gang.Terms{Priority: spec.Priority, Started: now}
 	if len(r.placed) == 0 {
 		return
 	}
@@ -35,7 +35,7 @@ func (s *scheduler) setTenure(g *gangState, r roster, spec workload.Spec, now ti
 			g.tenure.Extras = append(g.tenure.Extras, p.id())
 		}
 	}
-	s.cluster.SetTenure(g.key, g.tenure)
+	s.cluster.SetTerms(g.key, g.tenure)
 }
 
 // boundAt returns when a pod got its node, or zero if it has none yet.

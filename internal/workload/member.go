@@ -19,8 +19,8 @@ func MemberOf(pod *corev1.Pod, part Member) *gang.Member {
 	spec := &pod.Spec
 	m := &gang.Member{
 		ID: string(pod.UID), Gang: part.Gang.Key, Role: part.Role, Rank: part.Rank, Pod: pod,
-		GPUs: request.GPUs(spec), MemoryGiB: request.MemoryGiB(spec),
-		Owner: accounting.Owner(pod), Charge: accounting.Requests(pod),
+		Devices: gang.DevicesFor(request.GPUs(spec), request.MemoryGiB(spec)),
+		Owner:   accounting.Owner(pod), Charge: accounting.Requests(pod),
 	}
 	if spec.NodeName == "" {
 		m.Shape, m.Entangled = shapeOf(spec, m.Charge), dependsOnPods(spec) || HasOwnStorage(spec)

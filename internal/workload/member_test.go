@@ -28,7 +28,7 @@ func TestMemberOf(t *testing.T) {
 	p := podWith(twoGPUs)
 	p.Annotations = accounting.Stamp(quota.User{Name: "ann"})
 	m := MemberOf(p, Member{Gang: Gang{Key: "key"}, Role: "worker", Rank: 3})
-	got := fmt.Sprintln(m.ID, m.Gang, m.Role, m.Rank, m.GPUs, m.Owner.Name, m.Charge, m.Pod == p)
+	got := fmt.Sprintln(m.ID, m.Gang, m.Role, m.Rank, m.Devices.GPUs(), m.Owner.Name, m.Charge, m.Pod == p)
 	if want := "Pod/p key worker 3 2 ann map[cpu:4000 nvidia.com/gpu:2000] true\n"; got != want {
 		t.Errorf("got %swant %s", got, want)
 	}

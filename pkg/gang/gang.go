@@ -1,18 +1,22 @@
-// Package gang decides which gang starts next, and on which nodes and GPUs.
+// Package gang has the words that the scheduler's core shares: gang, member, plan, hold and reason.
+// It decides nothing. The packages below it do, and each imports only those before it:
 //
-// A Cluster holds the nodes and what occupies them. Plan tries a gang on it and rolls the try back.
-// A Queue puts the waiting gangs in order and plans them in turn. For one that does not fit, it asks
-// the same planner which occupants would have to go, and then evicts those or reserves their places.
+//	cluster  the nodes, their occupants and the holds, and a transaction that can be rolled back
+//	place    where a gang's members would go, or why they do not fit
+//	victims  whom to stop, or wait for, so that they fit
+//	queue    which gang goes next
 //
-// The package does no I/O, reads no clock and knows nothing of pods: the time comes in as an
-// argument, and Kubernetes' own rules come in as Filters. Nothing here is safe for concurrent use.
+// None of them does I/O, reads a clock or knows of pods: the time comes in as an argument, and
+// Kubernetes' own rules come in as Filters. Nothing in them is safe for concurrent use.
 package gang
 
 import (
-	"math"
+	"maps"
+	"slices"
 	"time"
 
 	"gangline.dev/gangline/pkg/quota"
+	"gangline.dev/gangline/pkg/topology"
 )
 
 // Policy says how much a gang insists on NVLink between the GPUs of each member.
@@ -27,7 +31,19 @@ const (
 	Any
 )
 
-// The scopes that a gang can be kept within, beside the levels of the network.
+// Linked returns what "linked" means for a member of so many GPUs: a ring if any node that it may
+// use is wired for a ring of that size, and else connected. One GPU needs no link.
+func Linked(gpus int, wiredForRing bool) topology.Linkage {
+	switch {
+	case gpus < 2:
+		return topology.Unlinked
+	case wiredForRing:
+		return topology.Ring
+	}
+	return topology.Connected
+}
+
+// The scopes that a group can be kept within, beside the levels of the network.
 const (
 	// WithinNVLink is one NVLink island inside a node, or one multi-node clique.
 	WithinNVLink = "nvlink"
@@ -35,20 +51,16 @@ const (
 	WithinNode = "node"
 )
 
-// Gang is the part of a job that waits for a place. Its members that have one are in the Cluster.
+// MaxLevels is the most network levels that a cluster may have.
+const MaxLevels = 8
+
+// Gang is the part of a job that waits for places. Its members that have one are in the cluster.
 type Gang struct {
 	// Key tells the gang from all others, and Name is for people.
 	Key, Name string
-	// Waiting lists the members without a place, in the order of their ranks.
-	Waiting []*Member
-	// Need is how many of Waiting must get a place together. The others start if there is room.
-	Need int
-	// Ranked says that those must be the first of Waiting.
-	Ranked bool
-
-	NVLink Policy
-	// Within is WithinNVLink, WithinNode, the name of a network level, or empty.
-	Within   string
+	// Groups start together, each with its own minimum and scope.
+	Groups   []Group
+	NVLink   Policy
 	Priority int32
 	// Since is when the gang began to wait.
 	Since time.Time
@@ -58,99 +70,177 @@ type Gang struct {
 	// others, and past any reservation, which may well be waiting for it to end.
 	Resuming      bool
 	NeverPreempts bool
+	// Wait seeds the queue's clocks if the gang is not in the queue yet.
+	Wait Wait
 }
 
-// need is how many members start together: a gang that has its minimum grows by one at least.
-func (g *Gang) need() int { return min(max(g.Need, 1), len(g.Waiting)) }
+// Group is the members of a gang that have one minimum and one scope.
+type Group struct {
+	// Waiting lists the members without a place, in the order of their ranks.
+	Waiting []*Member
+	// Need is how many of Waiting must get a place together. The others start if there is room.
+	Need int
+	// Ranked says that the needed members must be the first of Waiting.
+	Ranked bool
+	// Within is WithinNVLink, WithinNode, the name of a network level, or empty.
+	Within string
+}
 
-// Member is one pod of a gang, or one that is still to be made. It must not change once it is in a
-// Gang or a Cluster.
+// Waiting returns the waiting members of all groups. The caller must not change the list.
+func (g *Gang) Waiting() []*Member {
+	if len(g.Groups) == 1 {
+		return g.Groups[0].Waiting
+	}
+	var all []*Member
+	for _, group := range g.Groups {
+		all = append(all, group.Waiting...)
+	}
+	return all
+}
+
+// Owner returns the user whose usage and guarantee count for the gang, which must have a waiting member.
+func (g *Gang) Owner() quota.User { return g.Waiting()[0].Owner }
+
+// Need adds up what the groups lack of their minimums.
+func (g *Gang) Need() (need int) {
+	for _, group := range g.Groups {
+		need += max(group.Need, 0)
+	}
+	return need
+}
+
+// Minimum returns, for each group, the fewest waiting members that start together. A gang that
+// lacks none grows by one member.
+func (g *Gang) Minimum() [][]*Member {
+	minimum, grows := make([][]*Member, len(g.Groups)), g.Need() == 0
+	for i, group := range g.Groups {
+		n := max(group.Need, 0)
+		if grows && len(group.Waiting) > 0 {
+			n, grows = 1, false
+		}
+		minimum[i] = group.Waiting[:min(n, len(group.Waiting))]
+	}
+	return minimum
+}
+
+// Wait is the clocks of a waiting gang, which a new leader cannot work out from its pods.
+type Wait struct {
+	// CrowdedOut is true once the gang has been found not to fit even on GPUs without links. Its
+	// NVLink wait then runs from NVLinkSince, when it first turns such GPUs down, and not from Since.
+	CrowdedOut  bool
+	NVLinkSince time.Time
+	// Lapses counts its reservations that came to nothing. It makes no other before RestsUntil.
+	Lapses     int
+	RestsUntil time.Time
+}
+
+// Terms are those on which a running gang has its places. A gang without terms is never evicted.
+type Terms struct {
+	Priority int32
+	Started  time.Time
+	// Ends is when the gang said that it would have ended, or zero.
+	Ends time.Time
+	// Extras has the IDs of the members above its minimum, the first to be given up first.
+	Extras []string
+}
+
+// Member is one pod of a gang, or a placeholder for one. It must not change once it is in a Gang
+// or a cluster.
 type Member struct {
 	// ID tells the member from all others.
 	ID string
-	// Gang is the Key of its gang. It is empty for a pod of another scheduler.
-	Gang string
+	// Gang is the Key of its gang, or empty for a pod of another scheduler. Group is its index in
+	// that gang's Groups.
+	Gang  string
+	Group int
 	// Role is equal for the members of one template, and Rank orders the members of the gang.
 	Role string
 	Rank int
 	// Pod is what the caller made the member from, for its Filters. The planner never looks at it.
-	Pod any
-	// GPUs counts whole GPUs. A member that has none may ask for MemoryGiB of one instead.
-	GPUs, MemoryGiB int
-	// Shape is equal for members that ask the same of a node.
+	Pod     any
+	Devices Devices
+	// Shape is equal for members that ask the same of a node, apart from devices.
 	Shape string
 	// Entangled marks a member whose fit may depend on more than its shape and the node's load: on
 	// where other pods are, or on its own volumes.
 	Entangled bool
-	// Replaces is the ID of an occupant that keeps a place for this member, and ends when the member
-	// gets that place or another.
+	// Replaces is the ID of the placeholder in a kept place. That place is given up when this member
+	// gets it or another.
 	Replaces string
 
 	Owner quota.User
-	// Charge is what the member counts against its owner's quota. For MemoryGiB, the cluster adds
-	// the fraction of whichever GPU it gets.
+	// Charge is what the member counts against its owner's quota, without the price of a share.
 	Charge quota.Resources
 }
 
-func (m *Member) usesGPUs() bool { return m.GPUs > 0 || m.MemoryGiB > 0 }
-
-// shape is equal for members that can take each other's places.
-type shape struct {
-	name      string
-	gpus, gib int
+// Kind is equal for members that can take each other's places.
+type Kind struct {
+	shape   string
+	devices Devices
+	group   int
 }
 
-func (m *Member) shape() shape { return shape{m.Shape, m.GPUs, m.MemoryGiB} }
+// Kind returns the member's kind.
+func (m *Member) Kind() Kind { return Kind{m.Shape, m.Devices, m.Group} }
 
-// Filters are the rules beyond GPUs that decide whether a member may run on a node. They follow
-// the planner's tries through Add and Remove. A refusal is a short phrase, such as "Insufficient
-// cpu", that is the same for all nodes which refuse for the same cause.
-type Filters interface {
-	// Fits returns "" if the node can take the member in the tried state.
-	Fits(m *Member, node string) (refusal string)
-	// Capacity returns how many such members the node could take if it were empty, and why if none.
-	Capacity(m *Member, node string) (n int, refusal string)
-	// Score returns a figure for each node, higher where the member would rather be, or nil if all
-	// are alike to it.
-	Score(m *Member, nodes []string) []int64
-	// Add puts a member on a node in the tried state. To keep only its CPUs, ports and the like from
-	// others, the planner adds a copy of a waiting member that asks for no GPU.
-	Add(m *Member, node string)
-	// Remove takes a member off a node in the tried state. Waiting members come off in the reverse
-	// of the order in which they were added; occupants go and return in any order.
-	Remove(m *Member, node string)
-	// Impartial reports whether each refusal so far would have met any member of the same shape.
-	Impartial() bool
-	// Budgets returns the disruption budgets that evicting an occupant draws on.
-	Budgets(m *Member) []Budget
+// Alike reports whether two members are of one kind, and cost the same owner the same.
+func (m *Member) Alike(other *Member) bool {
+	return m.Kind() == other.Kind() && m.Owner.Name == other.Owner.Name &&
+		slices.Equal(m.Owner.Groups, other.Owner.Groups) && maps.Equal(m.Charge, other.Charge)
 }
 
-// Budget is how many more of some occupants may be evicted.
-type Budget struct {
-	Name    string
-	Allowed int
+// CostsMore reports whether the member is charged more of any resource than another.
+func (m *Member) CostsMore(other *Member) bool {
+	for name, amount := range m.Charge {
+		if amount > other.Charge[name] {
+			return true
+		}
+	}
+	return false
 }
 
-// NoFilters lets every member run on every node.
-type NoFilters struct{}
+// DeviceClass chooses the allocator that answers a member. It is empty for one without devices.
+type DeviceClass string
 
-// Fits implements Filters.
-func (NoFilters) Fits(*Member, string) string { return "" }
+// The classes of devices.
+const (
+	WholeGPU  DeviceClass = "gpu"
+	SharedGPU DeviceClass = "share"
+)
 
-// Capacity implements Filters.
-func (NoFilters) Capacity(*Member, string) (int, string) { return math.MaxInt32, "" }
+// Devices is what a member asks of a node's allocator. MemoryGiB is the size of a share.
+type Devices struct {
+	Class            DeviceClass
+	Count, MemoryGiB int
+}
 
-// Score implements Filters.
-func (NoFilters) Score(*Member, []string) []int64 { return nil }
+// DevicesFor returns whole GPUs, or if there are none a share of this size, or else no devices.
+func DevicesFor(gpus, memoryGiB int) Devices {
+	switch {
+	case gpus > 0:
+		return Devices{Class: WholeGPU, Count: gpus}
+	case memoryGiB > 0:
+		return Devices{Class: SharedGPU, Count: 1, MemoryGiB: memoryGiB}
+	}
+	return Devices{}
+}
 
-// Add implements Filters.
-func (NoFilters) Add(*Member, string) {}
+// GPUs counts the whole GPUs, of which a share has none.
+func (d Devices) GPUs() int {
+	if d.Class == WholeGPU {
+		return d.Count
+	}
+	return 0
+}
 
-// Remove implements Filters.
-func (NoFilters) Remove(*Member, string) {}
-
-// Impartial implements Filters.
-func (NoFilters) Impartial() bool { return true }
-
-// Budgets implements Filters.
-func (NoFilters) Budgets(*Member) []Budget { return nil }
+// Charge returns a pod's requests with the price of its share, if it has one, on a GPU of this size.
+// On the largest GPU that can be shared, that is the least that the pod can be charged.
+func (d Devices) Charge(requests quota.Resources, gpuGiB int) quota.Resources {
+	if d.Class != SharedGPU {
+		return requests
+	}
+	charge := make(quota.Resources, len(requests)+1)
+	maps.Copy(charge, requests)
+	charge[quota.GPU] = quota.Share(d.MemoryGiB, gpuGiB)
+	return charge
+}

@@ -37,9 +37,9 @@ const (
 	NotTogether Cause = "NotTogether"
 	// NoShare means that no GPU has enough memory left: Fit, and Largest in GiB with Where.
 	NoShare Cause = "NoShare"
-	// Reserved means that the gang would fit, but for the places of another gang's Claim.
+	// Reserved means that the gang would fit, but for the places of another gang's Hold.
 	Reserved Cause = "Reserved"
-	// Preempting means that the gang waits for its victims to end: Claim.
+	// Preempting means that the gang waits for its victims to end: Hold.
 	Preempting Cause = "Preempting"
 )
 
@@ -65,12 +65,12 @@ type Reason struct {
 	Quota    *quota.Refusal
 	// Until is when the gang stops holding out for linked GPUs.
 	Until time.Time
-	// Claim is the gang's own, if it has one, unless the cause is Reserved.
-	Claim *Claim
+	// Hold is the gang's own, if it has one, unless the cause is Reserved.
+	Hold *HoldSummary
 }
 
-// Claim is the places that are kept for a waiting gang: those that it has reserved, or emptied.
-type Claim struct {
+// HoldSummary describes a waiting gang's reservation, or the room that evictions make for it.
+type HoldSummary struct {
 	// Gang is the Name of that gang.
 	Gang  string
 	Nodes []string

@@ -103,13 +103,11 @@ func pickForOtherScheduler(w *topology.Wiring, pod *corev1.Pod, unassigned, free
 func linkage(w *topology.Wiring, s *inventory.Snapshot, pod *corev1.Pod, gpus int) topology.Linkage {
 	// The scheduler reports bad annotations. An error in another annotation must not hide the NVLink policy.
 	options, _ := request.Parse(pod.Annotations, nil)
-	if options.NVLink != gang.Required || gpus == 1 {
+	if options.NVLink != gang.Required {
 		return topology.Unlinked
 	}
-	if _, ok := w.Pick(topology.FirstN(len(s.Machine.GPUs)), topology.Ask{GPUs: gpus, Need: topology.Ring}); ok {
-		return topology.Ring
-	}
-	return topology.Connected
+	_, wiredForRing := w.Pick(topology.FirstN(len(s.Machine.GPUs)), topology.Ask{GPUs: gpus, Need: topology.Ring})
+	return gang.Linked(gpus, wiredForRing)
 }
 
 // obstacle says why a pod cannot have its assigned GPUs.

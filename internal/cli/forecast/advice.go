@@ -30,23 +30,24 @@ type Alternative struct {
 // Alternatives returns up to three changes with which a job would start now, those that give up
 // least first. Each has been planned.
 func (f *Forecast) Alternatives(j *Job) (found []Alternative) {
-	offer := func(other *Job, change string) bool {
-		plan := f.Try(other).Plan
-		if plan != nil {
+	offer := func(other *Job, change string) {
+		if plan := f.Try(other).Plan; plan != nil {
 			found = append(found, Alternative{change, plan})
 		}
-		return plan != nil
 	}
 	unlinked, anywhere := *j, *j
-	unlinked.gang.NVLink, anywhere.gang.Within = gang.Any, ""
+	unlinked.gang.NVLink, anywhere.group.Within = gang.Any, ""
 	both := unlinked
-	both.gang.Within = ""
+	both.group.Within = ""
 	anyLinks, noScope := "with "+v1alpha1.AnnotationNVLink+": any", "without "+v1alpha1.AnnotationWithin
 	if j.gang.NVLink != gang.Any {
 		offer(&unlinked, "the same "+anyLinks)
 	}
-	if j.gang.Within != "" && !offer(&anywhere, "the same "+noScope) && len(found) == 0 {
-		offer(&both, "the same "+anyLinks+" and "+noScope)
+	if j.group.Within != "" {
+		offer(&anywhere, "the same "+noScope)
+		if len(found) == 0 {
+			offer(&both, "the same "+anyLinks+" and "+noScope)
+		}
 	}
 	for _, smaller := range f.resized(j) {
 		if len(found) < alternativesShown {
@@ -96,24 +97,25 @@ func (f *Forecast) resized(j *Job) (jobs []*Job) {
 // resize replaces the pods of one size with pods of another, all of which must start.
 func (j *Job) resize(old gang.Demand, pods, size int) *Job {
 	other := *j
-	other.gang.Waiting = nil
+	other.group.Waiting = nil
 	var like gang.Member
-	for _, m := range j.gang.Waiting {
-		if m.GPUs == old.GPUs && m.MemoryGiB == old.MemoryGiB {
+	for _, m := range j.group.Waiting {
+		if m.Devices.GPUs() == old.GPUs && m.Devices.MemoryGiB == old.MemoryGiB {
 			like = *m
 		} else {
 			other.add(*m)
 		}
 	}
-	if like.Charge = maps.Clone(like.Charge); like.GPUs > 0 {
-		like.GPUs, like.Charge[quota.GPU] = size, int64(size)*1000
+	like.Charge = maps.Clone(like.Charge)
+	if like.Devices.GPUs() > 0 {
+		like.Devices.Count, like.Charge[quota.GPU] = size, int64(size)*1000
 	} else {
-		like.MemoryGiB, like.Charge[v1alpha1.ResourceGPUMemory] = size, int64(size)*1000
+		like.Devices.MemoryGiB, like.Charge[v1alpha1.ResourceGPUMemory] = size, int64(size)*1000
 	}
 	for range pods {
 		other.add(like)
 	}
-	other.gang.Need = len(other.gang.Waiting)
+	other.group.Need = len(other.group.Waiting)
 	return &other
 }
 
@@ -131,7 +133,7 @@ func (f *Forecast) Obstacles(j *Job) (obstacles []*v1alpha1.RunningGang) {
 		return cmp.Or(byEnd(&running[a], &running[b]), cmp.Compare(running[a].GPUs, running[b].GPUs))
 	})
 	least := *j
-	least.gang.Waiting = j.needed()
+	least.group.Waiting = j.needed()
 	without := func(gone []int) *gang.Plan {
 		ended := map[int]bool{}
 		for _, i := range gone {

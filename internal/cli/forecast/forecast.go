@@ -12,6 +12,8 @@ import (
 	"gangline.dev/gangline/internal/workload"
 	"gangline.dev/gangline/pkg/apis/v1alpha1"
 	"gangline.dev/gangline/pkg/gang"
+	"gangline.dev/gangline/pkg/gang/cluster"
+	"gangline.dev/gangline/pkg/gang/place"
 	"gangline.dev/gangline/pkg/quota"
 	"gangline.dev/gangline/pkg/topology"
 )
@@ -41,14 +43,15 @@ type Outcome struct {
 
 // Try says whether a job would start now.
 func (f *Forecast) Try(j *Job) Outcome {
-	if have := len(j.gang.Waiting); have < j.gang.Need {
-		return Outcome{Cause: "Incomplete", Message: explain.Incomplete(j.Name(), have, j.gang.Need, 0)}
+	if have := len(j.group.Waiting); have < j.group.Need {
+		return Outcome{Cause: "Incomplete", Message: explain.Incomplete(j.Name(), have, j.group.Need, 0)}
 	}
 	plan, reason := f.plan(j, trial{})
 	if plan != nil {
-		if plan, reason = f.avoidReserved(j, plan); plan != nil {
-			return Outcome{Plan: plan}
-		}
+		plan, reason = f.avoidReserved(j, plan)
+	}
+	if plan != nil {
+		return Outcome{Plan: plan}
 	}
 	return Outcome{Cause: string(reason.Cause), Message: explain.Waiting(j.Name(), reason)}
 }
@@ -59,7 +62,7 @@ func (f *Forecast) Hold(p *gang.Plan) { f.held = append(f.held, p) }
 // avoidReserved plans again if the plan uses a node that is kept for another gang.
 func (f *Forecast) avoidReserved(j *Job, plan *gang.Plan) (*gang.Plan, *gang.Reason) {
 	kept := map[string]string{}
-	var claim *gang.Claim
+	var hold *gang.HoldSummary
 	for i := range f.snapshot.Queue.Waiting {
 		w := &f.snapshot.Queue.Waiting[i]
 		if w.Reservation == nil || view.GangName(&w.GangSummary) == j.Name() {
@@ -68,20 +71,20 @@ func (f *Forecast) avoidReserved(j *Job, plan *gang.Plan) (*gang.Plan, *gang.Rea
 		for _, node := range w.Reservation.Nodes {
 			kept[node] = "reserved"
 		}
-		if claim == nil && slices.ContainsFunc(plan.Assignments, func(a gang.Assignment) bool { return kept[a.Node] != "" && a.Member.GPUs+a.Member.MemoryGiB > 0 }) {
-			claim = &gang.Claim{Gang: view.GangName(&w.GangSummary), Nodes: w.Reservation.Nodes, Evicted: w.Reservation.Preempted}
+		if hold == nil && slices.ContainsFunc(plan.Assignments, func(a gang.Assignment) bool { return kept[a.Node] != "" && a.Member.Devices.Count > 0 }) {
+			hold = &gang.HoldSummary{Gang: view.GangName(&w.GangSummary), Nodes: w.Reservation.Nodes, Evicted: w.Reservation.Preempted}
 			if start := w.Reservation.Start; start != nil {
-				claim.Start = start.Time
+				hold.Start = start.Time
 			}
 		}
 	}
-	if claim == nil {
+	if hold == nil {
 		return plan, nil
 	}
-	if plan, _ = f.plan(j, trial{kept: kept}); plan != nil {
+	if plan, _ := f.plan(j, trial{kept: kept}); plan != nil {
 		return plan, nil
 	}
-	return nil, &gang.Reason{Cause: gang.Reserved, Demand: j.Demand(), Claim: claim}
+	return nil, &gang.Reason{Cause: gang.Reserved, Demand: j.Demand(), Hold: hold}
 }
 
 // trial is a change to the cluster that a job is tried on.
@@ -101,7 +104,7 @@ func (f *Forecast) plan(j *Job, t trial) (*gang.Plan, *gang.Reason) {
 		rules.closed[f.nodes[i].Name] = closures[f.nodes[i].Closed]
 	}
 	for _, p := range f.held {
-		c.Hold(p)
+		c.Occupy(p)
 		for _, a := range p.Assignments {
 			rules.Add(a.Member, a.Node)
 		}
@@ -113,7 +116,7 @@ func (f *Forecast) plan(j *Job, t trial) (*gang.Plan, *gang.Reason) {
 	} else {
 		f.snapshot.Charge(c.Ledger(), j.owner)
 	}
-	return c.Plan(&j.gang, rules, true)
+	return place.Preview(c, j.whole(), rules, true)
 }
 
 // overTotal checks the limits that the owner shares with others, whose use the planner is not given.
@@ -126,17 +129,12 @@ func (f *Forecast) overTotal(j *Job) *quota.Refusal {
 		}
 	}
 	// A share counts as the least that it could, which is on the largest GPU.
-	add := func(sum quota.Resources, m *gang.Member) {
-		if sum.Add(m.Charge, 1); m.MemoryGiB > 0 {
-			sum[quota.GPU] += quota.Share(m.MemoryGiB, largest)
-		}
-	}
 	for _, m := range j.needed() {
-		add(ask, m)
+		ask.Add(m.Devices.Charge(m.Charge, largest), 1)
 	}
 	for _, p := range f.held {
 		for _, a := range p.Assignments {
-			add(held, a.Member)
+			held.Add(a.Member.Devices.Charge(a.Member.Charge, largest), 1)
 		}
 	}
 	for _, l := range f.snapshot.Standing(j.owner).Limits {
@@ -151,14 +149,13 @@ func (f *Forecast) overTotal(j *Job) *quota.Refusal {
 }
 
 // cluster rebuilds the scheduler's state, without the gangs that have ended.
-func (f *Forecast) cluster(ended map[int]bool) *gang.Cluster {
+func (f *Forecast) cluster(ended map[int]bool) *cluster.Cluster {
 	q := &f.snapshot.Queue
-	c := gang.NewCluster(q.Levels)
+	c := cluster.New(q.Levels)
 	occupants := 0
-	occupy := func(n *view.Node, m gang.Member, gpus topology.Set) {
+	occupy := func(n *view.Node, devices gang.Devices, gpus topology.Set) {
 		occupants++
-		m.ID = strconv.Itoa(occupants)
-		o := gang.Occupant{Member: &m, Node: n.Name}
+		o := cluster.Occupant{Place: gang.Place{Member: &gang.Member{ID: strconv.Itoa(occupants), Devices: devices}, Node: n.Name}}
 		for i := range (gpus & topology.FirstN(len(n.GPUs))).All() {
 			o.UUIDs = append(o.UUIDs, strconv.Itoa(i))
 		}
@@ -175,37 +172,37 @@ func (f *Forecast) cluster(ended map[int]bool) *gang.Cluster {
 			}
 		}
 		if n.Wiring == nil && use.GPUs > use.FreeGPUs {
-			occupy(n, gang.Member{GPUs: int(use.GPUs - use.FreeGPUs)}, 0)
+			occupy(n, gang.DevicesFor(int(use.GPUs-use.FreeGPUs), 0), 0)
 		} else if unlisted != 0 {
-			occupy(n, gang.Member{GPUs: unlisted.Len()}, unlisted)
+			occupy(n, gang.DevicesFor(unlisted.Len(), 0), unlisted)
 		}
 	}
 	for i := range q.Running {
-		for _, place := range q.Running[i].Places {
-			n := f.byName[place.Node]
+		for _, p := range q.Running[i].Places {
+			n := f.byName[p.Node]
 			if ended[i] || n == nil || n.Wiring == nil {
 				continue
 			}
-			if len(place.GPUs) > 0 {
-				occupy(n, gang.Member{GPUs: len(place.GPUs)}, view.SetOf(place.GPUs))
+			if len(p.GPUs) > 0 {
+				occupy(n, gang.DevicesFor(len(p.GPUs), 0), view.SetOf(p.GPUs))
 			}
-			for _, share := range place.Shares {
-				occupy(n, gang.Member{MemoryGiB: int(share.MemoryGiB)}, view.SetOf([]int32{share.GPU}))
+			for _, share := range p.Shares {
+				occupy(n, gang.DevicesFor(0, int(share.MemoryGiB)), view.SetOf([]int32{share.GPU}))
 			}
 		}
 	}
 	// A pod without GPUs may go to a node that has none, which the GangQueue does not list.
 	for _, name := range slices.Sorted(maps.Keys(f.sight.Nodes)) {
 		if f.byName[name] == nil {
-			c.SetNode(gang.Node{Name: name})
+			c.SetNode(cluster.Node{Name: name})
 		}
 	}
 	return c
 }
 
 // describe names each GPU by its index.
-func (f *Forecast) describe(n *view.Node, use *v1alpha1.NodeUse) gang.Node {
-	spec := gang.Node{Name: n.Name, Allocatable: int(use.GPUs), Model: n.Model, Wiring: n.Wiring, Clique: n.Clique, Domains: use.Domains, MaxShares: int(use.MaxShares)}
+func (f *Forecast) describe(n *view.Node, use *v1alpha1.NodeUse) cluster.Node {
+	spec := cluster.Node{Name: n.Name, Allocatable: int(use.GPUs), Model: n.Model, Wiring: n.Wiring, Clique: n.Clique, Domains: use.Domains, MaxShares: int(use.MaxShares)}
 	for _, gpu := range n.GPUs {
 		spec.UUIDs, spec.MemoryGiB = append(spec.UUIDs, strconv.Itoa(gpu.Index)), append(spec.MemoryGiB, gpu.MemoryGiB)
 		if gpu.State == view.Unavailable {

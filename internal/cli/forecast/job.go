@@ -14,7 +14,9 @@ import (
 
 // Job is a gang to try.
 type Job struct {
+	// gang lacks its one group, which is kept apart so that a copy of a Job can be changed.
 	gang  gang.Gang
+	group gang.Group
 	owner quota.User
 }
 
@@ -22,14 +24,14 @@ type Job struct {
 func (j *Job) Name() string { return j.gang.Name }
 
 // Need is how many pods must start together.
-func (j *Job) Need() int { return j.gang.Need }
+func (j *Job) Need() int { return j.group.Need }
 
 // Demand groups the job's pods by size.
 func (j *Job) Demand() (all []gang.Demand) {
-	for _, m := range j.gang.Waiting {
-		at := slices.IndexFunc(all, func(d gang.Demand) bool { return d.GPUs == m.GPUs && d.MemoryGiB == m.MemoryGiB })
+	for _, m := range j.group.Waiting {
+		at := slices.IndexFunc(all, func(d gang.Demand) bool { return d.GPUs == m.Devices.GPUs() && d.MemoryGiB == m.Devices.MemoryGiB })
 		if at < 0 {
-			all, at = append(all, gang.Demand{GPUs: m.GPUs, MemoryGiB: m.MemoryGiB}), len(all)
+			all, at = append(all, gang.Demand{GPUs: m.Devices.GPUs(), MemoryGiB: m.Devices.MemoryGiB}), len(all)
 		}
 		all[at].Members++
 	}
@@ -38,7 +40,7 @@ func (j *Job) Demand() (all []gang.Demand) {
 
 // Has reports whether the test holds for any of the job's pods.
 func (j *Job) Has(test func(*corev1.PodSpec) bool) bool {
-	return slices.ContainsFunc(j.gang.Waiting, func(m *gang.Member) bool { return test(&m.Pod.(*corev1.Pod).Spec) })
+	return slices.ContainsFunc(j.group.Waiting, func(m *gang.Member) bool { return test(&m.Pod.(*corev1.Pod).Spec) })
 }
 
 // Job reads a draft as the scheduler would read its pods.
@@ -53,17 +55,22 @@ func (f *Forecast) Job(d *workload.Draft, owner quota.User) (*Job, error) {
 		// The forecast's filters look at nothing but a member's shape and the node's load.
 		m.Owner, m.Entangled = owner, false
 	}
-	g := gang.Gang{Key: key, Name: d.Gang, Waiting: members, Need: spec.Min, Ranked: spec.Ranked, NVLink: spec.NVLink, Within: spec.Within}
-	return &Job{gang: g, owner: owner}, nil
+	group := gang.Group{Waiting: members, Need: spec.Min, Ranked: spec.Ranked, Within: spec.Within}
+	return &Job{gang: gang.Gang{Key: key, Name: d.Gang, NVLink: spec.NVLink}, group: group, owner: owner}, nil
 }
 
 func (j *Job) add(m gang.Member) *gang.Member {
-	m.ID = j.gang.Key + "/" + strconv.Itoa(len(j.gang.Waiting))
-	j.gang.Waiting = append(j.gang.Waiting, &m)
+	m.ID = j.gang.Key + "/" + strconv.Itoa(len(j.group.Waiting))
+	j.group.Waiting = append(j.group.Waiting, &m)
 	return &m
 }
 
-// needed returns the members that must start together.
-func (j *Job) needed() []*gang.Member {
-	return j.gang.Waiting[:min(max(j.gang.Need, 1), len(j.gang.Waiting))]
+// whole returns the gang with its group.
+func (j *Job) whole() *gang.Gang {
+	g := j.gang
+	g.Groups = []gang.Group{j.group}
+	return &g
 }
+
+// needed returns the members that must start together.
+func (j *Job) needed() []*gang.Member { return j.whole().Minimum()[0] }

@@ -4,6 +4,7 @@ import (
 	"math/bits"
 
 	"gangline.dev/gangline/pkg/gang"
+	"gangline.dev/gangline/pkg/gang/cluster"
 	"gangline.dev/gangline/pkg/topology"
 )
 
@@ -14,7 +15,7 @@ const exactGPUs = 16
 // the nodes' wiring, so it counts GPUs and follows Score; the node then hands out GPUs by itself.
 type baseline struct {
 	gang.NoFilters
-	cluster *gang.Cluster
+	cluster *cluster.Cluster
 	spread  bool
 	links   *linkCounts
 	taken   map[string]topology.Set
@@ -24,7 +25,8 @@ type baseline struct {
 func (b *baseline) Score(_ *gang.Member, nodes []string) []int64 {
 	scores := make([]int64, len(nodes))
 	for i, name := range nodes {
-		if scores[i] = int64(b.cluster.Spare(name)); !b.spread {
+		scores[i] = int64(b.cluster.FreeCount(name))
+		if !b.spread {
 			scores[i] = -scores[i]
 		}
 	}

@@ -7,12 +7,12 @@ import (
 	"time"
 
 	"gangline.dev/gangline/internal/machines"
-	"gangline.dev/gangline/pkg/gang"
+	"gangline.dev/gangline/pkg/gang/queue"
 )
 
 func dgx1(nodes int, policy Policy) Config {
 	machine, _ := machines.BuiltIn("dgx1-v100")
-	return Config{Machine: machine, Nodes: nodes, Policy: policy, Settings: gang.Settings{NVLinkWait: 10 * time.Minute, ReserveAfter: 5 * time.Minute, ReserveFor: 12 * time.Hour}}
+	return Config{Machine: machine, Nodes: nodes, Policy: policy, Settings: queue.Settings{NVLinkWait: 10 * time.Minute, ReserveAfter: 5 * time.Minute, ReserveFor: 12 * time.Hour}}
 }
 
 func mustRun(t testing.TB, jobs []Job, c Config) *Result {

@@ -11,6 +11,9 @@ import (
 	"time"
 
 	"gangline.dev/gangline/pkg/gang"
+	"gangline.dev/gangline/pkg/gang/cluster"
+	"gangline.dev/gangline/pkg/gang/place"
+	"gangline.dev/gangline/pkg/gang/queue"
 	"gangline.dev/gangline/pkg/quota"
 	"gangline.dev/gangline/pkg/topology"
 )
@@ -38,7 +41,7 @@ type Config struct {
 	Policy  Policy
 	// NVLink is what every job asks for. The baselines cannot heed it.
 	NVLink   gang.Policy
-	Settings gang.Settings
+	Settings queue.Settings
 	Quotas   []quota.Quota
 	// Progress, if set, is told now and then how many jobs are done with.
 	Progress func(jobs int)
@@ -66,14 +69,14 @@ type run struct {
 type replay struct {
 	Config
 	wiring  *topology.Wiring
-	cluster *gang.Cluster
-	queue   *gang.Queue
+	cluster *cluster.Cluster
+	queue   *queue.Queue
 	filters gang.Filters
 	// baseline is nil for Gangline's own placement.
 	baseline *baseline
 
 	// empty is the same cluster with nothing on it, and possible has what was found to fit there.
-	empty    *gang.Cluster
+	empty    *cluster.Cluster
 	possible map[ask]bool
 
 	now     time.Time
@@ -123,7 +126,7 @@ func newReplay(jobs []Job, c Config) *replay {
 		r.runs[i] = run{Job: &jobs[i], left: jobs[i].Duration}
 	}
 	r.cluster, r.empty = r.newCluster(), r.newCluster()
-	r.queue = gang.NewQueue(r.cluster, c.Settings)
+	r.queue = queue.New(r.cluster, c.Settings)
 	if c.Policy != Gangline {
 		links := &linkCounts{machine: c.Machine, known: map[[2]topology.Set]topology.Set{}}
 		r.baseline = &baseline{cluster: r.cluster, spread: c.Policy == Spread, links: links, taken: map[string]topology.Set{}}
@@ -132,21 +135,21 @@ func newReplay(jobs []Job, c Config) *replay {
 	return r
 }
 
-func (r *replay) newCluster() *gang.Cluster {
-	cluster := gang.NewCluster(nil)
-	cluster.Ledger().SetQuotas(r.Quotas)
+func (r *replay) newCluster() *cluster.Cluster {
+	c := cluster.New(nil)
+	c.Ledger().SetQuotas(r.Quotas)
 	uuids := make([]string, len(r.Machine.GPUs))
 	for i := range uuids {
 		uuids[i] = strconv.Itoa(i)
 	}
 	for i := range r.Nodes {
-		node := gang.Node{Name: fmt.Sprintf("node-%05d", i), Allocatable: len(uuids), Model: r.Machine.GPUs[0].Model}
+		node := cluster.Node{Name: fmt.Sprintf("node-%05d", i), Allocatable: len(uuids), Model: r.Machine.GPUs[0].Model}
 		if r.Policy == Gangline {
 			node.Wiring, node.UUIDs = r.wiring, uuids
 		}
-		cluster.SetNode(node)
+		c.SetNode(node)
 	}
-	return cluster
+	return c
 }
 
 // advance sets the clock to the next thing that happens, and reports whether anything does.
@@ -177,7 +180,7 @@ func (r *replay) submit(i int) {
 	if job.GPUs <= r.Nodes*len(r.Machine.GPUs) && (possible || !known) {
 		job.gang = r.newGang(strconv.Itoa(i), job.Job)
 		if !known {
-			plan, _ := r.empty.Plan(job.gang, gang.NoFilters{}, false)
+			plan, _ := place.Preview(r.empty, job.gang, gang.NoFilters{}, false)
 			possible = plan != nil
 			r.possible[key] = possible
 		}
@@ -192,16 +195,15 @@ func (r *replay) submit(i int) {
 // newGang makes one pod of a job that fits a node. A larger job has a pod for each whole node, and
 // one for the rest.
 func (r *replay) newGang(key string, job *Job) *gang.Gang {
-	g := &gang.Gang{Key: key, NVLink: r.NVLink, Since: job.Submitted}
+	var members []*gang.Member
 	for left := job.GPUs; left > 0; left -= len(r.Machine.GPUs) {
 		gpus := min(left, len(r.Machine.GPUs))
-		g.Waiting = append(g.Waiting, &gang.Member{
-			ID: key + "/" + strconv.Itoa(len(g.Waiting)), Gang: key, GPUs: gpus,
+		members = append(members, &gang.Member{
+			ID: key + "/" + strconv.Itoa(len(members)), Gang: key, Devices: gang.DevicesFor(gpus, 0),
 			Owner: quota.User{Name: job.User}, Charge: quota.Resources{quota.GPU: int64(gpus) * 1000},
 		})
 	}
-	g.Need = len(g.Waiting)
-	return g
+	return &gang.Gang{Key: key, Groups: []gang.Group{{Waiting: members, Need: len(members)}}, NVLink: r.NVLink, Since: job.Submitted}
 }
 
 func (r *replay) enqueue(job *run) {
@@ -232,7 +234,7 @@ func (r *replay) decide() {
 func (r *replay) start(job *run, places []gang.Assignment) {
 	if r.baseline != nil {
 		for i, a := range places {
-			places[i].GPUs = r.baseline.take(a.Node, a.Member.GPUs)
+			places[i].GPUs = r.baseline.take(a.Node, a.Member.Devices.GPUs())
 		}
 	}
 	if len(places) == 1 {
@@ -247,7 +249,8 @@ func (r *replay) start(job *run, places []gang.Assignment) {
 func (r *replay) stop(job *run) {
 	heap.Remove(&r.running, job.slot)
 	for _, a := range job.places {
-		if r.cluster.Remove(a.Member.ID); r.baseline != nil {
+		r.cluster.Remove(a.Member.ID)
+		if r.baseline != nil {
 			r.baseline.release(a.Node, a.GPUs)
 		}
 	}

@@ -1,8 +1,10 @@
 package admit
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"math"
 	"slices"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -12,6 +14,7 @@ import (
 	"gangline.dev/gangline/internal/explain"
 	"gangline.dev/gangline/internal/request"
 	"gangline.dev/gangline/internal/workload"
+	"gangline.dev/gangline/pkg/gang"
 	"gangline.dev/gangline/pkg/quota"
 )
 
@@ -118,13 +121,9 @@ func (h *handler) drafts(o *object) []*workload.Draft {
 func (h *handler) ask(batches ...workload.Batch) ask {
 	k := ask{byModel: map[string]quota.Resources{}, waits: h.reachesScheduler(&batches[0].Pod.Spec)}
 	for _, b := range batches {
-		each, model := accounting.Requests(b.Pod), b.Pod.Spec.NodeSelector[request.ModelLabel]
-		if gib := request.MemoryGiB(&b.Pod.Spec); gib > 0 {
-			each[quota.GPU] = 1
-			if largest := h.books.LargestGPU(); largest > 0 {
-				each[quota.GPU] = quota.Share(gib, largest)
-			}
-		}
+		share, model := gang.DevicesFor(0, request.MemoryGiB(&b.Pod.Spec)), b.Pod.Spec.NodeSelector[request.ModelLabel]
+		// While no GPU's size is known, a share may be of one of any size.
+		each := share.Charge(accounting.Requests(b.Pod), cmp.Or(h.books.LargestGPU(), math.MaxInt))
 		if k.byModel[model] == nil {
 			k.byModel[model] = quota.Resources{}
 		}

@@ -1,0 +1,185 @@
+package cluster
+
+import (
+	"slices"
+	"strings"
+
+	"gangline.dev/gangline/pkg/gang"
+	"gangline.dev/gangline/pkg/quota"
+	"gangline.dev/gangline/pkg/topology"
+)
+
+// Node is a machine as the planner sees it.
+type Node struct {
+	Name string
+	// Allocatable is how many GPUs the kubelet offers.
+	Allocatable int
+	Model       string
+	// Wiring is nil if it is not known. Such a node's GPUs are used by count, and last.
+	Wiring *topology.Wiring
+	// UUIDs names each GPU of the wiring.
+	UUIDs []string
+	// Unavailable are the GPUs that no new member may get, and Fault says why.
+	Unavailable topology.Set
+	Fault       string
+	// Clique names the node's multi-node NVLink domain, if it has one.
+	Clique string
+	// Domains names the node's domain at each network level, or has "" where that is not known.
+	Domains []string
+	// MemoryGiB has each GPU's memory, and MaxShares is how many members may share one GPU. Where
+	// that is 0, none may.
+	MemoryGiB []int
+	MaxShares int
+	// Resources are those beside GPUs in which users' shares of the cluster are measured.
+	Resources quota.Resources
+
+	state nodeState
+}
+
+// nodeState is what a cluster knows of its own copy of a node.
+type nodeState struct {
+	known bool
+	// free is the usable GPUs without an occupant, and freeCount how many of them the kubelet admits.
+	// shared is the usable GPUs that only shares are on.
+	free, shared topology.Set
+	freeCount    int
+	held         []heldPlace
+	occupants    []*Occupant
+	path         [Levels]*Domain
+}
+
+// Known is false for a node that occupants or holds name, but that was never set or has been removed.
+func (n *Node) Known() bool { return n.state.known }
+
+// Domain returns the node's domain at a level, or nil if the node is not known.
+func (n *Node) Domain(level int) *Domain { return n.state.path[level] }
+
+// Installed counts the node's GPUs, whether they work or not.
+func (n *Node) Installed() int {
+	if n.Wiring == nil {
+		return n.Allocatable
+	}
+	return len(n.UUIDs)
+}
+
+// Usable returns the GPUs that are not out of use.
+func (n *Node) Usable() topology.Set { return topology.FirstN(len(n.UUIDs)) &^ n.Unavailable }
+
+// Connected reports whether NVLink joins all of some GPUs.
+func (n *Node) Connected(gpus topology.Set) bool {
+	return n.Wiring != nil && n.Wiring.Rate(gpus).Linkage != topology.Unlinked
+}
+
+// Stock returns the node's free devices, whether they are held or not.
+func (n *Node) Stock() Stock {
+	return Stock{Node: n, Free: n.state.free, Shared: n.state.shared, Count: n.state.freeCount}
+}
+
+// Charge returns what a member counts as on some GPUs of the node, or the least if none are given.
+func (n *Node) Charge(m *gang.Member, gpus topology.Set) quota.Charge {
+	return quota.Charge{User: m.Owner, Resources: allocatorOf(m.Devices.Class).charge(n, m, gpus), Model: n.Model}
+}
+
+// SetOf returns those of the named GPUs that the node has.
+func (n *Node) SetOf(uuids []string) (gpus topology.Set) {
+	for _, uuid := range uuids {
+		if i := slices.Index(n.UUIDs, uuid); i >= 0 {
+			gpus |= topology.SetOf(i)
+		}
+	}
+	return gpus
+}
+
+// UUIDsOf names some of the node's GPUs.
+func (n *Node) UUIDsOf(gpus topology.Set) (uuids []string) {
+	for i := range gpus.All() {
+		uuids = append(uuids, n.UUIDs[i])
+	}
+	return uuids
+}
+
+func (n *Node) recount() {
+	free, used, unnamed := n.Usable(), 0, 0
+	var whole topology.Set
+	for _, o := range n.state.occupants {
+		free &^= o.gpus
+		if d := &o.Member.Devices; d.Class != gang.SharedGPU {
+			whole |= o.gpus
+			used += max(d.Count, o.gpus.Len())
+			unnamed += max(0, d.Count-o.gpus.Len())
+		}
+	}
+	n.state.shared = n.Usable() &^ free &^ whole
+	count := max(0, n.Allocatable-used)
+	if n.Wiring != nil {
+		if unnamed > 0 {
+			// The agent gives a pod without named GPUs the best free set, so keep clear of that one.
+			guess, ok := n.Wiring.Pick(free, topology.Ask{GPUs: unnamed})
+			if !ok {
+				guess = free
+			}
+			free &^= guess
+		}
+		count = min(count, free.Len())
+	}
+	for _, d := range n.state.path {
+		if d != nil {
+			d.FreeCount += count - n.state.freeCount
+		}
+	}
+	n.state.free, n.state.freeCount = free, count
+}
+
+// Nodes is the nodes of a cluster.
+type Nodes struct {
+	byName map[string]*Node
+	sorted []*Node
+	// capacity adds up their GPUs and Resources.
+	capacity quota.Resources
+}
+
+// All returns the known nodes, by name.
+func (ns *Nodes) All() []*Node { return ns.sorted }
+
+// Get returns a node, known or not, or nil.
+func (ns *Nodes) Get(name string) *Node { return ns.byName[name] }
+
+// DominantShare returns the largest part that some usage is of any of the nodes' resources.
+func (ns *Nodes) DominantShare(used quota.Resources) (share float64) {
+	for name, all := range ns.capacity {
+		if all > 0 {
+			share = max(share, float64(used[name])/float64(all))
+		}
+	}
+	return share
+}
+
+func (ns *Nodes) ensure(name string) *Node {
+	n := ns.byName[name]
+	if n == nil {
+		n = &Node{Name: name}
+		ns.byName[name] = n
+	}
+	return n
+}
+
+func (ns *Nodes) forgetIfUnused(n *Node) {
+	if !n.state.known && len(n.state.occupants) == 0 && len(n.state.held) == 0 {
+		delete(ns.byName, n.Name)
+	}
+}
+
+func (ns *Nodes) replace(n *Node, spec Node, known bool) {
+	at, listed := slices.BinarySearchFunc(ns.sorted, n.Name, func(n *Node, name string) int { return strings.Compare(n.Name, name) })
+	if known && !listed {
+		ns.sorted = slices.Insert(ns.sorted, at, n)
+	} else if listed && !known {
+		ns.sorted = slices.Delete(ns.sorted, at, at+1)
+	}
+	ns.capacity.Add(n.Resources, -1)
+	ns.capacity.Add(spec.Resources, 1)
+	ns.capacity[quota.GPU] += int64(spec.Allocatable-n.Allocatable) * 1000
+	spec.state = n.state
+	spec.state.known = known
+	*n = spec
+}

@@ -1,0 +1,102 @@
+package cluster
+
+import (
+	"slices"
+	"time"
+
+	"gangline.dev/gangline/pkg/gang"
+)
+
+// Terms has the terms of the running gangs, and counts by which most waiting gangs can tell at once
+// that they have nobody to evict.
+type Terms struct {
+	byGang     map[string]gang.Terms
+	priorities map[int32]int
+	// elastic counts the gangs that have extras, and timed those that have an end.
+	elastic, timed int
+}
+
+// Of returns a gang's terms, if it has any.
+func (ts *Terms) Of(key string) (gang.Terms, bool) {
+	t, ok := ts.byGang[key]
+	return t, ok
+}
+
+// AnyExtras reports whether any gang has members above its minimum.
+func (ts *Terms) AnyExtras() bool { return ts.elastic > 0 }
+
+// AnyEnds reports whether any gang has said when it ends.
+func (ts *Terms) AnyEnds() bool { return ts.timed > 0 }
+
+// AnyBelow reports whether any gang has a lower priority than this.
+func (ts *Terms) AnyBelow(priority int32) bool {
+	for p := range ts.priorities {
+		if p < priority {
+			return true
+		}
+	}
+	return false
+}
+
+func (ts *Terms) end(key string) {
+	if t, had := ts.byGang[key]; had {
+		ts.count(t, -1)
+		delete(ts.byGang, key)
+	}
+}
+
+func (ts *Terms) count(t gang.Terms, by int) {
+	ts.priorities[t.Priority] += by
+	if ts.priorities[t.Priority] == 0 {
+		delete(ts.priorities, t.Priority)
+	}
+	if len(t.Extras) > 0 {
+		ts.elastic += by
+	}
+	if !t.Ends.IsZero() {
+		ts.timed += by
+	}
+}
+
+// SetTerms records the terms of a gang that has occupants, until the last of them is removed.
+func (c *Cluster) SetTerms(key string, t gang.Terms) {
+	if key == "" || len(c.Roster.Of(key)) == 0 {
+		return
+	}
+	old, had := c.Terms.Of(key)
+	if !had || old.Priority != t.Priority || !old.Ends.Equal(t.Ends) || !slices.Equal(old.Extras, t.Extras) {
+		c.Changes.All++
+	}
+	c.Terms.end(key)
+	c.Terms.byGang[key] = t
+	c.Terms.count(t, 1)
+}
+
+// Start occupies a plan's places. A gang that is not running yet gets the terms that it asked for.
+func (c *Cluster) Start(p *gang.Plan, now time.Time) {
+	g := p.Gang
+	t, running := c.Terms.Of(g.Key)
+	if !running || c.Roster.Staying(g.Key) == 0 {
+		t = gang.Terms{Priority: g.Priority, Started: now}
+		if g.Runtime > 0 {
+			t.Ends = now.Add(g.Runtime)
+		}
+	}
+	c.Occupy(p)
+	var extras []string
+	for _, group := range g.Groups {
+		placed := 0
+		for _, m := range group.Waiting {
+			if c.Roster.Get(m.ID) == nil {
+				continue
+			}
+			placed++
+			if placed > group.Need {
+				extras = append(extras, m.ID)
+			}
+		}
+	}
+	slices.Reverse(extras)
+	t.Extras = append(extras, t.Extras...)
+	c.SetTerms(g.Key, t)
+}

@@ -1,0 +1,242 @@
+package place
+
+import (
+	"cmp"
+	"slices"
+
+	"gangline.dev/gangline/pkg/gang"
+	"gangline.dev/gangline/pkg/gang/cluster"
+	"gangline.dev/gangline/pkg/quota"
+	"gangline.dev/gangline/pkg/topology"
+)
+
+// Needs is what some waiting members of a gang ask of the cluster together. It does not change
+// once this package has returned it.
+type Needs struct {
+	gang    *gang.Gang
+	members []*gang.Member
+	// groups are in the order in which they are placed: at first the tightest scope and the largest members.
+	groups []*group
+	// charges is the least that the members will be charged, by owner.
+	charges []quota.Charge
+	// limited is true if a quota limits some member's owner on some GPU model, and shares if some
+	// member asks for part of a GPU.
+	limited, shares bool
+}
+
+// group is the members to place of one of the gang's groups.
+type group struct {
+	gang    *gang.Gang
+	index   int
+	patient bool
+	members []*gang.Member
+	// level is the widest that the group may span, and top that of the whole cluster.
+	level, top int
+	// shapes has the members by kind, the largest first. That one leads: its layout chooses the domain.
+	shapes  []*shape
+	shapeOf map[*gang.Member]*shape
+}
+
+// shape is members that can take each other's places. A search lowers the linkage that they ask for.
+type shape struct {
+	members []*gang.Member
+	ask     cluster.Ask
+}
+
+// NeedsOf returns the needs of a gang's minimum.
+func NeedsOf(txn *cluster.Txn, g *gang.Gang) *Needs { return newNeeds(txn, g, g.Minimum(), false) }
+
+func newNeeds(txn *cluster.Txn, g *gang.Gang, members [][]*gang.Member, patient bool) *Needs {
+	n := &Needs{gang: g, members: slices.Concat(members...)}
+	for i := range members {
+		if len(members[i]) > 0 {
+			n.groups = append(n.groups, newGroup(txn, g, i, members[i], patient))
+		}
+	}
+	slices.SortStableFunc(n.groups, func(a, b *group) int {
+		return cmp.Or(cmp.Compare(a.level, b.level), largerFirst(a.shapes[0], b.shapes[0]))
+	})
+	n.shares = slices.ContainsFunc(n.members, func(m *gang.Member) bool { return m.Devices.Class == gang.SharedGPU })
+	largest := 0
+	if n.shares {
+		largest = cluster.LargestShare(txn.Nodes)
+	}
+	for _, m := range n.members {
+		i := slices.IndexFunc(n.charges, func(c quota.Charge) bool {
+			return c.User.Name == m.Owner.Name && slices.Equal(c.User.Groups, m.Owner.Groups)
+		})
+		if i < 0 {
+			i, n.charges = len(n.charges), append(n.charges, quota.Charge{User: m.Owner, Resources: quota.Resources{}})
+			n.limited = n.limited || len(txn.Cluster.Ledger().Models(m.Owner)) > 0
+		}
+		n.charges[i].Resources.Add(m.Devices.Charge(m.Charge, largest), 1)
+	}
+	return n
+}
+
+func newGroup(txn *cluster.Txn, of *gang.Gang, index int, members []*gang.Member, patient bool) *group {
+	network := &txn.Cluster.Network
+	g := &group{
+		gang: of, index: index, patient: patient, members: members, level: network.Level(of.Groups[index].Within), top: network.Top(),
+		shapeOf: make(map[*gang.Member]*shape, len(members)),
+	}
+	byKind := map[gang.Kind]*shape{}
+	for _, m := range members {
+		sh := byKind[m.Kind()]
+		if sh == nil {
+			sh = &shape{ask: cluster.Ask{Devices: m.Devices}}
+			byKind[m.Kind()] = sh
+			g.shapes = append(g.shapes, sh)
+		}
+		sh.members = append(sh.members, m)
+		g.shapeOf[m] = sh
+	}
+	slices.SortStableFunc(g.shapes, largerFirst)
+	g.askForRings()
+	// Members without GPUs are exempt from NVLink also when they come alone, after the others.
+	hasDevices := func(o *cluster.Occupant) bool { return o.Member.Group == index && o.Member.Devices.Count > 0 }
+	if g.level == cluster.CliqueLevel && g.shapes[0].size() == 0 && slices.ContainsFunc(txn.Cluster.Roster.Of(of.Key), hasDevices) {
+		g.level = g.top
+	}
+	return g
+}
+
+func largerFirst(a, b *shape) int {
+	return cmp.Or(cmp.Compare(b.size(), a.size()), cmp.Compare(len(b.members), len(a.members)))
+}
+
+// Vacate lifts the placeholders that the members replace, and returns how many were still there.
+func (n *Needs) Vacate(txn *cluster.Txn) (vacated int) {
+	for _, m := range n.members {
+		if txn.Vacate(m) {
+			vacated++
+		}
+	}
+	return vacated
+}
+
+// Charges returns the least that the members will be charged, by owner.
+func (n *Needs) Charges() []quota.Charge { return n.charges }
+
+// CheckQuota returns the first limit that the members pass, after Vacate. Members whose kept places
+// were charged with all that they ask for may move, whatever has become of the quota since.
+func (n *Needs) CheckQuota(txn *cluster.Txn) *quota.Refusal {
+	unpaid := func(m *gang.Member) bool { return txn.Vacated(m) == nil || asksMore(m, txn.Vacated(m).Member) }
+	if !slices.ContainsFunc(n.members, unpaid) {
+		return nil
+	}
+	ledger := txn.Cluster.Ledger()
+	for i, c := range n.charges {
+		if refusal := ledger.Check(c.User, c.Resources); refusal != nil {
+			return refusal
+		}
+		if i < len(n.charges)-1 {
+			// The next owner may share a total with this one.
+			ledger.Add(c)
+			defer ledger.Remove(c)
+		}
+	}
+	return nil
+}
+
+func asksMore(m, placeholder *gang.Member) bool {
+	return m.Owner.Name != placeholder.Owner.Name || m.CostsMore(placeholder)
+}
+
+// Demands counts the members by size. Shapes that differ in something else would read as one
+// demand said twice.
+func (n *Needs) Demands() (all []gang.Demand) {
+	for _, g := range n.groups {
+		for _, sh := range g.shapes {
+			d := sh.demand()
+			if i := slices.IndexFunc(all, func(o gang.Demand) bool { return o.GPUs == d.GPUs && o.MemoryGiB == d.MemoryGiB }); i >= 0 {
+				all[i].Members += d.Members
+			} else {
+				all = append(all, d)
+			}
+		}
+	}
+	return all
+}
+
+// Lead is the largest members of the first group. How many of them a node holds is a cheap and
+// nearly always right guess at whether all the members would fit.
+type Lead struct {
+	Members []*gang.Member
+	Ask     cluster.Ask
+	// Level is the widest that they may span.
+	Level int
+}
+
+// Lead returns the leading members, with the links that they were last tried with.
+func (n *Needs) Lead() Lead {
+	g := n.groups[0]
+	return Lead{g.shapes[0].members, g.shapes[0].ask, g.level}
+}
+
+// LoosestLead is Lead without the links that the gang does not insist on.
+func (n *Needs) LoosestLead(txn *cluster.Txn) Lead {
+	g, lead := n.groups[0], n.Lead()
+	if !(survey{txn, g}).insists() {
+		lead.Ask.Linkage = g.lowered(g.shapes[0], topology.Unlinked)
+	}
+	return lead
+}
+
+// Room returns how many of the members a node's devices hold now.
+func (l Lead) Room(txn *cluster.Txn, n *cluster.Node) int {
+	return (&shape{l.Members, l.Ask}).room(txn.Stock(n))
+}
+
+// Eligible reports whether the filters would accept one of the members on a node that was empty.
+func (l Lead) Eligible(txn *cluster.Txn, n *cluster.Node) bool {
+	if !n.Known() {
+		return false
+	}
+	members, _ := txn.Capacity(l.Members[0], n)
+	return members > 0
+}
+
+func (g *group) askForRings() {
+	for _, sh := range g.shapes {
+		sh.ask.Linkage = gang.Linked(sh.ask.Devices.GPUs(), true)
+	}
+}
+
+// lowered returns a shape's linkage, cut down to most. A group within NVLink never goes without links.
+func (g *group) lowered(sh *shape, most topology.Linkage) topology.Linkage {
+	if most == topology.Unlinked && g.gang.Groups[g.index].Within == gang.WithinNVLink {
+		return sh.ask.Linkage
+	}
+	return min(sh.ask.Linkage, most)
+}
+
+// lower cuts what every shape asks for down to most, and returns whether any asked for more.
+func (g *group) lower(most topology.Linkage) (changed bool) {
+	for _, sh := range g.shapes {
+		linkage := g.lowered(sh, most)
+		changed = changed || linkage != sh.ask.Linkage
+		sh.ask.Linkage = linkage
+	}
+	return changed
+}
+
+// size is how many devices each member asks for.
+func (sh *shape) size() int { return sh.ask.Devices.Count }
+
+// room returns how many of the members a stock holds.
+func (sh *shape) room(stock cluster.Stock) int {
+	if sh.size() == 0 {
+		return len(sh.members)
+	}
+	return stock.Room(sh.ask)
+}
+
+// with returns the same members asking for another linkage.
+func (sh *shape) with(linkage topology.Linkage) *shape {
+	return &shape{sh.members, cluster.Ask{Devices: sh.ask.Devices, Linkage: linkage}}
+}
+
+func (sh *shape) demand() gang.Demand {
+	return gang.Demand{Members: len(sh.members), GPUs: sh.ask.Devices.GPUs(), MemoryGiB: sh.ask.Devices.MemoryGiB}
+}

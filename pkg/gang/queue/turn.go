@@ -1,0 +1,200 @@
+package queue
+
+import (
+	"slices"
+	"time"
+
+	"gangline.dev/gangline/pkg/gang"
+	"gangline.dev/gangline/pkg/gang/cluster"
+	"gangline.dev/gangline/pkg/gang/place"
+	"gangline.dev/gangline/pkg/gang/victims"
+	"gangline.dev/gangline/pkg/quota"
+)
+
+const (
+	// reserveAgainAfter is how long a class that no waiting helps makes no reservation.
+	reserveAgainAfter = 30 * time.Second
+	// mostDoublings bounds how often a gang's reservations double in length.
+	mostDoublings = 8
+)
+
+// turn is one try of a waiting gang, with the rights that it has at that time.
+type turn struct {
+	queue *Queue
+	entry *entry
+	txn   *cluster.Txn
+	timer gang.Timer
+	// patient is true while the gang holds out for NVLink, and starving once it may reserve.
+	patient, starving bool
+	// entitled is true if its owner would still be within their guarantee with it.
+	entitled bool
+	// outOfHours is set if it failed because its owner's GPU-hours are spent.
+	outOfHours bool
+}
+
+func newTurn(q *Queue, e *entry, now time.Time, filters gang.Filters) *turn {
+	t := &turn{queue: q, entry: e, txn: q.cluster.Begin(filters), timer: gang.Timer{Now: now}}
+	if e.gang.NVLink == gang.Preferred {
+		t.timer.Set(e.holdsOutUntil(q.settings.NVLinkWait))
+	}
+	// After evicting for links, starting on the first GPUs to come free would make the other evictions pointless.
+	t.patient = e.holdsOut(q.settings.NVLinkWait, now) || e.holds(gang.Eviction) && e.forLinks
+	if !t.grows() {
+		starvesAt := e.gang.Since.Add(q.settings.ReserveAfter)
+		t.timer.Set(starvesAt)
+		t.starving, t.entitled = !now.Before(starvesAt), t.withinGuarantee()
+	}
+	t.txn.Rights = cluster.Rights{Own: e.hold, Passes: t.passes}
+	return t
+}
+
+func (t *turn) grows() bool { return t.entry.class.key.stage == growing }
+
+func (t *turn) withinGuarantee() bool {
+	ledger, owner := t.queue.cluster.Ledger(), t.entry.gang.Owner()
+	floor := ledger.Guaranteed(owner)
+	if floor == 0 {
+		return false
+	}
+	defer t.txn.RollBack(t.txn.Mark())
+	needs := place.NeedsOf(t.txn, t.entry.gang)
+	needs.Vacate(t.txn)
+	var asked int64
+	for _, c := range needs.Charges() {
+		asked += c.Resources[quota.GPU]
+	}
+	return asked > 0 && ledger.Used(owner)[quota.GPU]+asked <= floor
+}
+
+// passes reports whether the gang may take the places of another gang's hold.
+func (t *turn) passes(h *gang.Hold) bool {
+	g := t.entry.gang
+	return h.Kind == gang.Reservation && (g.Resuming || t.entitled || !t.grows() && g.Priority > h.Priority || t.backfills(h))
+}
+
+// backfills reports whether the gang will have ended before a reservation is needed.
+func (t *turn) backfills(h *gang.Hold) bool {
+	runtime := t.entry.gang.Runtime
+	return runtime > 0 && !t.timer.Now.Add(runtime).After(h.Start)
+}
+
+// take is the life of a waiting gang: it starts, or evicts, or reserves, or only waits. The hold is
+// the one that it should have afterwards.
+func (t *turn) take() (Decision, *gang.Hold) {
+	q, e := t.queue, t.entry
+	// Extras take only what nobody else waits for, and in turns with those of other gangs.
+	extras := len(q.line.entries) == 1 || t.grows() && q.line.growers == 1
+	plan, failure := place.Place(t.txn, place.Request{Gang: e.gang, Patient: t.patient, Extras: extras})
+	if plan != nil {
+		if q.holds.reserver != nil && t.backfills(q.holds.reserver.hold) {
+			q.holds.awaitAlso(plan)
+		}
+		return Decision{Plan: plan}, nil
+	}
+	refusal, overQuota := failure.OverQuota()
+	t.outOfHours = overQuota && refusal.Kind == quota.Hours
+	t.startNVLinkWait()
+	if t.grows() {
+		return Decision{}, nil
+	}
+	r := victims.Request{Txn: t.txn, Gang: e.gang, Failure: failure, Timer: &t.timer}
+	hold, preemption := t.makeRoom(r)
+	if hold == nil && t.starving && !overQuota {
+		hold = t.reserve(r)
+	}
+	return Decision{Preemption: preemption}, hold
+}
+
+// makeRoom returns the hold of a gang that waits for victims, and any that must be evicted now.
+func (t *turn) makeRoom(r victims.Request) (*gang.Hold, *gang.Preemption) {
+	q, e, g := t.queue, t.entry, t.entry.gang
+	evicted := e.holds(gang.Eviction)
+	// A gang with a stuck victim gives up its hold, so that the other GPUs do not stand idle.
+	t.noteStuck(r)
+	if len(e.stuck) > 0 {
+		return nil, nil
+	}
+	if evicted && r.StillGood(e.hold) {
+		return e.hold, nil
+	}
+	terms := &q.cluster.Terms
+	outranks := g.Priority > q.lowest || terms.AnyBelow(g.Priority)
+	mayHaveVictims := t.entitled || terms.AnyBelow(g.Priority) || terms.AnyExtras() || t.starving && terms.AnyEnds()
+	if g.NeverPreempts || !mayHaveVictims && (!outranks || !q.cluster.Roster.AnyLeaving()) {
+		return nil, nil
+	}
+	// Evictions settle for GPUs without links by the gang's age, whether it was crowded out or not.
+	settlesAt := g.Since.Add(q.settings.NVLinkWait)
+	if t.patient {
+		t.timer.Set(settlesAt)
+	}
+	room, chosen := r.Evict(victims.Policy{
+		Entitled: t.entitled, Starving: t.starving, MinRuntime: q.settings.MinRuntime, HoldsOut: t.patient && t.timer.Now.Before(settlesAt),
+	})
+	// Where others are leaving anyway, only a gang that could evict whoever came next may keep them out.
+	if room == nil || len(chosen) == 0 && !evicted && !outranks && !t.entitled {
+		return nil, nil
+	}
+	hold := room.Hold(t.txn, gang.Eviction)
+	e.forLinks = room.Patient
+	if len(chosen) == 0 {
+		return hold, nil
+	}
+	q.cluster.Evict(chosen)
+	return hold, &gang.Preemption{Gang: g, Victims: chosen}
+}
+
+// noteStuck updates the entry's list of victims that are long overdue on a node that it could use.
+func (t *turn) noteStuck(r victims.Request) {
+	e := t.entry
+	if e.holds(gang.Eviction) {
+		for _, o := range r.Stuck(e.hold) {
+			e.stuck = append(e.stuck, o.Member.ID)
+		}
+	}
+	e.stuck = slices.DeleteFunc(e.stuck, func(id string) bool {
+		o := t.queue.cluster.Roster.Get(id)
+		return o == nil || !r.Failure.Needs().Lead().Eligible(t.txn, o.Host())
+	})
+}
+
+// reserve gives the one reservation to the first starving gang that can use it. Only a higher
+// priority takes it away again.
+func (t *turn) reserve(r victims.Request) *gang.Hold {
+	e, now := t.entry, t.timer.Now
+	var held *gang.Hold
+	if other := t.queue.holds.reserver; other == e {
+		held = e.hold
+	} else if other != nil && other.gang.Priority >= e.gang.Priority {
+		return nil
+	}
+	for _, notBefore := range []time.Time{e.class.noReserveUntil, e.wait.RestsUntil} {
+		if now.Before(notBefore) {
+			t.timer.Set(notBefore)
+			return nil
+		}
+	}
+	h := r.Reserve(held)
+	if h == nil {
+		e.class.noReserveUntil = now.Add(reserveAgainAfter)
+		return nil
+	}
+	// A reservation lasts for a while after the last occupant in its way has left.
+	lasts := t.queue.settings.ReserveFor << min(e.wait.Lapses, mostDoublings)
+	if left := len(t.queue.cluster.Roster.Find(h.Awaited)); lasts > 0 && (left != e.inTheWay || h.End.IsZero()) {
+		e.inTheWay, h.End = left, now.Add(lasts)
+	}
+	switch {
+	case !h.Start.IsZero() || h.End.IsZero():
+		t.timer.Set(h.Start)
+	case now.Before(h.End):
+		t.timer.Set(h.End)
+	default:
+		// The gangs in its way may never end, so it lapses, and others use the GPUs for as long as it
+		// lasted. The next one lasts twice as long, so in the end one outlasts any gang that does end.
+		e.wait.Lapses, e.wait.RestsUntil = e.wait.Lapses+1, now.Add(lasts)
+		t.timer.Set(e.wait.RestsUntil)
+		return nil
+	}
+	return h
+}

@@ -1,0 +1,197 @@
+package victims
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+	"time"
+
+	"gangline.dev/gangline/pkg/gang"
+	"gangline.dev/gangline/pkg/gang/cluster"
+	"gangline.dev/gangline/pkg/gang/place"
+	"gangline.dev/gangline/pkg/quota"
+)
+
+// Policy says whom a gang may evict, beside extras and gangs of lower priority, and for what.
+type Policy struct {
+	// Entitled lets it evict gangs that borrow, since its owner would still be within their guarantee.
+	Entitled bool
+	// Starving lets it evict gangs of its own priority that have overrun.
+	Starving bool
+	// MinRuntime is how long a gang runs before it may be evicted.
+	MinRuntime time.Duration
+	// HoldsOut is true while a gang that prefers NVLink accepts no room without links.
+	HoldsOut bool
+}
+
+// worth is how much a target is worth keeping. None is taken while those of less worth are enough.
+type worth struct {
+	kind     int
+	priority int32
+}
+
+const (
+	leavingAnyway = iota
+	overrunGang
+	extraMember
+	wholeGang
+)
+
+// target is a candidate that the gang may evict, or that is leaving anyway.
+type target struct {
+	candidate candidate
+	worth     worth
+	grounds   gang.Grounds
+	gpus      float64
+	// extra is an extra's index in the terms of its gang.
+	extra int
+}
+
+// Evict returns the room that costs least to make, or nil, and its victims. There are none if the
+// gang fits once the occupants have gone that are leaving anyway.
+func (r Request) Evict(p Policy) (*Room, []gang.Victim) {
+	targets := r.targets(p)
+	if len(targets) == 0 || r.Failure.Hopeless(r.Txn) {
+		return nil, nil
+	}
+	defer r.Txn.RollBack(r.Txn.Mark())
+	needs := r.Failure.Needs()
+	needs.Vacate(r.Txn)
+	limits := newLimits(r.Txn, targets, needs.Charges())
+	// A gang that has stopped holding out for NVLink still gets it if evictions can give it.
+	for _, patient := range slices.Compact([]bool{r.Gang.NVLink == gang.Preferred, p.HoldsOut}) {
+		for end := 1; end <= len(targets); end++ {
+			if end < len(targets) && targets[end].worth == targets[end-1].worth {
+				continue
+			}
+			if room := cheapest(clearing{r.Txn, r.Gang, patient}, weigh(targets[:end]), limits, needs.Lead()); room != nil {
+				return room, victimsOf(room, targets)
+			}
+		}
+	}
+	return nil, nil
+}
+
+// targets lists what the gang may take, the first to be taken first.
+func (r Request) targets(p Policy) (all []*target) {
+	c := r.Txn.Cluster
+	for key, occupants := range c.Roster.Gangs() {
+		staying, leaving := r.split(occupants)
+		for _, o := range leaving {
+			all = append(all, &target{candidate: newCandidate(o)})
+		}
+		if terms, ok := c.Terms.Of(key); ok && key != r.Gang.Key && len(staying) > 0 {
+			all = r.appendTargets(all, p, staying, terms)
+		}
+	}
+	slices.SortFunc(all, func(a, b *target) int {
+		if c := cmp.Or(cmp.Compare(a.worth.kind, b.worth.kind), cmp.Compare(a.worth.priority, b.worth.priority), cmp.Compare(a.gpus, b.gpus),
+			cmp.Compare(a.candidate.loss.work, b.candidate.loss.work), cmp.Compare(a.extra, b.extra)); c != 0 {
+			return c
+		}
+		return strings.Compare(a.candidate.id, b.candidate.id)
+	})
+	for i, t := range all {
+		t.candidate.position = i
+	}
+	return all
+}
+
+// appendTargets adds those of one gang: the whole of it and each of its extras, as far as there are grounds.
+func (r Request) appendTargets(all []*target, p Policy, occupants []*cluster.Occupant, t gang.Terms) []*target {
+	ours, now, ledger := r.Gang.Priority, r.Timer.Now, r.Txn.Cluster.Ledger()
+	borrowed := false
+	if p.Entitled {
+		account := ledger.Account(r.Gang.Owner())
+		borrowed = !slices.ContainsFunc(occupants, func(o *cluster.Occupant) bool { return ledger.Account(o.Member.Owner) == account })
+	}
+	if t.Priority > ours && !borrowed {
+		return all
+	}
+	if safeUntil := t.Started.Add(p.MinRuntime); now.Before(safeUntil) {
+		r.Timer.Set(safeUntil)
+		return all
+	}
+	add := func(kind int, grounds gang.Grounds, extra int, members ...*cluster.Occupant) {
+		var thousandths int64
+		for _, o := range members {
+			thousandths += o.Charge().Resources[quota.GPU]
+		}
+		if grounds == gang.Borrowed && thousandths == 0 {
+			return
+		}
+		// Each pod counts a little, so that one without GPUs is not thought to be free.
+		made := &target{newCandidate(members...), worth{kind, t.Priority}, grounds, float64(thousandths)/1000 + float64(len(members))/1e6, extra}
+		made.candidate.loss.work = made.gpus * now.Sub(t.Started).Seconds()
+		all = append(all, made)
+	}
+	for i, id := range t.Extras {
+		if o := r.Txn.Cluster.Roster.Get(id); o != nil && !o.Leaving {
+			add(extraMember, gang.Extra, i, o)
+		}
+	}
+	yieldsOnOverrun := t.Priority < ours || t.Priority == ours && p.Starving
+	if yieldsOnOverrun && t.Priority == ours {
+		r.Timer.Set(t.Ends)
+	}
+	kind := wholeGang
+	if !t.Ends.IsZero() && !now.Before(t.Ends) {
+		kind = overrunGang
+	}
+	switch {
+	case kind == overrunGang && yieldsOnOverrun:
+		add(kind, gang.Overrun, 0, occupants...)
+	case t.Priority < ours:
+		add(kind, gang.LowerPriority, 0, occupants...)
+	case borrowed:
+		add(kind, gang.Borrowed, 0, occupants...)
+	}
+	return all
+}
+
+// weigh sets the losses of some targets: the GPUs of the highest worth among them count before all others.
+func weigh(targets []*target) []*candidate {
+	candidates := make([]*candidate, len(targets))
+	for i, t := range targets {
+		c := &t.candidate
+		c.loss.major, c.loss.minor = 0, t.gpus
+		if t.worth == targets[len(targets)-1].worth {
+			c.loss.major, c.loss.minor = t.gpus, 0
+		}
+		candidates[i] = c
+	}
+	return candidates
+}
+
+func victimsOf(room *Room, targets []*target) (victims []gang.Victim) {
+	for _, c := range room.candidates {
+		if t := targets[c.position]; t.worth.kind != leavingAnyway {
+			v := gang.Victim{Gang: c.occupants[0].Member.Gang, Grounds: t.grounds}
+			for _, o := range c.occupants {
+				v.Members = append(v.Members, o.Member)
+			}
+			victims = append(victims, v)
+		}
+	}
+	return victims
+}
+
+// cheapest tries the candidates in three orders, since none is the best for every cluster.
+func cheapest(cl clearing, candidates []*candidate, l *limits, lead place.Lead) (best *Room) {
+	costs := nodeCosts(cl.txn, lead, candidates)
+	for _, order := range [][]*candidate{nodeByNode(costs, false), nodeByNode(costs, true), candidates} {
+		allowed := l.allow(order)
+		if best != nil {
+			// An order that has to go much deeper frees GPUs where they are of no use.
+			allowed = allowed[:min(len(allowed), 2*best.depth+16)]
+		}
+		room := cl.along(allowed)
+		if room == nil && len(allowed) == len(candidates) {
+			break
+		}
+		if room != nil && (best == nil || lossOf(room.candidates).compare(lossOf(best.candidates)) < 0) {
+			best = room
+		}
+	}
+	return best
+}

@@ -1,0 +1,96 @@
+package victims
+
+import (
+	"gangline.dev/gangline/pkg/gang/cluster"
+	"gangline.dev/gangline/pkg/quota"
+)
+
+// limits are the owners' guarantees and the disruption budgets, as amounts that evictions draw on.
+type limits struct {
+	left  map[limit]int64
+	draws map[*cluster.Occupant][]draw
+}
+
+// limit names an account or a disruption budget.
+type limit struct{ account, disruptionBudget string }
+
+type draw struct {
+	on     limit
+	amount int64
+}
+
+func newLimits(txn *cluster.Txn, targets []*target, newcomer []quota.Charge) *limits {
+	l, ledger := &limits{left: map[limit]int64{}, draws: map[*cluster.Occupant][]draw{}}, txn.Cluster.Ledger()
+	// GPUs that an owner is about to lose anyway, or only has a hold on, do not count toward their guarantee.
+	unsure, gain := map[string]int64{}, map[string]int64{}
+	add := func(to map[string]int64, charges ...quota.Charge) {
+		for _, c := range charges {
+			to[ledger.Account(c.User)] += c.Resources[quota.GPU]
+		}
+	}
+	for o := range txn.Cluster.Occupants() {
+		if o.Leaving {
+			add(unsure, o.Charge())
+		}
+	}
+	for _, charges := range txn.Cluster.Holds() {
+		add(unsure, charges...)
+	}
+	add(gain, newcomer...)
+	for _, t := range targets {
+		for _, o := range t.candidate.occupants {
+			if o.Leaving || l.draws[o] != nil {
+				continue
+			}
+			if floor := ledger.Guaranteed(o.Member.Owner); floor > 0 {
+				account := ledger.Account(o.Member.Owner)
+				used := ledger.Used(o.Member.Owner)[quota.GPU] - unsure[account]
+				l.note(o, limit{account: account}, o.Charge().Resources[quota.GPU], used+gain[account]-min(used, floor))
+			}
+			for _, b := range txn.Filters.Budgets(o.Member) {
+				l.note(o, limit{disruptionBudget: b.Name}, 1, int64(b.Allowed))
+				txn.Refused = true
+			}
+		}
+	}
+	return l
+}
+
+func (l *limits) note(o *cluster.Occupant, on limit, amount, left int64) {
+	if known, seen := l.left[on]; !seen || left < known {
+		l.left[on] = left
+	}
+	l.draws[o] = append(l.draws[o], draw{on, amount})
+}
+
+// allow leaves out each candidate that would overdraw a limit after those before it.
+func (l *limits) allow(order []*candidate) (allowed []*candidate) {
+	if len(l.draws) == 0 {
+		return order
+	}
+	drawn, counted := map[limit]int64{}, map[*cluster.Occupant]bool{}
+	for _, c := range order {
+		var draws []draw
+		for _, o := range c.occupants {
+			if !counted[o] {
+				draws = append(draws, l.draws[o]...)
+			}
+		}
+		over := false
+		for _, d := range draws {
+			drawn[d.on] += d.amount
+			over = over || d.amount > 0 && drawn[d.on] > l.left[d.on]
+		}
+		if over {
+			for _, d := range draws {
+				drawn[d.on] -= d.amount
+			}
+			continue
+		}
+		for _, o := range c.occupants {
+			counted[o] = true
+		}
+		allowed = append(allowed, c)
+	}
+	return allowed
+}

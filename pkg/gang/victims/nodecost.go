@@ -1,0 +1,179 @@
+package victims
+
+import (
+	"cmp"
+	"iter"
+	"slices"
+
+	"gangline.dev/gangline/pkg/gang"
+	"gangline.dev/gangline/pkg/gang/cluster"
+	"gangline.dev/gangline/pkg/gang/place"
+	"gangline.dev/gangline/pkg/topology"
+)
+
+// nodeCost is an estimate of the cheapest way to make room on one node.
+type nodeCost struct {
+	node  *cluster.Node
+	parts []part
+	// chosen must leave for room members to fit, at a loss of each for every one of them.
+	chosen []*candidate
+	room   int
+	each   loss
+}
+
+// part is what a candidate has on one node.
+type part struct {
+	of    *candidate
+	gpus  topology.Set
+	count int
+	// nodes counts those that the whole candidate is on.
+	nodes int
+	stays bool
+}
+
+// nodeCosts returns the nodes that the candidates are on, the cheapest to make room on first. Taking
+// candidates by their own loss alone would free a GPU here and there, and no node. The candidates
+// are in the order of their positions.
+func nodeCosts(txn *cluster.Txn, lead place.Lead, candidates []*candidate) (all []*nodeCost) {
+	byNode := make(map[*cluster.Node]*nodeCost, min(len(candidates), len(txn.Nodes)))
+	for _, c := range candidates {
+		var touched []*nodeCost
+		for _, o := range c.occupants {
+			nc := byNode[o.Host()]
+			if nc == nil {
+				nc = &nodeCost{node: o.Host()}
+				byNode[o.Host()], all = nc, append(all, nc)
+			}
+			if len(nc.parts) == 0 || nc.parts[len(nc.parts)-1].of != c {
+				nc.parts, touched = append(nc.parts, part{of: c}), append(touched, nc)
+			}
+			p := &nc.parts[len(nc.parts)-1]
+			p.gpus, p.count = p.gpus|o.GPUs(), p.count+o.Member.Devices.GPUs()
+		}
+		for _, nc := range touched {
+			nc.parts[len(nc.parts)-1].nodes = len(touched)
+		}
+	}
+	for _, nc := range all {
+		if lead.Eligible(txn, nc.node) {
+			nc.estimate(txn.Stock(nc.node), lead)
+		}
+	}
+	// The sort is stable, so that nodes which cost the same stay in the order of their cheapest candidates.
+	slices.SortStableFunc(all, func(a, b *nodeCost) int {
+		if a.room == 0 || b.room == 0 {
+			return cmp.Compare(b.room, a.room)
+		}
+		return a.each.compare(b.each)
+	})
+	if lead.Level < txn.Cluster.Network.Top() {
+		sortByDomain(txn, lead, all)
+	}
+	return all
+}
+
+// estimate tries making room on the node for one more member and for as many as it holds. It counts
+// a share as a whole GPU.
+func (nc *nodeCost) estimate(stock cluster.Stock, lead place.Lead) {
+	if lead.Ask.Devices.Count == 0 {
+		nc.room = 1
+		return
+	}
+	ask := cluster.Ask{Devices: gang.DevicesFor(lead.Ask.Devices.Count, 0), Linkage: lead.Ask.Linkage}
+	now, most := stock.Room(ask), min(nc.freed(stock).Room(ask), len(lead.Members))
+	for _, want := range slices.Compact([]int{min(now+1, most), most}) {
+		if want <= now {
+			continue
+		}
+		// A candidate on several nodes pays off on as many of them as the gang can use.
+		used := (len(lead.Members) + want - 1) / want
+		for _, order := range []iter.Seq2[int, part]{slices.Backward(nc.parts), slices.All(nc.parts)} {
+			var sum loss
+			var chosen []*candidate
+			for i, p := range order {
+				nc.parts[i].stays = true
+				if nc.freed(stock).Room(ask) < want {
+					nc.parts[i].stays = false
+					sum, chosen = sum.plus(p.of.loss, 1/float64(min(p.nodes, used)*(want-now))), append(chosen, p.of)
+				}
+			}
+			if nc.room == 0 || sum.compare(nc.each) < 0 {
+				nc.chosen, nc.room, nc.each = chosen, want, sum
+			}
+			for i := range nc.parts {
+				nc.parts[i].stays = false
+			}
+		}
+	}
+}
+
+// freed returns the node's stock once all its parts have gone but those that stay.
+func (nc *nodeCost) freed(stock cluster.Stock) cluster.Stock {
+	var gone, staying topology.Set
+	for _, p := range nc.parts {
+		if p.stays {
+			staying |= p.gpus
+		} else {
+			gone, stock.Count = gone|p.gpus, stock.Count+p.count
+		}
+	}
+	stock.Free |= gone &^ staying &^ stock.Held & nc.node.Usable()
+	if nc.node.Wiring != nil {
+		stock.Count = min(stock.Free.Len(), nc.node.Allocatable)
+	}
+	return stock
+}
+
+// sortByDomain puts together the nodes of each domain that the leading members may be kept within,
+// and first the domain in which room for them costs least.
+func sortByDomain(txn *cluster.Txn, lead place.Lead, all []*nodeCost) {
+	type total struct {
+		first, room int
+		loss        loss
+	}
+	members, totals := len(lead.Members), map[*cluster.Domain]*total{}
+	for _, n := range txn.Nodes {
+		d := n.Domain(lead.Level)
+		if totals[d] == nil {
+			totals[d] = &total{first: len(totals)}
+		}
+		totals[d].room += lead.Room(txn, n)
+	}
+	// A node that has been removed has no domain.
+	totals[nil] = &total{first: len(totals)}
+	for _, nc := range all {
+		if t := totals[nc.node.Domain(lead.Level)]; t.room < members && nc.room > 0 {
+			t.room, t.loss = t.room+nc.room, t.loss.plus(nc.each, float64(nc.room))
+		}
+	}
+	slices.SortStableFunc(all, func(x, y *nodeCost) int {
+		a, b := totals[x.node.Domain(lead.Level)], totals[y.node.Domain(lead.Level)]
+		return cmp.Or(cmp.Compare(min(b.room, members), min(a.room, members)), a.loss.compare(b.loss), cmp.Compare(a.first, b.first))
+	})
+}
+
+// nodeByNode lists each candidate once: for one node after another those that were chosen, and then
+// its others. With chosenFirst, all others come at the end.
+func nodeByNode(costs []*nodeCost, chosenFirst bool) (order []*candidate) {
+	parts := 0
+	for _, nc := range costs {
+		parts += len(nc.parts)
+	}
+	listed := make(map[*candidate]bool, parts)
+	list := func(c *candidate) {
+		if !listed[c] {
+			listed[c], order = true, append(order, c)
+		}
+	}
+	for _, withOthers := range []bool{!chosenFirst, true} {
+		for _, nc := range costs {
+			for _, c := range nc.chosen {
+				list(c)
+			}
+			for i := 0; withOthers && i < len(nc.parts); i++ {
+				list(nc.parts[i].of)
+			}
+		}
+	}
+	return order
+}

@@ -1,0 +1,146 @@
+// Package victims finds the occupants that must go for a gang to fit: those to evict, or those to
+// wait for. It asks package place about each choice, so what it finds obeys the same rules.
+//
+// It returns holds and victims, and changes nothing. It must not know of the queue: which rights a
+// gang has, and whether it should use them, is for the caller to say.
+package victims
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"gangline.dev/gangline/pkg/gang"
+	"gangline.dev/gangline/pkg/gang/cluster"
+	"gangline.dev/gangline/pkg/gang/place"
+)
+
+// StuckAfter is how long past its time an occupant that is leaving is still counted on to go.
+const StuckAfter = 2 * time.Minute
+
+// Request is a gang that has failed to fit.
+type Request struct {
+	// Txn is the transaction that it failed in.
+	Txn     *cluster.Txn
+	Gang    *gang.Gang
+	Failure *place.Failure
+	// Timer has the time, and is set to when the answer may change by itself.
+	Timer *gang.Timer
+}
+
+// Room is a plan that holds once some occupants have left.
+type Room struct {
+	plan       *gang.Plan
+	candidates []*candidate
+	// depth is how far down its list of candidates the search had to go.
+	depth int
+	// Patient is true if the plan holds out for NVLink.
+	Patient bool
+}
+
+// Hold returns a hold on the room, which awaits those occupants.
+func (r *Room) Hold(txn *cluster.Txn, kind gang.HoldKind) *gang.Hold {
+	h := txn.NewHold(kind, r.plan)
+	for _, c := range r.candidates {
+		for _, o := range c.occupants {
+			h.Awaited = append(h.Awaited, o.Member.ID)
+		}
+	}
+	return h
+}
+
+// StillGood reports whether the gang can take the places of its hold once the awaited occupants have left.
+func (r Request) StillGood(h *gang.Hold) bool {
+	defer r.Txn.RollBack(r.Txn.Mark())
+	// An extra is named twice if its whole gang goes too, and is not found the second time.
+	for _, id := range slices.Backward(h.Awaited) {
+		if o := r.Txn.Cluster.Roster.Get(id); o != nil {
+			r.Txn.Lift(o)
+		}
+	}
+	return place.Confirm(r.Txn, r.Gang, h.Places)
+}
+
+// Stuck returns the occupants that a hold awaits and that can no longer be counted on to go. It
+// sets the timer to when the next one will be.
+func (r Request) Stuck(h *gang.Hold) (found []*cluster.Occupant) {
+	for _, o := range r.Txn.Cluster.Roster.Find(h.Awaited) {
+		r.Timer.Set(stuckAt(o))
+		if r.isStuck(o) {
+			found = append(found, o)
+		}
+	}
+	return found
+}
+
+// stuckAt returns the zero time for an occupant that is not leaving, or has no time to leave by.
+func stuckAt(o *cluster.Occupant) time.Time {
+	if !o.Leaving || o.Until.IsZero() {
+		return time.Time{}
+	}
+	return o.Until.Add(StuckAfter)
+}
+
+func (r Request) isStuck(o *cluster.Occupant) bool {
+	at := stuckAt(o)
+	return !at.IsZero() && !r.Timer.Now.Before(at)
+}
+
+// split sorts a gang's occupants into those that stay and those that are counted on to leave, and
+// sets the timer to when one of those will be stuck.
+func (r Request) split(occupants []*cluster.Occupant) (staying, leaving []*cluster.Occupant) {
+	for _, o := range occupants {
+		switch {
+		case !o.Leaving:
+			staying = append(staying, o)
+		case !r.isStuck(o):
+			r.Timer.Set(stuckAt(o))
+			leaving = append(leaving, o)
+		}
+	}
+	return staying, leaving
+}
+
+// candidate is occupants that would leave together: a gang, or one member that can go alone.
+type candidate struct {
+	occupants []*cluster.Occupant
+	// id is the first occupant's, kept at hand because it breaks the many ties in a sort.
+	id   string
+	loss loss
+	// position is its index among all candidates, the first to be taken first.
+	position int
+	aside    bool
+}
+
+func newCandidate(occupants ...*cluster.Occupant) candidate {
+	return candidate{occupants: occupants, id: occupants[0].Member.ID}
+}
+
+// loss is what it costs that some candidates leave, in the order in which the fields count.
+type loss struct {
+	major float64
+	// ends is the latest time that must be waited for.
+	ends        time.Time
+	minor, work float64
+}
+
+func (l loss) plus(other loss, times float64) loss {
+	if other.ends.After(l.ends) {
+		l.ends = other.ends
+	}
+	return loss{l.major + other.major*times, l.ends, l.minor + other.minor*times, l.work + other.work*times}
+}
+
+func (l loss) compare(other loss) int {
+	if l.major != other.major {
+		return cmp.Compare(l.major, other.major)
+	}
+	return cmp.Or(l.ends.Compare(other.ends), cmp.Compare(l.minor, other.minor), cmp.Compare(l.work, other.work))
+}
+
+func lossOf(candidates []*candidate) (sum loss) {
+	for _, c := range candidates {
+		sum = sum.plus(c.loss, 1)
+	}
+	return sum
+}
