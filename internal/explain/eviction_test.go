@@ -1,0 +1,38 @@
+package explain
+
+import (
+	"testing"
+	"time"
+
+	"gangline.dev/gangline/pkg/apis/v1alpha1"
+	"gangline.dev/gangline/pkg/gang"
+	"gangline.dev/gangline/pkg/quota"
+)
+
+func TestEvictions(t *testing.T) {
+	by := &gang.Gang{Name: "a/urgent", Priority: 900, Groups: []gang.Group{{Waiting: []*gang.Member{{Owner: quota.User{Name: "ann"}}}}}}
+	const preempted = "Preempted for gang a/urgent of ann: "
+	check(t, []message{
+		{Preempted("b/old", gang.LowerPriority, by), preempted + "its priority is 900, which is higher than that of gang b/old."},
+		{Preempted("b/old", gang.Extra, by), preempted + "this pod is above the minimum of gang b/old, whose other pods keep running."},
+		{Preempted("b/old", gang.Overrun, by), preempted + "gang b/old has run longer than its gangline.dev/max-runtime."},
+		{Preempted("b/old", gang.Borrowed, by), preempted + "ann is within their guaranteed GPUs, and gang b/old ran on borrowed ones."},
+		{Preempting("a/urgent", 3, []string{"b/old", "c/old"}), "Evicted 3 pods to make room for gang a/urgent: b/old, c/old."},
+		{
+			Released("b/old", 3, 4, 5*time.Minute),
+			"Released: gang b/old has had places for only 3 of the 4 pods that it needs for 5m0s, so it gives them up and queues again as a whole.",
+		},
+	})
+}
+
+func TestFaults(t *testing.T) {
+	fault := func(reason string) v1alpha1.GPUFault {
+		return v1alpha1.GPUFault{Index: 2, Reason: reason, Message: "details"}
+	}
+	check(t, []message{
+		{Avoided(3, noon, "no GPU"), "Avoided until 12:00 UTC because its kubelet rejected pods 3 times in a row; the last time: no GPU."},
+		{GPUFault("n1", fault("XID"), false), "GPU 2 of n1 has failed (XID): details. The pod is left running; delete it to have it placed on other GPUs."},
+		{GPUFault("n1", fault("Links"), true), "GPU 2 of n1 has lost NVLinks (Links): details. The pod's collectives may be slower than its placement says."},
+		{GPUFault("n1", fault(v1alpha1.ReasonDriverUpgrade), false), "GPU 2 of n1 takes no new pods (DriverUpgrade): details."},
+	})
+}

@@ -1,0 +1,169 @@
+package explain
+
+import (
+	"errors"
+	"testing"
+	"time"
+
+	"gangline.dev/gangline/pkg/gang"
+)
+
+func TestWaiting(t *testing.T) {
+	whole := []gang.Demand{{Members: 2, GPUs: 4}}
+	share := []gang.Demand{{Members: 1, MemoryGiB: 40}}
+	taint := []gang.Refusal{{Text: "untolerated taint.", Nodes: 3}}
+	const needs = "gang train/bert needs 2 pods x 4 GPUs"
+	const needsLinked = "gang train/bert needs 2 pods x 4 linked GPUs"
+	const needsShare = "gang train/bert needs 1 pod x 40 GiB of a GPU"
+	const setAny = "Set gangline.dev/nvlink: any to start now."
+	cases := map[string]struct {
+		reason gang.Reason
+		want   string
+	}{
+		"over quota": {
+			gang.Reason{Cause: gang.OverQuota, Quota: gpuLimit.Refuse(4000)},
+			"Over quota: ann holds 6 of 8 GPUs (UserQuota lab) and gang train/bert needs 4 more. It fits once other pods end or an administrator raises the limit.",
+		},
+		"no eligible node": {
+			gang.Reason{Cause: gang.NoEligibleNode, Demand: whole, Refusals: []gang.Refusal{
+				{Text: "a", Nodes: 5}, {Text: "b", Nodes: 2}, {Text: "c", Nodes: 1}, {Text: "d", Nodes: 1}, {Text: "e", Nodes: 1},
+			}},
+			"No eligible node: " + needs + ", but every node that could serve is ruled out: a (5 nodes); b (2 nodes); c (1 node); and 2 other causes. " +
+				"Change the pods' selector, tolerations or requests, or the nodes.",
+		},
+		"never fits: too few nodes": {
+			gang.Reason{Cause: gang.NeverFits, Demand: whole, Fit: 1, Largest: 4, Refusals: taint},
+			"Can never fit: " + needs + ", and the eligible nodes hold 1 of 2 even when empty. Use fewer or smaller pods, or add nodes. Ruled out: untolerated taint (3 nodes).",
+		},
+		"never fits: small nodes": {
+			gang.Reason{Cause: gang.NeverFits, Demand: whole, Largest: 3},
+			"Can never fit: " + needs + ", but the largest eligible node has 3. Split the work over more pods.",
+		},
+		"never fits: no GPUs": {
+			gang.Reason{Cause: gang.NeverFits, Demand: whole},
+			"Can never fit: " + needs + ", but no node offers nvidia.com/gpu. Check that the agent runs on the GPU nodes.",
+		},
+		"never fits: mixed sizes": {
+			gang.Reason{Cause: gang.NeverFits, Demand: []gang.Demand{{Members: 1}, {Members: 2, GPUs: 4}, {Members: 3, GPUs: 1}}, Free: 8},
+			"Can never fit: gang train/bert needs 1 pod and 2 pods x 4 GPUs and 3 pods x 1 GPU, which is 11 GPUs, and the eligible nodes have 8. Ask for fewer, or add nodes.",
+		},
+		"never fits: no sharing": {
+			gang.Reason{Cause: gang.NeverFits, Demand: share},
+			"Can never fit: " + needsShare + ", but no node shares its GPUs. Ask for a whole nvidia.com/gpu instead.",
+		},
+		"never fits: small GPUs": {
+			gang.Reason{Cause: gang.NeverFits, Demand: share, Largest: 32},
+			"Can never fit: " + needsShare + ", but the largest GPU that can be shared has 32 GiB. Ask for less, or for whole GPUs.",
+		},
+		"never linked": {
+			gang.Reason{Cause: gang.NeverLinked, Demand: whole, Largest: 3},
+			"Can never fit: " + needsLinked + ", and the eligible nodes hold 0 of 2 even when empty. The largest linked set on any of them is 3. " +
+				"A node without a GPUTopology does not count. Ask for fewer GPUs a pod, or set gangline.dev/nvlink: any.",
+		},
+		"never linked: no topology": {
+			gang.Reason{Cause: gang.NeverLinked, Demand: whole},
+			"Can never fit: " + needsLinked + ", and the eligible nodes hold 0 of 2 even when empty. " +
+				"A node without a GPUTopology does not count. Ask for fewer GPUs a pod, or set gangline.dev/nvlink: any.",
+		},
+		"never within": {
+			gang.Reason{Cause: gang.NeverWithin, Demand: whole, Within: gang.WithinNVLink, Fit: 1, Where: "c7"},
+			"Can never fit: " + needs + " within one NVLink domain, and the largest (c7) holds 1 of 2 even when empty. Use fewer pods, or widen or remove gangline.dev/within.",
+		},
+		"GPUs unavailable": {
+			gang.Reason{Cause: gang.GPUsUnavailable, Demand: whole, Fit: 1, Where: "n1", Detail: "XID 79"},
+			"Waiting for GPUs that are out of use: " + needs + ", and without them 1 of 2 fits. On n1: XID 79. See kubectl describe gputopology n1.",
+		},
+		"too few GPUs": {
+			gang.Reason{Cause: gang.TooFewGPUs, Demand: whole, Free: 1, Refusals: taint},
+			"Waiting for GPUs: " + needs + ", and 1 of those 8 is free. Ruled out: untolerated taint (3 nodes). It starts when other jobs free 7 more.",
+		},
+		"too few GPUs, with a reservation": {
+			gang.Reason{Cause: gang.TooFewGPUs, Demand: whole, Free: 5, Hold: &gang.HoldSummary{Nodes: []string{"n1", "n2"}, Start: noon.Add(time.Second)}},
+			"Waiting for GPUs: " + needs + ", and 5 of those 8 are free. It starts when other jobs free 3 more. It has reserved GPUs on n1, n2; it should start by Mar 1 12:01 UTC.",
+		},
+		"fragmented, with a reservation of unknown start": {
+			gang.Reason{Cause: gang.Fragmented, Demand: whole, Free: 9, Largest: 3, Where: "n1", Hold: &gang.HoldSummary{Nodes: []string{"n1"}}},
+			"Waiting for GPUs on one node: " + needs + ", and 0 of 2 fit. 9 GPUs are free, but fragmented: the most on one node is 3 (n1). Pods with fewer GPUs each would start sooner. " +
+				"It has reserved GPUs on n1; its start is not known, since some job there has no gangline.dev/max-runtime.",
+		},
+		"refused": {
+			gang.Reason{Cause: gang.Refused, Demand: whole, Fit: 1, Refusals: taint},
+			"Waiting for a suitable node: " + needs + ", and 1 of 2 fits. The nodes that have room refuse more: untolerated taint (3 nodes).",
+		},
+		"no linked set: too small": {
+			gang.Reason{Cause: gang.NoLinkedSet, Demand: whole, Fit: 1, Free: 9, Largest: 3, Where: "n1", Until: noon},
+			"Waiting for NVLink: " + needsLinked + ", and 1 of 2 fits. 9 GPUs are free, but the largest linked set left is 3 (n1). " + setAny + " From 12:00 UTC it takes the best there is.",
+		},
+		"no linked set: no ring": {
+			gang.Reason{Cause: gang.NoLinkedSet, Demand: whole, Free: 9, Largest: 5, Where: "n1"},
+			"Waiting for NVLink: " + needsLinked + ", and 0 of 2 fit. 9 GPUs are free, but those left have no NVLink ring of 4 (n1 comes closest). " + setAny,
+		},
+		"no linked set: none left": {
+			gang.Reason{Cause: gang.NoLinkedSet, Demand: whole, Free: 8},
+			"Waiting for NVLink: " + needsLinked + ", and 0 of 2 fit. 8 GPUs are free, but they make no further linked set. " + setAny,
+		},
+		"no domain": {
+			gang.Reason{Cause: gang.NoDomain, Demand: whole, Within: "rack", Fit: 1},
+			"Waiting for one rack: " + needs + " within one, and the best could hold 1 of 2 now. Widen or remove gangline.dev/within to start sooner.",
+		},
+		"not together": {
+			gang.Reason{Cause: gang.NotTogether, Demand: whole, Free: 9},
+			"Waiting for room: " + needs + ". 9 GPUs are free and the pods fit apart, but not all at once.",
+		},
+		"not together, in a rack": {
+			gang.Reason{Cause: gang.NotTogether, Demand: whole, Within: "rack", Free: 9, Detail: "no free port"},
+			"Waiting for room: " + needs + " within one rack. 9 GPUs are free and the pods fit apart, but not all at once. The last refusal was: no free port.",
+		},
+		"no share": {
+			gang.Reason{Cause: gang.NoShare, Demand: share, Largest: 12, Where: "n1"},
+			"Waiting for GPU memory: " + needsShare + ", and 0 of 1 fit: the most left on one GPU is 12 GiB (n1). A smaller share would start sooner.",
+		},
+		"no share: all full": {
+			gang.Reason{Cause: gang.NoShare, Demand: share},
+			"Waiting for GPU memory: " + needsShare + ", and 0 of 1 fit: no GPU can take another share. A smaller share would start sooner.",
+		},
+		"reserved": {
+			gang.Reason{Cause: gang.Reserved, Demand: whole, Hold: &gang.HoldSummary{Gang: "train/gpt", Start: noon}},
+			"Waiting behind a reservation: " + needs + ", and the room that it would take is reserved for gang train/gpt, which has waited long. " +
+				"A gang whose gangline.dev/max-runtime ends by Mar 1 12:00 UTC may use it meanwhile.",
+		},
+		"reserved: unknown start": {
+			gang.Reason{Cause: gang.Reserved, Demand: whole, Hold: &gang.HoldSummary{Gang: "train/gpt"}},
+			"Waiting behind a reservation: " + needs + ", and the room that it would take is reserved for gang train/gpt, which has waited long. " +
+				"When that gang will start is not known, so nothing may go before it there.",
+		},
+		"reserved: after an eviction": {
+			gang.Reason{Cause: gang.Reserved, Demand: whole, Hold: &gang.HoldSummary{Gang: "train/gpt", Evicted: true}},
+			"Waiting for GPUs: " + needs + ", and the room that it would take is kept for gang train/gpt, which starts when the pods there have ended.",
+		},
+		"preempting": {
+			gang.Reason{Cause: gang.Preempting, Demand: whole, Hold: &gang.HoldSummary{Nodes: []string{"n1"}, Awaited: 3}},
+			"Waiting for pods to end: " + needs + ", and starts on n1 when 3 more pods have ended. The GPUs are kept for it.",
+		},
+	}
+	tested := map[gang.Cause]bool{"": true, "Incomplete": true, "Blocked": true, "Retrying": true}
+	for name, tc := range cases {
+		tested[tc.reason.Cause] = true
+		t.Run(name, func(t *testing.T) {
+			check(t, []message{{Waiting("train/bert", &tc.reason), tc.want}})
+			if Headline(string(tc.reason.Cause)) == string(tc.reason.Cause) {
+				t.Error("the cause has no headline")
+			}
+		})
+	}
+	for cause := range headlines {
+		if !tested[cause] {
+			t.Errorf("no case has the cause %s", cause)
+		}
+	}
+}
+
+func TestGangsThatAreNotInLine(t *testing.T) {
+	const incomplete = "Waiting for members: gang train/bert needs 4 pods, and 1 of 4 exist. "
+	check(t, []message{
+		{Incomplete("train/bert", 1, 4, 0), incomplete + "It holds nothing until the rest are created with schedulerName: gangline."},
+		{Incomplete("train/bert", 1, 4, 3), incomplete + "3 more have scheduling gates."},
+		{Blocked("train/bert", errors.New("its size is wrong")), "Cannot schedule gang train/bert: its size is wrong."},
+		{Retrying("train/bert", "bert-0", "n1", "no volume. "), "Trying again: the plan for gang train/bert was dropped, because pod bert-0 failed on n1: no volume."},
+	})
+}
