@@ -198,9 +198,9 @@ func (l *Ledger) Check(u User, ask Resources) *Refusal {
 }
 
 // Models returns the limits on GPU models that bind u. A GPU counts against each that matches it.
-func (l *Ledger) Models(u User) []ModelLimit {
+func (l *Ledger) Models(u User) []Allowance {
 	h := l.holder(u)
-	var limits []ModelLimit
+	var limits []Allowance
 	for _, a := range h.limits {
 		if a.Kind == Model {
 			limits = append(limits, l.filled(h, a))

@@ -113,9 +113,6 @@ type Allowance struct {
 	Reject bool
 }
 
-// ModelLimit is an Allowance of the kind Model.
-type ModelLimit = Allowance
-
 // Refusal is an ask that does not fit an Allowance.
 type Refusal struct {
 	Allowance
