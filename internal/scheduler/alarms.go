@@ -27,10 +27,13 @@ func (a *alarms) first() time.Time {
 	return (*a)[0].at
 }
 
-func (a *alarms) ring(now time.Time) {
+// ring does what is due, and reports whether anything was.
+func (a *alarms) ring(now time.Time) (rang bool) {
 	for len(*a) > 0 && !(*a)[0].at.After(now) {
 		due := (*a)[0]
 		(*a)[0], *a = alarm{}, (*a)[1:]
 		due.do(now)
+		rang = true
 	}
+	return rang
 }

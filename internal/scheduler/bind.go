@@ -11,15 +11,18 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/klog/v2"
 	fwk "k8s.io/kube-scheduler/framework"
 
+	"gangline.dev/gangline/internal/explain"
+	"gangline.dev/gangline/internal/scheduler/report"
+	"gangline.dev/gangline/internal/scheduler/watch"
 	"gangline.dev/gangline/pkg/apis/v1alpha1"
 )
 
 const (
 	// maxBinds bounds the binds in flight. More only cost memory.
 	maxBinds    = 64
-	bindTimeout = 30 * time.Second
 	rebindEvery = 500 * time.Millisecond
 )
 
@@ -28,25 +31,25 @@ const (
 // A bind that got no answer may still have happened, or be about to. Giving its GPUs away could
 // book them twice, so it is repeated until the API server says one way or the other.
 func (p plugin) Bind(ctx context.Context, state fwk.CycleState, pod *corev1.Pod, node string) *fwk.Status {
-	st := seatIn(state)
-	binding := &corev1.Binding{
-		ObjectMeta: metav1.ObjectMeta{Namespace: pod.Namespace, Name: pod.Name, UID: pod.UID, Annotations: st.annotations()},
+	b := bindingIn(state)
+	request := &corev1.Binding{
+		ObjectMeta: metav1.ObjectMeta{Namespace: pod.Namespace, Name: pod.Name, UID: pod.UID, Annotations: b.annotations()},
 		Target:     corev1.ObjectReference{Kind: "Node", Name: node},
 	}
 	p.binds <- struct{}{}
 	defer func() { <-p.binds }()
 	unanswered := false
 	err := wait.PollUntilContextCancel(ctx, rebindEvery, true, func(ctx context.Context) (bool, error) {
-		ctx, cancel := context.WithTimeout(ctx, bindTimeout)
+		ctx, cancel := context.WithTimeout(ctx, report.RequestTimeout)
 		defer cancel()
-		pods := p.framework.ClientSet().CoreV1().Pods(pod.Namespace)
-		err := pods.Bind(ctx, binding, metav1.CreateOptions{})
+		pods := p.binder.framework.ClientSet().CoreV1().Pods(pod.Namespace)
+		err := pods.Bind(ctx, request, metav1.CreateOptions{})
 		if err == nil {
 			return true, nil
 		}
 		if !isVerdict(err) {
 			unanswered = true
-			p.log.Error(err, "A bind got no answer, and is repeated", "pod", pod.Namespace+"/"+pod.Name)
+			klog.FromContext(ctx).Error(err, "A bind got no answer, and is repeated", "pod", pod.Namespace+"/"+pod.Name)
 			return false, nil
 		}
 		if !unanswered && !apierrors.IsInternalError(err) {
@@ -63,9 +66,11 @@ func (p plugin) Bind(ctx context.Context, state fwk.CycleState, pod *corev1.Pod,
 	if err != nil {
 		return fwk.AsStatus(err)
 	}
-	p.reporter.bound(pod, st.placement)
-	p.reporter.warnOfClaims(st)
-	p.inbox.post(func(n *news) { n.outcomes = append(n.outcomes, outcome{seat: st, node: node}) })
+	p.reporter.Bound(pod, b.placement)
+	if b.gpuClaim != "" {
+		p.reporter.Tell(report.PodReference(pod), corev1.EventTypeWarning, "GPUsClaimedThroughDRA", explain.ClaimedGPUs(b.gpuClaim))
+	}
+	p.inbox.PostOutcome(watch.Outcome{Pod: pod.UID, Node: node})
 	return nil
 }
 
@@ -79,11 +84,11 @@ func isVerdict(err error) bool {
 	return code != http.StatusTooManyRequests && code <= http.StatusInternalServerError && !apierrors.IsServerTimeout(err)
 }
 
-func (st *seat) annotations() map[string]string {
-	annotations := map[string]string{v1alpha1.AnnotationPlacement: st.placement}
+func (b *binding) annotations() map[string]string {
+	annotations := map[string]string{v1alpha1.AnnotationPlacement: b.placement}
 	// A pod copied from another may bring that one's GPUs, which must not pass for its own.
-	if _, brought := st.pod.Annotations[v1alpha1.AnnotationGPUs]; brought || len(st.UUIDs) > 0 {
-		annotations[v1alpha1.AnnotationGPUs] = strings.Join(st.UUIDs, ",")
+	if _, brought := b.pod.Annotations[v1alpha1.AnnotationGPUs]; brought || len(b.UUIDs) > 0 {
+		annotations[v1alpha1.AnnotationGPUs] = strings.Join(b.UUIDs, ",")
 	}
 	return annotations
 }

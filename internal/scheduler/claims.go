@@ -7,33 +7,15 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	resourcev1 "k8s.io/api/resource/v1"
 	"k8s.io/dynamic-resource-allocation/resourceclaim"
-
-	"gangline.dev/gangline/internal/explain"
+	fwk "k8s.io/kube-scheduler/framework"
 )
 
 // gpuDriver is NVIDIA's DRA driver for GPUs, and its class for whole ones. Its driver for IMEX
 // channels has another name.
 const gpuDriver = "gpu.nvidia.com"
 
-// noteClaims makes a seat tell the truth about GPUs that its pod claims through DRA, which the
-// planner does not see.
-func (s *scheduler) noteClaims(st *seat) {
-	st.gpuClaim = s.gpuClaimOf(st.pod)
-	if st.gpuClaim != "" && st.Member.Devices.Count == 0 {
-		st.placement = explain.PlacementByClaim(st.Node, st.gpuClaim)
-	}
-}
-
-// warnOfClaims is for a pod that has just been bound.
-func (r *reporter) warnOfClaims(st *seat) {
-	if st.gpuClaim != "" {
-		r.tell(podReference(st.pod), corev1.EventTypeWarning, "GPUsClaimedThroughDRA", explain.ClaimedGPUs(st.gpuClaim))
-	}
-}
-
 // gpuClaimOf names a ResourceClaim through which a pod asks for GPUs, if it has one.
-func (s *scheduler) gpuClaimOf(pod *corev1.Pod) string {
-	dra := s.framework.SharedDRAManager()
+func gpuClaimOf(dra fwk.SharedDRAManager, pod *corev1.Pod) string {
 	if dra == nil {
 		return ""
 	}

@@ -18,6 +18,7 @@ import (
 	basecompatibility "k8s.io/component-base/compatibility"
 	"k8s.io/component-base/logs"
 	logsapi "k8s.io/component-base/logs/api/v1"
+	"k8s.io/component-base/metrics/legacyregistry"
 	fwk "k8s.io/kube-scheduler/framework"
 	"k8s.io/kubernetes/cmd/kube-scheduler/app"
 	"k8s.io/kubernetes/cmd/kube-scheduler/app/options"
@@ -77,7 +78,10 @@ func run(opts *options.Options, flags *pflag.FlagSet, metricsAddress string) err
 	config, kube, err := app.Setup(ctx, opts, app.WithPlugin(pluginName, func(ctx context.Context, args runtime.Object, h fwk.Handle) (fwk.Plugin, error) {
 		var err error
 		s, err = newScheduler(ctx, args, h)
-		return plugin{s}, err
+		if err != nil {
+			return nil, err
+		}
+		return s.plugin(), nil
 	}))
 	if err != nil {
 		return err
@@ -85,7 +89,7 @@ func run(opts *options.Options, flags *pflag.FlagSet, metricsAddress string) err
 	if s == nil || len(kube.Profiles) != 1 || kube.Profiles[v1alpha1.SchedulerName] == nil {
 		return fmt.Errorf("%s must have exactly one profile, named %s, with the plugin %s enabled", opts.ConfigFile, v1alpha1.SchedulerName, pluginName)
 	}
-	if err := s.metrics.serve(ctx, metricsAddress); err != nil {
+	if err := s.metrics.Serve(ctx, metricsAddress, legacyregistry.DefaultGatherer); err != nil {
 		return err
 	}
 	s.drive(kube)

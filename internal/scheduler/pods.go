@@ -2,204 +2,261 @@ package scheduler
 
 import (
 	"maps"
-	"strconv"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/equality"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/cache"
+	kubecache "k8s.io/kubernetes/pkg/scheduler/backend/cache"
 
 	"gangline.dev/gangline/internal/accounting"
+	"gangline.dev/gangline/internal/explain"
 	"gangline.dev/gangline/internal/request"
+	"gangline.dev/gangline/internal/scheduler/nodes"
+	"gangline.dev/gangline/internal/scheduler/report"
+	"gangline.dev/gangline/internal/scheduler/watch"
 	"gangline.dev/gangline/internal/workload"
 	"gangline.dev/gangline/pkg/apis/v1alpha1"
-	"gangline.dev/gangline/pkg/gang"
-	"gangline.dev/gangline/pkg/gang/cluster"
+	"gangline.dev/gangline/pkg/gang/lifecycle"
 )
 
-// podState is a pod, or a stand-in for one that is still to be made.
-type podState struct {
-	pod     *corev1.Pod
-	created time.Time
-	// part is its part in gang, which is nil for a pod of another scheduler.
-	part   workload.Member
-	gang   *gangState
-	reader reader
-	// options are read from its annotations. Problem says why it cannot be planned, if it cannot.
-	options request.Options
-	problem error
-	member  *gang.Member
-	// seat is its place from when it is planned until the watch shows it bound.
-	seat *seat
-	// until is when a stand-in's place is given up. It is zero before it has one.
-	until time.Time
-	// evictedAt is when it was chosen as a victim, which the watch shows only later.
-	evictedAt time.Time
+const (
+	// lingerFor is a backstop: kube-scheduler's cache is normally microseconds behind.
+	lingerFor = 5 * time.Second
+	// endKnownWithin is how far the watch of finished pods may be behind that of the others.
+	endKnownWithin = time.Minute
+)
+
+// pods sorts the pods into their gangs, and keeps the cluster's occupants in step with them.
+type pods struct {
+	gangs  *gangs
+	binder *binder
+	cache  kubecache.Cache
+
+	// byUID has the unfinished pods that use Gangline or hold GPUs, and succeeded Gangline's that ended well.
+	byUID, succeeded map[types.UID]*podState
+	// lingering has the pods that have gone, each with how long to wait for kube-scheduler's cache to agree.
+	lingering map[*podState]time.Time
+	// justGone has the gang's key for each bound pod that has gone, until it is known how the pod ended.
+	justGone *cache.Expiring
 }
 
-// lingerFor is a backstop: kube-scheduler's cache is normally microseconds behind.
-const lingerFor = 5 * time.Second
+func newPods(g *gangs, b *binder) *pods {
+	return &pods{
+		gangs: g, binder: b, byUID: map[types.UID]*podState{}, succeeded: map[types.UID]*podState{},
+		lingering: map[*podState]time.Time{}, justGone: cache.NewExpiring(),
+	}
+}
 
-func (p *podState) id() string    { return string(p.pod.UID) }
-func (p *podState) leaving() bool { return p.pod.DeletionTimestamp != nil || !p.evictedAt.IsZero() }
-func (p *podState) placed() bool  { return p.pod.Spec.NodeName != "" || p.seat != nil }
+func (all *pods) evicted(uid types.UID) bool {
+	p := all.byUID[uid]
+	return p != nil && !p.evictedAt.IsZero()
+}
 
-func (s *scheduler) absorbPods(n *news) {
-	now := time.Now()
-	for uid, pod := range n.finished {
-		if pod != nil {
-			s.noteEnd(pod)
-			s.noteRejected(pod, now)
-		}
-		if old := s.succeeded[uid]; old != nil {
-			s.leaveGang(old)
-			delete(s.succeeded, uid)
+func (all *pods) absorb(n *watch.News, now time.Time) {
+	for uid, pod := range n.Finished {
+		if old := all.succeeded[uid]; old != nil {
+			all.leaveGang(old)
+			delete(all.succeeded, uid)
 		}
 		if pod != nil && pod.Status.Phase == corev1.PodSucceeded {
-			s.succeeded[uid] = &podState{pod: pod}
-			s.identify(s.succeeded[uid])
-		}
-	}
-	for uid, pod := range n.pods {
-		if p := s.pods[uid]; pod == nil && p != nil {
-			s.lingering[p] = now.Add(lingerFor)
+			all.setSucceeded(pod)
 		} else if pod != nil {
-			s.setPod(pod)
+			all.setFailed(pod, now)
 		}
 	}
-	s.removeLingering(now)
-}
-
-// removeLingering frees places no sooner than kube-scheduler's cache does. Its filters would refuse
-// such a place to the first gang in line, which might then evict others for nothing.
-func (s *scheduler) removeLingering(now time.Time) {
-	waited := false
-	for p, until := range s.lingering {
-		if _, err := s.cache.GetPod(p.pod); err == nil && p.pod.Spec.NodeName != "" && now.Before(until) {
-			waited = waited || until.Equal(now.Add(lingerFor))
-			continue
+	for uid, pod := range n.Pods {
+		if pod != nil {
+			all.set(pod, now)
+		} else if p := all.byUID[uid]; p != nil {
+			all.lingering[p] = now.Add(lingerFor)
 		}
-		delete(s.lingering, p)
-		s.removePod(p, now)
 	}
-	if waited {
-		s.alarms.set(now.Add(lingerFor), s.removeLingering)
+	all.removeLingering(now)
+}
+
+func (all *pods) setSucceeded(pod *corev1.Pod) {
+	p := &podState{pod: pod}
+	all.succeeded[pod.UID] = p
+	all.identify(p)
+	p.gang.news.Succeeded = append(p.gang.news.Succeeded, lifecycle.PlaceholderID(p.id()))
+}
+
+// setFailed learns that a pod has failed, before or after it is seen to be gone.
+func (all *pods) setFailed(pod *corev1.Pod, now time.Time) {
+	var g *gangState
+	if p := all.byUID[pod.UID]; p != nil {
+		g = p.gang
+	} else if key, ok := all.justGone.Get(pod.UID); ok {
+		g = all.gangs.byKey[key.(string)]
+		all.justGone.Delete(pod.UID)
+	}
+	rejected := nodes.WasRejected(pod)
+	if g != nil {
+		g.news.Failed, g.news.Rejected = true, g.news.Rejected || rejected
+		all.gangs.markStale(g)
+	}
+	if !rejected {
+		return
+	}
+	if avoidedUntil := all.gangs.nodes.Rejected(pod, now); !avoidedUntil.IsZero() {
+		all.gangs.queue.Retry()
+		all.gangs.alarms.set(avoidedUntil, func(time.Time) { all.gangs.queue.Retry() })
 	}
 }
 
-func (s *scheduler) setPod(pod *corev1.Pod) {
+func (all *pods) set(pod *corev1.Pod, now time.Time) {
 	ours, bound := pod.Spec.SchedulerName == v1alpha1.SchedulerName, pod.Spec.NodeName != ""
 	if !ours && !bound {
 		return
 	}
-	p := s.pods[pod.UID]
+	p := all.byUID[pod.UID]
 	if p == nil {
 		p = &podState{created: createdAt(pod)}
-		s.pods[pod.UID] = p
+		all.byUID[pod.UID] = p
 	}
 	old := p.pod
 	p.pod = pod
-	if bound && p.seat != nil {
-		s.settle(outcome{seat: p.seat, node: pod.Spec.NodeName})
-		p.seat = nil
+	if bound && p.planned {
+		all.binder.settle(watch.Outcome{Pod: pod.UID, Node: pod.Spec.NodeName})
+		p.planned = false
 	}
 	switch {
 	case ours && (old == nil || !sameAsk(old, pod)):
-		if s.identify(p); old == nil && bound {
-			s.finishEviction(p)
-		}
+		all.identify(p)
 	case bound && (old == nil || !maps.Equal(p.member.Charge, accounting.Requests(pod))):
-		p.member = workload.MemberOf(p.pod, p.part)
-		s.occupy(p)
+		p.member = workload.MemberOf(pod, p.part)
+		all.occupy(p)
+	default:
+		// This lets go of the pod's older state.
+		p.member.Pod = pod
+	}
+	if ours && bound && old == nil {
+		all.gangs.finishStop(p, now)
 	}
 	if pod.Status.Phase == corev1.PodRunning {
-		s.noteStarted(p)
+		all.gangs.nodes.Started(pod)
 	}
-}
-
-// createdAt tells apart the pods of one second by the resource version at which they are first seen.
-func createdAt(pod *corev1.Pod) time.Time {
-	version, _ := strconv.ParseUint(pod.ResourceVersion, 10, 64)
-	return pod.CreationTimestamp.Add(time.Duration(version % uint64(time.Second)))
-}
-
-// sameAsk reports whether an update left all that planning looks at as it was.
-func sameAsk(a, b *corev1.Pod) bool {
-	return a.Spec.NodeName == b.Spec.NodeName && sameMeta(a, b) && len(a.Spec.SchedulingGates) == len(b.Spec.SchedulingGates) &&
-		equality.Semantic.DeepEqual(a.Status.ResourceClaimStatuses, b.Status.ResourceClaimStatuses)
 }
 
 // identify works out a pod's gang, and what it asks for.
-func (s *scheduler) identify(p *podState) {
+func (all *pods) identify(p *podState) {
 	p.reader.forget()
-	p.reader = reader{s: s, pod: p}
+	p.reader = reader{all: all.gangs.readers, pod: p}
 	part, err := workload.Identify(p.pod, &p.reader)
 	// A running pod stays in its gang when its owners go.
 	if err == nil || p.gang == nil || !p.placed() {
 		if p.gang != nil && p.gang.key != part.Gang.Key {
-			s.unlist(p)
+			all.unlist(p)
 		}
 		p.part = part
 	}
-	p.gang = s.gangOf(p.part.Gang)
-	s.markStale(p.gang)
+	p.gang = all.gangs.ensure(p.part.Gang)
+	all.gangs.markStale(p.gang)
 	if request.Ended(p.pod) {
 		p.gang.succeeded[p.pod.UID] = p
 		return
 	}
 	p.gang.pods[p.pod.UID] = p
-	p.options, p.problem = workload.OptionsOf(p.pod, s.levels)
+	p.options, p.problem = workload.OptionsOf(p.pod, all.gangs.levels)
 	if err != nil {
 		p.problem = err
 	}
 	p.member = workload.MemberOf(p.pod, p.part)
 	if p.pod.Spec.NodeName != "" {
-		s.occupy(p)
+		all.occupy(p)
 	}
 }
 
 // occupy records a bound pod's place.
-func (s *scheduler) occupy(p *podState) {
-	o := cluster.Occupant{Place: gang.Place{Member: p.member, Node: p.pod.Spec.NodeName, UUIDs: s.gpusOf(p)}, Leaving: p.leaving()}
-	if grace := p.pod.Spec.TerminationGracePeriodSeconds; p.pod.DeletionTimestamp != nil {
-		o.Until = p.pod.DeletionTimestamp.Time
-	} else if o.Leaving && grace != nil {
-		o.Until = p.evictedAt.Add(time.Duration(*grace) * time.Second)
-	}
-	s.cluster.Put(o)
-	s.line.changed = true
+func (all *pods) occupy(p *podState) {
+	p.gpus = all.gangs.nodes.GPUsOf(p.pod)
+	all.gangs.cluster.Put(p.occupant())
 }
 
-// gpusOf returns a bound pod's GPUs. The agent's word on them beats the scheduler's.
-func (s *scheduler) gpusOf(p *podState) []string {
-	if uuids := s.nodes[p.pod.Spec.NodeName].heldBy(p.pod.UID); uuids != nil {
-		return uuids
+// removeLingering frees places no sooner than kube-scheduler's cache does. Its filters would refuse
+// such a place to the first gang in the queue, which might then evict others for nothing.
+func (all *pods) removeLingering(now time.Time) {
+	justBegun := false
+	for p, until := range all.lingering {
+		if _, err := all.cache.GetPod(p.pod); err == nil && p.pod.Spec.NodeName != "" && now.Before(until) {
+			justBegun = justBegun || until.Equal(now.Add(lingerFor))
+			continue
+		}
+		delete(all.lingering, p)
+		all.remove(p)
 	}
-	return request.Assigned(p.pod)
+	if justBegun {
+		all.gangs.alarms.set(now.Add(lingerFor), all.removeLingering)
+	}
 }
 
-func (s *scheduler) removePod(p *podState, now time.Time) {
-	if p.seat != nil {
-		s.settle(outcome{seat: p.seat, failure: "it was deleted"})
+func (all *pods) remove(p *podState) {
+	uid := p.pod.UID
+	all.binder.settle(watch.Outcome{Pod: uid, Failure: "it was deleted"})
+	all.gangs.cluster.Remove(p.id())
+	all.leaveGang(p)
+	delete(all.byUID, uid)
+	// Whether it has succeeded may not be known yet.
+	if p.gang != nil && p.pod.Spec.NodeName != "" && p.evictedAt.IsZero() && all.succeeded[uid] == nil {
+		p.gang.gone = append(p.gang.gone, p)
+		all.justGone.Set(uid, p.gang.key, endKnownWithin)
 	}
-	s.cluster.Remove(p.id())
-	s.leaveGang(p)
-	delete(s.pods, p.pod.UID)
-	s.lose(p, now)
-	s.line.changed = true
 }
 
-func (s *scheduler) leaveGang(p *podState) {
+func (all *pods) leaveGang(p *podState) {
 	p.reader.forget()
 	if p.gang != nil {
-		s.unlist(p)
+		all.unlist(p)
 	}
 }
 
-func (s *scheduler) unlist(p *podState) {
+func (all *pods) unlist(p *podState) {
 	if request.Ended(p.pod) {
 		delete(p.gang.succeeded, p.pod.UID)
 	} else {
 		delete(p.gang.pods, p.pod.UID)
 	}
-	s.markStale(p.gang)
+	all.gangs.markStale(p.gang)
+}
+
+// absorbNodes passes on to the pods what has happened to their nodes and GPUs.
+func (all *pods) absorbNodes(changes nodes.Changes) {
+	for _, uid := range changes.Holders {
+		if p := all.byUID[uid]; p != nil && p.pod.Spec.NodeName != "" {
+			all.occupy(p)
+		}
+	}
+	if len(changes.Faults)+len(changes.Reach) == 0 {
+		return
+	}
+	for o, gpus := range all.gangs.cluster.Occupants() {
+		p := all.byUID[types.UID(o.Member.ID)]
+		if p == nil || p.pod.Spec.NodeName == "" {
+			continue
+		}
+		if changes.Reach[o.Node] && p.gang != nil {
+			all.gangs.markStale(p.gang)
+		}
+		for _, f := range changes.Faults[o.Node] {
+			reason := "GPUFailed"
+			if f.Usable {
+				reason = "NVLinkDegraded"
+			}
+			if gpus.Has(int(f.Index)) {
+				all.gangs.reporter.Tell(report.PodReference(p.pod), corev1.EventTypeWarning, reason, explain.GPUFault(o.Node, f.GPUFault, f.Usable))
+			}
+		}
+	}
+}
+
+// absorbObjects works out again whatever rests on a workload that changed.
+func (all *pods) absorbObjects(changed map[workload.Ref]bool) {
+	pods, gangs := all.gangs.readers.affectedBy(changed)
+	for p := range pods {
+		all.identify(p)
+	}
+	for g := range gangs {
+		all.gangs.markStale(g)
+	}
 }

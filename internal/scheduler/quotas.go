@@ -4,46 +4,59 @@ import (
 	"time"
 
 	"gangline.dev/gangline/internal/accounting"
+	"gangline.dev/gangline/internal/scheduler/watch"
+	"gangline.dev/gangline/pkg/apis/v1alpha1"
+	"gangline.dev/gangline/pkg/gang/queue"
 	"gangline.dev/gangline/pkg/quota"
 )
 
-func (s *scheduler) absorbQuotas(n *news) {
-	ledger, limitsChanged := s.cluster.Ledger(), false
-	for name, q := range n.quotas {
-		old := s.quotas[name]
+// quotas keeps the ledger in step with the quota objects and the GPU-hours that have been spent.
+type quotas struct {
+	ledger *quota.Ledger
+	queue  *queue.Queue
+	alarms *alarms
+	limits map[string]*v1alpha1.UserQuota
+	usages map[string]*v1alpha1.UserUsage
+}
+
+func (all *quotas) absorb(n *watch.News, now time.Time) {
+	limitsChanged := false
+	for name, q := range n.Quotas {
+		old := all.limits[name]
 		limitsChanged = limitsChanged || old == nil || q == nil || old.UID != q.UID || old.Generation != q.Generation
-		if s.quotas[name] = q; q == nil {
-			delete(s.quotas, name)
+		delete(all.limits, name)
+		if q != nil {
+			all.limits[name] = q
 		}
 	}
 	if limitsChanged {
-		var all []quota.Quota
-		for _, q := range s.quotas {
-			all = append(all, accounting.Quota(q))
+		var limits []quota.Quota
+		for _, q := range all.limits {
+			limits = append(limits, accounting.Quota(q))
 		}
-		ledger.SetQuotas(all)
-		s.queue.Retry()
+		all.ledger.SetQuotas(limits)
+		all.queue.Retry()
 	}
-	for name, u := range n.usages {
-		if old := s.usages[name]; old != nil {
-			ledger.SetSpent(old.Spec.User, nil)
-			delete(s.usages, name)
+	for name, u := range n.Usages {
+		if old := all.usages[name]; old != nil {
+			all.ledger.SetSpent(old.Spec.User, nil)
+			delete(all.usages, name)
 		}
 		if u != nil {
-			s.usages[name] = u
-			accounting.ApplyUsage(ledger, u, time.Now())
+			all.usages[name] = u
+			accounting.ApplyUsage(all.ledger, u, now)
 		}
 	}
-	if len(n.usages) > 0 {
-		s.queue.RetryOutOfHours()
+	if len(n.Usages) > 0 {
+		all.queue.RetryOutOfHours()
 	}
 }
 
-// turnPeriod gives GPU-hour budgets their new day, also while the controller is down.
-func (s *scheduler) turnPeriod(now time.Time) {
-	for _, u := range s.usages {
-		accounting.ApplyUsage(s.cluster.Ledger(), u, now)
+// turnPeriod gives the limits on GPU-hours their new day, also while the controller is down.
+func (all *quotas) turnPeriod(now time.Time) {
+	for _, u := range all.usages {
+		accounting.ApplyUsage(all.ledger, u, now)
 	}
-	s.queue.RetryOutOfHours()
-	s.alarms.set(accounting.NextTurn(now), s.turnPeriod)
+	all.queue.RetryOutOfHours()
+	all.alarms.set(accounting.NextTurn(now), all.turnPeriod)
 }

@@ -11,7 +11,10 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 	"sigs.k8s.io/yaml"
 
+	"gangline.dev/gangline/internal/scheduler/nodes"
 	"gangline.dev/gangline/pkg/gang"
+	"gangline.dev/gangline/pkg/gang/lifecycle"
+	"gangline.dev/gangline/pkg/gang/queue"
 )
 
 // longestSetting is a year, which is as good as never.
@@ -113,11 +116,18 @@ func (s settings) levelNames() []string {
 	return names
 }
 
-func firstLabel(labels map[string]string, keys []string) string {
-	for _, key := range keys {
-		if value := labels[key]; value != "" {
-			return value
-		}
+func (s settings) forQueue() queue.Settings {
+	return queue.Settings{NVLinkWait: s.NVLinkWait.Duration, ReserveAfter: s.ReserveAfter.Duration, ReserveFor: s.ReserveFor.Duration, MinRuntime: s.MinRuntime.Duration}
+}
+
+func (s settings) forLifecycle() lifecycle.Settings {
+	return lifecycle.Settings{HoldFor: s.HoldFor.Duration, ReleaseAfter: s.ReleaseAfter.Duration}
+}
+
+func (s settings) forNodes() nodes.Settings {
+	n := nodes.Settings{CliqueLabels: s.CliqueLabels, AvoidFor: s.AvoidFor.Duration}
+	for _, l := range s.Levels {
+		n.LevelLabels = append(n.LevelLabels, l.Labels)
 	}
-	return ""
+	return n
 }

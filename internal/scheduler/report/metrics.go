@@ -1,4 +1,4 @@
-package scheduler
+package report
 
 import (
 	"cmp"
@@ -13,10 +13,10 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
-	"k8s.io/component-base/metrics/legacyregistry"
 
 	"gangline.dev/gangline/pkg/apis/v1alpha1"
 	"gangline.dev/gangline/pkg/gang"
+	"gangline.dev/gangline/pkg/gang/lifecycle"
 	"gangline.dev/gangline/pkg/gang/queue"
 	"gangline.dev/gangline/pkg/topology"
 )
@@ -45,8 +45,8 @@ var (
 	closedDesc      = prometheus.NewDesc("gangline_closed_nodes", "GPU nodes that take no pods.", []string{"reason"}, nil)
 )
 
-// metrics is what the scheduler tells Prometheus. A scrape never waits for the scheduling goroutine.
-type metrics struct {
+// Metrics is what the scheduler tells Prometheus. A scrape never waits for the scheduling goroutine.
+type Metrics struct {
 	registry *prometheus.Registry
 	// census is nil in a standby.
 	census atomic.Pointer[census]
@@ -62,8 +62,8 @@ type census struct {
 	waiting                         map[string]waits
 	closed                          map[string]int
 	running, gpus, free, fragmented int32
-	// spare counts the nodes that have each wiring and free set, which are rated only when scraped.
-	spare map[spareGPUs]int
+	// sets counts the nodes that have each wiring and free set, which are rated only when scraped.
+	sets map[FreeGPUs]int
 }
 
 type waits struct {
@@ -71,13 +71,15 @@ type waits struct {
 	since       time.Time
 }
 
-type spareGPUs struct {
-	wiring *topology.Wiring
-	free   topology.Set
+// FreeGPUs are those of one node. Wiring is nil if it is not known.
+type FreeGPUs struct {
+	Wiring *topology.Wiring
+	GPUs   topology.Set
 }
 
-func newMetrics() *metrics {
-	m := &metrics{registry: prometheus.NewRegistry()}
+// NewMetrics returns the metrics of a standby.
+func NewMetrics() *Metrics {
+	m := &Metrics{registry: prometheus.NewRegistry()}
 	m.registry.MustRegister(m)
 	with := promauto.With(m.registry)
 	m.waited = with.NewHistogram(prometheus.HistogramOpts{
@@ -109,8 +111,8 @@ func newMetrics() *metrics {
 	return m
 }
 
-// serve answers scrapes until ctx ends, with kube-scheduler's own metrics beside Gangline's.
-func (m *metrics) serve(ctx context.Context, address string) error {
+// Serve answers scrapes until ctx ends, with other metrics beside Gangline's.
+func (m *Metrics) Serve(ctx context.Context, address string, others prometheus.Gatherer) error {
 	if address == "0" || address == "" {
 		return nil
 	}
@@ -119,15 +121,15 @@ func (m *metrics) serve(ctx context.Context, address string) error {
 		return fmt.Errorf("opening --metrics-address: %w", err)
 	}
 	mux := http.NewServeMux()
-	mux.Handle("GET /metrics", promhttp.HandlerFor(prometheus.Gatherers{m.registry, legacyregistry.DefaultGatherer}, promhttp.HandlerOpts{}))
+	mux.Handle("GET /metrics", promhttp.HandlerFor(prometheus.Gatherers{m.registry, others}, promhttp.HandlerOpts{}))
 	server := &http.Server{Handler: mux, ReadHeaderTimeout: 10 * time.Second}
 	context.AfterFunc(ctx, func() { _ = server.Close() })
 	go func() { _ = server.Serve(listener) }()
 	return nil
 }
 
-// decided records how long the queue took since a time, and what it chose.
-func (m *metrics) decided(d queue.Decision, since time.Time) {
+// Decided records how long the queue took since a time, and what it chose.
+func (m *Metrics) Decided(d queue.Decision, since time.Time) {
 	result := "none"
 	if d.Plan != nil {
 		result = "placed"
@@ -140,33 +142,38 @@ func (m *metrics) decided(d queue.Decision, since time.Time) {
 	m.planned.WithLabelValues(result).Observe(time.Since(since).Seconds())
 }
 
-// ended records an attempt whose pods have all been settled.
-func (m *metrics) ended(a *attempt) {
-	if a.failed {
+// Ended records an attempt that is over.
+func (m *Metrics) Ended(a *lifecycle.Attempt) {
+	if a.Failure != nil {
 		m.failedPlans.Inc()
 		return
 	}
-	m.started.Add(float64(len(a.seats)))
-	if g := a.plan.Gang; g.Need() > 0 && len(a.seats) > 0 {
-		m.waited.Observe(max(0, time.Since(g.Since).Seconds()))
-	}
-	for _, st := range a.seats {
-		if st.Member.Devices.GPUs() < 2 {
+	bound := 0
+	for _, place := range a.Plan.Assignments {
+		if lifecycle.IsPlaceholder(place.Member) {
+			continue
+		}
+		bound++
+		if place.Member.Devices.GPUs() < 2 {
 			continue
 		}
 		links := linksUnknown
-		if st.GPUs != 0 {
-			links = [...]string{topology.Unlinked: linksNone, topology.Connected: linksConnected, topology.Ring: linksRing}[st.Quality.Linkage]
-			m.bandwidth.Observe(st.Quality.GBps * 1e9)
+		if place.GPUs != 0 {
+			links = [...]string{topology.Unlinked: linksNone, topology.Connected: linksConnected, topology.Ring: linksRing}[place.Quality.Linkage]
+			m.bandwidth.Observe(place.Quality.GBps * 1e9)
 		}
 		m.multiGPU.WithLabelValues(links).Inc()
 	}
+	m.started.Add(float64(bound))
+	if g := a.Plan.Gang; g.Need() > 0 && bound > 0 {
+		m.waited.Observe(max(0, time.Since(g.Since).Seconds()))
+	}
 }
 
-// takeCensus sums up a view before the publisher cuts its lists.
-func (s *scheduler) takeCensus(view *v1alpha1.GangQueueStatus) {
+// TakeCensus sums up a view before the publisher cuts its lists.
+func (m *Metrics) TakeCensus(view *v1alpha1.GangQueueStatus, freeOn func(node string) FreeGPUs) {
 	c := &census{
-		running: view.RunningGangs, gpus: view.GPUs, waiting: map[string]waits{}, spare: map[spareGPUs]int{},
+		running: view.RunningGangs, gpus: view.GPUs, waiting: map[string]waits{}, sets: map[FreeGPUs]int{},
 		closed: map[string]int{"Cordoned": 0, "NotReady": 0, "Avoided": 0},
 	}
 	for i := range view.Waiting {
@@ -185,21 +192,22 @@ func (s *scheduler) takeCensus(view *v1alpha1.GangQueueStatus) {
 			c.closed[n.Closed]++
 			continue
 		}
-		if c.free += n.FreeGPUs; n.FreeGPUs < n.GPUs {
+		c.free += n.FreeGPUs
+		if n.FreeGPUs < n.GPUs {
 			c.fragmented += n.FreeGPUs
 		}
-		if wiring := s.nodes[n.Name].wiring; wiring != nil && n.FreeGPUs > 1 {
-			c.spare[spareGPUs{wiring, s.cluster.Free(n.Name)}]++
+		if free := freeOn(n.Name); free.Wiring != nil && n.FreeGPUs > 1 {
+			c.sets[free]++
 		}
 	}
-	s.metrics.census.Store(c)
+	m.census.Store(c)
 }
 
 // Describe implements prometheus.Collector. Which series there are depends on the census.
-func (*metrics) Describe(chan<- *prometheus.Desc) {}
+func (*Metrics) Describe(chan<- *prometheus.Desc) {}
 
 // Collect implements prometheus.Collector.
-func (m *metrics) Collect(out chan<- prometheus.Metric) {
+func (m *Metrics) Collect(out chan<- prometheus.Metric) {
 	gauge := func(d *prometheus.Desc, value float64, labels ...string) {
 		out <- prometheus.MustNewConstMetric(d, prometheus.GaugeValue, value, labels...)
 	}
@@ -223,8 +231,8 @@ func (m *metrics) Collect(out chan<- prometheus.Metric) {
 	}
 	for _, size := range []int{2, 4, 8} {
 		sets := 0
-		for spare, nodes := range c.spare {
-			sets += nodes * spare.wiring.Room(spare.free, topology.Ask{GPUs: size, Need: topology.Connected})
+		for free, nodes := range c.sets {
+			sets += nodes * free.Wiring.Room(free.GPUs, topology.Ask{GPUs: size, Need: topology.Connected})
 		}
 		gauge(setsDesc, float64(sets), strconv.Itoa(size))
 	}

@@ -1,4 +1,4 @@
-package scheduler
+package watch
 
 import (
 	"context"
@@ -9,16 +9,13 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/apimachinery/pkg/runtime/serializer"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/client-go/informers"
 	"k8s.io/client-go/kubernetes"
-	policylisters "k8s.io/client-go/listers/policy/v1"
-	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/client-go/tools/pager"
 	"k8s.io/klog/v2"
-	fwk "k8s.io/kube-scheduler/framework"
 
 	"gangline.dev/gangline/internal/accounting"
 	"gangline.dev/gangline/pkg/apis/v1alpha1"
@@ -31,62 +28,42 @@ const (
 	ourBoundPods    = ourPods + ",spec.nodeName!=,status.phase!=Succeeded,status.phase!=Failed"
 )
 
-// watches feeds the inbox with pods, nodes and Gangline's own kinds.
-type watches struct {
-	client  kubernetes.Interface
-	inbox   *inbox
-	pods    cache.SharedIndexInformer
-	budgets policylisters.PodDisruptionBudgetLister
-	// own lists the informers that kube-scheduler does not know of.
-	own []cache.SharedIndexInformer
+// Watches feeds the inbox with pods, nodes and Gangline's own kinds.
+type Watches struct {
+	client kubernetes.Interface
+	inbox  *Inbox
+	pods   cache.SharedIndexInformer
+	// finished is the one informer that kube-scheduler does not know of.
+	finished cache.SharedIndexInformer
 	// subscribe has a function for each informer that starts its news. A standby calls none, so
 	// that nothing piles up in its inbox.
 	subscribe []func() (cache.ResourceEventHandlerRegistration, error)
 }
 
-func newWatches(handle fwk.Handle, client rest.Interface, in *inbox) (*watches, error) {
-	core := handle.SharedInformerFactory().Core().V1()
-	w := &watches{client: handle.ClientSet(), inbox: in, pods: core.Pods().Informer()}
-	follow(w, core.Nodes().Informer(), func(n *news, o metav1.Object, node *corev1.Node) { put(&n.nodes, o.GetName(), node) })
-	follow(w, w.pods, func(n *news, o metav1.Object, pod *corev1.Pod) {
+// New adds the watches to kube-scheduler's informers. Own is a client for Gangline's kinds.
+func New(factory informers.SharedInformerFactory, client kubernetes.Interface, own cache.Getter, in *Inbox) (*Watches, error) {
+	core := factory.Core().V1()
+	finished := cache.NewListWatchFromClient(client.CoreV1().RESTClient(), "pods", metav1.NamespaceAll, fields.ParseSelectorOrDie(ourFinishedPods))
+	w := &Watches{client: client, inbox: in, pods: core.Pods().Informer(), finished: cache.NewSharedIndexInformer(finished, &corev1.Pod{}, 0, nil)}
+	follow(w, core.Nodes().Informer(), func(n *News, o metav1.Object, node *corev1.Node) { put(&n.Nodes, o.GetName(), node) })
+	follow(w, w.pods, func(n *News, o metav1.Object, pod *corev1.Pod) {
 		if accounting.Counts(&o.(*corev1.Pod).Spec) {
-			put(&n.pods, o.GetUID(), pod)
+			put(&n.Pods, o.GetUID(), pod)
 		}
 	})
-	finished := w.inform(w.client.CoreV1().RESTClient(), "pods", fields.ParseSelectorOrDie(ourFinishedPods), &corev1.Pod{})
-	follow(w, finished, func(n *news, o metav1.Object, pod *corev1.Pod) { put(&n.finished, o.GetUID(), pod) })
-	budgets := handle.SharedInformerFactory().Policy().V1().PodDisruptionBudgets()
-	w.budgets = budgets.Lister()
-	follow(w, budgets.Informer(), func(n *news, _ metav1.Object, _ *policyv1.PodDisruptionBudget) { n.othersChanged = true })
+	follow(w, w.finished, func(n *News, o metav1.Object, pod *corev1.Pod) { put(&n.Finished, o.GetUID(), pod) })
+	follow(w, factory.Policy().V1().PodDisruptionBudgets().Informer(), func(n *News, _ metav1.Object, _ *policyv1.PodDisruptionBudget) { n.OthersChanged = true })
 
 	// These fill with kube-scheduler's own caches, so that a standby has thousands of GPUTopologies at hand.
 	custom := func(resource string, example runtime.Object) cache.SharedIndexInformer {
-		return handle.SharedInformerFactory().InformerFor(example, func(kubernetes.Interface, time.Duration) cache.SharedIndexInformer {
-			return cache.NewSharedIndexInformer(cache.NewListWatchFromClient(client, resource, metav1.NamespaceAll, fields.Everything()), example, 0, cache.Indexers{})
+		return factory.InformerFor(example, func(kubernetes.Interface, time.Duration) cache.SharedIndexInformer {
+			return cache.NewSharedIndexInformer(cache.NewListWatchFromClient(own, resource, metav1.NamespaceAll, fields.Everything()), example, 0, cache.Indexers{})
 		})
 	}
-	follow(w, custom("gputopologies", &v1alpha1.GPUTopology{}), func(n *news, o metav1.Object, t *v1alpha1.GPUTopology) { put(&n.topologies, o.GetName(), t) })
-	follow(w, custom("userquotas", &v1alpha1.UserQuota{}), func(n *news, o metav1.Object, q *v1alpha1.UserQuota) { put(&n.quotas, o.GetName(), q) })
-	follow(w, custom("userusages", &v1alpha1.UserUsage{}), func(n *news, o metav1.Object, u *v1alpha1.UserUsage) { put(&n.usages, o.GetName(), u) })
-	return w, finished.SetTransform(trimFinished)
-}
-
-func ganglineClient(base *rest.Config) (*rest.RESTClient, error) {
-	scheme := runtime.NewScheme()
-	if err := v1alpha1.AddToScheme(scheme); err != nil {
-		return nil, err
-	}
-	config := rest.CopyConfig(base)
-	config.APIPath, config.GroupVersion = "/apis", &v1alpha1.GroupVersion
-	config.ContentType, config.AcceptContentTypes = runtime.ContentTypeJSON, runtime.ContentTypeJSON
-	config.NegotiatedSerializer = serializer.NewCodecFactory(scheme).WithoutConversion()
-	return rest.RESTClientFor(config)
-}
-
-func (w *watches) inform(client rest.Interface, resource string, selector fields.Selector, example runtime.Object) cache.SharedIndexInformer {
-	informer := cache.NewSharedIndexInformer(cache.NewListWatchFromClient(client, resource, metav1.NamespaceAll, selector), example, 0, nil)
-	w.own = append(w.own, informer)
-	return informer
+	follow(w, custom("gputopologies", &v1alpha1.GPUTopology{}), func(n *News, o metav1.Object, t *v1alpha1.GPUTopology) { put(&n.Topologies, o.GetName(), t) })
+	follow(w, custom("userquotas", &v1alpha1.UserQuota{}), func(n *News, o metav1.Object, q *v1alpha1.UserQuota) { put(&n.Quotas, o.GetName(), q) })
+	follow(w, custom("userusages", &v1alpha1.UserUsage{}), func(n *News, o metav1.Object, u *v1alpha1.UserUsage) { put(&n.Usages, o.GetName(), u) })
+	return w, w.finished.SetTransform(trimFinished)
 }
 
 // trimFinished keeps of a finished pod what says whose it was and how it ended.
@@ -99,10 +76,10 @@ func trimFinished(object any) (any, error) {
 }
 
 // follow posts an informer's changes. Note gets the object that changed, and its new state or nil.
-func follow[T metav1.Object](w *watches, informer cache.SharedIndexInformer, note func(*news, metav1.Object, T)) {
+func follow[T metav1.Object](w *Watches, informer cache.SharedIndexInformer, note func(*News, metav1.Object, T)) {
 	var gone T
-	changed := func(object any) { w.inbox.post(func(n *news) { note(n, object.(T), object.(T)) }) }
-	deleted := func(object any) { w.inbox.post(func(n *news) { note(n, lastState(object).(T), gone) }) }
+	changed := func(object any) { w.inbox.Post(func(n *News) { note(n, object.(T), object.(T)) }) }
+	deleted := func(object any) { w.inbox.Post(func(n *News) { note(n, lastState(object).(T), gone) }) }
 	w.subscribe = append(w.subscribe, func() (cache.ResourceEventHandlerRegistration, error) {
 		return informer.AddEventHandler(cache.ResourceEventHandlerFuncs{
 			AddFunc: changed,
@@ -125,12 +102,10 @@ func lastState(object any) any {
 	return object
 }
 
-// catchUp returns once the inbox has the whole cluster, with all that an earlier leader bound.
-func (w *watches) catchUp(ctx context.Context) {
+// CatchUp returns once the inbox has the whole cluster, with all that an earlier leader bound.
+func (w *Watches) CatchUp(ctx context.Context) {
 	log := klog.FromContext(ctx)
-	for _, informer := range w.own {
-		go informer.RunWithContext(ctx)
-	}
+	go w.finished.RunWithContext(ctx)
 	// The poll ends only with the process.
 	_ = wait.PollUntilContextCancel(ctx, 200*time.Millisecond, true, func(ctx context.Context) (bool, error) {
 		unseen, err := w.unseenBinds(ctx)
@@ -150,7 +125,7 @@ func (w *watches) catchUp(ctx context.Context) {
 }
 
 // unseenBinds counts the pods that the API server knows to be bound and the informer does not.
-func (w *watches) unseenBinds(ctx context.Context) (unseen int, err error) {
+func (w *Watches) unseenBinds(ctx context.Context) (unseen int, err error) {
 	seen := func(name string, uid types.UID) bool {
 		cached, _, _ := w.pods.GetStore().GetByKey(name)
 		pod, _ := cached.(*corev1.Pod)

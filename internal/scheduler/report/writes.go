@@ -1,4 +1,4 @@
-package scheduler
+package report
 
 import (
 	"cmp"
@@ -10,7 +10,6 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
-	podutil "k8s.io/kubernetes/pkg/api/v1/pod"
 
 	"gangline.dev/gangline/pkg/apis/v1alpha1"
 )
@@ -20,18 +19,18 @@ const waitingReason = "FailedScheduling"
 
 // markWaiting puts a reason in a pod's condition and in an event, unless it has moved on or shows
 // that reason already.
-func (r *reporter) markWaiting(ctx context.Context, seen *corev1.Pod, message string, renew bool) error {
-	pod, err := r.pods.Pods(seen.Namespace).Get(seen.Name)
-	if err != nil || pod.UID != seen.UID || pod.Spec.NodeName != "" {
+func (r *Reporter) markWaiting(ctx context.Context, seen *corev1.Pod, message string, renew bool) error {
+	pod := r.latest(seen)
+	if pod == nil || pod.Spec.NodeName != "" {
 		return nil
 	}
-	_, old := podutil.GetPodCondition(&pod.Status, corev1.PodScheduled)
+	old := Condition(pod, corev1.PodScheduled)
 	shown := old != nil && old.Message == message
 	if shown && !renew {
 		return nil
 	}
 	// The event goes first, since the condition is what marks the report as made.
-	if err := r.record(ctx, podReference(pod), corev1.EventTypeWarning, waitingReason, message); err != nil || shown {
+	if err := r.record(ctx, PodReference(pod), corev1.EventTypeWarning, waitingReason, message); err != nil || shown {
 		return err
 	}
 	condition := corev1.PodCondition{
@@ -46,7 +45,7 @@ func (r *reporter) markWaiting(ctx context.Context, seen *corev1.Pod, message st
 }
 
 // setCondition sets one of a pod's conditions, if its metadata is as given.
-func (r *reporter) setCondition(ctx context.Context, pod *corev1.Pod, metadata map[string]any, condition corev1.PodCondition) error {
+func (r *Reporter) setCondition(ctx context.Context, pod *corev1.Pod, metadata map[string]any, condition corev1.PodCondition) error {
 	patch, err := json.Marshal(map[string]any{"metadata": metadata, "status": map[string]any{"conditions": []corev1.PodCondition{condition}}})
 	if err != nil {
 		return err
@@ -60,7 +59,7 @@ func (r *reporter) setCondition(ctx context.Context, pod *corev1.Pod, metadata m
 
 // record keeps one event for each object and reason, and rewrites it, so that kubectl describe shows
 // the reason that holds now and not all that ever did. The usual recorder would keep the first text.
-func (r *reporter) record(ctx context.Context, object corev1.ObjectReference, kind, reason, message string) error {
+func (r *Reporter) record(ctx context.Context, object corev1.ObjectReference, kind, reason, message string) error {
 	now := metav1.Now()
 	event := &corev1.Event{
 		ObjectMeta:     metav1.ObjectMeta{Name: string(object.UID) + "." + strings.ToLower(reason)},
@@ -81,6 +80,26 @@ func (r *reporter) record(ctx context.Context, object corev1.ObjectReference, ki
 	return err
 }
 
-func podReference(pod *corev1.Pod) corev1.ObjectReference {
+// latest returns a pod as the watch shows it now, or nil if it is gone.
+func (r *Reporter) latest(seen *corev1.Pod) *corev1.Pod {
+	pod, err := r.pods.Pods(seen.Namespace).Get(seen.Name)
+	if err != nil || pod.UID != seen.UID {
+		return nil
+	}
+	return pod
+}
+
+// Condition returns a pod's condition of one type, or nil.
+func Condition(pod *corev1.Pod, kind corev1.PodConditionType) *corev1.PodCondition {
+	for i := range pod.Status.Conditions {
+		if c := &pod.Status.Conditions[i]; c.Type == kind {
+			return c
+		}
+	}
+	return nil
+}
+
+// PodReference names a pod for an event.
+func PodReference(pod *corev1.Pod) corev1.ObjectReference {
 	return corev1.ObjectReference{APIVersion: "v1", Kind: "Pod", Namespace: pod.Namespace, Name: pod.Name, UID: pod.UID}
 }

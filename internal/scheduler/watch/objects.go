@@ -1,4 +1,4 @@
-package scheduler
+package watch
 
 import (
 	"context"
@@ -17,7 +17,6 @@ import (
 	"k8s.io/client-go/discovery"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/dynamic/dynamicinformer"
-	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/cache"
 
 	"gangline.dev/gangline/internal/workload"
@@ -26,13 +25,13 @@ import (
 // lookAgainEvery is how often a kind that is missing or forbidden is tried again.
 const lookAgainEvery = 2 * time.Second
 
-// objects watches each kind of workload from the first time that it is asked for, so that an
-// operator may be absent, or come and go, while the scheduler runs.
-type objects struct {
+// Objects watches each kind of workload from the first time that it is asked for, so that an
+// operator may be absent, or come and go, while the scheduler runs. It is safe for concurrent use.
+type Objects struct {
 	ctx       context.Context
 	client    dynamic.Interface
-	discovery *discovery.DiscoveryClient
-	inbox     *inbox
+	discovery discovery.ServerResourcesInterface
+	inbox     *Inbox
 
 	// mu guards kinds, which is keyed by a Ref without namespace and name.
 	mu    sync.Mutex
@@ -45,27 +44,24 @@ type kindState struct {
 	err   error
 }
 
-func newObjects(ctx context.Context, config *rest.Config, in *inbox) (*objects, error) {
-	client, err := dynamic.NewForConfig(config)
-	if err != nil {
-		return nil, err
-	}
-	finder, err := discovery.NewDiscoveryClientForConfig(config)
-	return &objects{ctx: ctx, client: client, discovery: finder, inbox: in, kinds: map[workload.Ref]kindState{}}, err
+// NewObjects returns objects whose watches last as long as ctx.
+func NewObjects(ctx context.Context, client dynamic.Interface, finder discovery.ServerResourcesInterface, in *Inbox) *Objects {
+	return &Objects{ctx: ctx, client: client, discovery: finder, inbox: in, kinds: map[workload.Ref]kindState{}}
 }
 
-func kindOf(ref workload.Ref) workload.Ref {
+// KindOf returns the Ref that stands for all objects of a kind.
+func KindOf(ref workload.Ref) workload.Ref {
 	return workload.Ref{APIVersion: ref.APIVersion, Kind: ref.Kind}
 }
 
 // Get implements workload.Objects.
-func (o *objects) Get(ref workload.Ref) (*unstructured.Unstructured, error) {
+func (o *Objects) Get(ref workload.Ref) (*unstructured.Unstructured, error) {
 	o.mu.Lock()
-	state, known := o.kinds[kindOf(ref)]
+	state, known := o.kinds[KindOf(ref)]
 	if !known {
 		state.err = workload.ErrLoading
-		o.kinds[kindOf(ref)] = state
-		go wait.UntilWithContext(o.ctx, func(ctx context.Context) { o.watch(ctx, kindOf(ref)) }, lookAgainEvery)
+		o.kinds[KindOf(ref)] = state
+		go wait.UntilWithContext(o.ctx, func(ctx context.Context) { o.watch(ctx, KindOf(ref)) }, lookAgainEvery)
 	}
 	o.mu.Unlock()
 	if state.store == nil {
@@ -76,25 +72,25 @@ func (o *objects) Get(ref workload.Ref) (*unstructured.Unstructured, error) {
 	return object, err
 }
 
-// asked counts the kinds that Get has been asked for.
-func (o *objects) asked() int {
+// Asked counts the kinds that Get has been asked for.
+func (o *Objects) Asked() int {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	return len(o.kinds)
 }
 
-func (o *objects) set(kind workload.Ref, state kindState) {
+func (o *Objects) set(kind workload.Ref, state kindState) {
 	o.mu.Lock()
 	old := o.kinds[kind]
 	o.kinds[kind] = state
 	o.mu.Unlock()
 	if old.store != state.store || fmt.Sprint(old.err) != fmt.Sprint(state.err) {
-		o.inbox.post(func(n *news) { put(&n.objects, kind, true) })
+		o.inbox.Post(func(n *News) { put(&n.Objects, kind, true) })
 	}
 }
 
 // watch serves a kind until the cluster stops doing so.
-func (o *objects) watch(ctx context.Context, kind workload.Ref) {
+func (o *Objects) watch(ctx context.Context, kind workload.Ref) {
 	resource, err := o.resourceOf(kind)
 	if err != nil || resource.Empty() {
 		o.set(kind, kindState{err: err})
@@ -114,8 +110,10 @@ func (o *objects) watch(ctx context.Context, kind workload.Ref) {
 		}
 	})
 	_, _ = informer.AddEventHandler(cache.ResourceEventHandlerFuncs{
-		AddFunc:    func(object any) { o.changed(kind, object, true) },
-		UpdateFunc: func(before, after any) { o.changed(kind, after, !onlyStatusChanged(before, after)) },
+		AddFunc: func(object any) { o.changed(kind, object, true) },
+		UpdateFunc: func(before, after any) {
+			o.changed(kind, after, !SameMeta(before.(metav1.Object), after.(metav1.Object)))
+		},
 		DeleteFunc: func(object any) { o.changed(kind, lastState(object), true) },
 	})
 	go informer.RunWithContext(ctx)
@@ -130,7 +128,7 @@ func (o *objects) watch(ctx context.Context, kind workload.Ref) {
 	}
 }
 
-func (o *objects) resourceOf(kind workload.Ref) (schema.GroupVersionResource, error) {
+func (o *Objects) resourceOf(kind workload.Ref) (schema.GroupVersionResource, error) {
 	var none schema.GroupVersionResource
 	version, err := schema.ParseGroupVersion(kind.APIVersion)
 	if err != nil {
@@ -151,19 +149,15 @@ func (o *objects) resourceOf(kind workload.Ref) (schema.GroupVersionResource, er
 	return none, nil
 }
 
-func (o *objects) changed(ref workload.Ref, object any, beyondStatus bool) {
+func (o *Objects) changed(ref workload.Ref, object any, beyondStatus bool) {
 	meta := object.(metav1.Object)
 	ref.Namespace, ref.Name = meta.GetNamespace(), meta.GetName()
-	o.inbox.post(func(n *news) { put(&n.objects, ref, beyondStatus || n.objects[ref]) })
+	o.inbox.Post(func(n *News) { put(&n.Objects, ref, beyondStatus || n.Objects[ref]) })
 }
 
-func onlyStatusChanged(before, after any) bool {
-	return sameMeta(before.(metav1.Object), after.(metav1.Object))
-}
-
-// sameMeta reports whether two states of an object agree in all but their status. A change of the
+// SameMeta reports whether two states of an object agree in all but their status. A change of the
 // spec shows in the generation.
-func sameMeta(a, b metav1.Object) bool {
+func SameMeta(a, b metav1.Object) bool {
 	return a.GetUID() == b.GetUID() && a.GetGeneration() == b.GetGeneration() && a.GetDeletionTimestamp().Equal(b.GetDeletionTimestamp()) &&
 		maps.Equal(a.GetLabels(), b.GetLabels()) && maps.Equal(a.GetAnnotations(), b.GetAnnotations()) &&
 		equality.Semantic.DeepEqual(a.GetOwnerReferences(), b.GetOwnerReferences())

@@ -1,0 +1,216 @@
+package scheduler
+
+import (
+	"errors"
+	"sync/atomic"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/klog/v2"
+	"k8s.io/kubernetes/pkg/scheduler/framework"
+
+	"gangline.dev/gangline/internal/explain"
+	"gangline.dev/gangline/internal/scheduler/report"
+	"gangline.dev/gangline/internal/scheduler/watch"
+	"gangline.dev/gangline/internal/workload"
+	"gangline.dev/gangline/pkg/gang"
+	"gangline.dev/gangline/pkg/gang/lifecycle"
+)
+
+// binder carries plans out. It hands their pods to the framework, and follows each until it is
+// bound or has failed.
+type binder struct {
+	log       klog.Logger
+	framework framework.Framework
+	gangs     *gangs
+	metrics   *report.Metrics
+
+	// current is the attempt whose pods are going through their scheduling cycles.
+	current *attempt
+	// unsettled has the bindings whose outcome is not known yet, and attempts counts the attempts that have some.
+	unsettled map[types.UID]*binding
+	attempts  int
+}
+
+// attempt is a plan that is being carried out.
+type attempt struct {
+	gang *gangState
+	// result is what the gang's life cycle is told in the end.
+	result   lifecycle.Attempt
+	bindings []*binding
+	// next is the first of the plan's assignments that has not had its turn.
+	next int
+	// handed counts the bindings whose pods went into a scheduling cycle, and open those not yet settled.
+	handed, open int
+	// unreserved is set by Unreserve, on any goroutine, so that the others are not permitted after all.
+	unreserved atomic.Bool
+}
+
+// binding is one pod's part in an attempt. Binding goroutines read neither state nor reserved.
+type binding struct {
+	gang.Assignment
+	attempt   *attempt
+	pod       *corev1.Pod
+	placement string
+	// gpuClaim names a ResourceClaim through which the pod gets GPUs.
+	gpuClaim string
+
+	state    *podState
+	reserved bool
+}
+
+func newBinder(log klog.Logger, f framework.Framework, g *gangs, m *report.Metrics) *binder {
+	return &binder{log: log, framework: f, gangs: g, metrics: m, unsettled: map[types.UID]*binding{}}
+}
+
+// begin starts to carry out a plan, whose places the cluster holds already.
+func (b *binder) begin(plan *gang.Plan) {
+	g := b.gangs.byKey[plan.Gang.Key]
+	a := &attempt{gang: g, result: lifecycle.Attempt{Plan: plan}}
+	for _, assigned := range plan.Assignments {
+		if kept := assigned.Member.Replaces; kept != "" {
+			b.gangs.placeholders.drop(g.key, kept)
+		}
+		if lifecycle.IsPlaceholder(assigned.Member) {
+			continue
+		}
+		p := g.pods[types.UID(assigned.Member.ID)]
+		one := &binding{Assignment: assigned, attempt: a, pod: p.pod, state: p, gpuClaim: gpuClaimOf(b.framework.SharedDRAManager(), p.pod)}
+		one.placement = explain.Noting(explain.Placement(plan, assigned, len(p.pod.Spec.ResourceClaims) > 0), b.gangs.nodes.Note(assigned, p.options.ComputePercent))
+		if one.gpuClaim != "" && assigned.Member.Devices == (gang.Devices{}) {
+			// The planner does not see GPUs that are claimed through DRA.
+			one.placement = explain.PlacementByClaim(assigned.Node, one.gpuClaim)
+		}
+		p.planned, b.unsettled[p.pod.UID], a.bindings = true, one, append(a.bindings, one)
+		b.gangs.nodes.Sent(p.pod.UID, assigned.Node)
+	}
+	a.open, b.current = len(a.bindings), a
+	b.attempts++
+	g.attempting, g.news.Began = true, plan
+	b.gangs.markStale(g)
+	b.gangs.stopWaiting(g)
+	b.log.V(2).Info("Planned a gang", "gang", g.name, "pods", len(a.bindings), "later", len(plan.Assignments)-len(a.bindings), "nodes", plan.Extent.Nodes)
+	b.endIfSettled(a)
+}
+
+// nextPod returns the next pod of the current attempt, or nil if there is none.
+func (b *binder) nextPod() *framework.QueuedPodInfo {
+	a := b.current
+	if a == nil {
+		return nil
+	}
+	if a.handed > 0 && !a.bindings[a.handed-1].reserved {
+		// The framework passes over some pods without a word.
+		b.settle(watch.Outcome{Pod: a.bindings[a.handed-1].pod.UID, Failure: "the framework did not take it up"})
+	}
+	for assignments := a.result.Plan.Assignments; a.next < len(assignments) && !a.aborted(); {
+		assigned := assignments[a.next]
+		a.next++
+		if lifecycle.IsPlaceholder(assigned.Member) {
+			// Rules between pods may hold only in the plan's order, so a placeholder waits for its turn too.
+			b.gangs.placeholders.show(assigned.Place)
+			continue
+		}
+		p := a.bindings[a.handed].state
+		// The framework writes the node into its copy.
+		info, err := framework.NewPodInfo(p.pod.DeepCopy())
+		if err == nil && p.leaving() {
+			err = errors.New("it is being deleted")
+		}
+		if err != nil {
+			b.settle(watch.Outcome{Pod: p.pod.UID, Failure: err.Error()})
+			break
+		}
+		a.handed++
+		return &framework.QueuedPodInfo{PodInfo: info}
+	}
+	b.current = nil
+	return nil
+}
+
+// aborted reports whether the attempt failed before any pod could be bound.
+func (a *attempt) aborted() bool { return a.result.Failure != nil && !a.result.Permitted }
+
+// inCycle returns the binding of the pod in the running scheduling cycle.
+func (b *binder) inCycle(pod *corev1.Pod) *binding {
+	if a := b.current; a != nil && a.handed > 0 && a.bindings[a.handed-1].pod.UID == pod.UID {
+		return a.bindings[a.handed-1]
+	}
+	return nil
+}
+
+// settle records how a pod fared, unless that is known already.
+func (b *binder) settle(o watch.Outcome) {
+	one := b.unsettled[o.Pod]
+	if one == nil {
+		return
+	}
+	a := one.attempt
+	if o.Node != "" && (o.Node != one.Node || !a.result.Permitted) {
+		o.Failure = "someone else bound it to " + o.Node
+	}
+	b.close(one, o.Failure != "")
+	if o.Failure != "" && a.result.Failure == nil {
+		b.log.Info("A plan was dropped", "gang", a.gang.name, "pod", one.pod.Name, "node", one.Node, "cause", o.Failure)
+		a.result.Failure = one.failure(o.Failure)
+		if a.aborted() {
+			b.abort(a)
+		}
+	}
+	b.endIfSettled(a)
+}
+
+func (failed *binding) failure(cause string) *lifecycle.Failure {
+	f := &lifecycle.Failure{Member: failed.Member, Node: failed.Node, Cause: cause, Unforeseeable: workload.HasOwnStorage(&failed.pod.Spec)}
+	for _, other := range failed.attempt.bindings {
+		if other != failed && other.reserved && other.Node == failed.Node {
+			f.Beside++
+		}
+	}
+	return f
+}
+
+// close settles a binding. A pod that was bound keeps its planned place until the watch shows it.
+func (b *binder) close(one *binding, failed bool) {
+	delete(b.unsettled, one.pod.UID)
+	one.attempt.open--
+	if failed {
+		one.state.planned = false
+		b.gangs.cluster.Remove(one.Member.ID)
+	}
+}
+
+// abort releases all members of an attempt. Those that wait in Permit settle when the framework has
+// forgotten them, so that the next plan does not find their places taken.
+func (b *binder) abort(a *attempt) {
+	for _, one := range a.bindings {
+		if one.reserved {
+			b.framework.RejectWaitingPod(one.pod.UID)
+		} else if b.unsettled[one.pod.UID] == one {
+			b.close(one, true)
+		}
+	}
+	for _, assigned := range a.result.Plan.Assignments {
+		if lifecycle.IsPlaceholder(assigned.Member) {
+			b.gangs.placeholders.drop(a.gang.key, assigned.Member.ID)
+		}
+	}
+}
+
+func (b *binder) endIfSettled(a *attempt) {
+	if a.open > 0 {
+		return
+	}
+	g := a.gang
+	b.attempts--
+	g.attempting, g.news.Ended = false, new(a.result)
+	b.gangs.markStale(g)
+	b.metrics.Ended(&a.result)
+	if a.result.Failure == nil && len(a.bindings) > 0 {
+		bound := make([]*podState, len(a.bindings))
+		for i, one := range a.bindings {
+			bound[i] = one.state
+		}
+		b.gangs.reporter.Announce(g.message(explain.Placed(g.name, a.result.Plan), bound), corev1.EventTypeNormal, "Placed")
+	}
+}

@@ -1,0 +1,128 @@
+package filters
+
+import (
+	"maps"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/util/sets"
+	fwk "k8s.io/kube-scheduler/framework"
+	"k8s.io/kubernetes/pkg/scheduler/framework"
+	"k8s.io/kubernetes/pkg/scheduler/framework/plugins/names"
+
+	"gangline.dev/gangline/internal/workload"
+	"gangline.dev/gangline/pkg/gang"
+)
+
+// planningKey marks the planner's own cycle states.
+const planningKey fwk.StateKey = "gangline.dev/planning"
+
+type planning struct{}
+
+func (p planning) Clone() fwk.StateData { return p }
+
+// IsPlanning reports whether a cycle state is the planner's, and not that of a scheduling cycle.
+func IsPlanning(state fwk.CycleState) bool {
+	_, err := state.Read(planningKey)
+	return err == nil
+}
+
+// cycleKey is equal for the members that the PreFilter plugins would find alike.
+type cycleKey struct{ gang, role, shape, labels, member string }
+
+// cycle is what the PreFilter plugins worked out for one kind of member.
+type cycle struct {
+	state   fwk.CycleState
+	nodes   *fwk.PreFilterResult
+	refusal string
+	// seen is how many of the tries the state reflects.
+	seen int
+	// piled is how many pods the state has more than it began with, all on the node pile. That
+	// matters only to a cycle with spread constraints.
+	piled int
+	pile  fwk.NodeInfo
+}
+
+// canFollow reports whether the cycle's state would still be exact once it had been told of a try.
+func (c *cycle) canFollow(t try) bool {
+	skipped := c.state.GetSkipFilterPlugins()
+	// A plugin that found nothing to check keeps no state in which to note a new rule.
+	if c.refusal != "" || t.added && len(t.pod.RequiredAntiAffinityTerms) > 0 && skipped.Has(names.InterPodAffinity) {
+		return false
+	}
+	// The spread plugin remembers just the two emptiest domains, which is enough only while pods are
+	// piled on one node and taken off it again.
+	return skipped.Has(names.PodTopologySpread) || c.piled > 0 && t.node == c.pile || c.piled == 0 && t.added
+}
+
+// cycleOf returns a cycle for a member that reflects all tries so far.
+func (f *Round) cycleOf(m *gang.Member) *cycle {
+	pod := PodOf(m)
+	key := cycleKey{gang: m.Gang, role: m.Role, shape: m.Shape, labels: f.shunnedLabels(pod)}
+	if workload.HasOwnStorage(&pod.Spec) {
+		key.member = m.ID
+	}
+	if c := f.cycles[key]; c != nil {
+		f.catchUp(c, pod)
+		if c.seen == len(f.tries) {
+			return c
+		}
+	}
+	c := &cycle{state: framework.NewCycleState(), seen: len(f.tries)}
+	c.state.Write(planningKey, planning{})
+	nodes, status, _ := f.profile.Framework.RunPreFilterPlugins(f.ctx, c.state, pod)
+	c.nodes, c.refusal = nodes, Phrase(status.Message())
+	f.cycles[key] = c
+	return c
+}
+
+// shunnedLabels sums up those of a pod's labels for which other pods may keep it away.
+func (f *Round) shunnedLabels(pod *corev1.Pod) string {
+	if f.shunned == nil {
+		f.shunned = sets.New[string]()
+		nodes, _ := f.profile.Snapshot.HavePodsWithRequiredAntiAffinityList()
+		for _, n := range nodes {
+			for _, other := range n.GetPodsWithRequiredAntiAffinity() {
+				f.noteShunned(other)
+			}
+		}
+	}
+	if len(f.shunned) == 0 {
+		return ""
+	}
+	found := labels.Set(maps.Clone(pod.Labels))
+	maps.DeleteFunc(found, func(key, _ string) bool { return !f.shunned.Has(key) })
+	return found.String()
+}
+
+func (f *Round) noteShunned(by fwk.PodInfo) {
+	for _, term := range by.GetRequiredAntiAffinityTerms() {
+		rules, _ := term.Selector.Requirements()
+		for i := range rules {
+			f.shunned.Insert(rules[i].Key())
+		}
+	}
+}
+
+// record has the cycles learn of a try when they are next used.
+func (f *Round) record(t try) {
+	f.tries = append(f.tries, t)
+	if t.added && f.shunned != nil {
+		f.noteShunned(t.pod)
+	}
+}
+
+// catchUp tells a cycle of the tries that it has not seen, as far as it can follow them.
+func (f *Round) catchUp(c *cycle, pod *corev1.Pod) {
+	for ; c.seen < len(f.tries) && c.canFollow(f.tries[c.seen]); c.seen++ {
+		t := f.tries[c.seen]
+		tell, more := f.profile.Framework.RunPreFilterExtensionRemovePod, -1
+		if t.added {
+			tell, more = f.profile.Framework.RunPreFilterExtensionAddPod, 1
+		}
+		if status := tell(f.ctx, c.state, pod, t.pod, t.node); !status.IsSuccess() {
+			return
+		}
+		c.pile, c.piled = t.node, c.piled+more
+	}
+}

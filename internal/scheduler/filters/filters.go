@@ -1,0 +1,211 @@
+// Package filters lets the planner ask kube-scheduler's own plugins about the states that it tries.
+// It knows a member only by its pod, and nothing of GPUs, gangs' phases or the queue.
+package filters
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/client-go/informers"
+	"k8s.io/klog/v2"
+	fwk "k8s.io/kube-scheduler/framework"
+	kubecache "k8s.io/kubernetes/pkg/scheduler/backend/cache"
+	"k8s.io/kubernetes/pkg/scheduler/framework"
+	"k8s.io/kubernetes/pkg/scheduler/framework/plugins/names"
+
+	"gangline.dev/gangline/internal/request"
+	"gangline.dev/gangline/internal/workload"
+	"gangline.dev/gangline/pkg/apis/v1alpha1"
+	"gangline.dev/gangline/pkg/gang"
+)
+
+const unknownNode = "the node is not known yet"
+
+// byShape lists the plugins that look at nothing of a pod but what its shape sums up.
+var byShape = []string{names.NodeResourcesFit, names.TaintToleration, names.NodeAffinity, names.NodeUnschedulable, names.NodePorts}
+
+// Profile is what all rounds have in common.
+type Profile struct {
+	Framework framework.Framework
+	// Snapshot is kube-scheduler's, which nothing else reads between two scheduling cycles.
+	Snapshot  *kubecache.Snapshot
+	Informers informers.SharedInformerFactory
+	// Evicted reports whether a pod was chosen as a victim, which the watch shows only later.
+	Evicted func(types.UID) bool
+}
+
+// Veto is a refusal of the scheduler's own, or "". There counts the members tried on the node so far.
+type Veto func(m *gang.Member, node string, there int) string
+
+// Round is the gang.Filters for one decision. Its tries are made on the snapshot.
+type Round struct {
+	ctx     context.Context
+	profile *Profile
+	veto    Veto
+
+	// lifted has the occupants that are off their nodes, and added the waiting members that are on one.
+	lifted map[string]*framework.PodInfo
+	added  map[triedPod]*framework.PodInfo
+	// there counts the added members on each node.
+	there map[string]int
+	// infos has what was parsed for each member that was ever added.
+	infos map[triedPod]*framework.PodInfo
+	// tries lists what was added and removed, for the cycles to catch up with when they are next used.
+	tries  []try
+	cycles map[cycleKey]*cycle
+	// shunned has the keys of the labels that some pod's anti-affinity looks at. It is nil until needed.
+	shunned sets.Set[string]
+	// preferences says whether the cluster has any. It is nil until needed.
+	preferences *bool
+	demands     map[string]*workload.Demand
+	budgets     map[string][]disruptionBudget
+	// partial is set by a refusal that may rest on more than a member's shape.
+	partial bool
+}
+
+// triedPod is a waiting member, with its GPUs or without them.
+type triedPod struct {
+	id      string
+	devices gang.Devices
+}
+
+type try struct {
+	pod   *framework.PodInfo
+	node  fwk.NodeInfo
+	added bool
+}
+
+// NewRound returns filters for the snapshot as it is now.
+func (p *Profile) NewRound(ctx context.Context, veto Veto) *Round {
+	return &Round{
+		ctx: ctx, profile: p, veto: veto, lifted: map[string]*framework.PodInfo{}, added: map[triedPod]*framework.PodInfo{},
+		there: map[string]int{}, infos: map[triedPod]*framework.PodInfo{}, cycles: map[cycleKey]*cycle{},
+		demands: map[string]*workload.Demand{}, budgets: map[string][]disruptionBudget{},
+	}
+}
+
+// PodOf returns the pod that a member was made from.
+func PodOf(m *gang.Member) *corev1.Pod { return m.Pod.(*corev1.Pod) }
+
+// Phrase words a filter's answer to stand before a count of nodes.
+func Phrase(answer string) string { return strings.ReplaceAll(answer, "node(s) ", "") }
+
+// Impartial implements gang.Filters.
+func (f *Round) Impartial() bool { return !f.partial }
+
+// Fits implements gang.Filters.
+func (f *Round) Fits(m *gang.Member, node string) string {
+	info, err := f.profile.Snapshot.Get(node)
+	if err != nil {
+		return unknownNode
+	}
+	if refusal := f.veto(m, node, f.there[node]); refusal != "" {
+		return refusal
+	}
+	c := f.cycleOf(m)
+	if c.refusal != "" {
+		f.partial = true
+		return c.refusal
+	}
+	if !c.nodes.AllNodes() && !c.nodes.NodeNames.Has(node) {
+		return "the pod's node affinity or volumes name other nodes"
+	}
+	status := f.profile.Framework.RunFilterPlugins(f.ctx, c.state, PodOf(m), info)
+	f.partial = f.partial || !status.IsSuccess() && !slices.Contains(byShape, status.Plugin())
+	return Phrase(status.Message())
+}
+
+// Capacity implements gang.Filters. It only explains and never admits: every place still passes Fits.
+func (f *Round) Capacity(m *gang.Member, node string) (int, string) {
+	info, err := f.profile.Snapshot.Get(node)
+	if err != nil {
+		return 0, unknownNode
+	}
+	if f.demands[m.Shape] == nil {
+		f.demands[m.Shape] = workload.NewDemand(PodOf(m), m.Charge)
+	}
+	return f.demands[m.Shape].Capacity(info.Node())
+}
+
+// Add implements gang.Filters.
+func (f *Round) Add(m *gang.Member, node string) {
+	nodeInfo, err := f.profile.Snapshot.Get(node)
+	if err != nil {
+		return
+	}
+	if info, wasLifted := f.lifted[m.ID]; wasLifted {
+		delete(f.lifted, m.ID)
+		if info != nil {
+			nodeInfo.AddPodInfo(info)
+			f.record(try{info, nodeInfo, true})
+		}
+		return
+	}
+	key := triedPod{m.ID, m.Devices}
+	if f.infos[key] == nil {
+		f.infos[key] = infoOf(m)
+	}
+	info := f.infos[key]
+	info.Pod.Spec.NodeName = node
+	f.check(f.profile.Snapshot.AssumePod(info), node)
+	f.added[key] = info
+	f.there[node]++
+	f.record(try{info, nodeInfo, true})
+}
+
+// Remove implements gang.Filters.
+func (f *Round) Remove(m *gang.Member, node string) {
+	nodeInfo, err := f.profile.Snapshot.Get(node)
+	if err != nil {
+		return
+	}
+	log, key := klog.FromContext(f.ctx), triedPod{m.ID, m.Devices}
+	if info := f.added[key]; info != nil {
+		f.check(f.profile.Snapshot.ForgetPod(log, info.Pod), node)
+		delete(f.added, key)
+		f.there[node]--
+		f.record(try{info, nodeInfo, false})
+		return
+	}
+	// kube-scheduler's cache may have seen the pod go before the planner has.
+	f.lifted[m.ID] = nil
+	if at := slices.IndexFunc(nodeInfo.GetPods(), func(p fwk.PodInfo) bool { return string(p.GetPod().UID) == m.ID }); at >= 0 {
+		info := nodeInfo.GetPods()[at].(*framework.PodInfo)
+		f.check(nodeInfo.RemovePod(log, info.Pod), node)
+		f.lifted[m.ID] = info
+		f.record(try{info, nodeInfo, false})
+	}
+}
+
+func (f *Round) check(err error, node string) {
+	if err != nil {
+		klog.FromContext(f.ctx).Error(err, "A try on the snapshot failed", "node", node)
+	}
+}
+
+// infoOf parses a copy of a waiting member's pod, which asks for GPUs only if the member does.
+func infoOf(m *gang.Member) *framework.PodInfo {
+	pod := *PodOf(m)
+	if m.Devices == (gang.Devices{}) && request.UsesGPUs(&pod.Spec) {
+		pod.Spec.InitContainers, pod.Spec.Containers = dropGPUs(pod.Spec.InitContainers), dropGPUs(pod.Spec.Containers)
+	}
+	// Fits has shown that the pod's affinity terms parse.
+	info, _ := framework.NewPodInfo(&pod)
+	return info
+}
+
+func dropGPUs(containers []corev1.Container) []corev1.Container {
+	containers = slices.Clone(containers)
+	for i := range containers {
+		requests := &containers[i].Resources.Requests
+		*requests = maps.Clone(*requests)
+		delete(*requests, v1alpha1.ResourceGPU)
+		delete(*requests, v1alpha1.ResourceGPUMemory)
+	}
+	return containers
+}

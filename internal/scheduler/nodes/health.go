@@ -1,0 +1,117 @@
+package nodes
+
+import (
+	"slices"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"gangline.dev/gangline/internal/explain"
+	"gangline.dev/gangline/internal/request"
+	"gangline.dev/gangline/pkg/apis/v1alpha1"
+	"gangline.dev/gangline/pkg/topology"
+)
+
+const (
+	// strikesToAvoid is how many times in a row a kubelet may reject pods before its node is avoided.
+	strikesToAvoid = 3
+	// mostDoublings bounds the wait that doubles with each further strike.
+	mostDoublings = 5
+	// rejectedPrefix begins the status of every pod that a kubelet did not admit, whatever the reason.
+	rejectedPrefix = "Pod was rejected"
+)
+
+// strikes is how a node's kubelet has treated the pods sent to it since one last started there.
+type strikes struct {
+	count int
+	// sent has the pods since the last strike. A burst that meets one short outage is one strike.
+	sent sets.Set[types.UID]
+	// avoidedUntil is when the node gets another chance, and refusal says why not before.
+	avoidedUntil time.Time
+	refusal      string
+}
+
+// WasRejected reports whether a pod's kubelet did not admit it.
+func WasRejected(pod *corev1.Pod) bool {
+	return pod.Status.Phase == corev1.PodFailed && strings.HasPrefix(pod.Status.Message, rejectedPrefix)
+}
+
+// Sent notes that a pod is about to be bound to a node.
+func (s *Set) Sent(pod types.UID, name string) {
+	n := s.byName[name]
+	if n == nil {
+		return
+	}
+	if n.strikes.sent == nil {
+		n.strikes.sent = sets.New[types.UID]()
+	}
+	n.strikes.sent.Insert(pod)
+}
+
+// Started clears the strikes of a running pod's node. One whose device plugin is broken still starts
+// pods that have no GPUs, so those prove nothing.
+func (s *Set) Started(pod *corev1.Pod) {
+	n := s.byName[pod.Spec.NodeName]
+	if n == nil || !n.strikes.sent.Has(pod.UID) {
+		return
+	}
+	n.strikes.sent.Delete(pod.UID)
+	if request.UsesGPUs(&pod.Spec) || n.spec.Allocatable == 0 {
+		n.strikes = strikes{}
+	}
+}
+
+// Rejected counts a strike against the node that rejected a pod. If the node is avoided from now
+// on, it returns until when.
+func (s *Set) Rejected(pod *corev1.Pod, now time.Time) (avoidedUntil time.Time) {
+	n := s.byName[pod.Spec.NodeName]
+	if n == nil || n.object == nil || !n.strikes.sent.Has(pod.UID) || request.RefusedForItsSpec(pod) {
+		return time.Time{}
+	}
+	k := &n.strikes
+	k.sent, k.count = nil, k.count+1
+	if k.count < strikesToAvoid || s.settings.AvoidFor == 0 {
+		return time.Time{}
+	}
+	k.avoidedUntil = now.Add(s.settings.AvoidFor << min(k.count-strikesToAvoid, mostDoublings))
+	k.refusal = explain.Avoided(k.count, k.avoidedUntil, strings.TrimPrefix(pod.Status.Message, rejectedPrefix+": "))
+	s.log.Info("Avoiding a node", "node", n.object.Name, "cause", k.refusal)
+	s.tell(n.reference(), corev1.EventTypeWarning, "Avoided", k.refusal)
+	return k.avoidedUntil
+}
+
+// Avoided says why a node gets no pods for now, or returns "".
+func (s *Set) Avoided(name string, now time.Time) string {
+	if n := s.byName[name]; n != nil && now.Before(n.strikes.avoidedUntil) {
+		return n.strikes.refusal
+	}
+	return ""
+}
+
+// Fault is news for the pods that hold one GPU.
+type Fault struct {
+	v1alpha1.GPUFault
+	// Usable is true if the GPU has only lost links.
+	Usable bool
+}
+
+func faultsOf(t *v1alpha1.GPUTopology) (faults []Fault) {
+	if t == nil {
+		return nil
+	}
+	for _, f := range t.Status.Unavailable {
+		faults = append(faults, Fault{f, false})
+	}
+	for _, f := range t.Status.Degraded {
+		faults = append(faults, Fault{f, true})
+	}
+	return slices.DeleteFunc(faults, func(f Fault) bool { return f.Index < 0 || f.Index >= topology.MaxGPUs })
+}
+
+func newFaults(before, after *v1alpha1.GPUTopology) []Fault {
+	known := faultsOf(before)
+	return slices.DeleteFunc(faultsOf(after), func(f Fault) bool { return slices.Contains(known, f) })
+}

@@ -1,0 +1,130 @@
+package scheduler
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"gangline.dev/gangline/internal/scheduler/report"
+	"gangline.dev/gangline/internal/workload"
+	"gangline.dev/gangline/pkg/gang"
+	"gangline.dev/gangline/pkg/gang/lifecycle"
+)
+
+// observe describes a gang to its life cycle, and hands over its news. During an attempt it does no
+// more than that, since every bind is a change.
+func (all *gangs) observe(g *gangState) lifecycle.Observation {
+	o := lifecycle.Observation{Key: g.key, Name: g.name, News: g.news, Attempting: g.attempting, Succeeded: len(g.succeeded)}
+	if !o.Attempting {
+		all.observePods(g, &o)
+	}
+	// No place is kept for a gang that has no other, so a gang that ends needs no placeholders.
+	if o.Attempting || len(o.Placed) > 0 {
+		for _, p := range g.gone {
+			m := placeholder(workload.Placeholder(p.pod, p.pod), p.id(), p.part)
+			o.News.Lost = append(o.News.Lost, gang.Place{Member: m, Node: p.pod.Spec.NodeName, UUIDs: p.gpus})
+		}
+	}
+	g.news, g.gone = lifecycle.News{}, nil
+	return o
+}
+
+func (all *gangs) observePods(g *gangState, o *lifecycle.Observation) {
+	g.reader.forget()
+	g.waiting = nil
+	var active []*podState
+	for uid, p := range g.pods {
+		switch {
+		case g.succeeded[uid] != nil:
+			// The two watches may show a pod as running and as succeeded at once.
+		case !p.leaving():
+			active = append(active, p)
+		case p.placed():
+			o.Leaving++
+		}
+	}
+	if len(active) == 0 {
+		return
+	}
+	slices.SortFunc(active, byRank)
+	spec, err := active[0].part.Gang.Describe(&g.reader, g.census(active, all.levels))
+	for _, p := range active {
+		seen := lifecycle.Pod{Member: p.member, Created: p.created, Bound: boundAt(p.pod), Extra: spec.Extras.Has(p.pod.UID)}
+		switch {
+		case p.placed():
+			seen.Unreachable = p.pod.Spec.NodeName != "" && all.nodes.Unreachable(p.pod.Spec.NodeName)
+			o.Placed = append(o.Placed, seen)
+		case len(p.pod.Spec.SchedulingGates) > 0:
+			o.Gated++
+		default:
+			o.Waiting, g.waiting, o.Problem = append(o.Waiting, seen), append(g.waiting, p), cmp.Or(o.Problem, p.problem)
+		}
+	}
+	o.Problem = cmp.Or(o.Problem, err)
+	o.Loading = errors.Is(o.Problem, workload.ErrLoading) || errors.Is(active[0].problem, workload.ErrLoading)
+	if o.Loading {
+		return
+	}
+	g.object = spec.Object
+	o.Spec = lifecycle.Spec{
+		Min: spec.Min, Ranked: spec.Ranked, ByRole: spec.Extras != nil, Later: laterMembers(active[0].part.Gang, spec.Later),
+		NVLink: spec.NVLink, Within: spec.Within, Priority: spec.Priority, NeverPreempts: spec.NeverPreempts,
+		Runtime: spec.Runtime, Deadline: spec.Deadline, NeverEdited: spec.NeverEdited,
+	}
+}
+
+func byRank(a, b *podState) int {
+	if a.part.Rank != b.part.Rank {
+		return cmp.Compare(a.part.Rank, b.part.Rank)
+	}
+	// By length before letters, so that worker-2 comes before worker-10.
+	return cmp.Or(cmp.Compare(len(a.pod.Name), len(b.pod.Name)), strings.Compare(a.pod.Name, b.pod.Name))
+}
+
+func (g *gangState) census(active []*podState, levels []string) workload.Census {
+	c := workload.Census{Levels: levels, Binding: sets.New[types.UID]()}
+	for _, p := range active {
+		if p.planned {
+			c.Binding.Insert(p.pod.UID)
+		}
+		c.Active = append(c.Active, workload.Pod{Pod: p.pod, Member: p.part, Options: p.options})
+	}
+	for _, p := range g.succeeded {
+		c.Succeeded = append(c.Succeeded, workload.Pod{Pod: p.pod, Member: p.part})
+	}
+	return c
+}
+
+func laterMembers(of workload.Gang, later []workload.Later) (members []*gang.Member) {
+	for _, l := range later {
+		name := fmt.Sprintf("%s/%s/%d", of.Key, l.Role, l.Rank)
+		members = append(members, placeholder(l.Pod, name, workload.Member{Gang: of, Role: l.Role, Rank: l.Rank}))
+	}
+	return members
+}
+
+// podsOf returns the pods behind an observation's.
+func (g *gangState) podsOf(seen []lifecycle.Pod) (pods []*podState) {
+	for _, p := range seen {
+		pods = append(pods, g.pods[types.UID(p.Member.ID)])
+	}
+	return pods
+}
+
+// boundAt returns when a pod got its node, or zero if it has none yet.
+func boundAt(pod *corev1.Pod) time.Time {
+	if pod.Spec.NodeName == "" {
+		return time.Time{}
+	}
+	if c := report.Condition(pod, corev1.PodScheduled); c != nil && c.Status == corev1.ConditionTrue {
+		return c.LastTransitionTime.Time
+	}
+	return pod.CreationTimestamp.Time
+}

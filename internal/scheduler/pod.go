@@ -1,0 +1,62 @@
+package scheduler
+
+import (
+	"strconv"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+
+	"gangline.dev/gangline/internal/request"
+	"gangline.dev/gangline/internal/scheduler/watch"
+	"gangline.dev/gangline/internal/workload"
+	"gangline.dev/gangline/pkg/gang"
+	"gangline.dev/gangline/pkg/gang/cluster"
+)
+
+// podState is a pod, and what has been worked out from it.
+type podState struct {
+	pod     *corev1.Pod
+	created time.Time
+	// part is its part in gang, which is nil for a pod of another scheduler.
+	part   workload.Member
+	gang   *gangState
+	reader reader
+	// options are read from its annotations. Problem says why it cannot be planned, if it cannot.
+	options request.Options
+	problem error
+	member  *gang.Member
+	// planned is true from when a plan gives it a place until the watch shows it bound.
+	planned bool
+	// gpus has the UUIDs of its GPUs once it is bound.
+	gpus []string
+	// evictedAt is when it was chosen as a victim, which the watch shows only later.
+	evictedAt time.Time
+}
+
+func (p *podState) id() string    { return string(p.pod.UID) }
+func (p *podState) leaving() bool { return p.pod.DeletionTimestamp != nil || !p.evictedAt.IsZero() }
+func (p *podState) placed() bool  { return p.pod.Spec.NodeName != "" || p.planned }
+
+// occupant describes a bound pod to the cluster.
+func (p *podState) occupant() cluster.Occupant {
+	o := cluster.Occupant{Place: gang.Place{Member: p.member, Node: p.pod.Spec.NodeName, UUIDs: p.gpus}, Leaving: p.leaving()}
+	if grace := p.pod.Spec.TerminationGracePeriodSeconds; p.pod.DeletionTimestamp != nil {
+		o.Until = p.pod.DeletionTimestamp.Time
+	} else if o.Leaving && grace != nil {
+		o.Until = p.evictedAt.Add(time.Duration(*grace) * time.Second)
+	}
+	return o
+}
+
+// createdAt tells apart the pods of one second by the resource version at which they are first seen.
+func createdAt(pod *corev1.Pod) time.Time {
+	version, _ := strconv.ParseUint(pod.ResourceVersion, 10, 64)
+	return pod.CreationTimestamp.Add(time.Duration(version % uint64(time.Second)))
+}
+
+// sameAsk reports whether an update left all that planning looks at as it was.
+func sameAsk(a, b *corev1.Pod) bool {
+	return a.Spec.NodeName == b.Spec.NodeName && watch.SameMeta(a, b) && len(a.Spec.SchedulingGates) == len(b.Spec.SchedulingGates) &&
+		equality.Semantic.DeepEqual(a.Status.ResourceClaimStatuses, b.Status.ResourceClaimStatuses)
+}

@@ -1,0 +1,106 @@
+package report
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/metadata"
+	"k8s.io/klog/v2"
+
+	"gangline.dev/gangline/internal/apiclient"
+	"gangline.dev/gangline/pkg/apis/v1alpha1"
+)
+
+const (
+	// The lists of the GangQueue share these many bytes. What one leaves is the next one's.
+	waitingBytes, nodeBytes, runningBytes = 400 << 10, 350 << 10, 250 << 10
+	republishEvery                        = 5 * time.Second
+	lookAfterEvery                        = 10 * time.Second
+)
+
+// Publisher writes the GangQueue in the background.
+type Publisher struct {
+	client *apiclient.Client
+	// names reads the GangQueue without its content.
+	names metadata.ResourceInterface
+	// latest has the newest view that has not been taken up.
+	latest  chan *v1alpha1.GangQueueStatus
+	written []byte
+}
+
+// NewPublisher returns a publisher that writes nothing until it runs.
+func NewPublisher(client *apiclient.Client, names metadata.Interface) *Publisher {
+	return &Publisher{client: client, names: names.Resource(v1alpha1.GroupVersion.WithResource("gangqueues")), latest: make(chan *v1alpha1.GangQueueStatus, 1)}
+}
+
+// Offer replaces any view that still waits. Only the scheduling goroutine calls it.
+func (p *Publisher) Offer(view *v1alpha1.GangQueueStatus) {
+	select {
+	case <-p.latest:
+	default:
+	}
+	p.latest <- view
+}
+
+// Run writes the views that are offered, until ctx ends.
+func (p *Publisher) Run(ctx context.Context) {
+	var view *v1alpha1.GangQueueStatus
+	var retry <-chan time.Time
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case view = <-p.latest:
+			left := waitingBytes
+			view.Waiting = apiclient.KeepWithin(view.Waiting, &left)
+			left += nodeBytes
+			view.Nodes = apiclient.KeepWithin(view.Nodes, &left)
+			left += runningBytes
+			view.Running = apiclient.KeepWithin(view.Running, &left)
+		case <-retry:
+			if p.written != nil && p.isGone(ctx) {
+				p.written = nil
+			}
+		}
+		retry = time.After(lookAfterEvery)
+		if err := p.write(ctx, *view); err != nil && ctx.Err() == nil {
+			klog.FromContext(ctx).Error(err, "The GangQueue could not be written")
+			retry = time.After(republishEvery)
+		}
+	}
+}
+
+// isGone reports whether someone has deleted the GangQueue.
+func (p *Publisher) isGone(ctx context.Context) bool {
+	ctx, cancel := context.WithTimeout(ctx, RequestTimeout)
+	defer cancel()
+	_, err := p.names.Get(ctx, v1alpha1.GangQueueName, metav1.GetOptions{})
+	return apierrors.IsNotFound(err)
+}
+
+func (p *Publisher) write(ctx context.Context, view v1alpha1.GangQueueStatus) error {
+	content, err := json.Marshal(view)
+	if err != nil || bytes.Equal(content, p.written) {
+		return err
+	}
+	p.written, view.Updated = nil, metav1.Now()
+	patch, err := apiclient.StatusPatch(view)
+	if err != nil {
+		return err
+	}
+	ctx, cancel := context.WithTimeout(ctx, RequestTimeout)
+	defer cancel()
+	_, err = p.client.GangQueues().Patch(ctx, v1alpha1.GangQueueName, types.JSONPatchType, patch, metav1.PatchOptions{})
+	if apierrors.IsNotFound(err) {
+		_, err = p.client.GangQueues().Create(ctx, &v1alpha1.GangQueue{ObjectMeta: metav1.ObjectMeta{Name: v1alpha1.GangQueueName}, Status: view}, metav1.CreateOptions{})
+	}
+	if err == nil {
+		p.written = content
+	}
+	return err
+}

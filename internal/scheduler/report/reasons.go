@@ -1,0 +1,139 @@
+package report
+
+import (
+	"context"
+	"slices"
+	"sync"
+	"time"
+
+	"golang.org/x/time/rate"
+	corev1 "k8s.io/api/core/v1"
+)
+
+const (
+	// settleFor lets a gang that is still being created, or starts at once, go without a report.
+	settleFor = 500 * time.Millisecond
+	// A reason whose figures alone change is rewritten ever more slowly, from and up to these waits.
+	firstRewrite, slowestRewrite = time.Second, 2 * time.Minute
+	// A reason is rewritten once it has been wrong for this long for each gang that waits, up to a limit.
+	// The states between one gang's end and the next one's start would otherwise reach the whole queue.
+	wrongForEach, wrongForAtMost = 10 * time.Millisecond, 10 * time.Second
+	// renewEvery keeps an event alive: the API server drops it after an hour, and kubectl describe
+	// shows a pod's reason nowhere else.
+	renewEvery = 30 * time.Minute
+	// rewritesPerSecond bounds the pods whose reasons are brought up to date, however long the queue is.
+	rewritesPerSecond = 20
+)
+
+// Reasons keeps waiting pods and their workloads told of why they wait. It is safe for concurrent use.
+type Reasons struct {
+	reporter *Reporter
+	rewrites *rate.Limiter
+
+	// mu guards byGang and the fields of each reason.
+	mu     sync.Mutex
+	byGang map[string]*reason
+}
+
+// reason is why one gang waits.
+type reason struct {
+	task            *task
+	wanted, written Message
+	writtenAt       time.Time
+	// wrongSince is when the wanted text last came to differ from the written one.
+	wrongSince time.Time
+	// pause is how long after writtenAt new figures for the same cause may be written.
+	pause time.Duration
+}
+
+// NewReasons returns reasons that are written by a reporter.
+func NewReasons(r *Reporter) *Reasons {
+	return &Reasons{reporter: r, rewrites: rate.NewLimiter(rewritesPerSecond, 10*rewritesPerSecond), byGang: map[string]*reason{}}
+}
+
+// Set says why the gang with this key waits.
+func (all *Reasons) Set(key string, wanted Message) {
+	all.mu.Lock()
+	defer all.mu.Unlock()
+	r := all.byGang[key]
+	if r == nil {
+		r = &reason{}
+		r.task = &task{made: time.Now(), lasting: true, write: func(ctx context.Context) error { return all.write(ctx, r) }}
+		all.byGang[key] = r
+	}
+	if r.wanted.Text == r.written.Text {
+		r.wrongSince = time.Now()
+	}
+	if r.wanted.Text != wanted.Text || !samePods(r.wanted, wanted) {
+		all.reporter.work.AddAfter(r.task, settleFor)
+	}
+	r.wanted = wanted
+}
+
+// Forget stops reporting a gang's reason.
+func (all *Reasons) Forget(key string) {
+	all.mu.Lock()
+	defer all.mu.Unlock()
+	if r := all.byGang[key]; r != nil {
+		r.wanted, r.written = Message{}, Message{}
+		delete(all.byGang, key)
+	}
+}
+
+func (all *Reasons) write(ctx context.Context, r *reason) error {
+	wanted, renew, after := all.due(r)
+	if after > 0 {
+		all.reporter.work.AddAfter(r.task, after)
+	}
+	if after > 0 || wanted.Text == "" {
+		return nil
+	}
+	for _, pod := range wanted.Pods {
+		if err := all.reporter.markWaiting(ctx, pod, wanted.Text, renew); err != nil {
+			return err
+		}
+	}
+	for _, object := range wanted.workloads() {
+		if err := all.reporter.record(ctx, object, corev1.EventTypeWarning, waitingReason, wanted.Text); err != nil {
+			return err
+		}
+	}
+	all.mu.Lock()
+	defer all.mu.Unlock()
+	r.pause = min(2*r.pause, slowestRewrite)
+	if wanted.Cause != r.written.Cause {
+		r.pause = firstRewrite
+	}
+	r.written, r.writtenAt, r.wrongSince = wanted, time.Now(), time.Now()
+	all.reporter.work.AddAfter(r.task, renewEvery)
+	return nil
+}
+
+// due returns the message to write now, or how long to put it off.
+func (all *Reasons) due(r *reason) (wanted Message, renew bool, after time.Duration) {
+	all.mu.Lock()
+	defer all.mu.Unlock()
+	age := time.Since(r.writtenAt)
+	renew = age >= renewEvery
+	unsettled := min(time.Duration(len(all.byGang))*wrongForEach, wrongForAtMost) - time.Since(r.wrongSince)
+	switch {
+	case r.wanted.Text == "" || !samePods(r.wanted, r.written) || renew:
+	case r.wanted.Text == r.written.Text:
+		after = renewEvery - age
+	case unsettled > 0:
+		after = unsettled
+	case age < r.pause && r.wanted.Cause == r.written.Cause:
+		after = r.pause - age
+	default:
+		allowed := all.rewrites.AllowN(time.Now(), min(len(r.wanted.Pods), all.rewrites.Burst()))
+		if !allowed {
+			after = max(r.pause, 5*firstRewrite)
+		}
+	}
+	// A pod that shows the reason already needs no event, unless the last one is getting old.
+	return r.wanted, renew && !r.writtenAt.IsZero(), after
+}
+
+func samePods(a, b Message) bool {
+	return slices.EqualFunc(a.Pods, b.Pods, func(a, b *corev1.Pod) bool { return a.UID == b.UID })
+}

@@ -1,0 +1,132 @@
+// Package report carries the scheduler's decisions to the API server and to Prometheus: events, the
+// conditions of waiting pods, evictions, the GangQueue and metrics. It writes in the background, so
+// that scheduling never waits for it, and it decides nothing.
+package report
+
+import (
+	"context"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/kubernetes"
+	corelisters "k8s.io/client-go/listers/core/v1"
+	"k8s.io/client-go/util/workqueue"
+	"k8s.io/klog/v2"
+)
+
+const (
+	// ScheduledReason is that of the event for a pod that has been bound.
+	ScheduledReason = "Scheduled"
+	// RequestTimeout bounds one request to the API server.
+	RequestTimeout = 30 * time.Second
+
+	reportWorkers = 4
+	// While binds follow each other within bindGap, reports give way to them, each for up to giveWayFor.
+	bindGap, giveWayFor = 100 * time.Millisecond, 30 * time.Second
+	// mostTries is how often an event is tried before it is given up.
+	mostTries = 10
+)
+
+// Message is a text for some pods and for the workloads that they belong to.
+type Message struct {
+	// Cause is equal for texts that differ only in their figures.
+	Cause, Text string
+	Pods        []*corev1.Pod
+	Workload    corev1.ObjectReference
+}
+
+// Reporter writes events and pod conditions. It is safe for concurrent use.
+type Reporter struct {
+	client   kubernetes.Interface
+	pods     corelisters.PodLister
+	work     workqueue.TypedDelayingInterface[*task]
+	lastBind atomic.Pointer[time.Time]
+}
+
+// task is a write, which is repeated if it fails.
+type task struct {
+	write func(context.Context) error
+	made  time.Time
+	// lasting is true if it is never given up.
+	lasting bool
+	// failures belongs to the worker that has the task.
+	failures int
+}
+
+// NewReporter returns a reporter that writes nothing until it is started.
+func NewReporter(client kubernetes.Interface, pods corelisters.PodLister) *Reporter {
+	return &Reporter{client: client, pods: pods, work: workqueue.NewTypedDelayingQueue[*task]()}
+}
+
+// Start has the reporter write until ctx ends.
+func (r *Reporter) Start(ctx context.Context) {
+	context.AfterFunc(ctx, r.work.ShutDown)
+	for range reportWorkers {
+		go func() {
+			for t, done := r.work.Get(); !done; t, done = r.work.Get() {
+				r.giveWay(t.made)
+				r.run(ctx, t)
+				r.work.Done(t)
+			}
+		}()
+	}
+}
+
+// Bound tells a pod where it runs.
+func (r *Reporter) Bound(pod *corev1.Pod, placement string) {
+	r.lastBind.Store(new(time.Now()))
+	r.Tell(PodReference(pod), corev1.EventTypeNormal, ScheduledReason, placement)
+}
+
+// giveWay puts off a write that has been due since some time. It leaves the API server to the binds
+// during a burst, in which reports would double its work.
+func (r *Reporter) giveWay(due time.Time) {
+	for last := r.lastBind.Load(); last != nil && time.Since(*last) < bindGap && time.Since(due) < giveWayFor; last = r.lastBind.Load() {
+		time.Sleep(bindGap)
+	}
+}
+
+// Announce records an event on the pods' workloads.
+func (r *Reporter) Announce(m Message, kind, reason string) {
+	for _, object := range m.workloads() {
+		r.Tell(object, kind, reason, m.Text)
+	}
+}
+
+// Tell records an event.
+func (r *Reporter) Tell(object corev1.ObjectReference, kind, reason, text string) {
+	r.work.Add(&task{made: time.Now(), write: func(ctx context.Context) error { return r.record(ctx, object, kind, reason, text) }})
+}
+
+func (r *Reporter) run(ctx context.Context, t *task) {
+	err := t.write(ctx)
+	if err == nil {
+		t.failures = 0
+		return
+	}
+	t.failures++
+	if !t.lasting && t.failures >= mostTries {
+		klog.FromContext(ctx).Error(err, "A report could not be written")
+		return
+	}
+	klog.FromContext(ctx).V(2).Info("A report could not be written, and is tried again", "err", err)
+	r.work.AddAfter(t, min(settleFor<<min(t.failures-1, mostTries), slowestRewrite))
+}
+
+// workloads returns what users would run kubectl describe on: the workload and the pods' controllers.
+func (m Message) workloads() (objects []corev1.ObjectReference) {
+	const most = 8
+	if m.Workload.UID != "" {
+		objects = append(objects, m.Workload)
+	}
+	for _, pod := range m.Pods {
+		owner := metav1.GetControllerOfNoCopy(pod)
+		if owner != nil && len(objects) < most && !slices.ContainsFunc(objects, func(o corev1.ObjectReference) bool { return o.UID == owner.UID }) {
+			objects = append(objects, corev1.ObjectReference{APIVersion: owner.APIVersion, Kind: owner.Kind, Namespace: pod.Namespace, Name: owner.Name, UID: owner.UID})
+		}
+	}
+	return objects
+}

@@ -1,0 +1,67 @@
+package scheduler
+
+import (
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/klog/v2"
+
+	"gangline.dev/gangline/internal/explain"
+	"gangline.dev/gangline/internal/scheduler/report"
+	"gangline.dev/gangline/pkg/gang"
+	"gangline.dev/gangline/pkg/gang/lifecycle"
+)
+
+// preempt stops the victims that the queue has chosen.
+func (all *gangs) preempt(p *gang.Preemption, now time.Time) {
+	var names []string
+	evicted := 0
+	for _, v := range p.Victims {
+		g := all.byKey[v.Gang]
+		var victims []*podState
+		for _, m := range v.Members {
+			if pod := g.pods[types.UID(m.ID)]; pod != nil {
+				victims = append(victims, pod)
+			} else {
+				g.news.Taken = append(g.news.Taken, m.ID)
+			}
+		}
+		klog.FromContext(all.ctx).Info("Preempting", "for", p.Gang.Name, "gang", g.name, "members", len(v.Members), "grounds", v.Grounds)
+		all.stop(g, victims, lifecycle.Stop{Reason: report.Preempted, Message: explain.Preempted(g.name, v.Grounds, p.Gang), At: now}, now)
+		names, evicted = append(names, g.name), evicted+len(victims)
+	}
+	// The gang is not reviewed for this news: it stays in the queue as it is until its next attempt.
+	g := all.byKey[p.Gang.Key]
+	g.news.Preempted = true
+	slices.Sort(names)
+	all.reporter.Announce(g.message(explain.Preempting(g.name, evicted, slices.Compact(names)), g.waiting), corev1.EventTypeNormal, "Preempting")
+}
+
+// release stops a gang that has been below its minimum for too long.
+func (all *gangs) release(g *gangState, o lifecycle.Observation, now time.Time) {
+	klog.FromContext(all.ctx).Info("Releasing a gang that is short of members", "gang", g.name, "placed", len(o.Placed), "minimum", o.Spec.Min)
+	message := explain.Released(g.name, len(o.Placed), o.Spec.Min, all.settings.ReleaseAfter)
+	all.stop(g, g.podsOf(o.Placed), lifecycle.Stop{Reason: report.Released, Message: message, At: now}, now)
+}
+
+// finishStop deletes a pod that an earlier leader marked as a victim and did not get to delete.
+func (all *gangs) finishStop(p *podState, now time.Time) {
+	if c := report.EvictionOf(p.pod); c != nil && !p.leaving() {
+		all.stop(p.gang, []*podState{p}, lifecycle.Stop{Reason: c.Reason, Message: c.Message, At: c.LastTransitionTime.Time}, now)
+	}
+}
+
+// stop evicts some or all of a gang's pods. They keep their places until they have ended.
+func (all *gangs) stop(g *gangState, victims []*podState, why lifecycle.Stop, now time.Time) {
+	for _, p := range victims {
+		p.evictedAt = now
+		if p.pod.Spec.NodeName != "" {
+			all.cluster.Put(p.occupant())
+		}
+	}
+	g.news.Stopped = &why
+	all.markStale(g)
+	go all.reporter.Evict(all.ctx, g.message(why.Message, victims), why.Reason)
+}

@@ -1,0 +1,112 @@
+package lifecycle
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+
+	"gangline.dev/gangline/pkg/gang"
+)
+
+const placeholderPrefix = "placeholder-"
+
+// PlaceholderID returns the ID for a member that has no pod. The name must tell it from all others:
+// the ID of the member that it stands for will do.
+func PlaceholderID(name string) string { return placeholderPrefix + name }
+
+// IsPlaceholder reports whether a member stands for one that has no pod.
+func IsPlaceholder(m *gang.Member) bool { return strings.HasPrefix(m.ID, placeholderPrefix) }
+
+func placeholdersOf(plan *gang.Plan) (places []gang.Place) {
+	for _, a := range plan.Assignments {
+		if IsPlaceholder(a.Member) {
+			places = append(places, a.Place)
+		}
+	}
+	return places
+}
+
+// replacedBy returns the IDs of the placeholders whose places a plan takes over.
+func replacedBy(plan *gang.Plan) (ids []string) {
+	for _, a := range plan.Assignments {
+		if a.Member.Replaces != "" {
+			ids = append(ids, a.Member.Replaces)
+		}
+	}
+	return ids
+}
+
+func idsOf(places []gang.Place) (ids []string) {
+	for _, p := range places {
+		ids = append(ids, p.Member.ID)
+	}
+	return ids
+}
+
+func keptFor(h gang.Hold) *gang.Member { return h.Places[0].Member }
+
+// without returns the items whose IDs are not listed, and leaves the given slice as it is.
+func without[T any](items []T, id func(T) string, ids []string) []T {
+	if len(items) == 0 || len(ids) == 0 {
+		return items
+	}
+	listed := make(map[string]bool, len(ids))
+	for _, id := range ids {
+		listed[id] = true
+	}
+	return slices.DeleteFunc(slices.Clone(items), func(item T) bool { return listed[id(item)] })
+}
+
+func (s *step) addHolds(places []gang.Place) {
+	holds := slices.Clip(s.state.Holds)
+	for _, p := range places {
+		holds = append(holds, gang.Hold{
+			Kind: gang.Kept, Gang: s.observed.Key, Priority: s.state.Terms.Priority, Places: []gang.Place{p}, End: s.now.Add(s.settings.HoldFor),
+		})
+	}
+	s.state.Holds = holds
+}
+
+func (s *step) dropHolds(ids []string) {
+	s.state.Holds = without(s.state.Holds, func(h gang.Hold) string { return keptFor(h).ID }, ids)
+}
+
+// pruneHolds gives up the places whose time is over, and of the others those that the gang's minimum
+// does not need, the highest ranks first.
+func (s *step) pruneHolds() {
+	o := s.observed
+	if len(o.Placed) == 0 {
+		// A gang that has lost all its members queues like any other.
+		s.dropHolds(s.state.Shortfall.Lost)
+	}
+	holds := slices.DeleteFunc(slices.Clone(s.state.Holds), func(h gang.Hold) bool { return !s.now.Before(h.End) })
+	slices.SortStableFunc(holds, func(a, b gang.Hold) int { return cmp.Compare(keptFor(a).Rank, keptFor(b).Rank) })
+	s.state.Holds = holds[:min(len(holds), max(0, o.Spec.Min-len(o.Placed)))]
+}
+
+// match returns for each member the ID of the placeholder that keeps a place for its rank, or else
+// of one for its role, or "". No placeholder is given out twice.
+func match(holds []gang.Hold, members []*gang.Member) []string {
+	type slot struct {
+		role string
+		rank int
+	}
+	matches, taken := make([]string, len(members)), map[string]bool{}
+	for _, slotOf := range []func(*gang.Member) slot{
+		func(m *gang.Member) slot { return slot{m.Role, m.Rank} },
+		func(m *gang.Member) slot { return slot{role: m.Role} },
+	} {
+		free := map[slot][]string{}
+		for _, h := range holds {
+			if m := keptFor(h); !taken[m.ID] {
+				free[slotOf(m)] = append(free[slotOf(m)], m.ID)
+			}
+		}
+		for i, m := range members {
+			if ids := free[slotOf(m)]; len(ids) > 0 && matches[i] == "" {
+				matches[i], taken[ids[0]], free[slotOf(m)] = ids[0], true, ids[1:]
+			}
+		}
+	}
+	return matches
+}

@@ -1,0 +1,130 @@
+package lifecycle
+
+import (
+	"slices"
+	"time"
+
+	"gangline.dev/gangline/pkg/gang"
+)
+
+// Observation is a gang as the caller sees it now.
+type Observation struct {
+	// Key and Name are those of gang.Gang.
+	Key, Name string
+	News      News
+	// Attempting is true while a plan is being carried out, and Loading while the workload cannot be
+	// read yet. In both cases the fields below are ignored.
+	Attempting, Loading bool
+
+	// Placed has the pods that have a place, and Waiting those that could be given one, each by rank.
+	// Neither has pods that are ending.
+	Placed, Waiting []Pod
+	// Gated counts the pods that something else keeps from being scheduled, Leaving those that are
+	// ending and still have a place, and Succeeded those that ended well.
+	Gated, Leaving, Succeeded int
+	Spec                      Spec
+	// Problem says why the waiting pods cannot be planned, if they cannot.
+	Problem error
+}
+
+// Pod is a member that has a pod.
+type Pod struct {
+	Member *gang.Member
+	// Bound is when it got its node, in whole seconds. It is zero until the bind has been seen.
+	Created, Bound time.Time
+	// Extra is true if its role has enough members without it.
+	Extra bool
+	// Unreachable is true if its node is.
+	Unreachable bool
+}
+
+// Spec is what a gang's workload and pods ask for.
+type Spec struct {
+	// Min is how many members must have a place at once, Later included. It is 0 if that is not known.
+	Min int
+	// Ranked is true if the minimum is the members of the lowest ranks, and not just any.
+	Ranked bool
+	// ByRole is true if Pod.Extra says which members are extras. Otherwise those past Min are.
+	ByRole bool
+	// Later has a placeholder for each missing pod that will not be made until others run.
+	Later []*gang.Member
+
+	NVLink        gang.Policy
+	Within        string
+	Priority      int32
+	NeverPreempts bool
+	// Runtime counts from the gang's start. Deadline is the workload's own. Either may be zero.
+	Runtime  time.Duration
+	Deadline time.Time
+	// NeverEdited is true if the workload cannot have been scaled.
+	NeverEdited bool
+}
+
+// News is what has happened to a gang since its last step.
+type News struct {
+	// Preempted is true if other gangs were evicted for it.
+	Preempted bool
+	// Began is a plan that the queue has made for it, and Ended an attempt that is over.
+	Began *gang.Plan
+	Ended *Attempt
+	// Lost has the places of members whose pods have gone, each with a placeholder.
+	Lost []gang.Place
+	// Succeeded has the IDs that the placeholders of members which ended well have, or would have.
+	// How a pod ended may be learnt before or after it is seen to be gone.
+	Succeeded []string
+	// Failed is true if a pod failed, and Rejected if that is because its node refused it.
+	Failed, Rejected bool
+	// Taken has the IDs of the placeholders whose places went to another gang.
+	Taken []string
+	// Stopped is a stop of some or all of its pods, which this leader or an earlier one began.
+	Stopped *Stop
+}
+
+// Attempt is a plan that was carried out.
+type Attempt struct {
+	Plan *gang.Plan
+	// Permitted is true if the binds had begun, so that some pods may run even if one failed.
+	Permitted bool
+	// Failure is nil if every pod was bound.
+	Failure *Failure
+}
+
+// Failure is the first thing that went wrong in an attempt.
+type Failure struct {
+	Member *gang.Member
+	Node   string
+	// Cause is a short phrase, like a filter's refusal.
+	Cause string
+	// Unforeseeable is true if the member has volumes or claims, which a plan cannot try out.
+	Unforeseeable bool
+	// Beside counts the other members that the node had accepted.
+	Beside int
+}
+
+// short reports whether the gang has some places, and fewer than its minimum.
+func (o Observation) short() bool { return len(o.Placed) > 0 && len(o.Placed) < o.Spec.Min }
+
+// terms returns those on which the gang holds its places.
+func (o Observation) terms(now time.Time) gang.Terms {
+	t := gang.Terms{Priority: o.Spec.Priority, Started: now}
+	if len(o.Placed) == 0 {
+		return t
+	}
+	for i, p := range slices.Backward(o.Placed) {
+		if !p.Bound.IsZero() && p.Bound.Before(t.Started) {
+			t.Started = p.Bound
+		}
+		// Without a minimum it is not known which members the gang could do without.
+		if o.Spec.Min > 0 && (p.Extra || !o.Spec.ByRole && i >= o.Spec.Min) {
+			t.Extras = append(t.Extras, p.Member.ID)
+		}
+	}
+	if o.Spec.Runtime > 0 {
+		// The time of a bind is rounded down to the second, which must not make a gang overrun.
+		t.Ends = t.Started.Add(o.Spec.Runtime + time.Second)
+	}
+	if deadline := o.Spec.Deadline; !deadline.IsZero() && deadline.Before(t.Ends) {
+		t.Ends = deadline
+	}
+	return t
+}

@@ -1,0 +1,109 @@
+package lifecycle
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"gangline.dev/gangline/pkg/gang"
+)
+
+// The causes of waiting that keep a gang out of the queue, each with the fields of Reason that it fills.
+const (
+	// Blocked means that its pods or its workload need a change: Problem.
+	Blocked gang.Cause = "Blocked"
+	// TooFewPods: Have, Need, Gated.
+	TooFewPods gang.Cause = "Incomplete"
+	// Retrying means that it backs off after an attempt: Failure.
+	Retrying gang.Cause = "Retrying"
+)
+
+// Reason says why a gang that has waiting pods is not in the queue.
+type Reason struct {
+	Cause             gang.Cause
+	Problem           error
+	Have, Need, Gated int
+	Failure           *Failure
+}
+
+// request returns the gang as the queue should see it, or why it cannot join. It returns neither
+// for a gang that wants nothing.
+func (s *step) request() (*gang.Gang, *Reason) {
+	o, backoff := s.observed, s.state.Backoff
+	if len(o.Waiting) == 0 && !s.now.Before(s.state.reholdUntil) {
+		return nil, nil
+	}
+	if o.Problem != nil {
+		return nil, &Reason{Cause: Blocked, Problem: o.Problem}
+	}
+	members, need := s.membersToPlace()
+	switch {
+	case len(members) == 0:
+		return nil, nil
+	case len(members) < need:
+		return nil, &Reason{Cause: TooFewPods, Have: o.Spec.Min - need + len(members), Need: o.Spec.Min, Gated: o.Gated}
+	case s.now.Before(backoff.retryAt):
+		return nil, &Reason{Cause: Retrying, Failure: backoff.last}
+	}
+	// Members that can take back kept places must not wait for the room that a next wave needs.
+	if o.Succeeded > 0 && slices.ContainsFunc(members, replacesOne) {
+		members = slices.DeleteFunc(members, func(m *gang.Member) bool { return !replacesOne(m) })
+		need = min(need, len(members))
+	}
+	if s.state.WaitingSince.IsZero() {
+		s.state.WaitingSince = readySince(o.Waiting, need, s.now)
+	}
+	return &gang.Gang{
+		Key: o.Key, Name: o.Name, Groups: []gang.Group{{Waiting: members, Need: need, Ranked: o.Spec.Ranked, Within: o.Spec.Within}},
+		NVLink: o.Spec.NVLink, Priority: o.Spec.Priority, Runtime: o.Spec.Runtime, Since: s.state.WaitingSince, Wait: s.state.Wait,
+		Resuming:      s.state.Shortfall.Why() != "",
+		NeverPreempts: o.Spec.NeverPreempts || len(o.Waiting) == 0 || s.now.Before(backoff.evictsAgainAt),
+	}, nil
+}
+
+func replacesOne(m *gang.Member) bool { return m.Replaces != "" }
+
+// membersToPlace returns the waiting pods, and the placeholders that make up the minimum with them,
+// in the order in which the gang needs them. Need is how many of them must get a place together.
+func (s *step) membersToPlace() (members []*gang.Member, need int) {
+	o := s.observed
+	for _, p := range o.Waiting {
+		members = append(members, p.Member)
+	}
+	need = o.Spec.Min - len(o.Placed) - len(s.state.Holds)
+	kept := match(s.state.Holds, slices.Concat(members, o.Spec.Later))
+	var needed, extras []*gang.Member
+	for i, p := range o.Waiting {
+		m := p.Member
+		if kept[i] != "" {
+			m = new(*m)
+			m.Replaces = kept[i]
+			need++
+		}
+		if p.Extra {
+			extras = append(extras, m)
+		} else {
+			needed = append(needed, m)
+		}
+	}
+	for i, m := range o.Spec.Later {
+		if kept[len(o.Waiting)+i] == "" && len(needed)+len(extras) < need {
+			needed = append(needed, m)
+		}
+	}
+	slices.SortStableFunc(needed, func(a, b *gang.Member) int { return cmp.Compare(a.Rank, b.Rank) })
+	return append(needed, extras...), max(0, need)
+}
+
+// readySince returns when the gang first had the waiting pods that it needs.
+func readySince(waiting []Pod, need int, now time.Time) time.Time {
+	if len(waiting) == 0 {
+		return now
+	}
+	created := make([]time.Time, len(waiting))
+	for i, p := range waiting {
+		created[i] = p.Created
+	}
+	slices.SortFunc(created, time.Time.Compare)
+	return created[min(max(need, 1), len(created))-1]
+}
