@@ -61,6 +61,9 @@ func TestPreferredSettlesAfterItsWait(t *testing.T) {
 	w.Occupy("busy", "n0", Span(2, 5))
 	w.Submit("g", 1, 4)
 	until := w.ExpectCause("g", gang.NoLinkedSet).Until
+	if waits := until.Sub(Epoch).Round(time.Second); waits != w.Settings.NVLinkWait {
+		t.Fatalf("the gang holds out for %v, want %v", waits, w.Settings.NVLinkWait)
+	}
 	for w.Now.Before(until) {
 		w.Now = w.Queue.Due()
 		if w.Now.IsZero() {
@@ -267,4 +270,84 @@ func TestAReplacementPreemptsThoughItsQuotaWasLowered(t *testing.T) {
 	w.Expect("-low")
 	w.Drain()
 	w.Expect("g")
+}
+
+// handOver gives a waiting gang to a new queue, as a change of leader does.
+func handOver(t *testing.T, w *World, g *gang.Gang) {
+	wait, queued := w.Queue.Wait(g.Key)
+	if !queued {
+		t.Fatalf("%s is not in the queue", g.Key)
+	}
+	w.Queue.Delete(g.Key)
+	w.NewQueue()
+	g.Wait = wait
+	w.Queue.Set(g)
+}
+
+func TestANewQueueGoesOnWithAnNVLinkWait(t *testing.T) {
+	w := NewWorld(t)
+	w.AddNodes(1, "dgx1-v100")
+	w.Occupy("middle", "n0", Span(2, 5))
+	w.Occupy("ends", "n0", Span(0, 1)|Span(6, 7))
+	g := w.Gang("g", 1, 4)
+	w.Queue.Set(g)
+	w.Expect("")
+	w.Pass(time.Hour)
+	w.Finish("ends")
+	w.Expect("")
+
+	w.Pass(9 * time.Minute)
+	handOver(t, w, g)
+	w.ExpectCause("g", gang.NoLinkedSet)
+	w.Pass(time.Minute)
+	w.Expect("g")
+}
+
+func TestANewQueueGoesOnWithARest(t *testing.T) {
+	w := NewWorld(t)
+	w.Settings.ReserveFor = time.Hour
+	w.NewQueue()
+	w.AddNodes(1, "hgx-h100")
+	w.Occupy("server", "n0", Span(0, 0))
+	large := w.Gang("large", 1, 8)
+	w.Queue.Set(large)
+	for range 2 {
+		w.Pass(time.Hour)
+		w.Expect("")
+	}
+
+	handOver(t, w, large)
+	w.Submit("small", 1, 1)
+	w.Expect("small")
+	w.Pass(time.Hour)
+	w.Submit("later", 1, 1)
+	w.ExpectCause("later", gang.Reserved)
+}
+
+func TestEachGroupHasItsOwnExtras(t *testing.T) {
+	w := NewWorld(t)
+	w.AddNodes(1, "hgx-h100")
+	w.Submit("g", 2, 2, Minimum(1), And(w.Gang("", 2, 2, Minimum(1))))
+	w.Expect("g")
+	w.Submit("other", 2, 2)
+	w.Expect("-g/1 -g/3")
+}
+
+func TestAGangOfGroupsEvictsForAllOfThem(t *testing.T) {
+	w := NewWorld(t, "rack")
+	w.AddNodes(2, "hgx-h100", InDomains("a"))
+	w.AddNodes(2, "hgx-h100", InDomains("b"))
+	w.Fill("n0", 8, Priority(9))
+	w.Occupy("n1-0", "n1", Span(0, 3))
+	w.Occupy("n1-4", "n1", Span(4, 7), Priority(1))
+	w.Fill("n2", 8)
+	w.Fill("n3", 8)
+	w.Submit("g", 1, 4, Priority(5), And(w.Gang("", 2, 8, Within("rack"))))
+	w.Expect("-n1-0 -n2-0 -n3-0")
+	w.ExpectCause("g", gang.Preempting)
+	w.Drain()
+	w.Expect("g")
+	if got := w.Where("g"); got != "n2:0-7 n3:0-7 n1:0-3" {
+		t.Errorf("it runs on %s", got)
+	}
 }

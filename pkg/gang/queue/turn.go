@@ -123,14 +123,12 @@ func (t *turn) makeRoom(r victims.Request) (*gang.Hold, *gang.Preemption) {
 	if g.NeverPreempts || !mayHaveVictims && (!outranks || !q.cluster.Roster.AnyLeaving()) {
 		return nil, nil
 	}
-	// Evictions settle for GPUs without links by the gang's age, whether it was crowded out or not.
-	settlesAt := g.Since.Add(q.settings.NVLinkWait)
+	policy := victims.Policy{Entitled: t.entitled, Starving: t.starving, MinRuntime: q.settings.MinRuntime}
 	if t.patient {
-		t.timer.Set(settlesAt)
+		// Evictions settle for GPUs without links by the gang's age, whether it was crowded out or not.
+		policy.HoldsOutUntil = g.Since.Add(q.settings.NVLinkWait)
 	}
-	room, chosen := r.Evict(victims.Policy{
-		Entitled: t.entitled, Starving: t.starving, MinRuntime: q.settings.MinRuntime, HoldsOut: t.patient && t.timer.Now.Before(settlesAt),
-	})
+	room, chosen := r.Evict(policy)
 	// Where others are leaving anyway, only a gang that could evict whoever came next may keep them out.
 	if room == nil || len(chosen) == 0 && !evicted && !outranks && !t.entitled {
 		return nil, nil

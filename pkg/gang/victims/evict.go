@@ -20,8 +20,8 @@ type Policy struct {
 	Starving bool
 	// MinRuntime is how long a gang runs before it may be evicted.
 	MinRuntime time.Duration
-	// HoldsOut is true while a gang that prefers NVLink accepts no room without links.
-	HoldsOut bool
+	// HoldsOutUntil is when a gang that prefers NVLink begins to accept room without links.
+	HoldsOutUntil time.Time
 }
 
 // worth is how much a target is worth keeping. None is taken while those of less worth are enough.
@@ -58,8 +58,9 @@ func (r Request) Evict(p Policy) (*Room, []gang.Victim) {
 	needs := r.Failure.Needs()
 	needs.Vacate(r.Txn)
 	limits := newLimits(r.Txn, targets, needs.Charges())
+	r.Timer.Set(p.HoldsOutUntil)
 	// A gang that has stopped holding out for NVLink still gets it if evictions can give it.
-	for _, patient := range slices.Compact([]bool{r.Gang.NVLink == gang.Preferred, p.HoldsOut}) {
+	for _, patient := range slices.Compact([]bool{r.Gang.NVLink == gang.Preferred, r.Timer.Now.Before(p.HoldsOutUntil)}) {
 		for end := 1; end <= len(targets); end++ {
 			if end < len(targets) && targets[end].worth == targets[end-1].worth {
 				continue
