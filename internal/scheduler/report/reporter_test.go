@@ -1,0 +1,109 @@
+package report
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+)
+
+var errAway = errors.New("the API server is away")
+
+func TestEventsAreRepeatedUntilWrittenOrHopeless(t *testing.T) {
+	for name, c := range map[string]struct {
+		failures int
+		err      error
+		want     []string
+	}{
+		"accepted":               {0, nil, []string{"train Started: go"}},
+		"accepted at last":       {mostTries - 1, errAway, []string{"train Started: go"}},
+		"given up":               {mostTries, errAway, nil},
+		"its namespace is going": {1, apierrors.NewForbidden(eventResource.GroupResource(), "", errAway), nil},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			api, r := newCluster(t)
+			api.setRefusal(failing("create events", c.failures, c.err))
+			r.Announce(api.addGang("train", 2).saying("", "go"), corev1.EventTypeNormal, "Started")
+			pass(time.Hour)
+			if got := api.events(); !slices.Equal(got, c.want) {
+				t.Errorf("%s: the events are %q, want %q", name, got, c.want)
+			}
+		})
+	}
+}
+
+func TestReportsGiveWayToBindsForAWhile(t *testing.T) {
+	for burst, want := range map[time.Duration]time.Duration{2 * time.Second: 2 * time.Second, 2 * giveWayFor: giveWayFor} {
+		synctest.Test(t, func(t *testing.T) {
+			const binders, gap = 4, bindGap / 2
+			api, r := newCluster(t)
+			var binding sync.WaitGroup
+			for b := range binders {
+				pod := api.addGang(fmt.Sprint("gang", b), 1).Pods[0]
+				binding.Go(func() {
+					for range burst / gap {
+						r.Bound(pod, "on node-1")
+						time.Sleep(gap)
+					}
+				})
+			}
+			binding.Wait()
+			pass(time.Minute)
+			times := api.times("create events")
+			if len(times) != binders || times[0] < want || times[0] > want+2*bindGap {
+				t.Errorf("with binds for %v, events were created at %v, want %d from %v on", burst, times, binders, want)
+			}
+		})
+	}
+}
+
+func TestEvictionMarksEveryPodBeforeItDeletesAny(t *testing.T) {
+	for name, refuse := range map[string]func(string) error{
+		"no fault":       nil,
+		"marks fail":     failing("patch pods", 25, errAway),
+		"deletions fail": failing("delete pods", 25, errAway),
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			const pods = 2*evictWorkers + 1
+			api, r := newCluster(t)
+			api.setRefusal(refuse)
+			victim := api.addGang("victim", pods).saying("", "for a higher priority")
+			r.Evict(t.Context(), victim, Preempted)
+			if deleted := len(api.times("delete pods")); deleted != pods {
+				t.Errorf("%s: returned with %d of %d pods deleted", name, deleted, pods)
+			}
+			synctest.Wait()
+			order := slices.DeleteFunc(api.order, func(write string) bool { return write == "create events" })
+			if want := slices.Concat(slices.Repeat([]string{"patch pods"}, pods), slices.Repeat([]string{"delete pods"}, pods)); !slices.Equal(order, want) {
+				t.Errorf("%s: the writes were %q", name, order)
+			}
+			for _, last := range api.cache.List() {
+				if c := EvictionOf(last.(*corev1.Pod)); c == nil || c.Reason != Preempted || c.Message != victim.Text {
+					t.Errorf("%s: a pod was deleted with the condition %v", name, c)
+				}
+			}
+			if events := api.events(); len(events) != pods+1 || events[0] != "victim Preempted: for a higher priority" {
+				t.Errorf("%s: the events are %q, want one on the Job and one on each pod", name, events)
+			}
+		})
+	}
+}
+
+func TestOnlyOurOwnEvictionsAreRecognised(t *testing.T) {
+	for _, c := range []struct {
+		status corev1.ConditionStatus
+		reason string
+		want   bool
+	}{{"True", Preempted, true}, {"True", Released, true}, {"False", Preempted, false}, {"True", "EvictionByEvictionAPI", false}} {
+		pod := &corev1.Pod{Status: corev1.PodStatus{Conditions: []corev1.PodCondition{{Type: corev1.DisruptionTarget, Status: c.status, Reason: c.reason}}}}
+		if got := EvictionOf(pod) != nil; got != c.want {
+			t.Errorf("%s, %s: recognised is %v", c.status, c.reason, got)
+		}
+	}
+}
