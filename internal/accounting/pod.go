@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	podresource "k8s.io/component-helpers/resource"
 
 	"gangline.dev/gangline/internal/request"
@@ -24,14 +25,14 @@ var (
 	unescapeGroup = strings.NewReplacer("%25", "%", "%2C", ",")
 )
 
-// Owner returns the user in a pod's stamp, or else its namespace. A stamp can be believed wherever
+// Owner returns the user in an object's stamp, or else its namespace. A stamp can be believed wherever
 // it is found: the webhook overwrites it, and where the webhook does not look, or is turned off,
 // the chart's admission policy refuses a pod that brings one.
-func Owner(pod *corev1.Pod) quota.User {
-	if u, ok := ReadStamp(pod.Annotations); ok {
+func Owner(object metav1.Object) quota.User {
+	if u, ok := ReadStamp(object.GetAnnotations()); ok {
 		return u
 	}
-	return quota.NamespaceUser(pod.Namespace)
+	return quota.NamespaceUser(object.GetNamespace())
 }
 
 // ReadStamp returns the user that an object's annotations name, if they name one.

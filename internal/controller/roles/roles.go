@@ -29,7 +29,6 @@ import (
 	"gangline.dev/gangline/internal/explain"
 	"gangline.dev/gangline/internal/request"
 	"gangline.dev/gangline/pkg/apis/v1alpha1"
-	"gangline.dev/gangline/pkg/quota"
 )
 
 type reconciler struct {
@@ -183,12 +182,7 @@ func podEnd(pod *corev1.Pod) time.Time {
 	return end
 }
 
-func ownerOf(object metav1.Object) string {
-	if user, ok := accounting.ReadStamp(object.GetAnnotations()); ok {
-		return user.Name
-	}
-	return quota.NamespaceUser(object.GetNamespace()).Name
-}
+func ownerOf(object metav1.Object) string { return accounting.Owner(object).Name }
 
 // leftAlone is a reason not to touch a pod, which trying again will not change.
 type leftAlone struct{ error }
