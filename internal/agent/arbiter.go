@@ -7,6 +7,8 @@ import (
 	"sync"
 	"time"
 
+	"k8s.io/apimachinery/pkg/util/wait"
+
 	"gangline.dev/gangline/internal/agent/cluster"
 	"gangline.dev/gangline/internal/agent/inventory"
 	"gangline.dev/gangline/internal/agent/others"
@@ -63,15 +65,8 @@ func (a *arbiter) start(ctx context.Context) {
 
 // run follows the node until ctx ends, and then leaves it to any other plugin.
 func (a *arbiter) run(ctx context.Context, every time.Duration) {
-	for {
-		select {
-		case <-ctx.Done():
-			a.withdraw(ctx)
-			return
-		case <-time.After(every):
-			a.step(ctx)
-		}
-	}
+	wait.UntilWithContext(ctx, a.step, every)
+	a.withdraw(ctx)
 }
 
 func (a *arbiter) step(ctx context.Context) {

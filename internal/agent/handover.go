@@ -29,8 +29,8 @@ type handover struct {
 	runtime containers.Runtime
 }
 
-// prepare completes a snapshot. Failed has the GPUs that are out since a container started without its own.
-func (h *handover) prepare(ctx context.Context, s *inventory.Snapshot, failed topology.Set) {
+// prepare completes a snapshot.
+func (h *handover) prepare(ctx context.Context, s *inventory.Snapshot) {
 	if runtime, ok := containers.Ask(ctx, h.hostRoot, h.runtimeSockets); ok {
 		h.runtime = runtime
 	}
@@ -44,27 +44,27 @@ func (h *handover) prepare(ctx context.Context, s *inventory.Snapshot, failed to
 	} else if !s.Role.Observing {
 		h.prepareVariables(s)
 	}
-	s.Undeliverable(failed, v1alpha1.ReasonHandoverFailed, explain.HandoverFailed(s.Role.Observing, s.Handover.CDI))
+	s.Undeliverable(s.Handover.Failed, v1alpha1.ReasonHandoverFailed, explain.HandoverFailed(s.Role.Observing, s.Handover.CDI))
 }
 
 func (h *handover) prepareCDI(s *inventory.Snapshot) {
 	if h.runtime.CDIOff {
-		s.Undeliverable(present(s), v1alpha1.ReasonCDIDisabled, explain.CDIDisabled)
+		s.Undeliverable(s.Present(), v1alpha1.ReasonCDIDisabled, explain.CDIDisabled)
 	}
 	if h.lackedFiles {
 		h.spec.Refresh()
 	}
 	h.lackedFiles = false
 	for _, file := range slices.Sorted(maps.Keys(s.DeviceFiles)) {
-		gpu := topology.SetOf(s.DeviceFiles[file]) & present(s)
+		gpu := topology.SetOf(s.DeviceFiles[file]) & s.Present()
 		if missing := h.driver.MissingFiles(file); gpu != 0 && len(missing) > 0 {
 			h.lackedFiles = true
 			s.Undeliverable(gpu, v1alpha1.ReasonNoDeviceFile, explain.NoDeviceFile(missing))
 		}
 	}
 	// Faulted GPUs are described too, for the containers that hold them.
-	failed := h.spec.Cover(s.UUIDs(present(s)), h.driver.Extras(h.extraDevices))
-	for i := range present(s).All() {
+	failed := h.spec.Cover(s.UUIDs(s.Present()), h.driver.Extras(h.extraDevices))
+	for i := range s.Present().All() {
 		if err := failed[s.Machine.GPUs[i].UUID]; err != nil {
 			s.Undeliverable(topology.SetOf(i), v1alpha1.ReasonNoCDISpec, explain.NoCDISpec(err))
 		}

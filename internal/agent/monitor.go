@@ -24,7 +24,6 @@ import (
 	"gangline.dev/gangline/internal/agent/role"
 	"gangline.dev/gangline/internal/agent/usage"
 	"gangline.dev/gangline/internal/explain"
-	"gangline.dev/gangline/internal/gputopology"
 	"gangline.dev/gangline/pkg/apis/v1alpha1"
 	"gangline.dev/gangline/pkg/topology"
 )
@@ -164,8 +163,7 @@ func (m *monitor) once() (*inventory.Snapshot, error) {
 	if err != nil {
 		return nil, err
 	}
-	s, _ := m.update(scan, nil)
-	return s, nil
+	return m.update(scan, nil), nil
 }
 
 // run waits for a driver and then watches the GPUs until ctx ends. It fails when the driver goes,
@@ -196,13 +194,13 @@ func (m *monitor) run(ctx context.Context) error {
 			if err != nil {
 				return fmt.Errorf("the NVIDIA driver cannot be used: %w", err)
 			}
-			s, failed := m.update(scan, xids)
+			s := m.update(scan, xids)
 			s.Role = *m.role.Load()
-			handover.prepare(ctx, s, failed)
+			handover.prepare(ctx, s)
 			if m.maxShares > 0 && !s.Role.Observing {
 				if !probed && m.driverLimits {
 					probed = true
-					m.limiter.ProbeDriver(d.NVML, s.UUIDs(present(s)))
+					m.limiter.ProbeDriver(d.NVML, s.UUIDs(s.Present()))
 				}
 				s.Sharing = m.limiter.Sharing(m.maxShares)
 			}
@@ -293,22 +291,10 @@ func (m *monitor) announceWithoutDriver(why string, upgrading bool) {
 	m.announce(s)
 }
 
-// update also returns the GPUs whose handover has failed.
-func (m *monitor) update(scan *discover.Scan, xids []discover.XID) (*inventory.Snapshot, topology.Set) {
+func (m *monitor) update(scan *discover.Scan, xids []discover.XID) *inventory.Snapshot {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	return m.inventory.Update(scan, xids), m.inventory.HandoverFailed()
-}
-
-// present returns the GPUs that answer and are not set aside, faulted or not.
-func present(s *inventory.Snapshot) topology.Set {
-	set := topology.FirstN(len(s.Machine.GPUs))
-	for _, f := range s.Unavailable {
-		if f.Reason == v1alpha1.ReasonLost || gputopology.SetAside(f.Reason) {
-			set &^= topology.SetOf(int(f.Index))
-		}
-	}
-	return set
+	return m.inventory.Update(scan, xids)
 }
 
 // announce saves the inventory and then makes s the latest snapshot.

@@ -111,12 +111,14 @@ func Machine(spec *v1alpha1.GPUTopologySpec) (*topology.Machine, error) {
 // readRows fills in the connections of GPU i. Its errors start with a field's name.
 func readRows(m *topology.Machine, i int, gpu *v1alpha1.GPU) (err error) {
 	g, n := &m.GPUs[i], len(m.GPUs)
-	if g.NICPaths, err = readPaths(gpu.NICs, len(m.NICs), "network cards"); err != nil {
+	g.NICPaths, err = readPaths(gpu.NICs, len(m.NICs), "network cards")
+	if err != nil {
 		return fmt.Errorf("nics %w", err)
 	}
 	var pcie []topology.Path
 	if gpu.PCIe != "" {
-		if pcie, err = readPaths(gpu.PCIe, n, "GPUs"); err != nil {
+		pcie, err = readPaths(gpu.PCIe, n, "GPUs")
+		if err != nil {
 			return fmt.Errorf("pcie %w", err)
 		}
 	}
@@ -130,16 +132,19 @@ func readRows(m *topology.Machine, i int, gpu *v1alpha1.GPU) (err error) {
 		path, isPath := topology.ParsePath(word)
 		if !isPath {
 			count, isLink := strings.CutPrefix(strings.ToUpper(word), "NV")
-			if g.Links[j], err = strconv.Atoi(count); !isLink || err != nil || g.Links[j] < 1 {
+			g.Links[j], err = strconv.Atoi(count)
+			if !isLink || err != nil || g.Links[j] < 1 {
 				return fmt.Errorf("links has %.20q for GPU %d; expected X, NV1, NV2, ..., PIX, PXB, PHB, NODE or SYS", word, j)
 			}
-			if path = pathByNUMA(g.NUMA, other.NUMA); pcie != nil {
+			path = pathByNUMA(g.NUMA, other.NUMA)
+			if pcie != nil {
 				path = pcie[j]
 			}
 		}
 		g.Paths[j] = path
 		if switched := min(g.SwitchLinks, other.SwitchLinks); j != i && switched > 0 {
-			if g.Links[j] -= switched; g.Links[j] < 0 {
+			g.Links[j] -= switched
+			if g.Links[j] < 0 {
 				return fmt.Errorf("links has %s for GPU %d, but their switchLinks give them NV%d", word, j, switched)
 			}
 		}

@@ -26,7 +26,7 @@ type ledger struct {
 	// from EpochBegan on are this epoch's, and a new epoch has nothing to clear.
 	finishedBy []uint64
 	leases     map[int]*lease
-	troubles   map[int]*trouble
+	troubles   map[int]trouble
 
 	// The fields below follow from those above.
 	queue              []int32
@@ -76,7 +76,7 @@ type step struct {
 }
 
 func newLedger() *ledger {
-	return &ledger{leases: map[int]*lease{}, troubles: map[int]*trouble{}, byRequest: map[string]int{}, changed: map[key]struct{}{}}
+	return &ledger{leases: map[int]*lease{}, troubles: map[int]trouble{}, byRequest: map[string]int{}, changed: map[key]struct{}{}}
 }
 
 func (l *ledger) note(level slog.Level, message string, fields ...any) {
@@ -121,10 +121,7 @@ func (l *ledger) done() bool { return l.Epoch > l.data.Epochs }
 
 func (l *ledger) isFinished(id int) bool { return l.finishedBy[id] >= l.EpochBegan }
 
-func (l *ledger) isSetAside(id int) bool {
-	t := l.troubles[id]
-	return t != nil && t.Failures >= l.data.MaxFailures
-}
+func (l *ledger) isSetAside(id int) bool { return l.troubles[id].Failures >= l.data.MaxFailures }
 
 // beginEpoch voids every lease and forgets every failure. The caller then calls rebuild.
 func (l *ledger) beginEpoch(epoch int) {
@@ -303,10 +300,7 @@ func (l *ledger) release(id int, number uint64) error {
 // for ever.
 func (l *ledger) setBack(id int, message, cause string) {
 	held := l.endLease(id)
-	if l.troubles[id] == nil {
-		l.troubles[id] = &trouble{}
-	}
-	l.troubles[id].Failures++
+	l.troubles[id] = trouble{Failures: l.troubles[id].Failures + 1}
 	l.touch(keyTrouble, id)
 	l.noteTask(slog.LevelWarn, message, id, held, "failures", l.troubles[id].Failures, "error", cause)
 	if !l.isSetAside(id) {

@@ -110,7 +110,7 @@ func (l *ledger) restore(c *checkpoint, restoreID string) error {
 		case c.Finished.has(id):
 			l.markFinished(id, restored)
 		case c.SetAside.has(id):
-			l.troubles[id] = &trouble{Failures: l.data.MaxFailures}
+			l.troubles[id] = trouble{Failures: l.data.MaxFailures}
 			l.touch(keyTrouble, id)
 		}
 		if by := l.finishedBy[id]; by != 0 && by != restored {

@@ -58,7 +58,7 @@ func (l *ledger) encode(k key) []byte {
 		value = &l.head
 	case k.kind == keyLease && l.leases[k.index] != nil:
 		value = l.leases[k.index]
-	case k.kind == keyTrouble && l.troubles[k.index] != nil:
+	case k.kind == keyTrouble && l.troubles[k.index].Failures > 0:
 		value = l.troubles[k.index]
 	default:
 		return nil
@@ -113,8 +113,10 @@ func (l *ledger) decode(name, value []byte) error {
 		l.hold(index, held)
 		return err
 	case kind == keyTrouble:
-		l.troubles[index] = &trouble{}
-		return json.Unmarshal(value, l.troubles[index])
+		var t trouble
+		err := json.Unmarshal(value, &t)
+		l.troubles[index] = t
+		return err
 	}
 	return unknown
 }

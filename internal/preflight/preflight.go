@@ -4,6 +4,7 @@
 package preflight
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -174,13 +175,12 @@ func (c *Client) Allowed(ctx context.Context, needs Needs, account string) error
 	if err := all.Wait(); err != nil {
 		return fmt.Errorf("asking the API server at %s about permissions: %w", c.host, err)
 	}
-	if refused = slices.DeleteFunc(refused, func(s string) bool { return s == "" }); len(refused) == 0 {
+	refused = slices.DeleteFunc(refused, func(s string) bool { return s == "" })
+	if len(refused) == 0 {
 		return nil
 	}
-	if account == "" {
-		account = "this service account"
-	}
-	return &Fault{account + " may not " + list(refused), "restore the chart's roles and bindings with helm upgrade, or apply install.yaml again"}
+	who := cmp.Or(account, "this service account")
+	return &Fault{who + " may not " + list(refused), "restore the chart's roles and bindings with helm upgrade, or apply install.yaml again"}
 }
 
 func (c *Client) review(ctx context.Context, ask *authorizationv1.ResourceAttributes, account string) (bool, error) {

@@ -48,7 +48,7 @@ type Deliverer struct {
 	Log     *slog.Logger
 
 	// corrected has the pods whose annotation is corrected, until the watch shows it. Only Observe uses it.
-	corrected map[string]bool
+	corrected map[types.UID]bool
 
 	mu      sync.Mutex // guards current and sharing, and keeps the kubelet's questions in order
 	current *admission
@@ -63,9 +63,8 @@ type admission struct {
 	order []int
 	// waiting has the containers that are still without their GPUs.
 	waiting []container
-	// kept has the GPUs of containers that keep running, and reusable those that init containers
-	// leave to later containers.
-	kept, reusable topology.Set
+	// reusable has the GPUs that init containers leave to later containers.
+	reusable topology.Set
 	// dealt is what the first waiting container must get, or empty if the kubelet has not asked.
 	dealt topology.Set
 	via   string
@@ -84,9 +83,9 @@ func (d *Deliverer) Prefer(ctx context.Context, available, reused []string, size
 	}
 	s := d.Snapshot()
 	// The kubelet's list of available GPUs includes shared ones, and is wrong when it has lost count.
-	// So the GPUs that its other pods hold are taken out.
-	free := s.Set(available) & s.Usable() &^ s.Set(v.heldByOthers(p))
-	a := &admission{pod: p.Pod, waiting: p.waiting(), kept: s.Set(p.kept()), reusable: s.Set(reused), via: v.via}
+	// So the GPUs that its other pods hold, and those that this pod's containers keep, are taken out.
+	free := s.Set(available) & s.Usable() &^ s.Set(v.heldByOthers(p)) &^ s.Set(p.kept())
+	a := &admission{pod: p.Pod, waiting: p.waiting(), reusable: s.Set(reused), via: v.via}
 	own := s.Set(p.held.All()) | a.reusable
 	if last != nil && own != 0 && last.pod.UID == p.UID {
 		a.order = last.order
@@ -99,7 +98,7 @@ func (d *Deliverer) Prefer(ctx context.Context, available, reused []string, size
 	}
 	a.dealt = a.reusable
 	for _, i := range a.order {
-		if a.dealt.Len() < size && free.Has(i) && !a.kept.Has(i) {
+		if a.dealt.Len() < size && free.Has(i) {
 			a.dealt |= topology.SetOf(i)
 		}
 	}
@@ -132,7 +131,7 @@ func (d *Deliverer) Confirm(uuids []string) ([]string, error) {
 			got, c.name, name(a.pod), c.gpus, allowed)
 	}
 	if c.stays {
-		a.kept, a.reusable = a.kept|got, a.reusable&^got
+		a.reusable &^= got
 	} else {
 		a.reusable |= got
 	}

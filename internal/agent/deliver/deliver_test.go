@@ -298,3 +298,18 @@ func TestAKubeletThatIgnoresThePreferenceIsRefused(t *testing.T) {
 		t.Errorf("other GPUs: got %v", err)
 	}
 }
+
+func TestAStartingShareIsTracedToItsOnePod(t *testing.T) {
+	n := newNode()
+	n.held["a"] = kubelet.Held{"i0": {"3::0"}, "c1": {"3::0", "3::1"}, "c2": {"3::2"}}
+	n.held["b"] = kubelet.Held{"c0": {"3::3"}}
+	if pod, uuid, gib, err := n.ShareOf([]string{"3::2"}); err != nil || pod != "a" || uuid != "3" || gib != 3 {
+		t.Errorf("got %d GiB of GPU %q for pod %q (%v), want 3 GiB of GPU 3 for pod a", gib, uuid, pod, err)
+	}
+	n.held["c"] = n.held["b"]
+	for _, parts := range [][]string{nil, {"3::3"}, {"3::2", "3::3"}} {
+		if pod, _, _, err := n.ShareOf(parts); err == nil {
+			t.Errorf("parts %v were traced to pod %s", parts, pod)
+		}
+	}
+}

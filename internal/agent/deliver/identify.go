@@ -11,6 +11,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"gangline.dev/gangline/internal/agent/kubelet"
 	"gangline.dev/gangline/internal/request"
@@ -152,10 +153,11 @@ func (d *Deliverer) lookByName(ctx context.Context, haveCheckpoint bool) (*view,
 	if !haveCheckpoint {
 		d.ledger.learn(v.bound, listed)
 	}
+	heldBy := d.ledger.all()
 	for _, pod := range v.bound {
 		key := types.NamespacedName{Namespace: pod.Namespace, Name: pod.Name}
 		seen, ok := listed[key]
-		held := d.ledger.of(kubelet.UID(pod))
+		held := heldBy[kubelet.UID(pod)]
 		// GPUs under this name that are not this pod's belong to an earlier pod of the same name.
 		if ok && (len(held) > 0 || len(seen) == 0) {
 			v.pods = append(v.pods, activePod{pod, held})
@@ -177,7 +179,7 @@ func (v *view) admitting(size int, reused []string, share bool) (activePod, erro
 		if share != (request.MemoryGiB(&p.Spec) > 0) {
 			continue
 		}
-		if next := p.waiting(); len(next) > 0 && next[0].gpus == size && containsAll(p.held.All(), reused) {
+		if next := p.waiting(); len(next) > 0 && next[0].gpus == size && sets.New(p.held.All()...).HasAll(reused...) {
 			found = append(found, p)
 		}
 	}
@@ -215,8 +217,4 @@ func stranger(gpus int) activePod {
 	limits := corev1.ResourceList{v1alpha1.ResourceGPU: *resource.NewQuantity(int64(gpus), resource.DecimalSI)}
 	pod.Spec.Containers = []corev1.Container{{Name: "unknown", Resources: corev1.ResourceRequirements{Limits: limits}}}
 	return activePod{Pod: pod}
-}
-
-func containsAll(list, wanted []string) bool {
-	return !slices.ContainsFunc(wanted, func(uuid string) bool { return !slices.Contains(list, uuid) })
 }

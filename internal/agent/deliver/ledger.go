@@ -57,12 +57,6 @@ func (l *ledger) add(uid types.UID, container string, uuids []string) {
 	l.pods[uid] = merge(l.pods[uid], kubelet.Held{container: uuids})
 }
 
-func (l *ledger) of(uid types.UID) kubelet.Held {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.pods[uid]
-}
-
 func (l *ledger) all() map[types.UID]kubelet.Held {
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -76,12 +70,12 @@ func merge(old, more kubelet.Held) kubelet.Held {
 	return held
 }
 
-// Held returns a lookup of the devices that each pod has now. It never waits for the kubelet.
-func (d *Deliverer) Held() func(types.UID) kubelet.Held {
+// Held returns the devices that each pod has now. It never waits for the kubelet.
+func (d *Deliverer) Held() map[types.UID]kubelet.Held {
 	if checkpoint, err := d.Kubelet.Checkpoint(); err == nil {
-		return func(uid types.UID) kubelet.Held { return checkpoint[uid] }
+		return checkpoint
 	}
-	return d.ledger.of
+	return d.ledger.all()
 }
 
 // Holders returns those of the API server's pods that hold GPUs which Gangline did not assign.
@@ -89,7 +83,7 @@ func (d *Deliverer) Holders(pods []*corev1.Pod) []v1alpha1.GPUHolder {
 	heldBy, s := d.Held(), d.Snapshot()
 	var holders []v1alpha1.GPUHolder
 	for _, pod := range pods {
-		held := s.Set(heldBy(kubelet.UID(pod)).All())
+		held := s.Set(heldBy[kubelet.UID(pod)].All())
 		if !request.Ended(pod) && held != 0 && (s.Role.Observing || held&^s.Set(request.Assigned(pod)) != 0) {
 			holders = append(holders, v1alpha1.GPUHolder{Namespace: pod.Namespace, Pod: pod.Name, UID: pod.UID, GPUs: s.UUIDs(held)})
 		}

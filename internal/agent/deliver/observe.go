@@ -4,6 +4,7 @@ import (
 	"context"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	"gangline.dev/gangline/internal/agent/kubelet"
 	"gangline.dev/gangline/internal/explain"
@@ -16,16 +17,16 @@ import (
 // being repeated, also by the next agent. Only one goroutine may call it.
 func (d *Deliverer) Observe(ctx context.Context, pods []*corev1.Pod) {
 	heldBy, s := d.Held(), d.Snapshot()
-	corrected := map[string]bool{}
+	corrected := map[types.UID]bool{}
 	for _, pod := range pods {
-		p := activePod{pod, heldBy(kubelet.UID(pod))}
+		p := activePod{pod, heldBy[kubelet.UID(pod)]}
 		got, planned := s.Set(p.held.All()), s.Set(request.Assigned(pod))
 		if got == 0 || planned == 0 || got == planned || request.GPUs(&pod.Spec) == 0 || len(p.waiting()) > 0 {
 			continue
 		}
 		// The watch shows a correction only later.
-		if key := string(pod.UID); d.corrected[key] {
-			corrected[key] = true
+		if d.corrected[pod.UID] {
+			corrected[pod.UID] = true
 			continue
 		}
 		w := topology.NewWiring(s.Machine)
@@ -33,7 +34,7 @@ func (d *Deliverer) Observe(ctx context.Context, pods []*corev1.Pod) {
 			d.Log.Warn("Could not record the GPUs that a pod received; trying again", "pod", name(pod), "error", err)
 			continue
 		}
-		corrected[string(pod.UID)] = true
+		corrected[pod.UID] = true
 		if worse(w.Rate(got), w.Rate(planned)) {
 			d.Cluster.Warn(pod, "WorseGPUs", explain.WorseGPUs(pod.Spec.NodeName, w, got, planned))
 		}

@@ -10,6 +10,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"gangline.dev/gangline/internal/agent/inventory"
 	"gangline.dev/gangline/internal/agent/kubelet"
@@ -43,7 +44,7 @@ type shareAdmission struct {
 	gpu     topology.Set
 	waiting []container
 	// own has the parts that were dealt to the pod.
-	own []string
+	own sets.Set[string]
 }
 
 // PreferShare is Prefer for the parts of a GPU.
@@ -73,7 +74,7 @@ func (d *Deliverer) PreferShare(ctx context.Context, available, reused []string,
 		return nil, fmt.Errorf("container %s of pod %s needs %d GiB of %s, which has %d left", p.waiting()[0].name, name(p.Pod), size, explain.GPUs(gpu), len(room[gpu]))
 	}
 	dealt := slices.Concat(reused, room[gpu][:more])
-	d.sharing = &shareAdmission{pod: p.Pod, gpu: gpu, waiting: p.waiting(), own: slices.Concat(own, dealt)}
+	d.sharing = &shareAdmission{pod: p.Pod, gpu: gpu, waiting: p.waiting(), own: sets.New(own...).Insert(dealt...)}
 	return dealt, nil
 }
 
@@ -135,7 +136,7 @@ func (d *Deliverer) ConfirmShare(parts []string) (Share, error) {
 		return Share{}, fmt.Errorf("the kubelet chose memory of GPUs %v without asking which GPU the pod was assigned", s.Set(parts))
 	}
 	c := a.waiting[0]
-	if len(parts) != c.gpus || !containsAll(a.own, parts) {
+	if len(parts) != c.gpus || !a.own.HasAll(parts...) {
 		return Share{}, fmt.Errorf("the kubelet chose %d GiB of GPUs %v for container %s of pod %s, which must get the %d GiB of GPU %v that were dealt to it",
 			len(parts), s.Set(parts), c.name, name(a.pod), c.gpus, a.gpu)
 	}
@@ -148,19 +149,16 @@ func (d *Deliverer) ConfirmShare(parts []string) (Share, error) {
 // ShareOf returns the pod that holds some parts, their GPU, and the GiB that all the pod's containers
 // have of it. It needs neither the API server nor this agent's memory of the admission.
 func (d *Deliverer) ShareOf(parts []string) (pod types.UID, uuid string, gib int, err error) {
-	pods, err := d.Kubelet.Checkpoint()
-	if err != nil {
-		pods = d.ledger.all()
-	}
-	var found []types.UID
-	for uid, held := range pods {
-		if len(parts) > 0 && containsAll(held.All(), parts) {
-			found = append(found, uid)
+	holders := 0
+	for uid, held := range d.Held() {
+		if all := sets.New(held.All()...); len(parts) > 0 && all.HasAll(parts...) {
+			pod, gib = uid, all.Len()
+			holders++
 		}
 	}
-	if len(found) != 1 {
-		return "", "", 0, fmt.Errorf("%d pods are known to hold the share that is starting", len(found))
+	if holders != 1 {
+		return "", "", 0, fmt.Errorf("%d pods are known to hold the share that is starting", holders)
 	}
 	uuid, _, _ = strings.Cut(parts[0], partSeparator)
-	return found[0], uuid, len(slices.Compact(slices.Sorted(slices.Values(pods[found[0]].All())))), nil
+	return pod, uuid, gib, nil
 }

@@ -56,8 +56,6 @@ type Signs struct {
 type Scanner struct {
 	lib   nvml.Interface
 	sysfs *Sysfs
-	// A function that the driver lacks ends the process when it is called, so these are looked up first.
-	hasRemoteType, hasFabric, hasMIG, hasFields, hasEnergy, hasReserved, hasCapability bool
 
 	events nvml.EventSet
 	// watched has the UUID of each GPU whose events are registered, since a GPU that has just
@@ -67,18 +65,11 @@ type Scanner struct {
 
 // NewScanner returns a scanner over an initialised NVML.
 func NewScanner(lib nvml.Interface, sysfs *Sysfs) *Scanner {
-	has := func(symbol string) bool { return lib.Extensions().LookupSymbol(symbol) == nil }
-	return &Scanner{
-		lib: lib, sysfs: sysfs, watched: map[nvml.Device]string{},
-		hasRemoteType: has("nvmlDeviceGetNvLinkRemoteDeviceType"),
-		hasFabric:     has("nvmlDeviceGetGpuFabricInfo"),
-		hasMIG:        has("nvmlDeviceGetMigMode"),
-		hasFields:     has("nvmlDeviceGetFieldValues"),
-		hasReserved:   has("nvmlDeviceGetMemoryInfo_v2"),
-		hasCapability: has("nvmlDeviceGetCudaComputeCapability"),
-		hasEnergy:     has("nvmlDeviceGetTotalEnergyConsumption"),
-	}
+	return &Scanner{lib: lib, sysfs: sysfs, watched: map[nvml.Device]string{}}
 }
+
+// has reports whether the driver has a function. Calling one that it lacks ends the process.
+func (s *Scanner) has(symbol string) bool { return s.lib.Extensions().LookupSymbol(symbol) == nil }
 
 // Scan reads every GPU. It fails only when the driver as a whole does.
 func (s *Scanner) Scan() (*Scan, error) {
@@ -124,7 +115,7 @@ func (s *Scanner) read(index int, g *GPU) error {
 	}
 	g.MemoryMiB = int64(memory.Total >> 20)
 	// The total includes what the driver keeps for itself, which shares must not be promised.
-	if s.hasReserved {
+	if s.has("nvmlDeviceGetMemoryInfo_v2") {
 		if parts, ret := g.handle.GetMemoryInfo_v2(); ret == nvml.SUCCESS && parts.Reserved < parts.Total {
 			g.MemoryMiB = int64((parts.Total - parts.Reserved) >> 20)
 		}
@@ -138,7 +129,7 @@ func (s *Scanner) read(index int, g *GPU) error {
 		g.DeviceFile = fmt.Sprintf("nvidia%d", minor)
 	}
 	g.NUMA = s.sysfs.numa(g.busID)
-	if s.hasMIG {
+	if s.has("nvmlDeviceGetMigMode") {
 		mode, _, ret := g.handle.GetMigMode()
 		if failed(ret) {
 			return ret
@@ -157,7 +148,7 @@ func busID(pci nvml.PciInfo) string {
 }
 
 func (s *Scanner) readFabric(g *GPU) {
-	if !s.hasFabric {
+	if !s.has("nvmlDeviceGetGpuFabricInfo") {
 		return
 	}
 	// Its successor is a struct around a real device handle, which cannot be simulated.
@@ -202,7 +193,7 @@ var goneErrors = []nvml.Return{nvml.ERROR_GPU_IS_LOST, nvml.ERROR_GPU_NOT_FOUND,
 func (s *Scanner) readSigns(g *GPU) error {
 	var ecc, energy nvml.Return
 	g.Signs.Uncorrected, ecc = g.handle.GetTotalEccErrors(nvml.MEMORY_ERROR_TYPE_UNCORRECTED, nvml.VOLATILE_ECC)
-	if s.hasEnergy {
+	if s.has("nvmlDeviceGetTotalEnergyConsumption") {
 		g.Signs.Energy, energy = g.handle.GetTotalEnergyConsumption()
 	}
 	for _, ret := range []nvml.Return{ecc, energy} {
@@ -211,7 +202,7 @@ func (s *Scanner) readSigns(g *GPU) error {
 		}
 	}
 	g.Unread.Uncorrected, g.Unread.Energy, g.Unread.NeedsReset = failed(ecc), failed(energy), true
-	if s.hasFields {
+	if s.has("nvmlDeviceGetFieldValues") {
 		// A driver that does not know the field may answer with any error.
 		field := []nvml.FieldValue{{FieldId: nvml.FI_DEV_GET_GPU_RECOVERY_ACTION}}
 		if g.handle.GetFieldValues(field) == nvml.SUCCESS && nvml.Return(field[0].NvmlReturn) == nvml.SUCCESS {

@@ -63,7 +63,7 @@ const (
 func (s *Scanner) follow(g *GPU, link int, gpus []GPU) int {
 	// The type comes first, because a switch need not have a PCI address.
 	kind := nvml.NVLINK_DEVICE_TYPE_UNKNOWN
-	if s.hasRemoteType {
+	if s.has("nvmlDeviceGetNvLinkRemoteDeviceType") {
 		if told, ret := g.handle.GetNvLinkRemoteDeviceType(link); ret == nvml.SUCCESS {
 			kind = told
 		}
@@ -88,7 +88,7 @@ func (s *Scanner) follow(g *GPU, link int, gpus []GPU) int {
 
 // linkGBps goes by the GPU's generation, because drivers differ in how they number NVLink's versions.
 func (s *Scanner) linkGBps(g *GPU) int {
-	if s.hasCapability {
+	if s.has("nvmlDeviceGetCudaComputeCapability") {
 		if major, minor, ret := g.handle.GetCudaComputeCapability(); ret == nvml.SUCCESS {
 			return topology.LinkGBps(major, minor)
 		}

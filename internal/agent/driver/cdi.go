@@ -37,7 +37,7 @@ type Spec struct {
 	driver         *Driver
 	path, hookPath string
 	log            *slog.Logger
-	commands       commandFilter
+	hook           hook
 	// devices has every GPU that was ever described, by UUID. One that fails stays in the file, because
 	// the containers that hold it are resolved again when they restart.
 	devices map[string]cdi.Device
@@ -83,13 +83,16 @@ func (s *Spec) rebuild(uuids []string, extras []Extra) (failed map[string]error,
 	if err != nil {
 		return nil, err
 	}
-	lib, err := s.library(h)
+	if h.path != s.hook.path || h.version != s.hook.version {
+		s.hook = h
+	}
+	lib, err := s.library()
 	if err != nil {
 		return nil, err
 	}
 	failed = map[string]error{}
 	for _, uuid := range uuids {
-		if device, err := s.describe(lib, h, uuid); err == nil {
+		if device, err := s.describe(lib, uuid); err == nil {
 			s.devices[uuid] = device
 		} else if s.devices[uuid].Name == "" {
 			failed[uuid] = err
@@ -98,14 +101,14 @@ func (s *Spec) rebuild(uuids []string, extras []Extra) (failed map[string]error,
 	if len(s.devices) == 0 {
 		return failed, nil
 	}
-	common, err := s.describeCommon(lib, h, extras)
+	common, err := s.describeCommon(lib, extras)
 	if err != nil {
 		return nil, err
 	}
 	return failed, s.save(common)
 }
 
-func (s *Spec) library(h hook) (nvcdi.Interface, error) {
+func (s *Spec) library() (nvcdi.Interface, error) {
 	d := s.driver
 	namer, err := nvcdi.NewDeviceNamer(nvcdi.DeviceNameStrategyUUID)
 	if err != nil {
@@ -117,7 +120,7 @@ func (s *Spec) library(h hook) (nvcdi.Interface, error) {
 		nvcdi.WithDriverRoot(string(d.files)),
 		nvcdi.WithDevRoot(d.host.find(d.devRoot())),
 		nvcdi.WithLibrarySearchPaths(d.searchPaths()),
-		nvcdi.WithNVIDIACDIHookPath(h.path),
+		nvcdi.WithNVIDIACDIHookPath(s.hook.path),
 		nvcdi.WithDeviceNamers(namer),
 		nvcdi.WithFeatureFlags(nvcdi.FeatureDisableNvsandboxUtils),
 		// Nothing here needs these two.
@@ -126,7 +129,7 @@ func (s *Spec) library(h hook) (nvcdi.Interface, error) {
 	)
 }
 
-func (s *Spec) describe(lib nvcdi.Interface, h hook, uuid string) (cdi.Device, error) {
+func (s *Spec) describe(lib nvcdi.Interface, uuid string) (cdi.Device, error) {
 	handle, ret := s.driver.NVML.DeviceGetHandleByUUID(uuid)
 	if ret != nvml.SUCCESS {
 		return cdi.Device{}, fmt.Errorf("finding the GPU: %w", ret)
@@ -145,12 +148,12 @@ func (s *Spec) describe(lib nvcdi.Interface, h hook, uuid string) (cdi.Device, e
 	if len(device.ContainerEdits.DeviceNodes) == 0 {
 		return cdi.Device{}, fmt.Errorf("the host has no /dev/nvidia%d", minor)
 	}
-	err = s.finish(h, &device.ContainerEdits)
+	err = s.finish(&device.ContainerEdits)
 	return device, err
 }
 
 // describeCommon returns what a container gets with any GPU.
-func (s *Spec) describeCommon(lib nvcdi.Interface, h hook, extras []Extra) (*cdi.ContainerEdits, error) {
+func (s *Spec) describeCommon(lib nvcdi.Interface, extras []Extra) (*cdi.ContainerEdits, error) {
 	found, err := lib.GetCommonEdits()
 	if err != nil {
 		return nil, err
@@ -169,20 +172,20 @@ func (s *Spec) describeCommon(lib nvcdi.Interface, h hook, extras []Extra) (*cdi
 			d.addMount(common, path)
 		}
 	}
-	s.needed = append([]string{s.path}, h.programs...)
+	s.needed = append([]string{s.path}, s.hook.programs...)
 	for _, mount := range common.Mounts {
 		s.needed = append(s.needed, mount.HostPath)
 	}
 	for _, node := range common.DeviceNodes {
 		s.needed = append(s.needed, cmp.Or(node.HostPath, node.Path))
 	}
-	return common, s.finish(h, common)
+	return common, s.finish(common)
 }
 
 // finish makes edits fit the host: its hook, its runtime, and its own paths for those that this process sees.
-func (s *Spec) finish(h hook, edits *cdi.ContainerEdits) error {
+func (s *Spec) finish(edits *cdi.ContainerEdits) error {
 	d := s.driver
-	s.commands.apply(h, edits)
+	edits.Hooks = slices.DeleteFunc(edits.Hooks, s.hook.lacks)
 	dropGroups(edits)
 	rebaseLinks(edits, d.host.find(d.devRoot()))
 	if d.host == "/" {

@@ -17,8 +17,8 @@ func TestTheFilesUnderDevDriNeedNeitherTheAgentsPathsNorANewRuntime(t *testing.T
 			"nvidia-cdi-hook", "create-symlinks", "--link", "../card1::" + host + "/dev/dri/by-path/pci-0000:18:00.0-card",
 		}}},
 	}
-	spec := &Spec{driver: &Driver{host: tree(host), files: tree(host), root: "/"}}
-	if err := spec.finish(hook{version: "1"}, &edits); err != nil {
+	spec := &Spec{driver: &Driver{host: tree(host), files: tree(host), root: "/"}, hook: hook{known: map[string]bool{}}}
+	if err := spec.finish(&edits); err != nil {
 		t.Fatal(err)
 	}
 	if got := edits.Hooks[0].Args[3]; got != "../card1::/dev/dri/by-path/pci-0000:18:00.0-card" {

@@ -28,6 +28,8 @@ type hook struct {
 	// from those of another release.
 	programs []string
 	version  string
+	// known has the answers of has so far.
+	known map[string]bool
 }
 
 // findHook returns the hook at the given path on the host or, without one, at a usual path.
@@ -40,7 +42,7 @@ func findHook(host tree, given string) (hook, error) {
 	if i < 0 {
 		return hook{}, fmt.Errorf("the host has no %s: install the NVIDIA Container Toolkit, or set --cdi-hook", strings.Join(paths[:min(2, len(paths))], " or "))
 	}
-	h := hook{path: paths[i]}
+	h := hook{path: paths[i], known: map[string]bool{}}
 	// The GPU Operator may install a script, with the program beside it.
 	for _, file := range []string{host.find(h.path), host.find(h.path + ".real")} {
 		if info, err := os.Stat(file); err == nil {
@@ -51,32 +53,18 @@ func findHook(host tree, given string) (hook, error) {
 	return h, nil
 }
 
-// commandFilter drops the commands that the host's hook does not have, since one of an older release
-// would fail the container. It remembers the answers for one release.
-type commandFilter struct {
-	version string
-	known   map[string]bool
-}
-
-func (f *commandFilter) apply(h hook, edits *cdi.ContainerEdits) {
-	if f.known == nil || f.version != h.version {
-		f.version, f.known = h.version, map[string]bool{}
+// lacks reports whether a call is for a command that the hook does not have, as one of an older release
+// may not. Such a call would fail the container.
+func (h hook) lacks(call *cdi.Hook) bool {
+	// The arguments start with "nvidia-cdi-hook COMMAND" or "nvidia-ctk hook COMMAND".
+	command := call.Args[1]
+	if command == "hook" {
+		command = call.Args[2]
 	}
-	var kept []*cdi.Hook
-	for _, call := range edits.Hooks {
-		// The arguments start with "nvidia-cdi-hook COMMAND" or "nvidia-ctk hook COMMAND".
-		command := call.Args[1]
-		if command == "hook" {
-			command = call.Args[2]
-		}
-		if _, asked := f.known[command]; !asked {
-			f.known[command] = h.has(command)
-		}
-		if f.known[command] {
-			kept = append(kept, call)
-		}
+	if _, asked := h.known[command]; !asked {
+		h.known[command] = h.has(command)
 	}
-	edits.Hooks = kept
+	return !h.known[command]
 }
 
 // has looks for a command's name in the program, which was built for the host and need not run here.

@@ -126,17 +126,6 @@ func (inv *Inventory) FailHandover() {
 	}
 }
 
-// HandoverFailed returns the GPUs that have not been cleared since FailHandover.
-func (inv *Inventory) HandoverFailed() topology.Set {
-	var set topology.Set
-	for i, r := range inv.GPUs {
-		if r.HandoverFailed {
-			set |= topology.SetOf(i)
-		}
-	}
-	return set
-}
-
 // Clear forgets the errors and lost links of the GPUs that an administrator names: indexes or UUIDs
 // with commas between, or "all". It clears none unless it knows them all.
 func (inv *Inventory) Clear(names string) (topology.Set, error) {

@@ -10,6 +10,7 @@ import (
 	"gangline.dev/gangline/internal/agent/containers"
 	"gangline.dev/gangline/internal/agent/discover"
 	"gangline.dev/gangline/internal/agent/role"
+	"gangline.dev/gangline/internal/gputopology"
 	"gangline.dev/gangline/pkg/apis/v1alpha1"
 	"gangline.dev/gangline/pkg/topology"
 )
@@ -42,15 +43,30 @@ type Handover struct {
 	Switches []string
 	// Obstacles says why they would not, with one entry for each reason.
 	Obstacles []v1alpha1.GPUFault
+	// Failed has the GPUs that have not been cleared since a container started without its own.
+	Failed topology.Set
+}
+
+// Pool returns the GPUs that are meant for jobs, faulted or not. One in MIG mode, for example, is not.
+func (s *Snapshot) Pool() topology.Set { return s.without(gputopology.SetAside) }
+
+// Present returns the GPUs of the pool that answer, faulted or not.
+func (s *Snapshot) Present() topology.Set {
+	return s.Pool() & s.without(func(reason string) bool { return reason == v1alpha1.ReasonLost })
 }
 
 // Usable returns the GPUs that a new pod may get.
-func (s *Snapshot) Usable() topology.Set {
-	usable := topology.FirstN(len(s.Machine.GPUs))
+func (s *Snapshot) Usable() topology.Set { return s.without(func(string) bool { return true }) }
+
+// without returns all GPUs but those that are unavailable for a reason that matches.
+func (s *Snapshot) without(matches func(reason string) bool) topology.Set {
+	set := topology.FirstN(len(s.Machine.GPUs))
 	for _, f := range s.Unavailable {
-		usable &^= topology.SetOf(int(f.Index))
+		if matches(f.Reason) {
+			set &^= topology.SetOf(int(f.Index))
+		}
 	}
-	return usable
+	return set
 }
 
 // NoDriverReason returns the reason that goes with NoDriver.
@@ -126,6 +142,9 @@ func (inv *Inventory) Update(scan *discover.Scan, xids []discover.XID) *Snapshot
 			if g.DeviceFile != "" {
 				s.DeviceFiles[g.DeviceFile] = i
 			}
+		}
+		if r.HandoverFailed {
+			s.Handover.Failed |= topology.SetOf(i)
 		}
 		sound := r.Signs.Uncorrected <= r.Cleared.Uncorrected
 		r.observe(g)

@@ -8,9 +8,11 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"maps"
 	"net"
 	"os"
 	"path/filepath"
+	"slices"
 	"time"
 
 	"google.golang.org/grpc"
@@ -62,13 +64,7 @@ func (d Dir) Register(ctx context.Context, plugin *deviceplugin.RegisterRequest)
 type Held map[string][]string
 
 // All returns the devices of all containers. One that several had in turn is repeated.
-func (h Held) All() []string {
-	var all []string
-	for _, uuids := range h {
-		all = append(all, uuids...)
-	}
-	return all
-}
+func (h Held) All() []string { return slices.Concat(slices.Collect(maps.Values(h))...) }
 
 func isOurs(resource string) bool {
 	return resource == v1alpha1.ResourceGPU || resource == v1alpha1.ResourceGPUMemory

@@ -11,7 +11,6 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
 	"gangline.dev/gangline/internal/agent/inventory"
-	"gangline.dev/gangline/internal/gputopology"
 	"gangline.dev/gangline/pkg/apis/v1alpha1"
 )
 
@@ -66,19 +65,17 @@ func (s Source) Collect(out chan<- prometheus.Metric) {
 	}
 	labelsOf := func(gpu int) []string { return []string{s.Node, strconv.Itoa(gpu), snapshot.Machine.GPUs[gpu].UUID} }
 	gauge(conflict, flag(snapshot.Role.Conflict), []string{s.Node})
-	for i, g := range snapshot.Machine.GPUs {
-		fault := reasonOf(snapshot.Unavailable, i)
-		if gputopology.SetAside(fault) {
-			continue
-		}
+	for i := range snapshot.Pool().All() {
+		g := &snapshot.Machine.GPUs[i]
+		degraded := slices.ContainsFunc(snapshot.Degraded, func(f v1alpha1.GPUFault) bool { return int(f.Index) == i })
 		links := g.SwitchLinks
 		for _, n := range g.Links {
 			links += n
 		}
-		gauge(healthy, flag(fault == ""), labelsOf(i))
+		gauge(healthy, flag(snapshot.Usable().Has(i)), labelsOf(i))
 		gauge(memory, float64(g.MemoryMiB*mib), labelsOf(i))
 		gauge(linksUp, float64(links), labelsOf(i))
-		gauge(linksDegraded, flag(reasonOf(snapshot.Degraded, i) != ""), labelsOf(i))
+		gauge(linksDegraded, flag(degraded), labelsOf(i))
 	}
 	containers, evicted := s.Usage()
 	for _, c := range containers {
@@ -95,15 +92,6 @@ func (s Source) Collect(out chan<- prometheus.Metric) {
 	for namespace, n := range evicted {
 		out <- prometheus.MustNewConstMetric(evictions, prometheus.CounterValue, float64(n), s.Node, namespace)
 	}
-}
-
-func reasonOf(faults []v1alpha1.GPUFault, gpu int) string {
-	for _, f := range faults {
-		if int(f.Index) == gpu {
-			return f.Reason
-		}
-	}
-	return ""
 }
 
 func flag(set bool) float64 {

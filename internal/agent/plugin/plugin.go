@@ -64,14 +64,10 @@ func (s *service) GetDevicePluginOptions(context.Context, *api.Empty) (*api.Devi
 // ListAndWatch gives no NUMA hints: with them the kubelet would overrule the scheduler's choice.
 func (s *service) ListAndWatch(_ *api.Empty, stream grpc.ServerStreamingServer[api.ListAndWatchResponse]) error {
 	defer s.hangUp()
-	offered := offer
-	if s.shares() {
-		offered = offerParts
-	}
 	var sent map[string]string
 	for {
 		snapshot, changed := s.Watch()
-		if health := offered(snapshot); sent == nil || !maps.Equal(health, sent) {
+		if health := s.offer(snapshot); sent == nil || !maps.Equal(health, sent) {
 			list := &api.ListAndWatchResponse{}
 			for _, uuid := range slices.Sorted(maps.Keys(health)) {
 				list.Devices = append(list.Devices, &api.Device{ID: uuid, Health: health[uuid]})
@@ -89,16 +85,25 @@ func (s *service) ListAndWatch(_ *api.Empty, stream grpc.ServerStreamingServer[a
 	}
 }
 
-// offer returns the health of each GPU in the pool. A GPU that is set aside, as in MIG mode, is not in the pool.
-func offer(s *inventory.Snapshot) map[string]string {
+// offer returns the health of each device: each GPU of the pool or, for shares, each GiB of one. A GPU
+// that is held whole is offered for shares all the same, as a shared one is among the whole: a node's
+// allocatable follows its devices only seconds later, and the scheduler must be able to plan what an
+// eviction would free.
+func (p *Plugin) offer(s *inventory.Snapshot) map[string]string {
 	health := map[string]string{}
-	for _, g := range s.Machine.GPUs {
-		health[g.UUID] = api.Healthy
-	}
-	for _, f := range s.Unavailable {
-		health[f.UUID] = api.Unhealthy
-		if gputopology.SetAside(f.Reason) || f.UUID == "" {
-			delete(health, f.UUID)
+	for i := range s.Pool().All() {
+		g, state := &s.Machine.GPUs[i], api.Unhealthy
+		if s.Usable().Has(i) {
+			state = api.Healthy
+		}
+		switch {
+		case g.UUID == "": // It has never answered.
+		case p.shares():
+			for gib := range gputopology.WholeGiB(g.MemoryMiB) {
+				health[deliver.PartID(g.UUID, gib)] = state
+			}
+		default:
+			health[g.UUID] = state
 		}
 	}
 	return health

@@ -4,26 +4,7 @@ import (
 	"context"
 
 	api "k8s.io/kubelet/pkg/apis/deviceplugin/v1beta1"
-
-	"gangline.dev/gangline/internal/agent/deliver"
-	"gangline.dev/gangline/internal/agent/inventory"
-	"gangline.dev/gangline/internal/gputopology"
 )
-
-// offerParts returns the health of each GiB of each GPU in the pool. A GPU that is held whole is
-// offered all the same, as a shared one is among the whole: a node's allocatable follows its devices
-// only seconds later, and the scheduler must be able to plan what an eviction would free.
-func offerParts(s *inventory.Snapshot) map[string]string {
-	whole, health := offer(s), map[string]string{}
-	for _, g := range s.Machine.GPUs {
-		if state, ok := whole[g.UUID]; ok {
-			for gib := range gputopology.WholeGiB(g.MemoryMiB) {
-				health[deliver.PartID(g.UUID, gib)] = state
-			}
-		}
-	}
-	return health
-}
 
 func (s *service) allocateShare(parts []string) (*api.ContainerAllocateResponse, error) {
 	share, err := s.Deliverer.ConfirmShare(parts)

@@ -40,8 +40,8 @@ type Cluster interface {
 // Tracker joins samples to pods. One goroutine calls Run, and any may call Latest.
 type Tracker struct {
 	Cluster Cluster
-	// Held returns a lookup of the devices that each pod has now.
-	Held func() func(types.UID) kubelet.Held
+	// Held returns the devices that each pod has now.
+	Held func() map[types.UID]kubelet.Held
 	// Grace is how long a pod may stay over its share, and ReportEvery the least time between two reports.
 	Grace, ReportEvery time.Duration
 	Log                *slog.Logger
@@ -105,7 +105,7 @@ func (t *Tracker) attribute(s *Sample, pods []*corev1.Pod) (all []v1alpha1.Conta
 	}
 	heldBy := t.Held()
 	for _, pod := range pods {
-		held := heldBy(kubelet.UID(pod))
+		held := heldBy[kubelet.UID(pod)]
 		for i, c := range slices.Concat(pod.Spec.InitContainers, pod.Spec.Containers) {
 			status := statusOf(pod, c.Name)
 			// Later containers take over the GPUs of an init container.
