@@ -139,9 +139,10 @@ func decode(r *http.Request, into any) error {
 	err := decoder.Decode(into)
 	if err == nil {
 		_, err = decoder.Token()
-		if err == io.EOF {
+		switch err {
+		case io.EOF:
 			return nil
-		} else if err == nil {
+		case nil:
 			return invalid("the body has more than one JSON value")
 		}
 	}
