@@ -11,7 +11,7 @@ import (
 
 // allocator hands out a node's devices of one class. The methods of Stock say what each answer means.
 type allocator interface {
-	room(s Stock, ask Ask) int
+	room(s Stock, ask *Ask) int
 	largest(s Stock) int
 	pack(s Stock, asks []Ask) Packing
 	has(s Stock, d gang.Devices, gpus topology.Set) bool
@@ -33,24 +33,23 @@ func allocatorOf(class gang.DeviceClass) allocator {
 type Ask struct {
 	Devices gang.Devices
 	Linkage topology.Linkage
-	// NearNIC prefers GPUs beside a network card.
-	NearNIC bool
+	// NearNIC prefers GPUs beside a network card. OneIsland has all the whole GPUs of a packing taken
+	// from one NVLink island.
+	NearNIC, OneIsland bool
 }
 
-// Stock is devices of one node that members may be given. Asking it changes nothing.
+// Stock is devices of one node that members may be given. Asking it changes nothing. The planner
+// makes one for every node in every try, so it is kept small enough to stay in registers.
 type Stock struct {
 	Node *Node
-	// Up to Count of the Free GPUs may be taken, and the Shared ones have only shares on them. Held
-	// are those that other gangs' holds keep out of both.
-	Free, Shared, Held topology.Set
-	Count              int
-	// OneIsland makes a packing take all its whole GPUs from one NVLink island.
-	OneIsland bool
+	// Up to Count of the Free GPUs may be taken, and the Shared ones have only shares on them.
+	Free, Shared topology.Set
+	Count        int
 }
 
 // Room returns how many members the stock holds that each ask for these devices, of which there
 // must be some.
-func (s Stock) Room(ask Ask) int { return allocatorOf(ask.Devices.Class).room(s, ask) }
+func (s Stock) Room(ask *Ask) int { return allocatorOf(ask.Devices.Class).room(s, ask) }
 
 // Largest returns the most that one member could have of a class: GPUs, or GiB for a share.
 func (s Stock) Largest(class gang.DeviceClass) int { return allocatorOf(class).largest(s) }

@@ -105,20 +105,18 @@ func (r Rights) leavesRoomFor(held heldPlace) bool {
 	return !wasFirst && r.Heeds(held.hold)
 }
 
-// withoutHeld takes the devices that the gang must keep off out of a node's stock.
-func (r Rights) withoutHeld(s Stock) Stock {
-	count := 0
-	for _, held := range s.Node.state.held {
+// Held returns the GPUs of a node that holds keep from the gang, and how many free ones that takes.
+func (r Rights) Held(n *Node) (gpus topology.Set, count int) {
+	for _, held := range n.state.held {
 		if r.Heeds(held.hold) {
-			s.Held |= held.gpus
+			gpus |= held.gpus
 			count += held.place.Member.Devices.GPUs()
 		}
 	}
-	if s.Node.Wiring != nil {
-		count = (s.Held & s.Free).Len()
+	if n.Wiring != nil {
+		count = (gpus & n.state.free).Len()
 	}
-	s.Free, s.Shared, s.Count = s.Free&^s.Held, s.Shared&^s.Held, max(0, s.Count-count)
-	return s
+	return gpus, count
 }
 
 // NewHold returns a hold on the places of a plan that was made in this Txn, and notes which holds

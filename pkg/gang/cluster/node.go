@@ -75,6 +75,9 @@ func (n *Node) Stock() Stock {
 	return Stock{Node: n, Free: n.state.free, Shared: n.state.shared, Count: n.state.freeCount}
 }
 
+// Full reports whether the node has no device left for anybody. On a busy cluster most have none.
+func (n *Node) Full() bool { return n.state.freeCount == 0 && n.state.shared == 0 }
+
 // Charge returns what a member counts as on some GPUs of the node, or the least if none are given.
 func (n *Node) Charge(m *gang.Member, gpus topology.Set) quota.Charge {
 	return quota.Charge{User: m.Owner, Resources: allocatorOf(m.Devices.Class).charge(n, m, gpus), Model: n.Model}

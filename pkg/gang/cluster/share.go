@@ -52,7 +52,7 @@ func headrooms(s Stock) []headroom {
 	return left
 }
 
-func (shares) room(s Stock, ask Ask) (room int) {
+func (shares) room(s Stock, ask *Ask) (room int) {
 	left := headrooms(s)
 	for i := range (s.Shared | s.Free).All() {
 		more := min(left[i].fits()/ask.Devices.MemoryGiB, left[i].members)

@@ -137,7 +137,8 @@ func (t *Txn) Stock(n *Node) Stock {
 	if len(n.state.held) == 0 {
 		return n.Stock()
 	}
-	return t.Rights.withoutHeld(n.Stock())
+	held, count := t.Rights.Held(n)
+	return Stock{n, n.state.free &^ held, n.state.shared &^ held, max(0, n.state.freeCount-count)}
 }
 
 // Ask returns the filters' refusal of a member on a node, or "". They answer as if the members that

@@ -11,7 +11,7 @@ import (
 // wholeGPUs allocates by the node's wiring, or by count where that is not known.
 type wholeGPUs struct{}
 
-func (wholeGPUs) room(s Stock, ask Ask) int {
+func (wholeGPUs) room(s Stock, ask *Ask) int {
 	room := s.Count / ask.Devices.Count
 	switch {
 	case room == 0:
@@ -28,22 +28,22 @@ func (wholeGPUs) largest(s Stock) int { return s.Count }
 
 func (wholeGPUs) pack(s Stock, asks []Ask) Packing {
 	w, whole := s.Node.Wiring, make([]topology.Ask, len(asks))
-	wanted, linked := false, s.OneIsland
+	var wanted, linked, oneIsland bool
 	for i, a := range asks {
 		if a.Devices.Class == gang.WholeGPU {
 			whole[i] = topology.Ask{GPUs: a.Devices.Count, Need: a.Linkage, NearNIC: a.NearNIC}
-			wanted, linked = true, linked || a.Linkage != topology.Unlinked
+			wanted, linked, oneIsland = true, linked || a.Linkage != topology.Unlinked, oneIsland || a.OneIsland
 		}
 	}
 	switch {
 	case !wanted:
 		return Packing{make([]topology.Set, len(asks)), Flawless()}
-	case w == nil && linked:
+	case w == nil && (linked || oneIsland):
 		return Packing{}
 	case w == nil:
 		return Packing{make([]topology.Set, len(asks)), Grade{path: topology.PathSys + 1}}
 	}
-	sets, ok := w.Pack(s.Free, whole, s.OneIsland)
+	sets, ok := w.Pack(s.Free, whole, oneIsland)
 	if !ok {
 		return Packing{}
 	}

@@ -103,7 +103,7 @@ type offer struct {
 func (c *checker) offers(sh *shape, nodes []*cluster.Node, measure bool) []*offer {
 	all := make([]offer, 0, len(nodes))
 	for _, n := range nodes {
-		room := sh.room(c.txn.Stock(n))
+		room := sh.roomOn(c.txn, n)
 		if measure {
 			most := min(room, len(sh.members))
 			if passed, _ := c.probe(sh, n, most); passed < most {

@@ -131,7 +131,7 @@ func (d diagnosis) countGPUs() (wanted, installed, free int) {
 		}
 	}
 	for _, n := range d.txn.Nodes {
-		eligible := func(sh *shape) bool { return sh.size() > 0 && Lead{Members: sh.members}.Eligible(d.txn, n) }
+		eligible := func(sh *shape) bool { return sh.size() > 0 && Lead{shape: sh}.Eligible(d.txn, n) }
 		if n.Installed() > 0 && slices.ContainsFunc(shapes, eligible) {
 			installed, free = installed+n.Installed(), free+d.txn.Stock(n).Count
 		}

@@ -162,38 +162,38 @@ func (n *Needs) Demands() (all []gang.Demand) {
 // Lead is the largest members of the first group. How many of them a node holds is a cheap and
 // nearly always right guess at whether all the members would fit.
 type Lead struct {
-	Members []*gang.Member
-	Ask     cluster.Ask
-	// Level is the widest that they may span.
-	Level int
+	shape *shape
+	// Members counts them, and Level is the widest that they may span.
+	Members, Level int
 }
 
 // Lead returns the leading members, with the links that they were last tried with.
 func (n *Needs) Lead() Lead {
 	g := n.groups[0]
-	return Lead{g.shapes[0].members, g.shapes[0].ask, g.level}
+	return Lead{g.shapes[0], len(g.shapes[0].members), g.level}
 }
 
 // LoosestLead is Lead without the links that the gang does not insist on.
 func (n *Needs) LoosestLead(txn *cluster.Txn) Lead {
 	g, lead := n.groups[0], n.Lead()
 	if !(survey{txn, g}).insists() {
-		lead.Ask.Linkage = g.lowered(g.shapes[0], topology.Unlinked)
+		lead.shape = lead.shape.with(g.lowered(lead.shape, topology.Unlinked))
 	}
 	return lead
 }
 
 // Room returns how many of the members a node's devices hold now.
-func (l Lead) Room(txn *cluster.Txn, n *cluster.Node) int {
-	return (&shape{l.Members, l.Ask}).room(txn.Stock(n))
-}
+func (l Lead) Room(txn *cluster.Txn, n *cluster.Node) int { return l.shape.roomOn(txn, n) }
+
+// Ask returns what each of the members asks for.
+func (l Lead) Ask() cluster.Ask { return l.shape.ask }
 
 // Eligible reports whether the filters would accept one of the members on a node that was empty.
 func (l Lead) Eligible(txn *cluster.Txn, n *cluster.Node) bool {
 	if !n.Known() {
 		return false
 	}
-	members, _ := txn.Capacity(l.Members[0], n)
+	members, _ := txn.Capacity(l.shape.members[0], n)
 	return members > 0
 }
 
@@ -229,7 +229,15 @@ func (sh *shape) room(stock cluster.Stock) int {
 	if sh.size() == 0 {
 		return len(sh.members)
 	}
-	return stock.Room(sh.ask)
+	return stock.Room(&sh.ask)
+}
+
+// roomOn returns how many of the members a node's devices hold now.
+func (sh *shape) roomOn(txn *cluster.Txn, n *cluster.Node) int {
+	if n.Full() && sh.size() > 0 {
+		return 0
+	}
+	return sh.room(txn.Stock(n))
 }
 
 // with returns the same members asking for another linkage.

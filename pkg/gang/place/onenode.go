@@ -70,7 +70,10 @@ func packWhole(stock cluster.Stock, ours topology.Set, asks []cluster.Ask, total
 	if n.Wiring == nil {
 		return apart, false
 	}
-	stock.OneIsland = ours == 0
+	asks = slices.Clone(asks)
+	for i := range asks {
+		asks[i].OneIsland = ours == 0
+	}
 	for i := range stock.Free.All() {
 		if ours != 0 && !n.Connected(ours|topology.SetOf(i)) {
 			stock.Free &^= topology.SetOf(i)

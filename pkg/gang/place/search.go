@@ -70,6 +70,9 @@ func (s *search) placeAll() bool {
 	var models [][]*cluster.Node
 	byCount := false
 	for _, n := range s.txn.Nodes {
+		if n.Full() {
+			continue
+		}
 		if n.Wiring == nil {
 			byCount = byCount || n.Stock().Count > 0
 			continue
@@ -102,6 +105,9 @@ func (s *search) couldFit(sh *shape) bool {
 	measure := len(s.group.shapes) > 1 && !sh.members[0].Entangled
 	left := len(sh.members)
 	for _, n := range s.txn.Nodes {
+		if n.Full() && sh.size() > 0 {
+			continue
+		}
 		room := min(left, sh.room(s.txn.Stock(n)))
 		if measure {
 			room, _ = s.check.probe(sh, n, room)

@@ -214,7 +214,7 @@ func (t *trimmer) set(aside bool, c *candidate) {
 
 // seemsToFit goes by GPUs and quota alone, which is cheap and nearly always right.
 func (t *trimmer) seemsToFit() bool {
-	return t.room >= len(t.lead.Members) && t.needs.CheckQuota(t.clearing.txn) == nil
+	return t.room >= t.lead.Members && t.needs.CheckQuota(t.clearing.txn) == nil
 }
 
 // putBack returns all the candidates with which the gang seems to fit. Only if the planner then

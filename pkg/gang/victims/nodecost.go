@@ -2,7 +2,6 @@ package victims
 
 import (
 	"cmp"
-	"iter"
 	"slices"
 
 	"gangline.dev/gangline/pkg/gang"
@@ -15,6 +14,8 @@ import (
 type nodeCost struct {
 	node  *cluster.Node
 	parts []part
+	// takeable is the GPUs that the gang could have if their occupants left.
+	takeable topology.Set
 	// chosen must leave for room members to fit, at a loss of each for every one of them.
 	chosen []*candidate
 	room   int
@@ -54,9 +55,14 @@ func nodeCosts(txn *cluster.Txn, lead place.Lead, candidates []*candidate) (all 
 			nc.parts[len(nc.parts)-1].nodes = len(touched)
 		}
 	}
+	// The estimate counts a share as a whole GPU.
+	ask := lead.Ask()
+	ask.Devices = gang.DevicesFor(ask.Devices.Count, 0)
 	for _, nc := range all {
 		if lead.Eligible(txn, nc.node) {
-			nc.estimate(txn.Stock(nc.node), lead)
+			held, _ := txn.Rights.Held(nc.node)
+			nc.takeable = nc.node.Usable() &^ held
+			nc.estimate(txn.Stock(nc.node), &ask, lead.Members)
 		}
 	}
 	// The sort is stable, so that nodes which cost the same stay in the order of their cheapest candidates.
@@ -72,28 +78,30 @@ func nodeCosts(txn *cluster.Txn, lead place.Lead, candidates []*candidate) (all 
 	return all
 }
 
-// estimate tries making room on the node for one more member and for as many as it holds. It counts
-// a share as a whole GPU.
-func (nc *nodeCost) estimate(stock cluster.Stock, lead place.Lead) {
-	if lead.Ask.Devices.Count == 0 {
+// estimate tries making room on the node for one more member and for as many as it holds.
+func (nc *nodeCost) estimate(stock cluster.Stock, ask *cluster.Ask, members int) {
+	if ask.Devices.Count == 0 {
 		nc.room = 1
 		return
 	}
-	ask := cluster.Ask{Devices: gang.DevicesFor(lead.Ask.Devices.Count, 0), Linkage: lead.Ask.Linkage}
-	now, most := stock.Room(ask), min(nc.freed(stock).Room(ask), len(lead.Members))
+	now, most := stock.Room(ask), min(nc.freed(stock).Room(ask), members)
 	for _, want := range slices.Compact([]int{min(now+1, most), most}) {
 		if want <= now {
 			continue
 		}
 		// A candidate on several nodes pays off on as many of them as the gang can use.
-		used := (len(lead.Members) + want - 1) / want
-		for _, order := range []iter.Seq2[int, part]{slices.Backward(nc.parts), slices.All(nc.parts)} {
+		used := (members + want - 1) / want
+		for _, dearestFirst := range []bool{true, false} {
 			var sum loss
 			var chosen []*candidate
-			for i, p := range order {
-				nc.parts[i].stays = true
+			for i := range nc.parts {
+				p := &nc.parts[i]
+				if dearestFirst {
+					p = &nc.parts[len(nc.parts)-1-i]
+				}
+				p.stays = true
 				if nc.freed(stock).Room(ask) < want {
-					nc.parts[i].stays = false
+					p.stays = false
 					sum, chosen = sum.plus(p.of.loss, 1/float64(min(p.nodes, used)*(want-now))), append(chosen, p.of)
 				}
 			}
@@ -117,7 +125,7 @@ func (nc *nodeCost) freed(stock cluster.Stock) cluster.Stock {
 			gone, stock.Count = gone|p.gpus, stock.Count+p.count
 		}
 	}
-	stock.Free |= gone &^ staying &^ stock.Held & nc.node.Usable()
+	stock.Free |= gone &^ staying & nc.takeable
 	if nc.node.Wiring != nil {
 		stock.Count = min(stock.Free.Len(), nc.node.Allocatable)
 	}
@@ -131,7 +139,7 @@ func sortByDomain(txn *cluster.Txn, lead place.Lead, all []*nodeCost) {
 		first, room int
 		loss        loss
 	}
-	members, totals := len(lead.Members), map[*cluster.Domain]*total{}
+	members, totals := lead.Members, map[*cluster.Domain]*total{}
 	for _, n := range txn.Nodes {
 		d := n.Domain(lead.Level)
 		if totals[d] == nil {
