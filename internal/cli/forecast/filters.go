@@ -45,7 +45,8 @@ func Look(ctx context.Context, api client.Reader) (Sight, error) {
 		for i := range pods.Items {
 			addLoad(load, pods.Items[i].Spec.NodeName, accounting.Requests(&pods.Items[i]), 1)
 		}
-		if next = pods.Continue; next == "" {
+		next = pods.Continue
+		if next == "" {
 			s.Load = load
 			return s, nil
 		}

@@ -85,13 +85,15 @@ func TestQuotasLimitAndGuarantee(t *testing.T) {
 		c := dgx1(1, policy)
 		c.Quotas = []quota.Quota{{Name: "a", Users: []string{"a"}, PerUser: quota.Resources{quota.GPU: 2000}}}
 		r := mustRun(t, jobsOf(t, "0,100,2,a", "0,100,2,a", "0,100,4,a", "0,100,4,b"), c)
-		if expectWaits(t, r, map[string]float64{"a": 50, "b": 0}); r.NeverStarted != 1 {
+		expectWaits(t, r, map[string]float64{"a": 50, "b": 0})
+		if r.NeverStarted != 1 {
 			t.Errorf("%s: %d jobs never started", policy, r.NeverStarted)
 		}
 
 		c.Quotas = []quota.Quota{{Name: "b", Users: []string{"b"}, Guaranteed: new(int64(4000))}}
 		r = mustRun(t, jobsOf(t, "0,100,8,a", "30,20,4,b"), c)
-		if expectWaits(t, r, map[string]float64{"a": 20, "b": 0}); r.Evictions != 1 {
+		expectWaits(t, r, map[string]float64{"a": 20, "b": 0})
+		if r.Evictions != 1 {
 			t.Errorf("%s: %d evictions", policy, r.Evictions)
 		}
 	}

@@ -67,7 +67,8 @@ type tally struct {
 }
 
 func (t *tally) add(job *run) {
-	if t.jobs++; !job.finished {
+	t.jobs++
+	if !job.finished {
 		return
 	}
 	t.evictions += job.evictions
@@ -75,7 +76,8 @@ func (t *tally) add(job *run) {
 	t.waited, t.ran = t.waited+job.waited.Seconds(), t.ran+job.Duration.Seconds()
 	t.gpuHours += float64(job.GPUs) * job.Duration.Hours()
 	if job.GPUs >= 2 && job.GPUs <= RingGPUs {
-		if t.rated, t.gbps = t.rated+1, t.gbps+job.gbps; job.ring {
+		t.rated, t.gbps = t.rated+1, t.gbps+job.gbps
+		if job.ring {
 			t.rings++
 		}
 	}
@@ -126,7 +128,8 @@ func (r *replay) result() *Result {
 	var served, sum, squares float64
 	for _, name := range slices.Sorted(maps.Keys(users)) {
 		t := users[name]
-		if result.Users = append(result.Users, User{name, t.figures()}); t.ran > 0 {
+		result.Users = append(result.Users, User{name, t.figures()})
+		if t.ran > 0 {
 			part := t.ran / (t.ran + t.waited)
 			served, sum, squares = served+1, sum+part, squares+part*part
 		}

@@ -268,18 +268,18 @@ func (h *history) checkEvictions(p *gang.Preemption) error {
 			own = hold
 		}
 	}
-	fits := func(c *cluster.Cluster, patient bool, spared int) bool {
+	fits := func(c *cluster.Cluster, patient bool, except int) bool {
 		txn := c.Begin(h.World)
 		txn.Rights.Passes = func(*gang.Hold) bool { return false }
 		defer txn.RollBack(0)
 		victims := map[string]bool{}
 		for i, v := range p.Victims {
 			for _, m := range v.Members {
-				victims[m.ID] = victims[m.ID] || i != spared
+				victims[m.ID] = victims[m.ID] || i != except
 			}
 		}
 		for id, o := range h.stored {
-			if victims[id] || o.Leaving && (spared < 0 || slices.Contains(own.Awaited, id)) {
+			if victims[id] || o.Leaving && (except < 0 || slices.Contains(own.Awaited, id)) {
 				txn.Lift(c.Roster.Get(id))
 			}
 		}
@@ -296,7 +296,7 @@ func (h *history) checkEvictions(p *gang.Preemption) error {
 			return fmt.Errorf("part of %s is evicted", v.Gang)
 		}
 		if fits(h.Cluster, true, i) {
-			return fmt.Errorf("%s would fit with %+v spared", p.Gang.Key, v)
+			return fmt.Errorf("%s would fit with %+v left running", p.Gang.Key, v)
 		}
 	}
 	return nil

@@ -15,8 +15,11 @@ import (
 // would help. Held is the gang's reservation so far, whose Start it brings up to date. That one stays
 // unless another is surely nearer: a reservation that moved about would never see its nodes empty.
 func (r Request) Reserve(held *gang.Hold) *gang.Hold {
-	if held != nil && (len(r.Stuck(held)) > 0 || !r.StillGood(held)) {
-		held = nil
+	if held != nil {
+		stuck := r.Stuck(held)
+		if len(stuck) > 0 || !r.StillGood(held) {
+			held = nil
+		}
 	}
 	var heldLoss loss
 	if held != nil {
