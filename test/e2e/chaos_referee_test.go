@@ -94,7 +94,8 @@ func (r *referee) see(whole, deleted bool, pods ...v1.Pod) {
 		pod := &pods[i]
 		r.note(pod, r.last[pod.Name])
 		r.last[pod.Name] = pod
-		if delete(r.live, pod.Name); pod.Spec.NodeName != "" && !hasEnded(pod) && !deleted {
+		delete(r.live, pod.Name)
+		if pod.Spec.NodeName != "" && !hasEnded(pod) && !deleted {
 			r.live[pod.Name] = pod
 		}
 	}
@@ -107,7 +108,8 @@ func (r *referee) see(whole, deleted bool, pods ...v1.Pod) {
 			owners[uuid] = pod.Name
 		}
 		user, job := pod.Annotations[v1alpha1.AnnotationOwner], r.jobs[pod.Labels[batchv1.JobNameLabel]]
-		if held[user] += gpusAsked(pod); held[user] > r.limits[user] {
+		held[user] += gpusAsked(pod)
+		if held[user] > r.limits[user] {
 			r.foul("%s holds %d GPUs, past the limit of %d", user, held[user], r.limits[user])
 		}
 		together[job]++
@@ -117,7 +119,8 @@ func (r *referee) see(whole, deleted bool, pods ...v1.Pod) {
 
 func (r *referee) note(pod, before *v1.Pod) {
 	job := r.jobs[pod.Labels[batchv1.JobNameLabel]]
-	if job.sample = pod; before == nil {
+	job.sample = pod
+	if before == nil {
 		before = &v1.Pod{}
 	}
 	if pod.Spec.NodeName != "" && before.Spec.NodeName == "" {
@@ -184,7 +187,8 @@ func (r *referee) waitBinds(c *cluster, more, submitted int) {
 	var binds, want int
 	r.locked(func() { want = r.binds + more })
 	waitUntil(c.t, 2*waitLimit, "more pods are bound", func() error {
-		if r.locked(func() { binds = r.binds }); binds < want && r.finished() < submitted {
+		r.locked(func() { binds = r.binds })
+		if binds < want && r.finished() < submitted {
 			return errors.New("the cluster stands still")
 		}
 		return nil
@@ -218,7 +222,8 @@ func (r *referee) verdict(c *cluster) []error {
 func (r *referee) summary() string {
 	failed, split := 0, 0
 	for name, job := range r.jobs {
-		if failed += job.failed; name != impossibleJob && job.together < job.size {
+		failed += job.failed
+		if name != impossibleJob && job.together < job.size {
 			split++
 		}
 	}

@@ -160,7 +160,8 @@ func TestContainersOfOnePodGetLinkedParts(t *testing.T) {
 	// Of these four, only 0-4 and 1-5 are joined by two links.
 	c.placeByHand(node, c.pod("two", 2, withContainer("other", 2)), 0, 1, 4, 5)
 	got := []topology.Set{c.receivedSet("two", "main"), c.receivedSet("two", "other")}
-	if slices.Sort(got); !slices.Equal(got, []topology.Set{topology.SetOf(0, 4), topology.SetOf(1, 5)}) {
+	slices.Sort(got)
+	if !slices.Equal(got, []topology.Set{topology.SetOf(0, 4), topology.SetOf(1, 5)}) {
 		t.Errorf("the containers received GPUs %v", got)
 	}
 }

@@ -55,6 +55,26 @@ func TestDrainedMembersPlaceIsKeptForItsReplacement(t *testing.T) {
 
 	c.waitRunning("train", 2)
 	c.waitReason("waiting", "Waiting for GPUs")
+
+	// A Job's replacement is in line at once, and would go first even without a kept place. These
+	// pods have no controller, so the node is free for a while before the replacement comes.
+	c.delete(c.getPod("waiting"))
+	nodes = c.addBareNodes(2, "hgx-h100")
+	c.create(c.gang("late", 2, 8)...)
+	c.waitRunning("late", 2)
+	c.create(c.pod("eager", 1, c.withPriority(100, v1.PreemptNever)))
+	c.waitReason("eager", "Waiting for GPUs")
+
+	c.kubectl("drain", "--force", nodes[1])
+	c.kubectl("uncordon", nodes[1])
+	c.passNodes(nodes[1])
+
+	if eager := c.getPod("eager"); eager.Spec.NodeName != "" {
+		t.Fatalf("the drained member's place went to %s", summarize(eager))
+	}
+	c.create(c.pod("late-again", 8, inPodGroup("late")))
+	c.waitRunning("late", 2)
+	c.waitReason("eager", "Waiting for GPUs")
 }
 
 func TestLostMembersPlaceIsKeptOnlyForAWhile(t *testing.T) {

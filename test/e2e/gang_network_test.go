@@ -38,7 +38,8 @@ func TestGangsUseTheFewestCliques(t *testing.T) {
 	cliqueOf := map[string]string{}
 	for clique, free := range map[string]int{"a": 17, "b": 14, "c": 12, "d": 9} {
 		for i, node := range c.addBareNodes(18, "gb200", inClique(clique)) {
-			if cliqueOf[node] = clique; i >= free {
+			cliqueOf[node] = clique
+			if i >= free {
 				c.create(c.pod("busy-"+node, 4, boundTo(node)))
 			}
 		}

@@ -67,7 +67,8 @@ func TestTheVariableComesWithTheDeviceFiles(t *testing.T) {
 		}
 	}
 	// The simulated GPUs' device numbers run against their indexes.
-	if slices.Sort(files); !slices.Equal(files, []string{"/dev/nvidia-uvm", "/dev/nvidia6", "/dev/nvidia7", "/dev/nvidiactl"}) {
+	slices.Sort(files)
+	if !slices.Equal(files, []string{"/dev/nvidia-uvm", "/dev/nvidia6", "/dev/nvidia7", "/dev/nvidiactl"}) {
 		t.Errorf("the container got the device files %v", files)
 	}
 }

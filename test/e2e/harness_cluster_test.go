@@ -51,10 +51,12 @@ var startSharedSandbox = sync.OnceValue(func() (err error) {
 		return err
 	}
 	shared = s
-	if s.process, err = startSandbox(s.dir, "--no-nodes"); err != nil {
+	s.process, err = startSandbox(s.dir, "--no-nodes")
+	if err != nil {
 		return err
 	}
-	if s.config, err = clientcmd.BuildConfigFromFlags("", filepath.Join(s.dir, control.KubeconfigFile)); err != nil {
+	s.config, err = clientcmd.BuildConfigFromFlags("", filepath.Join(s.dir, control.KubeconfigFile))
+	if err != nil {
 		return err
 	}
 	s.config.QPS = -1

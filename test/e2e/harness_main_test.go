@@ -48,7 +48,8 @@ func TestMain(m *testing.M) {
 }
 
 func prepareBinaries() (err error) {
-	if repoRoot, err = os.Getwd(); err != nil {
+	repoRoot, err = os.Getwd()
+	if err != nil {
 		return err
 	}
 	for {
@@ -93,7 +94,8 @@ func startSandbox(dir string, args ...string) (*sandboxProcess, error) {
 		// Pdeathsig follows the thread that forked.
 		runtime.LockOSThread()
 		defer close(p.ended)
-		if p.err = cmd.Start(); p.err != nil {
+		p.err = cmd.Start()
+		if p.err != nil {
 			return
 		}
 		p.Process = cmd.Process

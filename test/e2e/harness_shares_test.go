@@ -35,11 +35,13 @@ type shareLoad struct{ gib, pods int }
 func (l *ledger) own(key string, pod *v1.Pod) {
 	gib := request.MemoryGiB(&pod.Spec)
 	for _, other := range l.owners[key] {
-		if gib += request.MemoryGiB(&other.Spec); !hasShare(pod) || !hasShare(other) {
+		gib += request.MemoryGiB(&other.Spec)
+		if !hasShare(pod) || !hasShare(other) {
 			l.clashes = append(l.clashes, fmt.Errorf("GPU %s was assigned to both %s and %s", key, other.Name, pod.Name))
 		}
 	}
-	if l.owners[key] = append(l.owners[key], pod); hasShare(pod) {
+	l.owners[key] = append(l.owners[key], pod)
+	if hasShare(pod) {
 		l.peaks[key] = shareLoad{max(l.peaks[key].gib, gib), max(l.peaks[key].pods, len(l.owners[key]))}
 	}
 }

@@ -94,7 +94,8 @@ func (c *cluster) waitReason(name string, parts ...string) (reason string) {
 			return fmt.Errorf("%q has no pods", name)
 		}
 		for _, pod := range pods {
-			if reason = reasonOf(pod); reason == "" {
+			reason = reasonOf(pod)
+			if reason == "" {
 				return fmt.Errorf("no reason on %s", summarize(pod))
 			}
 			if err := hasParts(reason, parts...); err != nil {

@@ -56,7 +56,8 @@ func TestEveryPairBehindAnNVSwitchIsLinked(t *testing.T) {
 	node := c.addNode("hgx-h100")
 	for i, g := range c.gpuTopology(node).Spec.GPUs {
 		want := slices.Repeat([]string{"NV18"}, 8)
-		if want[i] = "X"; !slices.Equal(strings.Fields(g.Links), want) {
+		want[i] = "X"
+		if !slices.Equal(strings.Fields(g.Links), want) {
 			t.Errorf("GPU %d has the links %q", i, g.Links)
 		}
 	}

@@ -21,7 +21,8 @@ func (c *cluster) capCount(name v1.ResourceName, most int64) (lift func()) {
 	quota.Spec.Hard = v1.ResourceList{name: *resource.NewQuantity(most, resource.DecimalSI)}
 	c.create(quota)
 	c.eventually("the ResourceQuota is in force", func() error {
-		if c.must(c.client.Get(c.ctx, client.ObjectKeyFromObject(quota), quota)); len(quota.Status.Used) == 0 {
+		c.must(c.client.Get(c.ctx, client.ObjectKeyFromObject(quota), quota))
+		if len(quota.Status.Used) == 0 {
 			return fmt.Errorf("its status is %v", quota.Status)
 		}
 		return nil

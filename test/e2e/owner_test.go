@@ -46,7 +46,8 @@ func (c *cluster) waitOwners(name string, want ...string) {
 				got = append(got, pod.Annotations[v1alpha1.AnnotationOwner])
 			}
 		}
-		if slices.Sort(got); !slices.Equal(got, want) {
+		slices.Sort(got)
+		if !slices.Equal(got, want) {
 			return fmt.Errorf("by %q", got)
 		}
 		return nil
@@ -314,7 +315,8 @@ func TestReplicasRenewTheirCertificatesWithoutAGap(t *testing.T) {
 
 	// Each change of the bundle makes the API server connect afresh.
 	c.eventually("the first authority has expired and left the bundle", func() error {
-		if admit(); strings.Contains(bundle(), first) {
+		admit()
+		if strings.Contains(bundle(), first) {
 			return fmt.Errorf("the bundle has %s", first)
 		}
 		return nil

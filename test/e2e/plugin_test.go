@@ -55,7 +55,8 @@ func oneLine(text string) string { return strings.Join(strings.Fields(text), " "
 func (c *cluster) pluginSays(command string, parts ...string) (out string) {
 	c.t.Helper()
 	c.eventually("kubectl gangline "+command, func() (err error) {
-		if out, err = c.tryGangline(strings.Fields(command)...); err != nil {
+		out, err = c.tryGangline(strings.Fields(command)...)
+		if err != nil {
 			return err
 		}
 		return hasParts(oneLine(out), parts...)
@@ -189,7 +190,8 @@ func TestFitForetellsWhereAJobLands(t *testing.T) {
 		foretold = append(foretold, fmt.Sprint(fit.Gangs[0].Pods[i].Node, fit.Gangs[0].Pods[i].GPUs))
 		landed = append(landed, fmt.Sprint(pod.Spec.NodeName, c.assignedGPUs(pod)))
 	}
-	if slices.Sort(foretold); !slices.Equal(foretold, slices.Sorted(slices.Values(landed))) {
+	slices.Sort(foretold)
+	if !slices.Equal(foretold, slices.Sorted(slices.Values(landed))) {
 		t.Errorf("fit said %v, and the job landed on %v", foretold, landed)
 	}
 }

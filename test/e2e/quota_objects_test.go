@@ -47,7 +47,8 @@ func (c *cluster) waitUsage(account, what string, check func(*v1alpha1.UserUsage
 	c.eventually(account+" "+what, func() error {
 		var usage v1alpha1.UserUsage
 		c.must(client.IgnoreNotFound(c.client.Get(c.ctx, client.ObjectKey{Name: accounting.UsageName(account)}, &usage)))
-		if status = usage.Status; !check(&status) {
+		status = usage.Status
+		if !check(&status) {
 			text, _ := yaml.Marshal(status)
 			return fmt.Errorf("the usage is:\n%s", text)
 		}

@@ -103,7 +103,8 @@ func TestSharesAndWholeGPUsInBurstsNeverOverlap(t *testing.T) {
 			whole, gib := map[int]int{}, map[int]int{}
 			for _, pod := range c.waitRunning("", running) {
 				for _, gpu := range c.receivedGPUs(pod.Name, "main") {
-					if gib[gpu] += request.MemoryGiB(&pod.Spec); !hasShare(pod) {
+					gib[gpu] += request.MemoryGiB(&pod.Spec)
+					if !hasShare(pod) {
 						whole[gpu]++
 					}
 					if gib[gpu] > 32 || whole[gpu]+min(gib[gpu], 1) > 1 {

@@ -76,7 +76,8 @@ func (c *cluster) waitParts(want ...string) {
 				got = append(got, strings.ToLower(kind)+"/"+item.Name)
 			}
 		}
-		if slices.Sort(got); !slices.Equal(got, want) {
+		slices.Sort(got)
+		if !slices.Equal(got, want) {
 			return fmt.Errorf("it holds %v", got)
 		}
 		return nil

@@ -26,7 +26,8 @@ func TestElasticTrainingJobShrinksForOthersAndQueuesAgainWhenPreempted(t *testin
 	c.finish(v1.PodSucceeded, c.getPod("short"))
 	c.create(c.pod("next", 2))
 	c.finish(v1.PodSucceeded, c.waitRunning("next", 1)...)
-	if c.waitTrainers("ctr", 3, 0); c.getPod(kept.Name).UID != kept.UID {
+	c.waitTrainers("ctr", 3, 0)
+	if c.getPod(kept.Name).UID != kept.UID {
 		t.Error("more than one trainer was taken")
 	}
 	c.must(c.tryMerge(job, `{"spec": {"trainer": {"growDelaySeconds": 0}}}`))

@@ -215,7 +215,8 @@ func TestTrainingJobSurvivesTheControllersDeathInMidCreation(t *testing.T) {
 	release := make(chan struct{})
 	gate := httptest.NewTLSServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) {
 		held := holds.Load()
-		if calls.Add(1); held {
+		calls.Add(1)
+		if held {
 			select {
 			case <-release:
 			case <-t.Context().Done():

@@ -64,7 +64,8 @@ func (e *torchrunExample) waitOutput(r *realContainer, pattern string) []string 
 			ended = true
 		default:
 		}
-		if found = regexp.MustCompile(pattern).FindStringSubmatch(r.output()); found != nil {
+		found = regexp.MustCompile(pattern).FindStringSubmatch(r.output())
+		if found != nil {
 			return nil
 		}
 		if ended {
@@ -86,7 +87,8 @@ func (e *torchrunExample) waitLearned(records, epochs int, trainers ...*realCont
 		}
 	}
 	for i, trainer := range trainers {
-		if <-trainer.ended; !trainer.cmd.ProcessState.Success() {
+		<-trainer.ended
+		if !trainer.cmd.ProcessState.Success() {
 			e.t.Fatalf("torchrun %d ended with %v", i, trainer.cmd.ProcessState)
 		}
 		e.finish(v1.PodSucceeded, e.getPod(fmt.Sprint("linear-trainer-", i)))

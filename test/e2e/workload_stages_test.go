@@ -208,7 +208,8 @@ func TestPodGroupStatusFollowsOnlyGanglinesPods(t *testing.T) {
 		t.Helper()
 		c.eventually(fmt.Sprintf("PodGroup %s has %+v", name, want), func() error {
 			group := c.podGroup(name, 0)
-			if c.must(c.client.Get(c.ctx, client.ObjectKeyFromObject(group), group)); group.Status != want {
+			c.must(c.client.Get(c.ctx, client.ObjectKeyFromObject(group), group))
+			if group.Status != want {
 				return fmt.Errorf("it has %+v", group.Status)
 			}
 			return nil
