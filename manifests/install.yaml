@@ -388,6 +388,10 @@ spec:
               GangStatus is a gang's story so far. Its lists are cut to keep the object under 256 KiB; the counts
               are always whole.
             properties:
+              endsWithPods:
+                description: EndsWithPods is true if the record ends when its last
+                  pod does, and not when its workload does.
+                type: boolean
               gpuHours:
                 description: GPUHours adds up what they have held, until Updated.
                 type: number
@@ -504,6 +508,13 @@ spec:
                         description: KeptPlace is a place that is kept for a member
                           without a pod.
                         properties:
+                          id:
+                            description: ID is the scheduler's name for the member.
+                            type: string
+                          lost:
+                            description: Lost is true if the member has had a pod,
+                              and false if its first is still to be made.
+                            type: boolean
                           node:
                             type: string
                           rank:
@@ -530,6 +541,7 @@ spec:
                               type: string
                             type: array
                         required:
+                        - id
                         - node
                         - until
                         type: object
@@ -562,11 +574,15 @@ spec:
                       description: Stop is set from when the scheduler decides to
                         stop the gang until its pods have ended.
                       properties:
+                        at:
+                          format: date-time
+                          type: string
                         message:
                           type: string
                         reason:
                           type: string
                       required:
+                      - at
                       - reason
                       type: object
                     wait:
@@ -2401,6 +2417,8 @@ data:
             args:
               avoidFor: 2m
               holdFor: 5m
+              keepRecordsFor: 720h
+              maxEndedRecords: 20000
               minRuntime: 0s
               nvlinkWait: 10m
               releaseAfter: 5m
@@ -3184,7 +3202,7 @@ spec:
         app.kubernetes.io/component: scheduler
       annotations:
         # The scheduler reads its configuration once, so a change must restart it.
-        checksum/config: 053aa3c074d5fe0fae0b797d23c3ce0d6dc59e25c626fa0cfe782bd6d165aeb7
+        checksum/config: 997054a54481726e7a4aef98f66f723f0491ef9180c500256078b0559c1afdbd
     spec:
       serviceAccountName: gangline-scheduler
       priorityClassName: "system-cluster-critical"

@@ -13,6 +13,17 @@ import (
 // Preempted tells a victim of the gang with this name for whom it is evicted, and why.
 func Preempted(name string, grounds gang.Grounds, by *gang.Gang) string {
 	owner := by.Owner().Name
+	return sentences("Preempted for gang", by.Name, "of", owner+":", groundsFor(name, grounds, by, owner))
+}
+
+// PreemptedForStranger is Preempted for a reader who may not know the other gang or its owner.
+func PreemptedForStranger(name string, grounds gang.Grounds, by *gang.Gang) string {
+	return sentences("Preempted for", stranger+":", groundsFor(name, grounds, by, "its owner"))
+}
+
+const stranger = "a gang of another namespace"
+
+func groundsFor(name string, grounds gang.Grounds, by *gang.Gang, owner string) string {
 	why := fmt.Sprintf("its priority is %d, which is higher than that of gang %s.", by.Priority, name)
 	switch grounds {
 	case gang.Extra:
@@ -22,7 +33,7 @@ func Preempted(name string, grounds gang.Grounds, by *gang.Gang) string {
 	case gang.Borrowed:
 		why = fmt.Sprintf("%s is within their guaranteed GPUs, and gang %s ran on borrowed ones.", owner, name)
 	}
-	return sentences("Preempted for gang", by.Name, "of", owner+":", why)
+	return why
 }
 
 // Preempting tells a gang whom it has evicted. Names has the victims' gangs.
@@ -68,15 +79,20 @@ func ownHold(c *gang.HoldSummary) string {
 	return "It has reserved GPUs on " + some(c.Nodes) + "; " + start
 }
 
+// othersHold tells a gang whose hold is in its way. A hold without a gang's name is a stranger's.
 func othersHold(needs string, c *gang.HoldSummary) string {
+	holder := stranger
+	if c.Gang != "" {
+		holder = "gang " + c.Gang
+	}
 	if c.Evicted {
-		return sentences("Waiting for GPUs:", needs+", and the room that it would take is kept for gang", c.Gang+", which starts when the pods there have ended.")
+		return sentences("Waiting for GPUs:", needs+", and the room that it would take is kept for", holder+", which starts when the pods there have ended.")
 	}
 	help := "When that gang will start is not known, so nothing may go before it there."
 	if !c.Start.IsZero() {
 		help = fmt.Sprintf("A gang whose %s ends by %s may use it meanwhile.", v1alpha1.AnnotationMaxRuntime, dayAndTime(c.Start))
 	}
-	return sentences("Waiting behind a reservation:", needs+", and the room that it would take is reserved for gang", c.Gang+", which has waited long.", help)
+	return sentences("Waiting behind a reservation:", needs+", and the room that it would take is reserved for", holder+", which has waited long.", help)
 }
 
 // dayAndTime rounds up, since the time is a promise.

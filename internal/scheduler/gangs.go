@@ -33,6 +33,7 @@ type gangs struct {
 	placeholders *placeholders
 	reporter     *report.Reporter
 	reasons      *report.Reasons
+	records      *records
 
 	byKey map[string]*gangState
 	// stale has the gangs that something has happened to since they were last reviewed.
@@ -45,6 +46,7 @@ type gangState struct {
 	pods, succeeded map[types.UID]*podState
 	reader          reader
 	life            lifecycle.State
+	recorded        recorded
 
 	// news and gone are for the next review. Gone has the pods that left a place without having succeeded.
 	news lifecycle.News
@@ -63,6 +65,8 @@ type gangState struct {
 type reason struct {
 	cause   gang.Cause
 	message string
+	// recorded is the message for the gang's record, if the queue gave the reason.
+	recorded string
 	// hold is the gang's own, if it has one.
 	hold *gang.HoldSummary
 }
@@ -86,27 +90,31 @@ func (all *gangs) reviewStale(now time.Time) (reviewed bool) {
 		reviewed = true
 		for g := range all.stale {
 			delete(all.stale, g)
-			all.review(g, now)
+			all.records.resume(g, now)
+			gone := g.gone
+			o := all.review(g, now)
+			all.records.reviewed(g, &o, gone, now)
 		}
 	}
 	return reviewed
 }
 
-func (all *gangs) review(g *gangState, now time.Time) {
+// review steps a gang, does what the step says, and returns what it observed.
+func (all *gangs) review(g *gangState, now time.Time) lifecycle.Observation {
 	o := all.observe(g)
 	life, do := lifecycle.Step(all.settings, g.life, o, now)
 	g.life = life
 	all.placeholders.keep(g.key, life.Holds)
 	all.wake(g, do.Wake)
 	if o.Attempting {
-		return
+		return o
 	}
 	if len(o.Placed) > 0 {
 		all.cluster.SetTerms(g.key, life.Terms)
 	}
 	if do.Request != nil {
 		all.queue.Set(do.Request)
-		return
+		return o
 	}
 	all.queue.Delete(g.key)
 	switch {
@@ -122,6 +130,7 @@ func (all *gangs) review(g *gangState, now time.Time) {
 	if len(g.pods)+len(g.succeeded) == 0 {
 		delete(all.byKey, g.key)
 	}
+	return o
 }
 
 // wake has a gang reviewed at a later time, unless that is zero.
@@ -149,13 +158,14 @@ func inWords(name string, r *lifecycle.Reason) string {
 }
 
 // explain passes on the queue's reason why a gang waits.
-func (all *gangs) explain(key string, r *gang.Reason) {
+func (all *gangs) explain(key string, r *gang.Reason, now time.Time) {
 	g := all.byKey[key]
 	why := reason{cause: r.Cause, message: explain.Waiting(g.name, r)}
 	if r.Cause != gang.Reserved {
 		why.hold = r.Hold
 	}
 	all.wait(g, why)
+	all.records.explained(g, r, now)
 }
 
 // wait tells a gang's waiting pods, and their workload, why they wait.

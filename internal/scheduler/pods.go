@@ -55,6 +55,7 @@ func (all *pods) evicted(uid types.UID) bool {
 
 func (all *pods) absorb(n *watch.News, now time.Time) {
 	for uid, pod := range n.Finished {
+		all.gangs.records.finished(pod)
 		if old := all.succeeded[uid]; old != nil {
 			all.leaveGang(old)
 			delete(all.succeeded, uid)

@@ -93,6 +93,7 @@ func newScheduler(ctx context.Context, args runtime.Object, handle fwk.Handle) (
 		placeholders: newPlaceholders(log, state), reporter: s.reporter, reasons: report.NewReasons(s.reporter),
 		byKey: map[string]*gangState{}, stale: map[*gangState]struct{}{},
 	}
+	s.gangs.records = newRecords(own, settings.forRecords(), s.gangs)
 	s.binder = newBinder(log, profile, s.gangs, s.metrics)
 	s.pods = newPods(s.gangs, s.binder)
 	s.view = &view{gangs: s.gangs, metrics: s.metrics, publisher: report.NewPublisher(own, names)}
@@ -132,6 +133,7 @@ func (s *scheduler) next(klog.Logger) (framework.QueuedEntityInfo, error) {
 			s.inbox.Wait(s.ctx, s.loadedBy)
 			continue
 		}
+		s.gangs.records.start(s.ctx)
 		publishAt := s.view.publish(now, s.binder.attempts > 0)
 		busy := s.decide(now)
 		s.view.changed = s.view.changed || busy
@@ -146,6 +148,7 @@ func (s *scheduler) next(klog.Logger) (framework.QueuedEntityInfo, error) {
 func (s *scheduler) lead() {
 	s.leading = true
 	s.watches.CatchUp(s.ctx)
+	s.gangs.records.load(s.ctx)
 	s.reporter.Start(s.ctx)
 	go s.view.publisher.Run(s.ctx)
 	now := time.Now()
@@ -203,7 +206,7 @@ func (s *scheduler) decide(now time.Time) bool {
 	}
 	reasons, more := s.queue.Explain(now, round)
 	for key, reason := range reasons {
-		s.gangs.explain(key, reason)
+		s.gangs.explain(key, reason, now)
 	}
 	return more || len(reasons) > 0
 }

@@ -12,6 +12,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"gangline.dev/gangline/internal/scheduler/nodes"
+	"gangline.dev/gangline/internal/scheduler/record"
 	"gangline.dev/gangline/pkg/gang"
 	"gangline.dev/gangline/pkg/gang/lifecycle"
 	"gangline.dev/gangline/pkg/gang/queue"
@@ -35,6 +36,9 @@ type settings struct {
 	ReleaseAfter metav1.Duration `json:"releaseAfter"`
 	// AvoidFor is how long a node that keeps rejecting pods is first avoided.
 	AvoidFor metav1.Duration `json:"avoidFor"`
+	// KeepRecordsFor is how long the record of a gang that has ended is kept, and MaxEndedRecords how many such.
+	KeepRecordsFor  metav1.Duration `json:"keepRecordsFor"`
+	MaxEndedRecords int             `json:"maxEndedRecords"`
 	// Levels are the network's levels, nearest first.
 	Levels []level `json:"levels"`
 	// CliqueLabels name a node's multi-node NVLink domain where its agent reports none.
@@ -63,6 +67,9 @@ func parseSettings(args runtime.Object) (settings, error) {
 		ReserveFor:   metav1.Duration{Duration: 12 * time.Hour},
 		ReleaseAfter: metav1.Duration{Duration: 5 * time.Minute},
 		AvoidFor:     metav1.Duration{Duration: 2 * time.Minute},
+
+		KeepRecordsFor:  metav1.Duration{Duration: 30 * 24 * time.Hour},
+		MaxEndedRecords: 20000,
 	}
 	if raw, ok := args.(*runtime.Unknown); ok {
 		if err := yaml.UnmarshalStrict(raw.Raw, &s); err != nil {
@@ -82,10 +89,14 @@ func (s settings) validate() error {
 	for name, d := range map[string]metav1.Duration{
 		"nvlinkWait": s.NVLinkWait, "holdFor": s.HoldFor, "reserveAfter": s.ReserveAfter,
 		"reserveFor": s.ReserveFor, "minRuntime": s.MinRuntime, "releaseAfter": s.ReleaseAfter, "avoidFor": s.AvoidFor,
+		"keepRecordsFor": s.KeepRecordsFor,
 	} {
 		if d.Duration < 0 || d.Duration > longestSetting {
 			return fmt.Errorf("%s is %s, and must be from 0s to %s", name, d.Duration, longestSetting)
 		}
+	}
+	if s.MaxEndedRecords < 0 {
+		return fmt.Errorf("maxEndedRecords is %d, and must be 0 or more", s.MaxEndedRecords)
 	}
 	if len(s.Levels) > gang.MaxLevels {
 		return fmt.Errorf("levels has %d entries, and may have %d", len(s.Levels), gang.MaxLevels)
@@ -122,6 +133,10 @@ func (s settings) forQueue() queue.Settings {
 
 func (s settings) forLifecycle() lifecycle.Settings {
 	return lifecycle.Settings{HoldFor: s.HoldFor.Duration, ReleaseAfter: s.ReleaseAfter.Duration}
+}
+
+func (s settings) forRecords() record.Settings {
+	return record.Settings{KeepFor: s.KeepRecordsFor.Duration, MostEnded: s.MaxEndedRecords}
 }
 
 func (s settings) forNodes() nodes.Settings {

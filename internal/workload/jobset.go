@@ -51,6 +51,7 @@ func jobSet(pod *corev1.Pod, l lineage, objects Objects) (*Member, error) {
 	gang := l.maker.gang(func(objects Objects, c Census) (layout, error) {
 		return readJobSet(objects, c, l.maker, stage, attempt)
 	})
+	gang.Series = gang.Key + "/" + stage
 	// The pods of the last attempt may still run when the first of this one is made.
 	gang.Key += "/" + attempt + "/" + stage
 	together := rolesOfStage(entries, stage)

@@ -53,6 +53,8 @@ type Member struct {
 type Gang struct {
 	// Key is equal for the pods of one gang, and for no others.
 	Key string
+	// Series is equal for the gangs that replace each other when a JobSet restarts, and empty for other gangs.
+	Series string
 	// Name is for people: "train/bert".
 	Name string
 

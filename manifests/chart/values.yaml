@@ -31,6 +31,9 @@ scheduler:
     releaseAfter: 5m
     # How long a node that keeps rejecting pods is first avoided.
     avoidFor: 2m
+    # How long the record of a gang that has ended is kept, and the most such records in the cluster.
+    keepRecordsFor: 720h
+    maxEndedRecords: 20000
   priorityClassName: system-cluster-critical
   nodeSelector: {kubernetes.io/os: linux}
   tolerations: []

@@ -11,7 +11,7 @@ import (
 )
 
 const (
-	// endsWithin is how long a workload is given to say that it has ended, once its pods have.
+	// endsWithin is how long a workload is given to say that it has ended, or to make more pods.
 	endsWithin = 3 * time.Second
 	// slowestLook is the longest time between two looks at a workload that has no pods.
 	slowestLook = 30 * time.Second
@@ -109,7 +109,13 @@ func (b *book) watch(e *entry, now time.Time) {
 
 // look ends a record without pods if its workload has ended, and else plans the next look.
 func (b *book) look(e *entry, outcome Outcome, now time.Time) {
-	how, waited := outcome(e.id.Namespace, e.story.status.Workload, e.story.podsEnded), now.Sub(e.podlessSince)
+	how, waited := e.story.podsEnded, now.Sub(e.podlessSince)
+	if status := &e.story.status; !status.EndsWithPods {
+		how = outcome(e.id.Namespace, status.Workload, how)
+	} else if how.Phase != v1alpha1.GangSucceeded && waited < endsWithin {
+		// A controller that the scheduler does not read may be about to replace the pods.
+		how = Ending{}
+	}
 	if how.Phase.Ended() {
 		e.endedAt, e.ended = now, b.ended.PushBack(e)
 	} else {

@@ -33,7 +33,7 @@ type server struct {
 	requests map[string]int
 	// fail may refuse a request, and lose may replace the answer to one that took effect.
 	fail, lose func(verb, namespace string) error
-	// endings has the workloads that have ended, by name. Those in goesOn have not, and any other is of an unknown kind.
+	// endings has the workloads that have ended, by name. Those in goesOn have not, and any other ends as its pods do.
 	endings map[string]Ending
 	goesOn  map[string]bool
 }

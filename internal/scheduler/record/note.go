@@ -26,6 +26,8 @@ type Subject struct {
 	Workload  v1alpha1.GangWorkload
 	// Shared is true if the gang is one of a workload's pods that stand alone.
 	Shared bool
+	// EndsWithPods is true if the workload cannot be asked whether more pods will come.
+	EndsWithPods bool
 }
 
 // Note is all that the scheduler knows of one gang now. It is not changed once it is handed over.
@@ -60,6 +62,8 @@ type Place struct {
 type Ending struct {
 	Phase           v1alpha1.GangPhase
 	Reason, Message string
+	// Guess is true if later news of the same pods is to replace it.
+	Guess bool
 }
 
 var notInAName = regexp.MustCompile(`[^a-z0-9]+`)

@@ -83,7 +83,7 @@ func foundOn(places []Place) string {
 		nodes[i] = p.Node
 	}
 	slices.Sort(nodes)
-	return "Found running on " + cmp.Or(explain.Nodes(slices.Compact(nodes)), "no node") + "."
+	return "Started on " + cmp.Or(explain.Nodes(slices.Compact(nodes)), "no node") + "."
 }
 
 func rounded(x float64) float64 { return max(0, math.Round(x*1e4)/1e4) }

@@ -64,7 +64,7 @@ func inheritedStory(status v1alpha1.GangStatus) *story {
 	s := newStory(status.Updated.Time)
 	s.status, s.inherited, s.most = status, &status, status.Members
 	s.status.Progress = nil
-	s.podsEnded = Ending{v1alpha1.GangFailed, reasonVanished, "Its pods went while no scheduler ran, so how they ended is not known."}
+	s.podsEnded = Ending{Phase: v1alpha1.GangFailed, Reason: reasonVanished, Message: "Its pods went while no scheduler ran, so how they ended is not known.", Guess: true}
 	return s
 }
 
@@ -124,8 +124,10 @@ func (s *story) tellOfPhase(p *part, n Note, now time.Time) {
 		}
 		p.degraded = degraded
 	case v1alpha1.GangStopping:
-		if p.Phase != v1alpha1.GangStopping {
+		if p.Phase == "" || p.Phase == v1alpha1.GangStarting {
 			s.start(p, n, now)
+		}
+		if p.started {
 			s.stop(p, n.Reason, n.Message, now)
 		}
 	default:
@@ -195,6 +197,7 @@ func (s *story) add(n Note, sign int32) {
 func (s *story) describe(n Note, now time.Time) {
 	t := &s.status
 	t.Workload, t.Shared, t.Owner, t.Priority = n.Subject.Workload, n.Subject.Shared, n.Owner, n.Priority
+	t.EndsWithPods = n.Subject.EndsWithPods
 	t.Minimum, t.Reason, t.Message = cmp.Or(n.Minimum, t.Minimum), "", ""
 	if t.Submitted.IsZero() || n.Submitted.Before(t.Submitted.Time) {
 		t.Submitted = metav1.NewTime(n.Submitted)
@@ -227,8 +230,10 @@ func (s *story) enter(phase v1alpha1.GangPhase, now time.Time) {
 
 // leave takes out a gang that has no pods left. Without a part, it only tells how they ended.
 func (s *story) leave(key string, how Ending, now time.Time) {
-	s.podsEnded = how
 	p := s.parts[key]
+	if p != nil || s.podsEnded.Guess {
+		s.podsEnded = how
+	}
 	if p == nil {
 		return
 	}
@@ -255,7 +260,7 @@ func (s *story) settle(how Ending, now time.Time) bool {
 	if how.Phase.Ended() {
 		s.tell(v1alpha1.EventEnded, cmp.Or(how.Reason, string(how.Phase)), how.Message, now)
 	} else {
-		how = Ending{v1alpha1.GangIncomplete, reasonNoPods, "It has no pods, and its workload has not ended."}
+		how = Ending{Phase: v1alpha1.GangIncomplete, Reason: reasonNoPods, Message: "It has no pods, and its workload has not ended."}
 	}
 	if s.status.Phase == how.Phase && s.status.Reason == how.Reason {
 		return false

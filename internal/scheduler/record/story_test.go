@@ -78,6 +78,21 @@ func TestStories(t *testing.T) {
 			w.pass(time.Hour)
 			runs(w, job("a", 2))
 		}, "Running 2 pods, 8 GPUs 16h: Started Ended/Succeeded Started"},
+		"its unknown controller replaces its pods at once": {func(w *world, g testGang) {
+			g.Subject.EndsWithPods = true
+			w.leave(runs(w, g), podFailed)
+			w.pass(time.Second)
+			w.set(g.running())
+		}, "Running 2 pods, 8 GPUs 8h: Started Stopped/PodFailed Started"},
+		"its workload never ends": {func(w *world, g testGang) {
+			w.change(func() { w.goesOn["a"] = true })
+			g.Subject.EndsWithPods = true
+			w.leave(runs(w, g), podFailed)
+		}, "Failed/PodFailed 2 pods, 8 GPUs 8h: Started Stopped/PodFailed Ended/PodFailed"},
+		"its stopped pods exit with 0": {func(w *world, g testGang) {
+			w.leave(runs(w, g), podFailed)
+			w.leave(g, succeeded)
+		}, "Failed/PodFailed 2 pods, 8 GPUs 8h: Started Stopped/PodFailed Ended/PodFailed"},
 		"it ran before there were records": {func(w *world, g testGang) {
 			g = g.running()
 			w.pass(3 * time.Hour)

@@ -21,12 +21,12 @@ const (
 
 const evictWorkers = 16
 
-// evictionEvents has the reason of the event that goes with each reason of the condition.
-var evictionEvents = map[string]string{Preempted: "Preempted", Released: "Released"}
+// EvictionEvents has the reason of the event that goes with each reason of the condition.
+var EvictionEvents = map[string]string{Preempted: "Preempted", Released: "Released"}
 
 // EvictionOf returns the condition with which this or an earlier leader marked a victim, or nil.
 func EvictionOf(pod *corev1.Pod) *corev1.PodCondition {
-	if c := Condition(pod, corev1.DisruptionTarget); c != nil && c.Status == corev1.ConditionTrue && evictionEvents[c.Reason] != "" {
+	if c := Condition(pod, corev1.DisruptionTarget); c != nil && c.Status == corev1.ConditionTrue && EvictionEvents[c.Reason] != "" {
 		return c
 	}
 	return nil
@@ -41,9 +41,9 @@ func (r *Reporter) Evict(ctx context.Context, m Message, reason string) {
 		return r.setCondition(ctx, pod, map[string]any{"uid": pod.UID}, condition)
 	})
 	for _, pod := range m.Pods {
-		r.Tell(PodReference(pod), corev1.EventTypeWarning, evictionEvents[reason], m.Text)
+		r.Tell(PodReference(pod), corev1.EventTypeWarning, EvictionEvents[reason], m.Text)
 	}
-	r.Announce(m, corev1.EventTypeWarning, evictionEvents[reason])
+	r.Announce(m, corev1.EventTypeWarning, EvictionEvents[reason])
 	r.forEach(ctx, m.Pods, func(ctx context.Context, pod *corev1.Pod) error {
 		return r.client.CoreV1().Pods(pod.Namespace).Delete(ctx, pod.Name, metav1.DeleteOptions{Preconditions: &metav1.Preconditions{UID: &pod.UID}})
 	})

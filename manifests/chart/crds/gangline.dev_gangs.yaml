@@ -78,6 +78,10 @@ spec:
               GangStatus is a gang's story so far. Its lists are cut to keep the object under 256 KiB; the counts
               are always whole.
             properties:
+              endsWithPods:
+                description: EndsWithPods is true if the record ends when its last
+                  pod does, and not when its workload does.
+                type: boolean
               gpuHours:
                 description: GPUHours adds up what they have held, until Updated.
                 type: number
@@ -194,6 +198,13 @@ spec:
                         description: KeptPlace is a place that is kept for a member
                           without a pod.
                         properties:
+                          id:
+                            description: ID is the scheduler's name for the member.
+                            type: string
+                          lost:
+                            description: Lost is true if the member has had a pod,
+                              and false if its first is still to be made.
+                            type: boolean
                           node:
                             type: string
                           rank:
@@ -220,6 +231,7 @@ spec:
                               type: string
                             type: array
                         required:
+                        - id
                         - node
                         - until
                         type: object
@@ -252,11 +264,15 @@ spec:
                       description: Stop is set from when the scheduler decides to
                         stop the gang until its pods have ended.
                       properties:
+                        at:
+                          format: date-time
+                          type: string
                         message:
                           type: string
                         reason:
                           type: string
                       required:
+                      - at
                       - reason
                       type: object
                     wait:

@@ -71,6 +71,9 @@ type GangStatus struct {
 	// Shared is true if the record is that of all the workload's pods that stand alone.
 	// +optional
 	Shared bool `json:"shared,omitempty"`
+	// EndsWithPods is true if the record ends when its last pod does, and not when its workload does.
+	// +optional
+	EndsWithPods bool `json:"endsWithPods,omitempty"`
 	// Owner is the account that is charged.
 	// +optional
 	Owner string `json:"owner,omitempty"`
@@ -222,6 +225,11 @@ type GangWait struct {
 
 // KeptPlace is a place that is kept for a member without a pod.
 type KeptPlace struct {
+	// ID is the scheduler's name for the member.
+	ID string `json:"id"`
+	// Lost is true if the member has had a pod, and false if its first is still to be made.
+	// +optional
+	Lost bool `json:"lost,omitempty"`
 	// +optional
 	Role string `json:"role,omitempty"`
 	// +optional
@@ -239,7 +247,8 @@ type KeptPlace struct {
 
 // GangStop is why the scheduler stops a gang.
 type GangStop struct {
-	Reason string `json:"reason"`
+	At     metav1.Time `json:"at"`
+	Reason string      `json:"reason"`
 	// +optional
 	Message string `json:"message,omitempty"`
 }

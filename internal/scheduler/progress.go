@@ -1,0 +1,114 @@
+package scheduler
+
+import (
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
+	resourcehelper "k8s.io/component-helpers/resource"
+
+	"gangline.dev/gangline/internal/scheduler/filters"
+	"gangline.dev/gangline/internal/scheduler/report"
+	"gangline.dev/gangline/internal/workload"
+	"gangline.dev/gangline/pkg/apis/v1alpha1"
+	"gangline.dev/gangline/pkg/gang"
+	"gangline.dev/gangline/pkg/gang/cluster"
+	"gangline.dev/gangline/pkg/gang/lifecycle"
+)
+
+// progressOf returns what a new leader would need of a gang's state. stateFrom is its inverse.
+func (all *gangs) progressOf(g *gangState) v1alpha1.GangProgress {
+	life := &g.life
+	p := v1alpha1.GangProgress{Wait: all.waitOf(g), Shortfall: string(life.Shortfall.Why()), ShortSince: metav1.NewTime(life.Shortfall.Since)}
+	lost := sets.New(life.Shortfall.Lost...)
+	for _, h := range life.Holds {
+		place := h.Places[0]
+		m := place.Member
+		p.Kept = append(p.Kept, v1alpha1.KeptPlace{
+			ID: m.ID, Lost: lost.Has(m.ID), Role: m.Role, Rank: int32(m.Rank), Node: place.Node, UUIDs: place.UUIDs,
+			Requests: requestsOf(filters.PodOf(m)), Until: metav1.NewTime(h.End),
+		})
+	}
+	if life.Stop != nil && life.Phase == lifecycle.Stopping {
+		p.Stop.At = metav1.NewTime(life.Stop.At)
+		p.Stop.Reason, p.Stop.Message = g.whyStopping()
+	}
+	return p
+}
+
+func (all *gangs) waitOf(g *gangState) v1alpha1.GangWait {
+	clocks, _ := all.queue.Wait(g.key)
+	// The age of a pod that stands alone is that of the pod, and a shared record has room for few waits.
+	if g.life.WaitingSince.IsZero() || g.recorded.note.Subject.Shared && clocks == (gang.Wait{}) {
+		return v1alpha1.GangWait{}
+	}
+	return v1alpha1.GangWait{
+		Since: g.life.WaitingSince.UTC().Format(time.RFC3339Nano), CrowdedOut: clocks.CrowdedOut, NVLinkSince: metav1.NewTime(clocks.NVLinkSince),
+		Lapses: int32(clocks.Lapses), RestsUntil: metav1.NewTime(clocks.RestsUntil),
+	}
+}
+
+func requestsOf(pod *corev1.Pod) corev1.ResourceList {
+	return resourcehelper.PodRequests(pod, resourcehelper.PodResourcesOptions{})
+}
+
+// stateFrom returns the state in which an earlier leader left a gang that has pods.
+func (all *gangs) stateFrom(p v1alpha1.GangProgress, g *gangState, now time.Time) lifecycle.State {
+	w := p.Wait
+	// Without an age, which parses as zero, the life cycle takes that of the pods.
+	since, _ := time.Parse(time.RFC3339Nano, w.Since)
+	life := lifecycle.State{
+		Phase: lifecycle.Phase(p.Phase), Since: now, WaitingSince: since,
+		Wait:      gang.Wait{CrowdedOut: w.CrowdedOut, NVLinkSince: w.NVLinkSince.Time, Lapses: int(w.Lapses), RestsUntil: w.RestsUntil.Time},
+		Shortfall: lifecycle.Shortfall{Cause: lifecycle.ShortfallCause(p.Shortfall), Since: p.ShortSince.Time},
+	}
+	for reason, recorded := range report.EvictionEvents {
+		if recorded == p.Stop.Reason {
+			life.Stop = &lifecycle.Stop{Reason: reason, Message: p.Stop.Message, At: p.Stop.At.Time}
+		}
+	}
+	siblings := map[string]*podState{}
+	for _, sibling := range g.pods {
+		siblings[sibling.part.Role] = sibling
+	}
+	// A holdFor that has been lowered since applies to the old places too.
+	latest := now.Add(all.settings.HoldFor)
+	for _, kept := range p.Kept {
+		place := gang.Place{Member: keptMember(kept, siblings[kept.Role], g.anyPod()), Node: kept.Node, UUIDs: kept.UUIDs}
+		if !all.isVacant(place) {
+			continue
+		}
+		end := slices.MinFunc([]time.Time{kept.Until.Time, latest}, time.Time.Compare)
+		life.Holds = append(life.Holds, gang.Hold{Kind: gang.Kept, Gang: g.key, Places: []gang.Place{place}, End: end})
+		if kept.Lost {
+			life.Shortfall.Lost = append(life.Shortfall.Lost, kept.ID)
+		}
+	}
+	return life
+}
+
+// keptMember makes the placeholder of a kept place again. A sibling of its role that asks for the same
+// gives it labels, ports and rules. Without one it only takes up its requests.
+func keptMember(kept v1alpha1.KeptPlace, sibling, owned *podState) *gang.Member {
+	like := &corev1.Pod{Spec: corev1.PodSpec{
+		Containers: []corev1.Container{{Resources: corev1.ResourceRequirements{Requests: kept.Requests}}},
+		Priority:   owned.pod.Spec.Priority, SchedulerName: v1alpha1.SchedulerName,
+	}}
+	if sibling != nil && equality.Semantic.DeepEqual(requestsOf(sibling.pod), kept.Requests) {
+		like = sibling.pod
+	}
+	pod := workload.Placeholder(like, owned.pod)
+	pod.Name, pod.UID = kept.ID, types.UID(kept.ID)
+	return workload.MemberOf(pod, workload.Member{Gang: owned.part.Gang, Role: kept.Role, Rank: int(kept.Rank)})
+}
+
+// isVacant reports whether a place can still be kept. A record may be behind, and its GPUs in use by now.
+func (all *gangs) isVacant(place gang.Place) bool {
+	all.cluster.Put(cluster.Occupant{Place: place})
+	defer all.cluster.Remove(place.Member.ID)
+	return all.cluster.Intact(place.Member.ID)
+}
