@@ -63,6 +63,7 @@ func withLater(ids string) func(*Observation) {
 func withLeaving(n int) func(*Observation)   { return func(o *Observation) { o.Leaving = n } }
 func withSucceeded(n int) func(*Observation) { return func(o *Observation) { o.Succeeded = n } }
 func attempting(o *Observation)              { o.Attempting = true }
+func byRole(o *Observation)                  { o.Spec.ByRole = true }
 func neverEdited(o *Observation)             { o.Spec.NeverEdited = true }
 
 // plan returns a plan for members written as summary writes them.

@@ -44,6 +44,7 @@ func idsOf(places []gang.Place) (ids []string) {
 }
 
 func keptFor(h gang.Hold) *gang.Member { return h.Places[0].Member }
+func keptID(h gang.Hold) string        { return keptFor(h).ID }
 
 // without returns the items whose IDs are not listed, and leaves the given slice as it is.
 func without[T any](items []T, id func(T) string, ids []string) []T {
@@ -68,7 +69,7 @@ func (s *step) addHolds(places []gang.Place) {
 }
 
 func (s *step) dropHolds(ids []string) {
-	s.state.Holds = without(s.state.Holds, func(h gang.Hold) string { return keptFor(h).ID }, ids)
+	s.state.Holds = without(s.state.Holds, keptID, ids)
 }
 
 // pruneHolds gives up the places whose time is over, and of the others those that the gang's minimum
@@ -81,7 +82,28 @@ func (s *step) pruneHolds() {
 	}
 	holds := slices.DeleteFunc(slices.Clone(s.state.Holds), func(h gang.Hold) bool { return !s.now.Before(h.End) })
 	slices.SortStableFunc(holds, func(a, b gang.Hold) int { return cmp.Compare(keptFor(a).Rank, keptFor(b).Rank) })
-	s.state.Holds = holds[:min(len(holds), max(0, o.Spec.Min-len(o.Placed)))]
+	missing := max(0, o.Spec.Min-len(o.Placed))
+	if o.Spec.ByRole {
+		holds = o.withoutSurplus(holds, missing)
+	}
+	s.state.Holds = holds[:min(len(holds), missing)]
+}
+
+// withoutSurplus drops the places of lost members that their role can do without, such as one that
+// was replaced before it had gone. Those would count toward the minimum for members of another role.
+func (o Observation) withoutSurplus(holds []gang.Hold, missing int) []gang.Hold {
+	expected := slices.Clone(o.Spec.Later)
+	for _, p := range o.Waiting {
+		if !p.Extra {
+			expected = append(expected, p.Member)
+		}
+	}
+	unexpected := without(holds, keptID, match(holds, expected))
+	var surplus []string
+	for _, h := range unexpected[min(len(unexpected), max(0, missing-len(expected))):] {
+		surplus = append(surplus, keptID(h))
+	}
+	return without(holds, keptID, surplus)
 }
 
 // match returns for each member the ID of the placeholder that keeps a place for its rank, or else

@@ -6,7 +6,6 @@
 package lifecycle
 
 import (
-	"slices"
 	"time"
 
 	"gangline.dev/gangline/pkg/gang"
@@ -139,10 +138,14 @@ func (s *step) assess() situation {
 	}
 
 	s.state.Terms = o.terms(s.now)
-	s.pruneHolds()
 	if !s.state.known {
 		s.inherit(unfinished)
 	}
+	if len(without(s.state.Holds, keptID, s.state.Shortfall.Lost)) > 0 {
+		// The places of later pods may be older than the attempt that bound the first stage.
+		s.state.Shortfall.Cause = graver(s.state.Shortfall.Cause, Staged)
+	}
+	s.pruneHolds()
 	s.state.Shortfall = s.state.Shortfall.timed(o, s.now)
 	releaseAt := s.state.Shortfall.releaseAt(s.settings)
 	s.actions.Release = s.actions.Finish == nil && !releaseAt.IsZero() && !s.now.Before(releaseAt)
@@ -175,12 +178,20 @@ func (s *step) inherit(stop *Stop) {
 	s.state.known = true
 	if len(o.Placed) > 0 && len(o.Spec.Later) > 0 {
 		s.state.reholdUntil = s.now.Add(s.settings.HoldFor)
+		// A place that the record has kept must not be asked for again when it ends.
+		for _, h := range s.state.Holds {
+			s.state.reholdUntil = gang.Earlier(s.state.reholdUntil, h.End)
+		}
 	}
 	if !o.short() {
 		return
 	}
 	s.state.Shortfall.Cause = graver(s.state.Shortfall.Cause, o.likelyCause())
-	if stop != nil && slices.ContainsFunc(o.Placed, func(p Pod) bool { return !p.Bound.After(stop.At) }) {
+	if !o.placedBy(s.state.Shortfall.Since) {
+		// The record tells of a shortfall before the gang's last start.
+		s.state.Shortfall.Since = time.Time{}
+	}
+	if stop != nil && o.placedBy(stop.At) {
 		s.actions.Finish = stop
 	}
 }

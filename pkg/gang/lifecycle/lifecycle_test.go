@@ -146,6 +146,25 @@ func TestStories(t *testing.T) {
 			{0, seen(1, "", "w2b", withSucceeded(2)), "Queued needs 1 of [w2b]"},
 			{0, seen(0, "", "", withSucceeded(3), with(bound("w2b"))), "Succeeded"},
 		},
+		"an extra does not stand for a later pod": {
+			{0, seen(2, "", "w1 w2x", byRole, withLater("l0")), "Queued needs 2 of [+l0 w1 w2x]"},
+		},
+		"an extra does not renew the place of a later pod": {
+			{0, seen(2, "", "w1", byRole, withLater("l0")), "Queued needs 2 of [+l0 w1]"},
+			{0, seen(2, "w1", "w2x", byRole, withLater("l0"), with(bound("+l0 w1"))), "Starting keeps:l0 needs 0 of [w2x] resuming wake:2m0s"},
+			{2 * minute, seen(2, "w1", "w2x", byRole, withLater("l0")), "Starting has 1 of 2"},
+		},
+		"a member that was replaced before it had gone takes no place from a later pod": {
+			{0, seen(2, "", "l0b", byRole, withLater("w1")), "Queued needs 2 of [l0b +w1]"},
+			{0, seen(2, "l0b", "", byRole, withLater("w1"), with(bound("l0b +w1"))), "Starting keeps:w1 wake:2m0s"},
+			{minute, seen(2, "l0b", "", byRole, withLater("w1"), with(News{Lost: lost("l0")})), "Degraded keeps:w1 wake:2m0s"},
+		},
+		"a gang whose first stage is bound at the second try still starts in stages": {
+			{0, seen(2, "", "l0", withLater("w1")), "Queued needs 2 of [l0 +w1]"},
+			{0, seen(2, "", "l0", withLater("w1"), with(refused("l0 +w1", true))), "Queued keeps:w1 Retrying wake:100ms"},
+			{second, seen(2, "l0", "", withLater("w1"), with(bound("l0"))), "Starting keeps:w1 wake:2m0s"},
+			{3 * minute, seen(2, "l0", "w1b"), "Starting needs 1 of [w1b] resuming wake:8m0s"},
+		},
 		"a new leader finds a half-bound gang": {
 			{minute, seen(2, "w0", "w1"), "Degraded needs 1 of [w1] resuming wake:6m0s"},
 		},
@@ -193,6 +212,18 @@ func TestNewLeaderGoesOnFromARecord(t *testing.T) {
 		{minute, seen(2, "w0", "w1b"), "Degraded keeps:w1 needs 1 of [w1b>w1] resuming wake:2m0s"},
 		{5 * minute, seen(2, "w0", "w1b"), "Stopping release"},
 	})
+}
+
+func TestNewLeaderDoesNotRenewARecordedPlace(t *testing.T) {
+	recorded := State{Phase: Starting, Holds: []gang.Hold{{Kind: gang.Kept, Places: lost("w1"), End: start.Add(2 * minute)}}}
+	staged := seen(2, "l0", "", withLater("w1"))
+	tell(t, settings, recorded, []moment{{minute, staged, "Starting keeps:w1 wake:2m0s"}, {2 * minute, staged, "Starting"}})
+	tell(t, settings, recorded, []moment{{3 * minute, staged, "Starting"}})
+}
+
+func TestNewLeaderIgnoresAShortfallFromBeforeTheLastStart(t *testing.T) {
+	stale := State{Phase: Degraded, Shortfall: Shortfall{Cause: Lost, Since: start.Add(-time.Hour)}}
+	tell(t, settings, stale, []moment{{minute, seen(2, "w0", "w1"), "Degraded needs 1 of [w1] resuming wake:6m0s"}})
 }
 
 func TestAgeAndClocksLastAsLongAsTheWait(t *testing.T) {

@@ -104,6 +104,16 @@ type Failure struct {
 // short reports whether the gang has some places, and fewer than its minimum.
 func (o Observation) short() bool { return len(o.Placed) > 0 && len(o.Placed) < o.Spec.Min }
 
+// awaited reports whether a pod waits that is not an extra.
+func (o Observation) awaited() bool {
+	return slices.ContainsFunc(o.Waiting, func(p Pod) bool { return !p.Extra })
+}
+
+// placedBy reports whether one of the placed pods had its node at some time.
+func (o Observation) placedBy(at time.Time) bool {
+	return slices.ContainsFunc(o.Placed, func(p Pod) bool { return !p.Bound.After(at) })
+}
+
 // terms returns those on which the gang holds its places.
 func (o Observation) terms(now time.Time) gang.Terms {
 	t := gang.Terms{Priority: o.Spec.Priority, Started: now}

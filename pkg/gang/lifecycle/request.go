@@ -29,8 +29,8 @@ type Reason struct {
 // request returns the gang as the queue should see it, or why it cannot join. It returns neither
 // for a gang that wants nothing.
 func (s *step) request() (*gang.Gang, *Reason) {
-	o, backoff := s.observed, s.state.Backoff
-	if len(o.Waiting) == 0 && !s.now.Before(s.state.reholdUntil) {
+	o, backoff, reholds := s.observed, s.state.Backoff, s.now.Before(s.state.reholdUntil)
+	if len(o.Waiting) == 0 && !reholds {
 		return nil, nil
 	}
 	if o.Problem != nil {
@@ -42,6 +42,9 @@ func (s *step) request() (*gang.Gang, *Reason) {
 		return nil, nil
 	case len(members) < need:
 		return nil, &Reason{Cause: TooFewPods, Have: o.Spec.Min - need + len(members), Need: o.Spec.Min, Gated: o.Gated}
+	case len(o.Placed) > 0 && !o.awaited() && !reholds && slices.ContainsFunc(members, IsPlaceholder):
+		// Extras cannot stand for later pods, and must not renew the places that were kept for those.
+		return nil, &Reason{Cause: TooFewPods, Have: o.Spec.Min - len(o.Spec.Later), Need: o.Spec.Min, Gated: o.Gated}
 	case s.now.Before(backoff.retryAt):
 		return nil, &Reason{Cause: Retrying, Failure: backoff.last}
 	}
@@ -87,7 +90,7 @@ func (s *step) membersToPlace() (members []*gang.Member, need int) {
 		}
 	}
 	for i, m := range o.Spec.Later {
-		if kept[len(o.Waiting)+i] == "" && len(needed)+len(extras) < need {
+		if kept[len(o.Waiting)+i] == "" && len(needed) < need {
 			needed = append(needed, m)
 		}
 	}

@@ -75,9 +75,8 @@ func (f Shortfall) timed(o Observation, now time.Time) Shortfall {
 		return Shortfall{}
 	}
 	// If nothing replaces a member that had run, its workload has chosen to go on without it.
-	awaited := slices.ContainsFunc(o.Waiting, func(p Pod) bool { return !p.Extra })
 	cause := f.Why()
-	stuck := cause == HalfBound || awaited && (cause == Lost || cause == Staged)
+	stuck := cause == HalfBound || o.awaited() && (cause == Lost || cause == Staged)
 	if !stuck {
 		f.Since = time.Time{}
 	} else if f.Since.IsZero() {
