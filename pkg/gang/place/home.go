@@ -55,6 +55,18 @@ func (g *group) home(txn *cluster.Txn) *home {
 	return homeOf(txn, g.gang.Key, func(m *gang.Member) bool { return m.Group == g.index && g.anchors(m) })
 }
 
+// strays reports whether the members that anchor the group reach beyond the scope that it requires.
+func (g *group) strays(txn *cluster.Txn) bool {
+	if g.level == g.top {
+		return false
+	}
+	h := g.home(txn)
+	if h.count[cluster.NodeLevel] > 1 {
+		return !h.single(g.level)
+	}
+	return g.level == cluster.CliqueLevel && h.gpus.Len() > 1 && !h.first.Connected(h.gpus)
+}
+
 // anchors reports whether a member counts toward the group's scope. One without GPUs, such as a
 // launcher, may need a node of another kind and moves little data, so it counts only if the user
 // asked for a node or a network level, or if the members to place are all like it.

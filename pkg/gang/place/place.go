@@ -161,7 +161,7 @@ func try(txn *cluster.Txn, r Request, members [][]*gang.Member) (*gang.Plan, *Fa
 	needs := newNeeds(txn, r.Gang, members, r.Patient)
 	record, check := &Failure{needs: needs}, newChecker(txn, needs)
 	vacated, start := needs.Vacate(txn), txn.Mark()
-	if vacated == len(needs.members) && takeOver(check, needs.members) {
+	if vacated == len(needs.members) && takeOver(check, needs) {
 		return result(txn, needs, start), record
 	}
 	txn.RollBack(start)
@@ -208,16 +208,17 @@ func placeGroups(check *checker, groups []*group) (failed, rivals int) {
 	return -1, rivals
 }
 
-// takeOver puts each member exactly where its place was kept, until one such place is no longer as good.
-func takeOver(check *checker, members []*gang.Member) bool {
-	for _, m := range members {
+// takeOver puts each member exactly where its place was kept, until one such place is no longer as
+// good. That includes one outside the scope, which a pod leaves that ends after its gang has moved.
+func takeOver(check *checker, needs *Needs) bool {
+	for _, m := range needs.members {
 		kept := check.txn.Vacated(m)
 		overQuota := asksMore(m, kept.Member) && check.txn.Cluster.Ledger().Check(m.Owner, m.Charge) != nil
 		if m.Devices.GPUs() != kept.Member.Devices.GPUs() || overQuota || !check.addAgain(m, kept.Host(), kept.GPUs()) {
 			return false
 		}
 	}
-	return true
+	return !slices.ContainsFunc(needs.groups, func(g *group) bool { return g.strays(check.txn) })
 }
 
 // repack chooses each node's whole GPUs once more for all its new members together, now that it is

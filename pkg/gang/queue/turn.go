@@ -37,8 +37,12 @@ func newTurn(q *Queue, e *entry, now time.Time, filters gang.Filters) *turn {
 	if e.gang.NVLink == gang.Preferred {
 		t.timer.Set(e.holdsOutUntil(q.settings.NVLinkWait))
 	}
-	// After evicting for links, starting on the first GPUs to come free would make the other evictions pointless.
-	t.patient = e.holdsOut(q.settings.NVLinkWait, now) || e.holds(gang.Eviction) && e.forLinks
+	t.patient = e.holdsOut(q.settings.NVLinkWait, now)
+	if e.holds(gang.Eviction) {
+		// After evicting for links, starting on the first GPUs to come free would make the other
+		// evictions pointless. So would turning the room down once all victims have gone.
+		t.patient = (t.patient || e.forLinks) && t.awaitsVictims()
+	}
 	if !t.grows() {
 		starvesAt := e.gang.Since.Add(q.settings.ReserveAfter)
 		t.timer.Set(starvesAt)
@@ -49,6 +53,11 @@ func newTurn(q *Queue, e *entry, now time.Time, filters gang.Filters) *turn {
 }
 
 func (t *turn) grows() bool { return t.entry.class.key.stage == growing }
+
+// awaitsVictims reports whether any is left of those that the gang's hold awaits.
+func (t *turn) awaitsVictims() bool {
+	return len(t.queue.cluster.Roster.Find(t.entry.hold.Awaited)) > 0
+}
 
 func (t *turn) withinGuarantee() bool {
 	ledger, owner := t.queue.cluster.Ledger(), t.entry.gang.Owner()
@@ -114,7 +123,9 @@ func (t *turn) makeRoom(r victims.Request) (*gang.Hold, *gang.Preemption) {
 	if len(e.stuck) > 0 {
 		return nil, nil
 	}
-	if evicted && r.StillGood(e.hold) {
+	// The hold stands only while a victim is still expected to go. One that is stuck on a node which
+	// the gang cannot use may have the quota that it counts on.
+	if evicted && t.awaitsVictims() && len(r.Stuck(e.hold)) == 0 && r.StillGood(e.hold) {
 		return e.hold, nil
 	}
 	terms := &q.cluster.Terms

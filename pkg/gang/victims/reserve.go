@@ -54,7 +54,12 @@ func (r Request) soonest() *Room {
 		others := nodeByNode(nodeCosts(r.Txn, r.Failure.Needs().Lead(), order), false)
 		order = append(order[:known], slices.DeleteFunc(others, func(c *candidate) bool { return c.position < known })...)
 	}
-	return clearing{r.Txn, r.Gang, true}.along(order)
+	room := clearing{r.Txn, r.Gang, true}.along(order)
+	if room == nil && r.Gang.NVLink == gang.Preferred {
+		// No waiting gives it links for all its members at once, so it will settle for less.
+		room = clearing{r.Txn, r.Gang, false}.along(order)
+	}
+	return room
 }
 
 // departures returns other gangs as candidates, soonest first. The major loss counts those whose end
