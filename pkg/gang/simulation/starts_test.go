@@ -1,0 +1,175 @@
+package simulation
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"gangline.dev/gangline/pkg/gang"
+	"gangline.dev/gangline/pkg/gang/cluster"
+	"gangline.dev/gangline/pkg/gang/lifecycle"
+	"gangline.dev/gangline/pkg/gang/place"
+	"gangline.dev/gangline/pkg/quota"
+)
+
+const (
+	// The owners of the stream. The teammate shares a total with two of the users.
+	teammate, outsider = "dee", "eve"
+	// patience is how long the jobs get to finish. From reliefAfter on, what is excused is taken out of their way.
+	patience, reliefAfter = 24 * time.Hour, 4 * time.Hour
+)
+
+// checkAllStart runs the world until every job that can fit has started and done its work. Meanwhile a
+// stream of small jobs takes each GPU that comes free, so a large gang starts only if the queue sees to it.
+func checkAllStart(w *world) {
+	owed, began, owner := slices.Clone(w.jobs), w.now, pick(w.dice, teammate, outsider, outsider)
+	for {
+		owed = slices.DeleteFunc(owed, func(j *job) bool { return j.controller.over() })
+		at := slices.IndexFunc(owed, func(j *job) bool { return canFinish(w, j) })
+		if at < 0 {
+			return
+		}
+		if w.now.Sub(began) > patience {
+			w.history.fail(owed[at].key, "can fit and has not finished. These are left:\n%s", describeJobs(w))
+		}
+		if w.now.Sub(began) > reliefAfter {
+			relieve(w, owed, owner)
+			owner = outsider
+		}
+		for range 10 {
+			feedStream(w, owner)
+			w.run(time.Minute)
+		}
+		checkNoWakeUpWasLost(w)
+	}
+}
+
+// relieve notes the cases in which a policy lets a gang starve, and deletes the jobs that cause them.
+// All other jobs must still finish.
+func relieve(w *world, jobs []*job, streamOwner string) {
+	lapsed := slices.ContainsFunc(jobs, func(j *job) bool {
+		wait, _ := w.leader.queue.Wait(j.key)
+		return wait.Lapses > 0
+	})
+	for _, j := range jobs {
+		switch {
+		case w.now.Sub(j.volumeRefusedAt) < reliefAfter:
+			// Policy: volumes are not planned for a gang as a whole, and one gang reserves at a time. So
+			// a gang reserves nodes with too few disks again and again, and starves others as well.
+			w.history.note(j.key, excuseVolumes)
+			j.controller.delete()
+		case lapsed && j.count(func(p *pod) bool { return p.active() && staysForEver(w, p) }) > 0:
+			// Policy: a gang that is short for good keeps its GPUs, and a reservation that has lapsed
+			// behind it may choose the same room again.
+			w.history.note(j.key, excuseLapses)
+			j.controller.delete()
+		case streamOwner == teammate && waitsForTotal(w.leader.gangs[j.key]) && canFinish(w, j):
+			// Policy: a gang that waits for a team's total reserves nothing, so a teammate's small jobs
+			// pass it for ever. The caller has them come from outside the team from now on.
+			w.history.note(j.key, excuseTeamTotal)
+		}
+	}
+}
+
+// describeJobs says what each job has and waits for, except for those of the stream.
+func describeJobs(w *world) (text string) {
+	for _, j := range w.jobs {
+		if g := w.leader.gangs[j.key]; g != nil && slices.Contains(users, j.owner) {
+			wait, _ := w.leader.queue.Wait(j.key)
+			text += fmt.Sprintf("%s %s: %s, %d placed, %d stuck, %d lapses, last reason %+v\n", j.key, j, g.life.Phase, j.count(w.leader.staying), j.count((*pod).stuck), wait.Lapses, g.reason)
+		}
+	}
+	return text
+}
+
+func waitsForTotal(g *gangState) bool {
+	return g != nil && g.reason != nil && g.reason.Cause == gang.OverQuota && g.reason.Quota.Kind == quota.Total
+}
+
+// feedStream submits a small job, unless two of its owner's wait already.
+func feedStream(w *world, owner string) {
+	waiting := 0
+	for _, j := range w.jobs {
+		if j.owner == owner {
+			waiting += j.count(func(p *pod) bool { return p.node == nil })
+		}
+	}
+	if waiting < 2 {
+		w.submit(&job{
+			owner: owner, grace: time.Second, roles: []*role{{name: "worker", pods: 1, gpus: 2, cpus: 4}},
+			wishes: lifecycle.Spec{NVLink: gang.Any, NeverEdited: true}, controller: controller{work: w.dice.between(15*time.Minute, 40*time.Minute)},
+		})
+	}
+}
+
+// neverComplete reports whether a job's controller will never make the pods that it lacks.
+func neverComplete(j *job) bool {
+	c := &j.controller
+	if c.bare {
+		last := j.roles[len(j.roles)-1]
+		return c.made == last.first+last.pods && !j.hasMinimum((*pod).active)
+	}
+	// Policy: a pod on a dead node stays terminating, and a controller that awaits its end never replaces it.
+	return c.awaitsEnd && slices.ContainsFunc(j.roles, func(r *role) bool {
+		return r.pods-j.count(func(p *pod) bool { return p.role == r && p.stuck() }) < r.need()
+	})
+}
+
+// staysForEver reports whether one of the policies in heldClocks.excuse may let a pod keep its place for ever.
+func staysForEver(w *world, p *pod) bool {
+	j := p.job
+	// Policy: a pod on a dead node is charged to its owner for as long as it exists.
+	if p.stuck() {
+		return true
+	}
+	neverReleased := neverComplete(j) || j.count((*pod).stuck) > 0 || w.held.unrecorded[j] && !j.wishes.NeverEdited
+	return p.active() && neverReleased && isShort(w.leader, j)
+}
+
+// canFinish reports whether a job's minimum fits once all has gone that ever will.
+func canFinish(w *world, j *job) bool {
+	if neverComplete(j) {
+		return false
+	}
+	c := w.emptyCluster()
+	var taken []gang.Place
+	stays := func(p *pod) bool { return p.node != nil && staysForEver(w, p) }
+	for _, other := range w.jobs {
+		for _, p := range other.pods {
+			if stays(p) {
+				c.Put(cluster.Occupant{Place: p.place(), Leaving: !p.active()})
+				taken = append(taken, p.place())
+			}
+		}
+	}
+	group := gang.Group{Within: j.wishes.Within}
+	for _, r := range j.roles {
+		for i := range j.lacks(r, func(p *pod) bool { return stays(p) && p.active() }) {
+			group.Waiting = append(group.Waiting, j.member(fmt.Sprint(r.name, i), r, r.first+i))
+			group.Need++
+		}
+	}
+	f := newFilters(w, taken)
+	f.triesDisks = true
+	plan, _ := place.Preview(c, &gang.Gang{Key: j.key, Groups: []gang.Group{group}, NVLink: j.wishes.NVLink}, f, false)
+	return plan != nil
+}
+
+// checkNoWakeUpWasLost fails if the queue sleeps on a gang that fits beside all holds.
+func checkNoWakeUpWasLost(w *world) {
+	l := w.leader
+	if l == nil {
+		return
+	}
+	for _, g := range l.queue.Line() {
+		// Extras wait while those of another gang are being bound.
+		if g.Need() == 0 {
+			continue
+		}
+		txn := l.cluster.Begin(l.filters())
+		txn.Rights.Passes = func(*gang.Hold) bool { return false }
+		if plan, _ := place.Place(txn, place.Request{Gang: g, Patient: true}); plan != nil {
+			w.history.fail(g.Key, "fits, and the queue leaves it waiting")
+		}
+	}
+}
