@@ -125,8 +125,10 @@ func (ls *layouts) split(offers []*offer, level int) (branches []branch) {
 // inside spreads n members over the fewest domains of the next level in, and so on inward. The
 // offers have room for n. Domains that the group is in already are used up before another is opened.
 func (ls *layouts) inside(level int, sh *shape, h *home, offers []*offer, n int) layout {
-	var ours, others []branch
-	for _, b := range ls.split(offers, ls.txn.Cluster.Network.Inside(level)) {
+	all := ls.split(offers, ls.txn.Cluster.Network.Inside(level))
+	var ours []branch
+	others := all[:0]
+	for _, b := range all {
 		if h.in[b.domain] > 0 {
 			ours = append(ours, b)
 		} else {

@@ -81,8 +81,11 @@ func newGroup(txn *cluster.Txn, of *gang.Gang, index int, members []*gang.Member
 		shapeOf: make(map[*gang.Member]*shape, len(members)),
 	}
 	byKind := map[gang.Kind]*shape{}
-	for _, m := range members {
-		sh := byKind[m.Kind()]
+	var sh *shape
+	for i, m := range members {
+		if i == 0 || m.Kind() != members[i-1].Kind() {
+			sh = byKind[m.Kind()]
+		}
 		if sh == nil {
 			sh = &shape{ask: cluster.Ask{Devices: m.Devices}}
 			byKind[m.Kind()] = sh
