@@ -143,8 +143,9 @@ func (h *history) endVictims() {
 func (h *history) rebuild() *cluster.Cluster {
 	c := cluster.New([]string{"rack"})
 	c.Ledger().SetQuotas(h.quotas)
-	for _, o := range h.stored {
-		c.Put(o)
+	// The order of a gang's occupants breaks ties between victims, so it must follow from the seed.
+	for _, id := range slices.Sorted(maps.Keys(h.stored)) {
+		c.Put(h.stored[id])
 	}
 	for _, spec := range h.specs {
 		c.SetNode(spec)
