@@ -38,7 +38,7 @@ func groundsFor(name string, grounds gang.Grounds, by *gang.Gang, owner string) 
 
 // Preempting tells a gang whom it has evicted. Names has the victims' gangs.
 func Preempting(name string, pods int, names []string) string {
-	return sentences("Evicted", Counted(pods, "pod"), "to make room for gang", name+":", some(names)+".")
+	return sentences("Evicted", Counted(pods, "pod"), "to make room for gang", name+":", First(4, names)+".")
 }
 
 // Released tells the members of a gang that has too few of them why they are evicted.
@@ -76,7 +76,7 @@ func ownHold(c *gang.HoldSummary) string {
 	if !c.Start.IsZero() {
 		start = "it should start by " + dayAndTime(c.Start) + "."
 	}
-	return "It has reserved GPUs on " + some(c.Nodes) + "; " + start
+	return "It has reserved GPUs on " + Nodes(c.Nodes) + "; " + start
 }
 
 // othersHold tells a gang whose hold is in its way. A hold without a gang's name is a stranger's.
@@ -100,9 +100,8 @@ func dayAndTime(t time.Time) string {
 	return t.UTC().Add(time.Minute - 1).Format("Jan 2 " + clockTime)
 }
 
-// some lists the first few names.
-func some(names []string) string {
-	const shown = 4
+// First lists some names, and only counts those after the first few: "a, b and 3 more".
+func First(shown int, names []string) string {
 	if more := len(names) - shown; more > 0 {
 		return fmt.Sprintf("%s and %d more", strings.Join(names[:shown], ", "), more)
 	}

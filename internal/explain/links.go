@@ -25,14 +25,12 @@ func Links(q topology.Quality) string {
 	if q.Linkage == topology.Unlinked {
 		return "not joined by NVLink, so traffic crosses " + PCIePath(q.Path)
 	}
-	links := fmt.Sprintf("%d NVLink rings", q.Rings)
+	links := Counted(q.Rings, "NVLink ring")
 	switch {
 	case q.Rings == 0 && q.Exact:
 		links = "connected by NVLink but with no ring"
 	case q.Rings == 0:
 		links = "connected by NVLink but with no ring found"
-	case q.Rings == 1:
-		links = "1 NVLink ring"
 	}
 	if q.Switched {
 		links += " through NVSwitch"
@@ -44,20 +42,24 @@ func Links(q topology.Quality) string {
 	return fmt.Sprintf("%s, about %.0f GB/s all-reduce (%s)", links, q.GBps, basis)
 }
 
+var crossings = [...]string{
+	topology.PathSelf: "nothing",
+	topology.PathPIX:  "one PCIe switch",
+	topology.PathPXB:  "several PCIe switches",
+	topology.PathPHB:  "a PCIe host bridge",
+	topology.PathNode: "PCIe within one NUMA node",
+	topology.PathSys:  "PCIe between NUMA nodes",
+}
+
 // PCIePath says what traffic on a path crosses, with the name that nvidia-smi gives it.
 func PCIePath(p topology.Path) string {
-	words := "PCIe between NUMA nodes"
-	switch p {
-	case topology.PathSelf:
-		words = "nothing"
-	case topology.PathPIX:
-		words = "one PCIe switch"
-	case topology.PathPXB:
-		words = "several PCIe switches"
-	case topology.PathPHB:
-		words = "a PCIe host bridge"
-	case topology.PathNode:
-		words = "PCIe within one NUMA node"
+	return fmt.Sprintf("%s (%s)", crossings[min(p, topology.PathSys)], p)
+}
+
+// Rated names a set of GPUs and, if it has several, says how they are joined.
+func Rated(gpus topology.Set, q topology.Quality) string {
+	if gpus.Len() < 2 {
+		return GPUs(gpus)
 	}
-	return fmt.Sprintf("%s (%s)", words, p)
+	return GPUs(gpus) + ": " + Links(q)
 }

@@ -22,20 +22,13 @@ func Noting(placement, note string) string {
 
 // Received is the placement of a pod to which another device plugin gave other GPUs than planned.
 func Received(node string, w *topology.Wiring, got, planned topology.Set) string {
-	return sentences(node, rated(w, got)+"; chosen by the node's device plugin in place of the planned", GPUs(planned)+".")
+	return sentences(node, Rated(got, w.Rate(got))+"; chosen by the node's device plugin in place of the planned", GPUs(planned)+".")
 }
 
 // WorseGPUs tells a pod that what it received is linked worse than what was planned.
 func WorseGPUs(node string, w *topology.Wiring, got, planned topology.Set) string {
-	return sentences("The device plugin on", node, "gave this pod", rated(w, got)+". Planned were", rated(w, planned)+".",
+	return sentences("The device plugin on", node, "gave this pod", Rated(got, w.Rate(got))+". Planned were", Rated(planned, w.Rate(planned))+".",
 		"Gangline chooses the exact GPUs only where its agent is the one device plugin.")
-}
-
-func rated(w *topology.Wiring, gpus topology.Set) string {
-	if links := Links(w.Rate(gpus)); links != "" {
-		return GPUs(gpus) + ": " + links
-	}
-	return GPUs(gpus)
 }
 
 // PluginConflict says that several device plugins offer a node's GPUs. Sockets names those that are

@@ -48,10 +48,8 @@ func place(a gang.Assignment) string {
 		return a.Node + ", no GPUs"
 	case a.GPUs == 0:
 		return fmt.Sprintf("%s, %s by count: the node has no GPUTopology, so links are not known", a.Node, Counted(a.Member.Devices.GPUs(), "GPU"))
-	case a.GPUs.Len() == 1:
-		return a.Node + " " + GPUs(a.GPUs)
 	}
-	return a.Node + " " + GPUs(a.GPUs) + ": " + Links(a.Quality)
+	return a.Node + " " + Rated(a.GPUs, a.Quality)
 }
 
 // Extent says how far a planned gang reaches. It gives no bandwidth between pods, since NCCL normally

@@ -1,6 +1,7 @@
 package explain
 
 import (
+	"cmp"
 	"fmt"
 	"strconv"
 	"strings"
@@ -63,9 +64,11 @@ func quotaFacts(r *quota.Refusal, subject string) string {
 	if r.Never {
 		more = ""
 	}
+	name := quotaName(r.Allowance)
+	unit := cmp.Or(map[string]string{quota.GPU: "GPUs", "cpu": "CPUs"}[name], name)
 	amount := func(n int64) string { return QuotaAmount(r.Allowance, n) }
 	return fmt.Sprintf("Over quota: %s %s of %s %s (UserQuota %s) and %s needs %s%s",
-		holder, amount(r.Used), amount(r.Limit), quotaUnit(r.Allowance), r.Quota, subject, amount(r.Ask), more)
+		holder, amount(r.Used), amount(r.Limit), unit, r.Quota, subject, amount(r.Ask), more)
 }
 
 func quotaRelief(r *quota.Refusal) string {
@@ -97,17 +100,6 @@ func QuotaAmount(a quota.Allowance, amount int64) string {
 	}
 	q := accounting.Quantity(a.Name, amount)
 	return q.String()
-}
-
-func quotaUnit(a quota.Allowance) string {
-	switch name := quotaName(a); name {
-	case quota.GPU:
-		return "GPUs"
-	case "cpu":
-		return "CPUs"
-	default:
-		return name
-	}
 }
 
 func thousandths(amount int64) string {

@@ -18,37 +18,42 @@ var (
 	hoursLimit  = limit(quota.Hours, string(quota.Month), 500_500, 500_000)
 )
 
+// refusal asks an allowance for an amount that does not fit it.
+func refusal(a quota.Allowance, ask int64) *quota.Refusal {
+	return a.Check(quota.Resources{quota.GPU: ask, a.Name: ask})
+}
+
 func TestOverQuota(t *testing.T) {
 	const facts = "Over quota: ann holds 6 of 8 GPUs (UserQuota lab) and Job a/b needs 4 more"
 	const relief = "once other pods end or an administrator raises the limit."
 	const notOurs = facts + ". Gangline does not schedule it, so it will not wait, but it is charged."
-	over := gpuLimit.Refuse(4000)
+	over := refusal(gpuLimit, 4000)
 	check(t, []message{
 		{OverQuota(over, "Job a/b"), facts + ". It fits " + relief},
 		{
-			OverQuota(gpuLimit.Refuse(16000), "Job a/b"),
+			OverQuota(refusal(gpuLimit, 16000), "Job a/b"),
 			"Over quota: ann holds 6 of 8 GPUs (UserQuota lab) and Job a/b needs 16, so it can never fit. Ask for less, or have an administrator raise the limit.",
 		},
 		{
-			OverQuota(limit(quota.Total, "cpu", 30_500, 32_000).Refuse(2000), "Job a/b"),
+			OverQuota(refusal(limit(quota.Total, "cpu", 30_500, 32_000), 2000), "Job a/b"),
 			"Over quota: all covered users together hold 30.5 of 32 CPUs (UserQuota lab) and Job a/b needs 2 more. It fits " + relief,
 		},
 		{
-			OverQuota(memoryLimit.Refuse(32<<30), "Job a/b"),
+			OverQuota(refusal(memoryLimit, 32<<30), "Job a/b"),
 			"Over quota: ann holds 48Gi of 64Gi memory (UserQuota lab) and Job a/b needs 32Gi more. It fits " + relief,
 		},
 		{
-			OverQuota(modelLimit.Refuse(4000), "Job a/b"),
+			OverQuota(refusal(modelLimit, 4000), "Job a/b"),
 			"Over quota: ann holds 0.25 of 2 H100 GPUs (UserQuota lab) and Job a/b needs 4, so it can never fit. " +
 				"Ask for fewer or for another model, or have an administrator raise the limit.",
 		},
 		{
-			OverQuota(hoursLimit.Refuse(1000), "Job a/b"),
+			OverQuota(refusal(hoursLimit, 1000), "Job a/b"),
 			"Over quota: ann has spent all 500 GPU-hours of this month (UserQuota lab) and Job a/b needs 1 GPU. " +
 				"It fits once the month turns (UTC) or an administrator raises the limit.",
 		},
 		{
-			OverQuota(limit(quota.Hours, string(quota.Day), 0, 0).Refuse(500), "Job a/b"),
+			OverQuota(refusal(limit(quota.Hours, string(quota.Day), 0, 0), 500), "Job a/b"),
 			"Over quota: ann has spent all 0 GPU-hours of this day (UserQuota lab) and Job a/b needs 0.5 GPUs, so it can never fit. Have an administrator raise the limit.",
 		},
 		{QuotaRejected(over, "Job a/b"), facts + ". This quota lets no job wait (whenExceeded: Reject): submit it again " + relief},

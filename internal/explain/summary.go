@@ -69,13 +69,13 @@ func Reservation(r *v1alpha1.Reservation) string {
 	case r == nil:
 		return ""
 	case r.Start == nil:
-		return some(r.Nodes)
+		return Nodes(r.Nodes)
 	}
-	return some(r.Nodes) + ", free by " + r.Start.UTC().Format(clockTime)
+	return Nodes(r.Nodes) + ", free by " + r.Start.UTC().Format(clockTime)
 }
 
 // Nodes names the first few of some nodes.
-func Nodes(names []string) string { return some(names) }
+func Nodes(names []string) string { return First(4, names) }
 
 // NeedsChange reports whether waiting alone will never remove a cause.
 func NeedsChange(cause string) bool {

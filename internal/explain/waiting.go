@@ -42,7 +42,7 @@ func obstacle(name string, r *gang.Reason) string {
 	case gang.Reserved:
 		return othersHold(needs, r.Hold)
 	case gang.Preempting:
-		return sentences("Waiting for pods to end:", needs+", and starts on", some(r.Hold.Nodes), "when",
+		return sentences("Waiting for pods to end:", needs+", and starts on", Nodes(r.Hold.Nodes), "when",
 			Counted(r.Hold.Awaited, "more pod"), agree(r.Hold.Awaited, "has", "have"), "ended. The GPUs are kept for it.")
 	case gang.NoShare:
 		most := "no GPU can take another share"

@@ -21,7 +21,7 @@ func TestWaiting(t *testing.T) {
 		want   string
 	}{
 		"over quota": {
-			gang.Reason{Cause: gang.OverQuota, Quota: gpuLimit.Refuse(4000)},
+			gang.Reason{Cause: gang.OverQuota, Quota: refusal(gpuLimit, 4000)},
 			"Over quota: ann holds 6 of 8 GPUs (UserQuota lab) and gang train/bert needs 4 more. It fits once other pods end or an administrator raises the limit.",
 		},
 		"no eligible node": {

@@ -122,15 +122,6 @@ type Refusal struct {
 	Never bool
 }
 
-// Refuse returns the refusal of an ask, without judging whether the ask fits.
-func (a Allowance) Refuse(ask int64) *Refusal {
-	never := ask > a.Limit
-	if a.Kind == Hours {
-		never = a.Limit == 0
-	}
-	return &Refusal{Allowance: a, Ask: ask, Never: never}
-}
-
 // Check returns nil if ask fits now. An allowance for a model takes all the GPUs in ask to be of
 // that model. Asking for none of a resource always fits, even over its limit.
 func (a Allowance) Check(ask Resources) *Refusal {
@@ -138,14 +129,14 @@ func (a Allowance) Check(ask Resources) *Refusal {
 	if a.Kind == PerUser || a.Kind == Total {
 		amount = ask[a.Name]
 	}
-	fits := amount <= a.Limit-a.Used
+	fits, never := amount <= a.Limit-a.Used, amount > a.Limit
 	if a.Kind == Hours {
-		fits = a.Used < a.Limit
+		fits, never = a.Used < a.Limit, a.Limit == 0
 	}
 	if fits || amount <= 0 {
 		return nil
 	}
-	return a.Refuse(amount)
+	return &Refusal{Allowance: a, Ask: amount, Never: never}
 }
 
 // MatchModel reports whether a name in a quota means a GPU model. Each word of the name must be a

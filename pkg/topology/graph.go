@@ -63,7 +63,7 @@ func (g graph) trees() float64 {
 		rest := s & (s - 1)
 		inside[s][1] = inside[rest][1]
 		for j := range rest.All() {
-			inside[s][1] += int32(g[s.first()][j])
+			inside[s][1] += int32(g[s.First()][j])
 		}
 		// Once the part with GPU 0 is taken off, no remainder has GPU 0.
 		if s.Has(0) && s != all {

@@ -99,7 +99,7 @@ func (w *Wiring) meshWorths(gpus Set) []int {
 	worths, own := make([]int, 1<<n), make([]int, 1<<n)
 	for size := 2; size <= n; size++ {
 		clear(own)
-		for s := range gpus.subsets(size) {
+		for s := range gpus.Subsets(size) {
 			if w.connected(s) {
 				// Harm only breaks ties, so a quick count will do. A set without a ring counts half.
 				rings, _ := w.directGraph(s).rings(quickEffort)

@@ -166,9 +166,9 @@ func (p *packer) tryAll(pool Set, sets []Set) {
 	options := pool
 	if at > 0 && p.asks[at] == p.asks[at-1] {
 		// Equal asks can swap sets, so only one order is tried.
-		options &^= FirstN(sets[at-1].first())
+		options &^= FirstN(sets[at-1].First())
 	}
-	for s := range options.subsets(p.asks[at].GPUs) {
+	for s := range options.Subsets(p.asks[at].GPUs) {
 		if p.w.meets(s, p.asks[at].Need) {
 			p.tryAll(pool&^s, append(sets, s))
 		}

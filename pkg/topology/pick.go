@@ -120,7 +120,7 @@ func (w *Wiring) linkedCandidates(part Set, k int) iter.Seq[Set] {
 		return w.nearCandidates(part, k)
 	}
 	if atMostSubsets(part.Len(), k, costlySets) {
-		return part.subsets(k)
+		return part.Subsets(k)
 	}
 	peers := make([]Set, len(w.gpus))
 	for i := range peers {
@@ -142,7 +142,7 @@ func (w *Wiring) linkedCandidates(part Set, k int) iter.Seq[Set] {
 // nearCandidates yields the sets of k GPUs that are worth rating where NVLink does not tell them apart.
 func (w *Wiring) nearCandidates(pool Set, k int) iter.Seq[Set] {
 	if atMostSubsets(pool.Len(), k, cheapSets) {
-		return pool.subsets(k)
+		return pool.Subsets(k)
 	}
 	nearness := func(i, j int) int {
 		g := &w.gpus[i]
@@ -167,7 +167,7 @@ func grow(pool Set, seed, k int, pull func(i, j int) int) Set {
 	var pulls [MaxGPUs]int
 	s := SetOf(seed)
 	for last := seed; s.Len() < k; s |= SetOf(last) {
-		next := (pool &^ s).first()
+		next := (pool &^ s).First()
 		for j := range (pool &^ s).All() {
 			pulls[j] += pull(last, j)
 			if pulls[j] > pulls[next] {

@@ -70,7 +70,7 @@ func (w *Wiring) Rate(s Set) Quality {
 			q.Path++
 		}
 		q.NICPath = max(q.NICPath, g.nicPath)
-		if (g.sameNUMA & s).first() == i {
+		if (g.sameNUMA & s).First() == i {
 			q.NUMANodes++
 		}
 	}

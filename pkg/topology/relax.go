@@ -71,7 +71,7 @@ type simplex struct {
 
 func sumOver(s Set, values *[arcs]float64) (sum float64) {
 	for ; s != 0; s &= s - 1 {
-		sum += values[s.first()%arcs]
+		sum += values[s.First()%arcs]
 	}
 	return sum
 }

@@ -34,7 +34,7 @@ func (w *Wiring) roomIn(part Set, ask Ask) (room int) {
 	case part.Len() <= exactGPUs:
 		lowest := part & -part
 		room = w.Room(part&^lowest, ask)
-		for others := range (part &^ lowest).subsets(ask.GPUs - 1) {
+		for others := range (part &^ lowest).Subsets(ask.GPUs - 1) {
 			if s := lowest | others; w.meets(s, ask.Need) {
 				room = max(room, 1+w.Room(part&^s, ask))
 			}
@@ -139,9 +139,9 @@ func (f *filler) fill(free Set, wanted int) bool {
 			continue
 		}
 		k.waiting &= waiting - 1
-		for others := range (part &^ lowest).subsets(k.ask.GPUs - 1) {
+		for others := range (part &^ lowest).Subsets(k.ask.GPUs - 1) {
 			if s := lowest | others; f.w.meets(s, k.ask.Need) && f.fill(free&^s, wanted-k.ask.GPUs) {
-				f.sets[waiting.first()] = s
+				f.sets[waiting.First()] = s
 				return true
 			}
 		}
@@ -162,7 +162,7 @@ func (f *filler) fillLarge() bool {
 				i++
 				continue
 			}
-			found[waiting.first()] = s
+			found[waiting.First()] = s
 			parts[i] &^= s
 			waiting &= waiting - 1
 		}

@@ -105,7 +105,7 @@ func (g graph) listRings(count int) (rings [][]int) {
 		options = avoiding(options, s.take(next))
 		order := []int{0}
 		for len(order) < len(g) {
-			order = append(order, (next >> (order[len(order)-1] * exactGPUs)).first())
+			order = append(order, (next >> (order[len(order)-1] * exactGPUs)).First())
 		}
 		rings = append(rings, order)
 	}

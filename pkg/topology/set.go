@@ -46,7 +46,7 @@ func (s Set) All() iter.Seq[int] {
 func (s Set) String() string {
 	var parts []string
 	for s != 0 {
-		first := bits.TrailingZeros64(uint64(s))
+		first := s.First()
 		run := bits.TrailingZeros64(^uint64(s >> first))
 		if run < 3 {
 			run = 1
@@ -59,11 +59,11 @@ func (s Set) String() string {
 	return strings.Join(parts, ",")
 }
 
-// first returns the lowest index in s, which must not be empty.
-func (s Set) first() int { return bits.TrailingZeros64(uint64(s)) }
+// First returns the lowest index in s, which must not be empty.
+func (s Set) First() int { return bits.TrailingZeros64(uint64(s)) }
 
-// subsets yields every subset of s that has k GPUs, those with the lowest indexes first.
-func (s Set) subsets(k int) iter.Seq[Set] {
+// Subsets yields every subset of s that has k GPUs, those with the lowest indexes first.
+func (s Set) Subsets(k int) iter.Seq[Set] {
 	return func(yield func(Set) bool) { extend(0, s, k, yield) }
 }
 

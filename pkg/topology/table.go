@@ -14,7 +14,7 @@ type table struct {
 	names []string
 	gpus  int
 	rows  []row
-	// notes names the columns after the matrix, in capitals.
+	// notes names the columns after the matrix, by their first letters.
 	notes []string
 }
 
@@ -48,8 +48,8 @@ func parseCell(word string) (cell, bool) {
 }
 
 const (
-	noteCPUs = "CPU AFFINITY"
-	noteNUMA = "NUMA AFFINITY"
+	noteCPUs = "C"
+	noteNUMA = "N"
 )
 
 var (
@@ -147,14 +147,7 @@ func (t *table) readHeader(line string) error {
 		line = line[at[0]:]
 	}
 	for _, name := range noteName.FindAllString(line, -1) {
-		switch strings.ToUpper(name[:1]) {
-		case "C":
-			t.notes = append(t.notes, noteCPUs)
-		case "N":
-			t.notes = append(t.notes, noteNUMA)
-		default:
-			t.notes = append(t.notes, "")
-		}
+		t.notes = append(t.notes, strings.ToUpper(name[:1]))
 	}
 	if at := noteName.FindStringIndex(line); at != nil {
 		line = line[:at[0]]

@@ -1,6 +1,7 @@
 package topology
 
 import (
+	"cmp"
 	"encoding/binary"
 	"maps"
 	"slices"
@@ -50,10 +51,7 @@ type wiredGPU struct {
 
 // NewWiring returns the ranking for m, which must be valid. It keeps no reference to m.
 func NewWiring(m *Machine) *Wiring {
-	w := &Wiring{all: FirstN(len(m.GPUs)), linkGBps: m.LinkGBps, gpus: make([]wiredGPU, len(m.GPUs))}
-	if w.linkGBps == 0 {
-		w.linkGBps = DefaultLinkGBps
-	}
+	w := &Wiring{all: FirstN(len(m.GPUs)), linkGBps: cmp.Or(m.LinkGBps, DefaultLinkGBps), gpus: make([]wiredGPU, len(m.GPUs))}
 	for i, g := range m.GPUs {
 		wired := wiredGPU{links: slices.Clone(g.Links), switchLinks: g.SwitchLinks, nicPath: nearestNIC(&g)}
 		for j, other := range m.GPUs {
@@ -110,7 +108,7 @@ func (w *Wiring) Islands(free Set) []Set {
 func (w *Wiring) firstIsland(s Set) Set {
 	reached := s & -s
 	for frontier := reached; frontier != 0 && reached != s; {
-		found := w.gpus[frontier.first()].peers & s &^ reached
+		found := w.gpus[frontier.First()].peers & s &^ reached
 		frontier = frontier&(frontier-1) | found
 		reached |= found
 	}

@@ -6,6 +6,8 @@ import (
 	"slices"
 	"sort"
 
+	"k8s.io/apimachinery/pkg/util/sets"
+
 	"gangline.dev/gangline/internal/cli/view"
 	"gangline.dev/gangline/internal/explain"
 	"gangline.dev/gangline/pkg/apis/v1alpha1"
@@ -121,25 +123,13 @@ func (j *Job) resize(old gang.Demand, pods, size int) *Job {
 
 // Obstacles returns running gangs whose end would give a job its GPUs, preferring those that end
 // soon and those that are small. It is empty if GPUs are not what the job lacks.
-func (f *Forecast) Obstacles(j *Job) (obstacles []*v1alpha1.RunningGang) {
-	running := f.snapshot.Queue.Running
-	var order []int
-	for i := range running {
-		if view.GangName(&running[i].GangSummary) != j.Name() {
-			order = append(order, i)
-		}
-	}
-	slices.SortStableFunc(order, func(a, b int) int {
-		return cmp.Or(byEnd(&running[a], &running[b]), cmp.Compare(running[a].GPUs, running[b].GPUs))
-	})
+func (f *Forecast) Obstacles(j *Job) []*v1alpha1.RunningGang {
+	order := f.running(func(g *v1alpha1.RunningGang) bool { return view.GangName(&g.GangSummary) != j.Name() })
+	slices.SortStableFunc(order, func(a, b *v1alpha1.RunningGang) int { return cmp.Or(byEnd(a, b), cmp.Compare(a.GPUs, b.GPUs)) })
 	least := *j
 	least.group.Waiting = j.needed()
-	without := func(gone []int) *gang.Plan {
-		ended := map[int]bool{}
-		for _, i := range gone {
-			ended[i] = true
-		}
-		plan, _ := f.plan(&least, trial{ended: ended})
+	without := func(gone []*v1alpha1.RunningGang) *gang.Plan {
+		plan, _ := f.plan(&least, trial{ended: sets.New(gone...)})
 		return plan
 	}
 	n := sort.Search(len(order)+1, func(n int) bool { return without(order[:n]) != nil })
@@ -150,18 +140,15 @@ func (f *Forecast) Obstacles(j *Job) (obstacles []*v1alpha1.RunningGang) {
 	for _, a := range without(order[:n]).Assignments {
 		used[a.Node] = true
 	}
-	gone := slices.DeleteFunc(order[:n], func(i int) bool {
-		return !slices.ContainsFunc(running[i].Places, func(p v1alpha1.Place) bool { return used[p.Node] })
+	gone := slices.DeleteFunc(order[:n], func(g *v1alpha1.RunningGang) bool {
+		return !slices.ContainsFunc(g.Places, func(p v1alpha1.Place) bool { return used[p.Node] })
 	})
 	for at := min(len(gone), mostPruned) - 1; at >= 0; at-- {
 		if rest := slices.Delete(slices.Clone(gone), at, at+1); without(rest) != nil {
 			gone = rest
 		}
 	}
-	for _, i := range gone {
-		obstacles = append(obstacles, &running[i])
-	}
-	return obstacles
+	return gone
 }
 
 // byEnd puts last the gangs that have not said when they end.
@@ -179,15 +166,20 @@ func byEnd(a, b *v1alpha1.RunningGang) int {
 
 // Charged returns the running gangs that count against the quota which a job is over: its owner's,
 // or for a total those of all the quota's users.
-func (f *Forecast) Charged(j *Job) (gangs []*v1alpha1.RunningGang) {
+func (f *Forecast) Charged(j *Job) []*v1alpha1.RunningGang {
 	owners := map[string]bool{f.snapshot.Standing(j.owner).Account: true}
 	if total := f.overTotal(j); total != nil {
 		for _, a := range f.snapshot.Accounts() {
 			owners[a.User] = owners[a.User] || slices.Contains(a.Quotas, total.Quota)
 		}
 	}
+	return f.running(func(g *v1alpha1.RunningGang) bool { return owners[g.Owner] })
+}
+
+// running returns the running gangs that pass a test.
+func (f *Forecast) running(test func(*v1alpha1.RunningGang) bool) (gangs []*v1alpha1.RunningGang) {
 	for i := range f.snapshot.Queue.Running {
-		if g := &f.snapshot.Queue.Running[i]; owners[g.Owner] {
+		if g := &f.snapshot.Queue.Running[i]; test(g) {
 			gangs = append(gangs, g)
 		}
 	}

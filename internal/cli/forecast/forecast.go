@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strconv"
 
+	"k8s.io/apimachinery/pkg/util/sets"
+
 	"gangline.dev/gangline/internal/cli/view"
 	"gangline.dev/gangline/internal/explain"
 	"gangline.dev/gangline/internal/workload"
@@ -89,9 +91,9 @@ func (f *Forecast) avoidReserved(j *Job, plan *gang.Plan) (*gang.Plan, *gang.Rea
 
 // trial is a change to the cluster that a job is tried on.
 type trial struct {
-	// ended marks running gangs, by their index, as gone. With it, other pods' CPUs and memory and
+	// ended has the running gangs that count as gone. With it, other pods' CPUs and memory and
 	// the quotas are left out, since it is not known how much of them would come free.
-	ended map[int]bool
+	ended sets.Set[*v1alpha1.RunningGang]
 	kept  map[string]string
 }
 
@@ -149,7 +151,7 @@ func (f *Forecast) overTotal(j *Job) *quota.Refusal {
 }
 
 // cluster rebuilds the scheduler's state, without the gangs that have ended.
-func (f *Forecast) cluster(ended map[int]bool) *cluster.Cluster {
+func (f *Forecast) cluster(ended sets.Set[*v1alpha1.RunningGang]) *cluster.Cluster {
 	q := &f.snapshot.Queue
 	c := cluster.New(q.Levels)
 	occupants := 0
@@ -163,7 +165,7 @@ func (f *Forecast) cluster(ended map[int]bool) *cluster.Cluster {
 	}
 	for i := range f.nodes {
 		n, use := &f.nodes[i], &q.Nodes[i]
-		c.SetNode(f.describe(n, use))
+		c.SetNode(describe(n, use))
 		// What is neither free nor held by a listed gang is held by one that is not listed.
 		var unlisted topology.Set
 		for _, gpu := range n.GPUs {
@@ -180,7 +182,7 @@ func (f *Forecast) cluster(ended map[int]bool) *cluster.Cluster {
 	for i := range q.Running {
 		for _, p := range q.Running[i].Places {
 			n := f.byName[p.Node]
-			if ended[i] || n == nil || n.Wiring == nil {
+			if ended.Has(&q.Running[i]) || n == nil || n.Wiring == nil {
 				continue
 			}
 			if len(p.GPUs) > 0 {
@@ -201,7 +203,7 @@ func (f *Forecast) cluster(ended map[int]bool) *cluster.Cluster {
 }
 
 // describe names each GPU by its index.
-func (f *Forecast) describe(n *view.Node, use *v1alpha1.NodeUse) cluster.Node {
+func describe(n *view.Node, use *v1alpha1.NodeUse) cluster.Node {
 	spec := cluster.Node{Name: n.Name, Allocatable: int(use.GPUs), Model: n.Model, Wiring: n.Wiring, Clique: n.Clique, Domains: use.Domains, MaxShares: int(use.MaxShares)}
 	for _, gpu := range n.GPUs {
 		spec.UUIDs, spec.MemoryGiB = append(spec.UUIDs, strconv.Itoa(gpu.Index)), append(spec.MemoryGiB, gpu.MemoryGiB)

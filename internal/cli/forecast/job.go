@@ -23,9 +23,6 @@ type Job struct {
 // Name is such as "train/bert".
 func (j *Job) Name() string { return j.gang.Name }
 
-// Need is how many pods must start together.
-func (j *Job) Need() int { return j.group.Need }
-
 // Demand groups the job's pods by size.
 func (j *Job) Demand() (all []gang.Demand) {
 	for _, m := range j.group.Waiting {
@@ -59,10 +56,9 @@ func (f *Forecast) Job(d *workload.Draft, owner quota.User) (*Job, error) {
 	return &Job{gang: gang.Gang{Key: key, Name: d.Gang, NVLink: spec.NVLink}, group: group, owner: owner}, nil
 }
 
-func (j *Job) add(m gang.Member) *gang.Member {
+func (j *Job) add(m gang.Member) {
 	m.ID = j.gang.Key + "/" + strconv.Itoa(len(j.group.Waiting))
 	j.group.Waiting = append(j.group.Waiting, &m)
-	return &m
 }
 
 // whole returns the gang with its group.

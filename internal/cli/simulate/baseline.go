@@ -1,8 +1,6 @@
 package simulate
 
 import (
-	"math/bits"
-
 	"gangline.dev/gangline/pkg/gang"
 	"gangline.dev/gangline/pkg/gang/cluster"
 	"gangline.dev/gangline/pkg/topology"
@@ -63,7 +61,7 @@ func (l *linkCounts) most(free topology.Set, k int) topology.Set {
 		return set
 	}
 	for free.Len() > max(k, exactGPUs) {
-		loneliest := bits.TrailingZeros64(uint64(free))
+		loneliest := free.First()
 		for i := range free.All() {
 			if l.from(i, free) <= l.from(loneliest, free) {
 				loneliest = i
@@ -72,19 +70,15 @@ func (l *linkCounts) most(free topology.Set, k int) topology.Set {
 		free &^= topology.SetOf(loneliest)
 	}
 	best, most := topology.Set(0), -1
-	var extend func(set, rest topology.Set, links int)
-	extend = func(set, rest topology.Set, links int) {
-		if set.Len() == k {
-			if links > most {
-				best, most = set, links
-			}
-			return
+	for set := range free.Subsets(k) {
+		links := 0
+		for i := range set.All() {
+			links += l.from(i, set)
 		}
-		for ; set.Len()+rest.Len() >= k; rest &= rest - 1 {
-			extend(set|rest&-rest, rest&(rest-1), links+l.from(bits.TrailingZeros64(uint64(rest)), set))
+		if links > most {
+			best, most = set, links
 		}
 	}
-	extend(0, free, 0)
 	l.known[key] = best
 	return best
 }
