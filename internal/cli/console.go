@@ -22,21 +22,13 @@ The page acts with your kubeconfig, so it can do only what you may. The link hol
 good for this run: whoever has it, and can reach this machine's loopback, acts as you.`,
 		Args:              cobra.NoArgs,
 		ValidArgsFunction: cobra.NoFileCompletions,
+		PreRunE:           c.connect,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			config, err := c.config()
-			if err != nil {
-				return err
-			}
-			config.WarningHandlerWithContext = console.Warnings{}
-			api, err := newClient(config)
-			if err != nil {
-				return err
-			}
 			// The client has been made, so the kubeconfig can be read.
 			raw, _ := c.flags.ToRawKubeConfigLoader().RawConfig()
 			ctx, stop := signal.NotifyContext(cmd.Context(), os.Interrupt, syscall.SIGTERM)
 			defer stop()
-			return console.Serve(ctx, api, cmp.Or(*c.flags.APIServer, *c.flags.Context, raw.CurrentContext), port, func(address, user string) {
+			return console.Serve(ctx, c.config, cmp.Or(*c.flags.APIServer, *c.flags.Context, raw.CurrentContext), port, func(address, user string) {
 				_, _ = fmt.Fprintf(cmd.OutOrStdout(), "The console acts as %s. Open this link, and keep it to yourself:\n\n  %s\n\nCtrl-C stops it.\n", printable(user), address)
 			})
 		},

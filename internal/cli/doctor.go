@@ -11,37 +11,24 @@ import (
 )
 
 func newDoctorCommand(c *cluster) *cobra.Command {
-	var output format
 	cmd := &cobra.Command{
 		Use:   "doctor",
 		Short: "Check the installation, and say how to mend each fault",
 		Long: `Checks the version of Kubernetes, the CRDs, the roles, the scheduler, the controller, the webhook, a GPU
 job of each installed operator, each GPU node, and whatever else hands out GPUs. It changes nothing:
 pods and jobs are tried as dry runs in your namespace. It exits with 1 if a check fails.`,
-		Args: cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error {
-			config, err := c.config()
-			if err != nil {
-				return err
-			}
-			namespace, err := c.namespace()
-			if err != nil {
-				return err
-			}
-			findings, err := doctor.Examine(cmd.Context(), config, namespace)
-			if err != nil {
-				return err
-			}
-			a := &answer{value: map[string]any{"findings": findings}}
-			a.add(inkPlain, findingLines(findings)...)
-			if err := a.print(cmd.OutOrStdout(), output); err != nil {
-				return err
-			}
-			return verdictOf(findings)
-		},
+		Args:    cobra.NoArgs,
+		PreRunE: c.connect,
 	}
-	output.addFlag(cmd)
-	return cmd
+	return answerWith(cmd, func(cmd *cobra.Command, _ []string) (*answer, error) {
+		findings, err := doctor.Examine(cmd.Context(), c.config, c.namespace)
+		if err != nil {
+			return nil, err
+		}
+		a := &answer{value: map[string]any{"findings": findings}}
+		a.add(inkPlain, findingLines(findings)...)
+		return a, verdictOf(findings)
+	})
 }
 
 func findingLines(findings []doctor.Finding) []string {

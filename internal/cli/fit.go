@@ -2,6 +2,7 @@ package cli
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"slices"
@@ -59,27 +60,17 @@ type plannedChange struct {
 }
 
 func newFitCommand(c *cluster) *cobra.Command {
-	var (
-		output format
-		files  resource.FilenameOptions
-	)
+	var files resource.FilenameOptions
 	cmd := &cobra.Command{
 		Use:   "fit -f FILE",
 		Short: "Say where a job would land now, or why it would wait, without submitting it",
 		Example: `  kubectl gangline fit -f job.yaml
   helm template my-chart | kubectl gangline fit -f - -o json`,
-		Args: cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error {
-			a, err := fitFiles(cmd, c, &files)
-			if err != nil {
-				return err
-			}
-			return a.print(cmd.OutOrStdout(), output)
-		},
+		Args:    cobra.NoArgs,
+		PreRunE: c.connect,
 	}
 	cmd.Flags().StringSliceVarP(&files.Filenames, "filename", "f", nil, "a file or folder of objects as for kubectl apply, or - for standard input")
-	output.addFlag(cmd)
-	return cmd
+	return answerWith(cmd, func(cmd *cobra.Command, _ []string) (*answer, error) { return fitFiles(cmd.Context(), c, &files) })
 }
 
 func readSubmission(files *resource.FilenameOptions, namespace string) (objects []*unstructured.Unstructured, err error) {
@@ -96,21 +87,12 @@ func readSubmission(files *resource.FilenameOptions, namespace string) (objects 
 	return objects, err
 }
 
-func fitFiles(cmd *cobra.Command, c *cluster, files *resource.FilenameOptions) (*answer, error) {
-	ctx := cmd.Context()
-	api, err := c.client()
+func fitFiles(ctx context.Context, c *cluster, files *resource.FilenameOptions) (*answer, error) {
+	objects, err := readSubmission(files, c.namespace)
 	if err != nil {
 		return nil, err
 	}
-	namespace, err := c.namespace()
-	if err != nil {
-		return nil, err
-	}
-	objects, err := readSubmission(files, namespace)
-	if err != nil {
-		return nil, err
-	}
-	drafts, err := workload.Drafts(objects, newOwnerReader(ctx, api, objects...))
+	drafts, err := workload.Drafts(objects, newOwnerReader(ctx, c.api, objects...))
 	switch {
 	case err != nil:
 		return nil, err
@@ -119,15 +101,15 @@ func fitFiles(cmd *cobra.Command, c *cluster, files *resource.FilenameOptions) (
 	case len(drafts) > mostFitted:
 		return nil, fmt.Errorf("there are %d gangs, and the limit is %d", len(drafts), mostFitted)
 	}
-	me, err := view.WhoAmI(ctx, api)
+	me, err := view.WhoAmI(ctx, c.api)
 	if err != nil {
 		return nil, err
 	}
-	s, err := view.Read(ctx, api, view.Everything...)
+	s, err := view.Read(ctx, c.api, view.Everything...)
 	if err != nil {
 		return nil, err
 	}
-	sight, err := forecast.Look(ctx, api)
+	sight, err := forecast.Look(ctx, c.api)
 	if err != nil {
 		return nil, err
 	}
@@ -141,12 +123,10 @@ func fitFiles(cmd *cobra.Command, c *cluster, files *resource.FilenameOptions) (
 		}
 		result.Gangs = append(result.Gangs, fitGang(&a.page, f, job, d.Kind))
 	}
-	if waiting := int(s.Queue.WaitingGangs); waiting > 0 {
+	if s.Queue.WaitingGangs > 0 {
 		result.Unchecked = append(result.Unchecked, "whether a gang that waits takes the GPUs first")
 	}
-	if omitted := s.Omissions(); omitted != "" {
-		a.add(inkFaint, omitted)
-	}
+	a.add(inkFaint, s.Omissions()...)
 	a.add(inkFaint, "Nothing was submitted. Not checked:")
 	for _, check := range result.Unchecked {
 		a.paragraph(inkFaint, "  - ", check)

@@ -44,18 +44,14 @@ func completeFlag(cmd *cobra.Command, flag string, values ...string) {
 
 // run prints what describe makes of the sources: once, or with --watch at each change.
 func (l *listing) run(cmd *cobra.Command, c *cluster, describe func(*view.Snapshot) (*answer, error), sources ...view.Source) error {
-	api, err := c.client()
-	if err != nil {
-		return err
-	}
 	if l.watch {
-		live, err := view.Watch(cmd.Context(), api, sources...)
+		live, err := view.Watch(cmd.Context(), c.api, sources...)
 		if err != nil {
 			return err
 		}
 		return l.follow(cmd, live, describe)
 	}
-	s, err := view.Read(cmd.Context(), api, sources...)
+	s, err := view.Read(cmd.Context(), c.api, sources...)
 	if err != nil {
 		return err
 	}
@@ -63,7 +59,7 @@ func (l *listing) run(cmd *cobra.Command, c *cluster, describe func(*view.Snapsh
 	if err != nil {
 		return err
 	}
-	return a.print(cmd.OutOrStdout(), l.format)
+	return a.print(cmd, l.format)
 }
 
 // follow redraws a terminal in place. Elsewhere it prints one answer after another, and only when
@@ -129,8 +125,8 @@ func completeFrom(c *cluster, source view.Source, names func(s *view.Snapshot, a
 	return func(cmd *cobra.Command, args []string, _ string) ([]string, cobra.ShellCompDirective) {
 		ctx, cancel := context.WithTimeout(cmd.Context(), 5*time.Second)
 		defer cancel()
-		if api, err := c.client(); err == nil {
-			if s, err := view.Read(ctx, api, source); err == nil {
+		if err := c.connect(cmd, args); err == nil {
+			if s, err := view.Read(ctx, c.api, source); err == nil {
 				return names(s, args), cobra.ShellCompDirectiveNoFileComp
 			}
 		}

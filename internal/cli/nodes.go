@@ -23,6 +23,7 @@ func newNodesCommand(c *cluster) *cobra.Command {
 		Example: `  kubectl gangline nodes
   kubectl gangline nodes node-3 -o wide`,
 		ValidArgsFunction: completeNodes(c),
+		PreRunE:           c.connect,
 		RunE: func(cmd *cobra.Command, names []string) error {
 			return flags.run(cmd, c, func(s *view.Snapshot) (*answer, error) { return describeNodes(s, names, flags.wide) }, view.Queue, view.Topologies)
 		},
@@ -53,7 +54,7 @@ func describeNodes(s *view.Snapshot, names []string, wide bool) (*answer, error)
 		n := &nodes[i]
 		about := nodeCells(n, s.Queue.Levels, wide)
 		for _, group := range groupGPUs(n, wide) {
-			row := append(slices.Clone(about), group.gpus)
+			row := append(slices.Clone(about), cmp.Or(group.set.String(), "unknown"))
 			if wide {
 				row = append(row, group.memory)
 			} else {
@@ -66,9 +67,7 @@ func describeNodes(s *view.Snapshot, names []string, wide bool) (*answer, error)
 	if len(names) == 0 {
 		a.add(inkFaint, "", fmt.Sprintf("%d of %d usable GPUs are free, on %s.", s.Queue.FreeGPUs, s.Queue.GPUs, explain.Counted(int(s.Queue.GPUNodes), "node")))
 	}
-	if omitted := s.Omissions(); omitted != "" {
-		a.add(inkFaint, omitted)
-	}
+	a.add(inkFaint, s.Omissions()...)
 	return a, nil
 }
 
@@ -102,8 +101,8 @@ func nodeCells(n *view.Node, levels []string, wide bool) []string {
 
 // gpuGroup is the GPUs of a node that are in the same use.
 type gpuGroup struct {
-	set                    topology.Set
-	gpus, memory, use, ink string
+	set              topology.Set
+	memory, use, ink string
 }
 
 func groupGPUs(n *view.Node, apart bool) (groups []gpuGroup) {
@@ -114,12 +113,9 @@ func groupGPUs(n *view.Node, apart bool) (groups []gpuGroup) {
 			groups, at = append(groups, gpuGroup{use: use, ink: ink, memory: strconv.Itoa(gpu.MemoryGiB) + " GiB"}), len(groups)
 		}
 		groups[at].set |= topology.SetOf(gpu.Index)
-		groups[at].gpus = groups[at].set.String()
 	}
-	if len(n.Unplaced) > 0 {
-		groups = append(groups, gpuGroup{gpus: "unknown", memory: "-", use: holderText(n.Unplaced)})
-	} else if len(groups) == 0 {
-		groups = append(groups, gpuGroup{gpus: "unknown", memory: "-", use: "-"})
+	if len(n.Unplaced) > 0 || len(groups) == 0 {
+		groups = append(groups, gpuGroup{memory: "-", use: cmp.Or(holderText(n.Unplaced), "-")})
 	}
 	return groups
 }

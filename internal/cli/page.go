@@ -3,12 +3,12 @@ package cli
 import (
 	"encoding/json"
 	"fmt"
-	"io"
 	"strings"
 	"text/tabwriter"
 	"unicode"
 
 	"github.com/mitchellh/go-wordwrap"
+	"github.com/spf13/cobra"
 	"k8s.io/cli-runtime/pkg/printers"
 	"sigs.k8s.io/yaml"
 )
@@ -111,6 +111,8 @@ func ErrorText(err error) string {
 type answer struct {
 	value any
 	page
+	// notes end the page. Beside JSON and YAML they go to standard error, so that programs can read the output.
+	notes []string
 }
 
 func (a *answer) render(output format, coloured bool) (string, error) {
@@ -125,10 +127,20 @@ func (a *answer) render(output format, coloured bool) (string, error) {
 	return string(data) + "\n", err
 }
 
-func (a *answer) print(w io.Writer, output format) error {
-	text, err := a.render(output, printers.AllowsColorOutput(w))
+func (a *answer) print(cmd *cobra.Command, output format) error {
+	a.section(a.notes)
+	text, err := a.render(output, printers.AllowsColorOutput(cmd.OutOrStdout()))
 	if err == nil {
-		_, err = io.WriteString(w, text)
+		_, err = fmt.Fprint(cmd.OutOrStdout(), text)
+	}
+	if output != "" {
+		printNotes(cmd, a.notes)
 	}
 	return err
+}
+
+func printNotes(cmd *cobra.Command, notes []string) {
+	for _, note := range notes {
+		cmd.PrintErrln(printable(note))
+	}
 }

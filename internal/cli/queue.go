@@ -37,13 +37,14 @@ func newQueueCommand(c *cluster) *cobra.Command {
   kubectl gangline queue -A --running --watch`,
 		Args:              cobra.NoArgs,
 		ValidArgsFunction: cobra.NoFileCompletions,
+		PreRunE:           c.connect,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			return flags.run(cmd, c, func(s *view.Snapshot) (_ *answer, err error) {
+			return flags.run(cmd, c, func(s *view.Snapshot) (*answer, error) {
 				q := queueListing{wide: flags.wide, running: running}
 				if !all {
-					q.namespace, err = c.namespace()
+					q.namespace = c.namespace
 				}
-				return q.describe(s), err
+				return q.describe(s), nil
 			}, view.Queue)
 		},
 	}
@@ -80,9 +81,7 @@ func (q *queueListing) describe(s *view.Snapshot) *answer {
 		summary += " -A lists every namespace."
 	}
 	a.add(inkFaint, "", summary)
-	if omitted := s.Omissions(); omitted != "" {
-		a.add(inkFaint, omitted)
-	}
+	a.add(inkFaint, s.Omissions()...)
 	if len(q.Waiting) > 0 && !q.wide {
 		a.add(inkFaint, "For the whole reason: kubectl gangline why "+q.nameOf(&q.Waiting[0].GangSummary))
 	}

@@ -29,16 +29,13 @@ func newQuotaCommand(c *cluster) *cobra.Command {
 		Example: `  kubectl gangline quota
   kubectl gangline quota --all
   kubectl gangline quota --as user-a --as-group ml-research`,
-		Args: cobra.NoArgs,
+		Args:              cobra.NoArgs,
+		PersistentPreRunE: c.connect,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			if all {
 				return flags.run(cmd, c, func(s *view.Snapshot) (*answer, error) { return describeAccounts(s, flags.wide), nil }, view.Quotas, view.Usages)
 			}
-			api, err := c.client()
-			if err != nil {
-				return err
-			}
-			me, err := view.WhoAmI(cmd.Context(), api)
+			me, err := view.WhoAmI(cmd.Context(), c.api)
 			if err != nil {
 				return err
 			}

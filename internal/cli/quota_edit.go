@@ -7,7 +7,6 @@ import (
 
 	"github.com/spf13/cobra"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"gangline.dev/gangline/internal/cli/quotaedit"
 	"gangline.dev/gangline/internal/cli/view"
@@ -55,13 +54,8 @@ func completeQuotas(c *cluster) cobra.CompletionFunc {
 	})
 }
 
-// editQuota runs a change, which returns a word for what it did, and reports it as kubectl would.
-func editQuota(cmd *cobra.Command, c *cluster, name string, change func(client.Client) (string, error)) error {
-	api, err := c.client()
-	if err != nil {
-		return err
-	}
-	did, err := change(api)
+// reportEdit says what became of an edit, as kubectl would. Did is a word for what was done.
+func reportEdit(cmd *cobra.Command, name, did string, err error) error {
 	if invalid, ok := errors.AsType[*quotaedit.Invalid](err); ok && strings.HasPrefix(invalid.Message, invalid.Field+" is ") {
 		return errors.New("--" + flagFor(invalid.Field) + strings.TrimPrefix(invalid.Message, invalid.Field))
 	} else if err != nil {
@@ -99,13 +93,11 @@ func newQuotaSetCommand(c *cluster) *cobra.Command {
 			if len(edit.Changes)+len(edit.AddUsers)+len(edit.AddGroups) == 0 {
 				return fmt.Errorf("give something to set, such as --gpus 8; see %s --help", cmd.CommandPath())
 			}
-			return editQuota(cmd, c, args[0], func(api client.Client) (string, error) {
-				err := quotaedit.Update(cmd.Context(), api, args[0], &edit)
-				if apierrors.IsNotFound(err) {
-					return "created", quotaedit.Create(cmd.Context(), api, args[0], &edit)
-				}
-				return "configured", err
-			})
+			err = quotaedit.Update(cmd.Context(), c.api, args[0], &edit)
+			if apierrors.IsNotFound(err) {
+				return reportEdit(cmd, args[0], "created", quotaedit.Create(cmd.Context(), c.api, args[0], &edit))
+			}
+			return reportEdit(cmd, args[0], "configured", err)
 		},
 	}
 	for _, f := range quotaFlags {
@@ -167,9 +159,7 @@ func newQuotaMembersCommand(c *cluster, adds bool) *cobra.Command {
 			default:
 				edit.RemoveUsers = names
 			}
-			return editQuota(cmd, c, args[0], func(api client.Client) (string, error) {
-				return "configured", quotaedit.Update(cmd.Context(), api, args[0], &edit)
-			})
+			return reportEdit(cmd, args[0], "configured", quotaedit.Update(cmd.Context(), c.api, args[0], &edit))
 		},
 	}
 	if adds {
@@ -186,9 +176,7 @@ func newQuotaDeleteCommand(c *cluster) *cobra.Command {
 		Args:              needsArguments(1, 1),
 		ValidArgsFunction: completeQuotas(c),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			return editQuota(cmd, c, args[0], func(api client.Client) (string, error) {
-				return "deleted", quotaedit.Delete(cmd.Context(), api, args[0], nil)
-			})
+			return reportEdit(cmd, args[0], "deleted", quotaedit.Delete(cmd.Context(), c.api, args[0], nil))
 		},
 	}
 }

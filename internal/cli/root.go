@@ -3,21 +3,20 @@
 package cli
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
 	"strings"
 
 	"github.com/spf13/cobra"
-	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/cli-runtime/pkg/genericclioptions"
-	clientgoscheme "k8s.io/client-go/kubernetes/scheme"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"gangline.dev/gangline/internal/cli/view"
 	"gangline.dev/gangline/internal/version"
-	"gangline.dev/gangline/pkg/apis/v1alpha1"
 )
 
 // New returns the root command. It prints no errors, but returns them.
@@ -42,57 +41,55 @@ func New() *cobra.Command {
 	return root
 }
 
-// cluster is the cluster that kubectl's usual flags name. No kubeconfig is read until a command asks.
+// cluster is the cluster that kubectl's usual flags name. No kubeconfig is read until a command connects.
 type cluster struct {
 	flags *genericclioptions.ConfigFlags
+
+	// The fields below are set by connect. The namespace is that of -n, or else of the kubeconfig's context.
+	config    *rest.Config
+	api       client.WithWatch
+	namespace string
 }
 
-func (c *cluster) config() (*rest.Config, error) {
+// connect is the PreRunE of the commands that need the cluster. It sends no request.
+func (c *cluster) connect(*cobra.Command, []string) (err error) {
+	loader, inCluster := c.flags.ToRawKubeConfigLoader(), os.Getenv("KUBERNETES_SERVICE_HOST") != ""
 	// Unlike ToRESTConfig's default, an empty configuration must not lead to localhost:8080.
-	if raw, err := c.flags.ToRawKubeConfigLoader().RawConfig(); err == nil && len(raw.Clusters) == 0 && *c.flags.APIServer == "" && !inCluster() {
-		return nil, fmt.Errorf("no cluster is configured: set %s or --kubeconfig", clientcmd.RecommendedConfigPathEnvVar)
+	if raw, err := loader.RawConfig(); err == nil && len(raw.Clusters) == 0 && *c.flags.APIServer == "" && !inCluster {
+		return fmt.Errorf("no cluster is configured: set %s or --kubeconfig", clientcmd.RecommendedConfigPathEnvVar)
 	}
-	config, err := c.flags.ToRESTConfig()
+	c.config, err = c.flags.ToRESTConfig()
 	if err != nil {
-		return nil, err
+		return err
 	}
-	config = rest.CopyConfig(config)
+	c.namespace, _, err = loader.Namespace()
+	if err != nil {
+		return err
+	}
 	// The default of 5 requests a second would hold up a search as one types.
-	config.QPS, config.Burst = 50, 300
-	config.WarningHandler = rest.NewWarningWriter(os.Stderr, rest.WarningWriterOptions{})
-	return config, nil
+	c.config.QPS, c.config.Burst = 50, 300
+	c.config.WarningHandler = rest.NewWarningWriter(os.Stderr, rest.WarningWriterOptions{})
+	c.api, err = view.NewClient(c.config)
+	return err
 }
-
-func (c *cluster) client() (client.WithWatch, error) {
-	config, err := c.config()
-	if err != nil {
-		return nil, err
-	}
-	return newClient(config)
-}
-
-func newClient(config *rest.Config) (client.WithWatch, error) {
-	scheme := runtime.NewScheme()
-	if err := errors.Join(clientgoscheme.AddToScheme(scheme), v1alpha1.AddToScheme(scheme)); err != nil {
-		return nil, err
-	}
-	return client.NewWithWatch(config, client.Options{Scheme: scheme})
-}
-
-// namespace is that of -n, or else of the kubeconfig's context.
-func (c *cluster) namespace() (string, error) {
-	name, _, err := c.flags.ToRawKubeConfigLoader().Namespace()
-	return name, err
-}
-
-func inCluster() bool { return os.Getenv("KUBERNETES_SERVICE_HOST") != "" }
 
 // format is the value of -o: "json", "yaml", or empty for text.
 type format string
 
-func (f *format) addFlag(cmd *cobra.Command) {
-	cmd.Flags().VarP(f, "output", "o", "print json or yaml instead of text")
+// answerWith makes a command print what find returns, in the form that -o asks for. Find may
+// return both an answer and an error, to have the command fail after it has printed.
+func answerWith(cmd *cobra.Command, find func(*cobra.Command, []string) (*answer, error)) *cobra.Command {
+	var output format
+	cmd.Flags().VarP(&output, "output", "o", "print json or yaml instead of text")
 	completeFlag(cmd, "output", "json", "yaml")
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		a, err := find(cmd, args)
+		if a == nil {
+			return err
+		}
+		return cmp.Or(a.print(cmd, output), err)
+	}
+	return cmd
 }
 
 func (f *format) String() string { return string(*f) }

@@ -29,7 +29,6 @@ type simulation struct {
 	source                                           source
 	trace, policy, nvlink, timeFormat, quotas, chart string
 	compare                                          bool
-	output                                           format
 }
 
 func newSimulateCommand() *cobra.Command {
@@ -42,7 +41,6 @@ func newSimulateCommand() *cobra.Command {
 			"duration (seconds), num_gpus and, if you like, user.",
 		Example: "  kubectl gangline simulate --trace docs/sample-trace.csv --machine dgx1-v100 --nodes 8 --compare",
 		Args:    cobra.NoArgs,
-		RunE:    func(cmd *cobra.Command, _ []string) error { return s.run(cmd) },
 	}
 	f := cmd.Flags()
 	f.StringVar(&s.trace, "trace", "", "a CSV file of jobs, or - for standard input")
@@ -58,11 +56,10 @@ func newSimulateCommand() *cobra.Command {
 	f.BoolVar(&s.compare, "compare", false, "replay the other policies too")
 	f.StringVar(&s.chart, "chart", "", "compare the policies, and draw that in this SVG file")
 	s.source.addOverrideFlags(cmd)
-	s.output.addFlag(cmd)
 	for _, name := range []string{"trace", "machine", "nodes"} {
 		cobra.CheckErr(cmd.MarkFlagRequired(name))
 	}
-	return cmd
+	return answerWith(cmd, s.run)
 }
 
 // oneOf reads a flag's value without regard to case or surrounding spaces.
@@ -101,38 +98,37 @@ func (s *simulation) readFlags() (err error) {
 	return nil
 }
 
-func (s *simulation) run(cmd *cobra.Command) error {
+func (s *simulation) run(cmd *cobra.Command, _ []string) (*answer, error) {
 	if err := s.readFlags(); err != nil {
-		return err
+		return nil, err
 	}
 	machine, err := s.source.fromFile(cmd)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	s.config.Machine = machine.machine
 	jobs, err := s.readTrace(cmd.InOrStdin())
 	if err != nil {
-		return err
+		return nil, err
 	}
 	notes := machine.notes
 	if s.quotas != "" {
 		s.config.Quotas, err = readQuotas(s.quotas)
 		if err != nil {
-			return fmt.Errorf("%s: %w", s.quotas, err)
+			return nil, fmt.Errorf("%s: %w", s.quotas, err)
 		}
 		notes = append(notes, idleQuotas(s.config.Quotas, jobs)...)
 	}
 	printNotes(cmd, notes)
 	results, err := s.replay(cmd, jobs)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	title := fmt.Sprintf("%s on %s of %s (%s)", explain.Counted(len(jobs), "job"), explain.Counted(s.config.Nodes, "node"), filepath.Base(s.source.file), explain.Counted(results[0].GPUs, "GPU"))
-	err = describeResults(title, results).print(cmd.OutOrStdout(), s.output)
-	if err != nil || s.chart == "" {
-		return err
+	if s.chart != "" {
+		err = os.WriteFile(s.chart, []byte(simulate.Chart(printable(title), results)), 0o644)
 	}
-	return os.WriteFile(s.chart, []byte(simulate.Chart(printable(title), results)), 0o644)
+	return describeResults(title, results), err
 }
 
 func (s *simulation) readTrace(in io.Reader) (jobs []simulate.Job, err error) {
@@ -172,11 +168,8 @@ func (s *simulation) replay(cmd *cobra.Command, jobs []simulate.Job) ([]*simulat
 	results := make([]*simulate.Result, len(policies))
 	group, ctx := errgroup.WithContext(cmd.Context())
 	for i, policy := range policies {
-		config, before := s.config, 0
-		config.Policy, config.Progress = policy, func(jobs int) {
-			done.Add(int64(jobs - before))
-			before = jobs
-		}
+		config := s.config
+		config.Policy, config.Done = policy, func() { done.Add(1) }
 		group.Go(func() (err error) {
 			results[i], err = simulate.Run(ctx, jobs, config)
 			return err

@@ -56,7 +56,6 @@ type topUser struct {
 }
 
 func newTopCommand(c *cluster) *cobra.Command {
-	var output format
 	var idleAfter time.Duration
 	cmd := &cobra.Command{
 		Use:   "top",
@@ -65,28 +64,22 @@ func newTopCommand(c *cluster) *cobra.Command {
 			"It covers every namespace, unless --namespace names one. The figures may be half a minute old.",
 		Example: `  kubectl gangline top
   kubectl gangline top -n train --idle-after 1h`,
-		Args: cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error {
-			if idleAfter < 0 {
-				return fmt.Errorf("--idle-after is %v: use a duration of 0s or more, such as 10m", idleAfter)
-			}
-			api, err := c.client()
-			if err != nil {
-				return err
-			}
-			var list v1alpha1.GPUUsageList
-			if err := api.List(cmd.Context(), &list); meta.IsNoMatchError(err) {
-				return errors.New("this cluster has no GPUUsage kind: is Gangline installed?")
-			} else if err != nil {
-				return fmt.Errorf("reading the use of GPUs, which the ClusterRole gangline-quota-reader allows: %w", err)
-			}
-			report := sumUsage(list.Items, *c.flags.Namespace, idleAfter, time.Now())
-			return report.describe().print(cmd.OutOrStdout(), output)
-		},
+		Args:    cobra.NoArgs,
+		PreRunE: c.connect,
 	}
-	output.addFlag(cmd)
 	cmd.Flags().DurationVar(&idleAfter, "idle-after", 10*time.Minute, "mark a GPU that has run no kernel for this long")
-	return cmd
+	return answerWith(cmd, func(cmd *cobra.Command, _ []string) (*answer, error) {
+		if idleAfter < 0 {
+			return nil, fmt.Errorf("--idle-after is %v: use a duration of 0s or more, such as 10m", idleAfter)
+		}
+		var list v1alpha1.GPUUsageList
+		if err := c.api.List(cmd.Context(), &list); meta.IsNoMatchError(err) {
+			return nil, errors.New("this cluster has no GPUUsage kind: is Gangline installed?")
+		} else if err != nil {
+			return nil, fmt.Errorf("reading the use of GPUs, which the ClusterRole gangline-quota-reader allows: %w", err)
+		}
+		return sumUsage(list.Items, *c.flags.Namespace, idleAfter, time.Now()).describe(), nil
+	})
 }
 
 func sumUsage(nodes []v1alpha1.GPUUsage, namespace string, idleAfter time.Duration, now time.Time) *topReport {

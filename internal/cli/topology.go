@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -89,11 +90,7 @@ func (s *source) load(cmd *cobra.Command, args []string) (*subject, error) {
 	if problems := validation.IsDNS1123Subdomain(s.node); s.node != "" && len(problems) > 0 {
 		return nil, fmt.Errorf("--node %q is not a node's name: %s", s.node, problems[0])
 	}
-	sub, err := s.fromFile(cmd)
-	if err == nil && s.node != "" {
-		sub.object.Name = s.node
-	}
-	return sub, err
+	return s.fromFile(cmd)
 }
 
 func refuseOverrides(cmd *cobra.Command, what string) error {
@@ -109,12 +106,11 @@ func (s *source) fromCluster(cmd *cobra.Command, node string) (*subject, error) 
 	if len(validation.IsDNS1123Subdomain(node)) > 0 {
 		return nil, fmt.Errorf("%q is not a node's name; for a file, use -f", node)
 	}
-	c, err := s.cluster.client()
-	if err != nil {
+	if err := s.cluster.connect(cmd, nil); err != nil {
 		return nil, fmt.Errorf("%w (for a file, use -f)", err)
 	}
 	object := &v1alpha1.GPUTopology{}
-	switch err := c.Get(cmd.Context(), client.ObjectKey{Name: node}, object); {
+	switch err := s.cluster.api.Get(cmd.Context(), client.ObjectKey{Name: node}, object); {
 	case meta.IsNoMatchError(err):
 		return nil, errors.New("the cluster does not know the kind GPUTopology: Gangline is not installed")
 	case apierrors.IsNotFound(err):
@@ -128,7 +124,7 @@ func (s *source) fromCluster(cmd *cobra.Command, node string) (*subject, error) 
 	if err != nil {
 		return nil, fmt.Errorf("GPUTopology %s is damaged: %w", node, err)
 	}
-	return &subject{object: object, machine: m, client: c}, nil
+	return &subject{object: object, machine: m, client: s.cluster.api}, nil
 }
 
 // kindField tells a saved object, in YAML or JSON, from the output of nvidia-smi.
@@ -160,12 +156,12 @@ func (s *source) read(cmd *cobra.Command, in io.Reader) (*subject, error) {
 	case err != nil:
 		return nil, err
 	case kindField.MatchString(text):
-		return fromObject(cmd, text)
+		return s.fromObject(cmd, text)
 	}
 	return s.fromMatrix(cmd, text)
 }
 
-func fromObject(cmd *cobra.Command, text string) (*subject, error) {
+func (s *source) fromObject(cmd *cobra.Command, text string) (*subject, error) {
 	var saved struct {
 		v1alpha1.GPUTopology `json:",inline"`
 		Items                []v1alpha1.GPUTopology `json:"items"`
@@ -187,6 +183,7 @@ func fromObject(cmd *cobra.Command, text string) (*subject, error) {
 	if err != nil {
 		return nil, err
 	}
+	object.Name = cmp.Or(s.node, object.Name)
 	return &subject{object: object, machine: m}, refuseOverrides(cmd, "a GPUTopology")
 }
 
@@ -225,33 +222,10 @@ var notInName = regexp.MustCompile(`[^a-z0-9]+`)
 // describe makes an object of a machine that has none. Its GPUs get made-up UUIDs, so that
 // the object can be applied to a simulated node.
 func (s *source) describe(m *topology.Machine) *subject {
-	name := s.node
-	if name == "" {
-		base := filepath.Base(s.file)
-		name = strings.Trim(notInName.ReplaceAllString(strings.ToLower(strings.TrimSuffix(base, filepath.Ext(base))), "-"), "-")
-	}
-	if name == "" {
-		name = "machine"
-	}
+	base := strings.ToLower(strings.TrimSuffix(filepath.Base(s.file), filepath.Ext(s.file)))
+	name := cmp.Or(s.node, strings.Trim(notInName.ReplaceAllString(base, "-"), "-"), "machine")
 	for i := range m.GPUs {
 		m.GPUs[i].UUID = fmt.Sprintf("GPU-%s-%d", name, i)
 	}
 	return &subject{object: gputopology.New(name, m), machine: m}
-}
-
-// print ends a text with the notes. Beside JSON and YAML they go to standard error, so that programs
-// can read the output.
-func (sub *subject) print(cmd *cobra.Command, a *answer, output format) error {
-	a.section(sub.notes)
-	err := a.print(cmd.OutOrStdout(), output)
-	if output != "" {
-		printNotes(cmd, sub.notes)
-	}
-	return err
-}
-
-func printNotes(cmd *cobra.Command, notes []string) {
-	for _, note := range notes {
-		cmd.PrintErrln(printable(note))
-	}
 }

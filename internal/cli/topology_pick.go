@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -40,7 +41,6 @@ var linkageNames = [...]string{topology.Unlinked: "unlinked", topology.Connected
 func newPickCommand(c *cluster) *cobra.Command {
 	src := source{cluster: c}
 	var (
-		output   format
 		gpus     int
 		freeList string
 		schedule bool
@@ -52,36 +52,30 @@ func newPickCommand(c *cluster) *cobra.Command {
   kubectl gangline topology pick -f dgx1-v100 --gpus 2 --free 0,2,5 -o json
   kubectl gangline topology pick -f dgx1-v100 --gpus 8 --schedule`,
 		ValidArgsFunction: completeNodes(c),
-		RunE: func(cmd *cobra.Command, args []string) error {
-			if gpus < 1 {
-				return errors.New("--gpus must give the number of GPUs to pick, 1 or more")
-			}
-			sub, err := src.load(cmd, args)
-			if err != nil {
-				return err
-			}
-			var free topology.Set
-			if cmd.Flags().Changed("free") {
-				free, err = parseFree(freeList, len(sub.machine.GPUs))
-			} else {
-				free, err = sub.free(cmd.Context())
-			}
-			if err != nil {
-				return err
-			}
-			a, err := sub.pick(free, gpus, schedule)
-			if err != nil {
-				return err
-			}
-			return sub.print(cmd, a, output)
-		},
 	}
 	src.addFlags(cmd)
 	cmd.Flags().IntVar(&gpus, "gpus", 0, "how many GPUs the pod asks for")
 	cmd.Flags().StringVar(&freeList, "free", "", "the indexes to choose from, such as 0,2,4-7 (default: all that are neither unavailable nor held)")
 	cmd.Flags().BoolVar(&schedule, "schedule", false, "also print the rings and the weighted spanning trees that reach the stated figures")
-	output.addFlag(cmd)
-	return cmd
+	return answerWith(cmd, func(cmd *cobra.Command, args []string) (*answer, error) {
+		if gpus < 1 {
+			return nil, errors.New("--gpus must give the number of GPUs to pick, 1 or more")
+		}
+		sub, err := src.load(cmd, args)
+		if err != nil {
+			return nil, err
+		}
+		var free topology.Set
+		if cmd.Flags().Changed("free") {
+			free, err = parseFree(freeList, len(sub.machine.GPUs))
+		} else {
+			free, err = sub.free(cmd.Context())
+		}
+		if err != nil {
+			return nil, err
+		}
+		return sub.pick(free, gpus, schedule)
+	})
 }
 
 var indexRange = regexp.MustCompile(`(?i)^(?:GPU)?(\d{1,9})(?:-(?:GPU)?(\d{1,9}))?$`)
@@ -92,12 +86,9 @@ func parseFree(list string, gpus int) (free topology.Set, err error) {
 		if m == nil {
 			return 0, fmt.Errorf("--free has %q; expected GPU indexes such as 0,2,4-7", word)
 		}
-		if m[2] == "" {
-			m[2] = m[1]
-		}
 		// The pattern lets through only what Atoi can read.
 		first, _ := strconv.Atoi(m[1])
-		last, _ := strconv.Atoi(m[2])
+		last, _ := strconv.Atoi(cmp.Or(m[2], m[1]))
 		if last < first {
 			return 0, fmt.Errorf("--free has the range %q, which runs backwards", word)
 		}
@@ -159,7 +150,7 @@ func (sub *subject) pick(free topology.Set, gpus int, schedule bool) (*answer, e
 		GPUs: slices.Collect(s.All()), Rings: q.Rings, Trees: q.Trees, Linkage: linkageNames[q.Linkage], Switched: q.Switched,
 		PCIePath: q.Path.String(), EstimatedGBps: q.GBps, Exact: q.Exact, Free: slices.Collect(free.All()),
 	}
-	a := &answer{value: result}
+	a := &answer{value: result, notes: sub.notes}
 	a.add(inkPlain, explainPick(w, sub.object.Name, free, s)...)
 	if schedule {
 		result.Schedule = new(w.Schedule(s))
@@ -170,10 +161,8 @@ func (sub *subject) pick(free topology.Set, gpus int, schedule bool) (*answer, e
 
 func explainPick(w *topology.Wiring, node string, free, s topology.Set) []string {
 	q := w.Rate(s)
-	headline := node + " " + explain.GPUs(s)
 	rows := [][]string{{"Free", explain.GPUs(free)}}
 	if q.GPUs > 1 {
-		headline += ": " + explain.Links(q)
 		rows = append(rows,
 			[]string{"Rings", strconv.Itoa(q.Rings)},
 			[]string{"Trees", fmt.Sprintf("%.4g", q.Trees)},
@@ -181,12 +170,9 @@ func explainPick(w *topology.Wiring, node string, free, s topology.Set) []string
 	}
 	rows = append(rows, []string{"Why", whyPicked(w, free, s)})
 
-	var lowest topology.Set
-	for _, i := range slices.Collect(free.All())[:q.GPUs] {
-		lowest |= topology.SetOf(i)
-	}
+	lowest := topology.SetOf(slices.Collect(free.All())[:q.GPUs]...)
 	if naive := w.Rate(lowest); naive.Rings != q.Rings || naive.Linkage != q.Linkage {
-		rows = append(rows, []string{"Compare", "the first free, " + explain.GPUs(lowest) + ": " + explain.Links(naive)})
+		rows = append(rows, []string{"Compare", "the first free, " + explain.Rated(lowest, naive)})
 	}
 	if left := free &^ s; left != 0 {
 		leaves := explain.GPUs(left)
@@ -195,7 +181,7 @@ func explainPick(w *topology.Wiring, node string, free, s topology.Set) []string
 		}
 		rows = append(rows, []string{"Leaves", leaves})
 	}
-	return append([]string{headline + ".", ""}, aligned("  ", rows)...)
+	return append([]string{node + " " + explain.Rated(s, q) + ".", ""}, aligned("  ", rows)...)
 }
 
 // whyPicked names the step of the ranking at which s beats the next best set.

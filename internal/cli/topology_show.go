@@ -15,7 +15,6 @@ import (
 
 func newShowCommand(c *cluster) *cobra.Command {
 	src := source{cluster: c}
-	var output format
 	cmd := &cobra.Command{
 		Use:   "show (NODE | -f FILE)",
 		Short: "Draw a machine's GPUs and their links",
@@ -23,20 +22,18 @@ func newShowCommand(c *cluster) *cobra.Command {
   nvidia-smi topo -m | kubectl gangline topology show -f -
   kubectl gangline topology show -f topo.txt --node node-3 -o yaml`,
 		ValidArgsFunction: completeNodes(c),
-		RunE: func(cmd *cobra.Command, args []string) error {
-			sub, err := src.load(cmd, args)
-			if err != nil {
-				return err
-			}
-			a := &answer{value: sub.object}
-			sub.draw(&a.page)
-			return sub.print(cmd, a, output)
-		},
 	}
 	src.addFlags(cmd)
 	cmd.Flags().StringVar(&src.node, "node", "", "with -f, the node to name the GPUTopology after (default: the file's name)")
-	output.addFlag(cmd)
-	return cmd
+	return answerWith(cmd, func(cmd *cobra.Command, args []string) (*answer, error) {
+		sub, err := src.load(cmd, args)
+		if err != nil {
+			return nil, err
+		}
+		a := &answer{value: sub.object, notes: sub.notes}
+		sub.draw(&a.page)
+		return a, nil
+	})
 }
 
 func (sub *subject) draw(p *page) {

@@ -37,7 +37,6 @@ type whyAnswer struct {
 }
 
 func newWhyCommand(c *cluster) *cobra.Command {
-	var output format
 	cmd := &cobra.Command{
 		Use:   "why (JOB | POD)",
 		Short: "Say why a job waits, what stands in its way, and what would start now",
@@ -45,42 +44,27 @@ func newWhyCommand(c *cluster) *cobra.Command {
   kubectl gangline why pod/bert-x7k2p
   kubectl gangline why train/bert -o json`,
 		ValidArgsFunction: completeFrom(c, view.Queue, func(s *view.Snapshot, args []string) (names []string) {
-			// Without a namespace there is nothing to offer.
-			namespace, _ := c.namespace()
 			for _, g := range s.Queue.Waiting {
-				if g.Namespace == namespace && len(args) == 0 {
+				if g.Namespace == c.namespace && len(args) == 0 {
 					names = append(names, g.Name)
 				}
 			}
 			return names
 		}),
-		RunE: func(cmd *cobra.Command, args []string) error {
-			if len(args) == 2 && slices.Contains(targetKinds, args[0]) {
-				args = []string{args[0] + "/" + args[1]}
-			}
-			if len(args) != 1 || slices.Contains(strings.Split(args[0], "/"), "") {
-				return errors.New("name one job or pod, as NAME, KIND/NAME or NAMESPACE/NAME")
-			}
-			a, err := whyWaiting(cmd.Context(), c, args[0])
-			if err != nil {
-				return err
-			}
-			return a.print(cmd.OutOrStdout(), output)
-		},
+		PreRunE: c.connect,
 	}
-	output.addFlag(cmd)
-	return cmd
+	return answerWith(cmd, func(cmd *cobra.Command, args []string) (*answer, error) {
+		if len(args) == 2 && slices.Contains(targetKinds, args[0]) {
+			args = []string{args[0] + "/" + args[1]}
+		}
+		if len(args) != 1 || slices.Contains(strings.Split(args[0], "/"), "") {
+			return nil, errors.New("name one job or pod, as NAME, KIND/NAME or NAMESPACE/NAME")
+		}
+		return whyWaiting(cmd.Context(), c.api, c.namespace, args[0])
+	})
 }
 
-func whyWaiting(ctx context.Context, c *cluster, name string) (*answer, error) {
-	api, err := c.client()
-	if err != nil {
-		return nil, err
-	}
-	namespace, err := c.namespace()
-	if err != nil {
-		return nil, err
-	}
+func whyWaiting(ctx context.Context, api client.Reader, namespace, name string) (*answer, error) {
 	s, err := view.Read(ctx, api, view.Everything...)
 	if err != nil {
 		return nil, err
@@ -108,9 +92,11 @@ func whyWaiting(ctx context.Context, c *cluster, name string) (*answer, error) {
 	if hidden != nil {
 		a.add(inkFaint, "", "You may not list its pods, so what would start instead cannot be worked out.")
 	} else if d := workload.Waiting(g.name, g.census, owners); d != nil {
-		err = w.addAdvice(ctx, api, d, g)
+		if err := w.addAdvice(ctx, api, d, g); err != nil {
+			return nil, err
+		}
 	}
-	return a, err
+	return a, nil
 }
 
 // find looks the gang up in the queue. Its pods know better, since the queue may lag or be cut.

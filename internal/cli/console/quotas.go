@@ -1,6 +1,7 @@
 package console
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -10,6 +11,7 @@ import (
 
 	authorizationv1 "k8s.io/api/authorization/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"gangline.dev/gangline/internal/cli/quotaedit"
 	"gangline.dev/gangline/internal/cli/view"
@@ -31,17 +33,14 @@ type failure struct {
 	Theirs map[string]string `json:"theirs,omitempty"`
 }
 
-// editError is the failure of an edit to the named quota.
-type editError struct {
-	name string
-	err  error
-}
+// quotaOf returns the name of the quota that a request edits.
+func quotaOf(r *http.Request) string { return cmp.Or(r.PathValue("name"), r.URL.Query().Get("name")) }
 
-func (e *editError) Error() string { return quotaedit.Explain(e.name, e.err) }
-func (e *editError) Unwrap() error { return e.err }
-
-func failureOf(err error) (int, failure) {
+func failureOf(r *http.Request, err error) (int, failure) {
 	f := failure{Message: err.Error()}
+	if r.Method != http.MethodGet {
+		f.Message = quotaedit.Explain(quotaOf(r), err)
+	}
 	if invalid, ok := errors.AsType[*quotaedit.Invalid](err); ok {
 		f.Field = invalid.Field
 		return http.StatusBadRequest, f
@@ -57,8 +56,8 @@ func failureOf(err error) (int, failure) {
 	return http.StatusBadGateway, f
 }
 
-// Warnings hands the API server's warnings to the request of the page that caused them.
-type Warnings struct{}
+// warnings hands the API server's warnings to the request of the page that caused them.
+type warnings struct{}
 
 // saved is the answer to an edit, and the key under which its context has it.
 type saved struct {
@@ -68,42 +67,26 @@ type saved struct {
 type savedKey struct{}
 
 // HandleWarningHeaderWithContext implements rest.WarningHandlerWithContext.
-func (Warnings) HandleWarningHeaderWithContext(ctx context.Context, _ int, _, text string) {
+func (warnings) HandleWarningHeaderWithContext(ctx context.Context, _ int, _, text string) {
 	if s, ok := ctx.Value(savedKey{}).(*saved); ok && !slices.Contains(s.Warnings, text) {
 		s.Warnings = append(s.Warnings, text)
 	}
 }
 
-// edit reads a request's body, and makes the change that it asks for.
-func edit[T any](r *http.Request, name string, change func(context.Context, *T) error) (any, error) {
-	var body T
-	decoder := json.NewDecoder(r.Body)
-	decoder.DisallowUnknownFields()
-	if err := decoder.Decode(&body); err != nil {
-		return nil, &quotaedit.Invalid{Message: "the request cannot be read: " + err.Error()}
+// edit answers a request by making the change that its body asks for.
+func edit[T any](api client.Client, change func(context.Context, client.Client, string, *T) error) func(*http.Request) (any, error) {
+	return func(r *http.Request) (any, error) {
+		var body T
+		decoder := json.NewDecoder(r.Body)
+		decoder.DisallowUnknownFields()
+		if err := decoder.Decode(&body); err != nil {
+			return nil, &quotaedit.Invalid{Message: "the request cannot be read: " + err.Error()}
+		}
+		answer := &saved{Warnings: []string{}}
+		ctx, cancel := context.WithTimeout(context.WithValue(r.Context(), savedKey{}, answer), patience)
+		defer cancel()
+		return answer, change(ctx, api, quotaOf(r), &body)
 	}
-	answer := &saved{Warnings: []string{}}
-	ctx, cancel := context.WithTimeout(context.WithValue(r.Context(), savedKey{}, answer), patience)
-	defer cancel()
-	if err := change(ctx, &body); err != nil {
-		return nil, &editError{name, err}
-	}
-	return answer, nil
-}
-
-func (s *server) createQuota(r *http.Request) (any, error) {
-	name := r.URL.Query().Get("name")
-	return edit(r, name, func(ctx context.Context, e *quotaedit.Edit) error { return quotaedit.Create(ctx, s.api, name, e) })
-}
-
-func (s *server) updateQuota(r *http.Request) (any, error) {
-	name := r.PathValue("name")
-	return edit(r, name, func(ctx context.Context, e *quotaedit.Edit) error { return quotaedit.Update(ctx, s.api, name, e) })
-}
-
-func (s *server) deleteQuota(r *http.Request) (any, error) {
-	name := r.PathValue("name")
-	return edit(r, name, func(ctx context.Context, seen *quotaedit.Seen) error { return quotaedit.Delete(ctx, s.api, name, seen) })
 }
 
 // rights says what the user may do to a quota, or to all of them, so that the page offers only that.

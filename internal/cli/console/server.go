@@ -16,8 +16,10 @@ import (
 	"path"
 	"time"
 
+	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"gangline.dev/gangline/internal/cli/quotaedit"
 	"gangline.dev/gangline/internal/cli/view"
 	"gangline.dev/gangline/pkg/quota"
 )
@@ -42,8 +44,14 @@ type server struct {
 }
 
 // Serve serves the console on a loopback port, or on any free one for 0, until the context ends. It
-// calls ready with the address to open. The client must have been made with Warnings as its handler.
-func Serve(ctx context.Context, api client.WithWatch, cluster string, port uint16, ready func(address, user string)) error {
+// calls ready with the address to open.
+func Serve(ctx context.Context, config *rest.Config, cluster string, port uint16, ready func(address, user string)) error {
+	config = rest.CopyConfig(config)
+	config.WarningHandlerWithContext = warnings{}
+	api, err := view.NewClient(config)
+	if err != nil {
+		return err
+	}
 	me, err := view.WhoAmI(ctx, api)
 	if err != nil {
 		return err
@@ -81,9 +89,9 @@ func (s *server) routes() http.Handler {
 		"GET /api/state":            s.state,
 		"GET /api/rights":           s.rights,
 		"GET /api/subjects":         s.search,
-		"POST /api/quotas":          s.createQuota,
-		"PATCH /api/quotas/{name}":  s.updateQuota,
-		"DELETE /api/quotas/{name}": s.deleteQuota,
+		"POST /api/quotas":          edit(s.api, quotaedit.Create),
+		"PATCH /api/quotas/{name}":  edit(s.api, quotaedit.Update),
+		"DELETE /api/quotas/{name}": edit(s.api, quotaedit.Delete),
 	} {
 		mux.Handle(pattern, s.withToken(answer))
 	}
@@ -120,7 +128,7 @@ func (s *server) withToken(answer func(*http.Request) (any, error)) http.Handler
 		value, err := answer(r)
 		status := http.StatusOK
 		if err != nil {
-			status, value = failureOf(err)
+			status, value = failureOf(r, err)
 		}
 		reply(w, status, value)
 	})

@@ -5,6 +5,7 @@ import (
 	"net/http"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"gangline.dev/gangline/internal/cli/quotaedit"
@@ -99,8 +100,8 @@ func (s *server) state(r *http.Request) (any, error) {
 	ctx, cancel := context.WithTimeout(r.Context(), longestWait)
 	defer cancel()
 	snapshot, version := s.live.After(ctx, after)
-	st := &state{Version: version, Cluster: s.cluster, Problems: snapshot.Problems, Omissions: snapshot.Omissions(), Me: snapshot.Standing(s.me)}
-	st.Meters = meters(&st.Me)
+	st := &state{Version: version, Cluster: s.cluster, Problems: snapshot.Problems, Me: snapshot.Standing(s.me)}
+	st.Omissions, st.Meters = strings.Join(snapshot.Omissions(), " "), meters(&st.Me)
 	st.addQuotas(snapshot)
 	st.addCluster(snapshot)
 	return st, nil
@@ -167,7 +168,7 @@ func (st *state) addCluster(s *view.Snapshot) {
 		}
 		shown := node{Node: n, Wiring: indexes[n.Wiring]}
 		if set := view.SetOf(n.LargestLinked); set.Len() > 1 {
-			shown.Linked = explain.GPUs(set) + ": " + explain.Links(n.Wiring.Rate(set))
+			shown.Linked = explain.Rated(set, n.Wiring.Rate(set))
 		}
 		st.Nodes = append(st.Nodes, shown)
 	}

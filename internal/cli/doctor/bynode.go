@@ -1,18 +1,18 @@
 package doctor
 
-import "strings"
+import (
+	"slices"
+	"strings"
+)
 
 // byNode groups the findings that several nodes share, so that a thousand nodes with one fault take
 // one line.
-type byNode struct {
-	groups []*nodeGroup
-	index  map[Finding]*nodeGroup
-}
+type byNode []nodeGroup
 
 type nodeGroup struct {
-	// first is the finding as it is on the first node.
-	first Finding
-	nodes []string
+	// first is the finding as it is on the first node, and kind is that without the node's names.
+	first, kind Finding
+	nodes       []string
 }
 
 // add files a node's finding with those that differ from it only in the node's name and in ownNames.
@@ -21,14 +21,11 @@ func (b *byNode) add(node string, f Finding, ownNames ...string) {
 	for _, name := range append(ownNames, node) {
 		kind.Message, kind.Mend = withoutWord(kind.Message, name), withoutWord(kind.Mend, name)
 	}
-	if b.index == nil {
-		b.index = map[Finding]*nodeGroup{}
+	if at := slices.IndexFunc(*b, func(g nodeGroup) bool { return g.kind == kind }); at >= 0 {
+		(*b)[at].nodes = append((*b)[at].nodes, node)
+	} else {
+		*b = append(*b, nodeGroup{f, kind, []string{node}})
 	}
-	if b.index[kind] == nil {
-		b.index[kind] = &nodeGroup{first: f}
-		b.groups = append(b.groups, b.index[kind])
-	}
-	b.index[kind].nodes = append(b.index[kind].nodes, node)
 }
 
 func withoutWord(text, word string) string {
@@ -42,7 +39,7 @@ func withoutWord(text, word string) string {
 }
 
 func (b *byNode) all() (findings []Finding) {
-	for _, group := range b.groups {
+	for _, group := range *b {
 		f := group.first
 		f.Message = some("node", group.nodes) + ": " + f.Message
 		if len(group.nodes) > 1 && withoutWord(f.Mend, group.nodes[0]) != f.Mend {

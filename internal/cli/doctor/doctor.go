@@ -8,20 +8,18 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 	"sync"
 	"time"
 
 	admissionv1 "k8s.io/api/admissionregistration/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/runtime"
-	clientgoscheme "k8s.io/client-go/kubernetes/scheme"
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"gangline.dev/gangline/internal/cli/view"
+	"gangline.dev/gangline/internal/explain"
 	"gangline.dev/gangline/internal/preflight"
-	"gangline.dev/gangline/pkg/apis/v1alpha1"
 )
 
 // The names of the components' workloads, service accounts and leases.
@@ -128,8 +126,8 @@ func Examine(ctx context.Context, config *rest.Config, probeIn string) ([]Findin
 		{"Controller", e.checkController},
 		{"Webhook", e.checkWebhook},
 		{"Operators", e.checkOperators},
-		{"Agents", e.checkAgents},
-		{"GPUs", e.checkGPUs},
+		{"Agents", e.ofFleet((*fleet).faults)},
+		{"GPUs", e.ofFleet(func(f *fleet) []Finding { return []Finding{f.capacity()} })},
 		{"Conflicts", e.checkConflicts},
 	}
 	results := make([][]Finding, len(checks))
@@ -153,11 +151,7 @@ func Examine(ctx context.Context, config *rest.Config, probeIn string) ([]Findin
 func newExam(config *rest.Config, probeIn string) (*exam, error) {
 	config = rest.CopyConfig(config)
 	config.Timeout, config.QPS, config.WarningHandler = requestTimeout, -1, rest.NoWarnings{}
-	scheme := runtime.NewScheme()
-	if err := errors.Join(clientgoscheme.AddToScheme(scheme), v1alpha1.AddToScheme(scheme)); err != nil {
-		return nil, err
-	}
-	api, err := client.New(config, client.Options{Scheme: scheme})
+	api, err := view.NewClient(config)
 	if err != nil {
 		return nil, err
 	}
@@ -222,13 +216,8 @@ func orElse(findings []Finding, otherwise Finding) []Finding {
 
 // some names the first few of a kind, as in "nodes a, b, c and 9 more".
 func some(noun string, names []string) string {
-	const shown = 5
 	if len(names) > 1 {
 		noun += "s"
 	}
-	text := noun + " " + strings.Join(names[:min(len(names), shown)], ", ")
-	if len(names) > shown {
-		text += fmt.Sprintf(" and %d more", len(names)-shown)
-	}
-	return text
+	return noun + " " + explain.First(5, names)
 }

@@ -8,6 +8,7 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/kubectl/pkg/util/podutils"
 
 	"gangline.dev/gangline/pkg/apis/v1alpha1"
@@ -84,18 +85,13 @@ func (n gpuNode) unreported() bool {
 	return n.ready() && n.agent != nil && podutils.IsPodReady(n.agent) && (n.topology == nil || n.offered() == 0 && n.topology.Status.Healthy > 0)
 }
 
-func (e *exam) readSettledFleet(ctx context.Context) (*fleet, error) {
-	for began := time.Now(); ; {
-		f, err := e.readFleet(ctx)
-		if err != nil || f.noCRD || !slices.ContainsFunc(f.nodes, gpuNode.unreported) || time.Since(began) > reportWait {
-			return f, err
-		}
-		select {
-		case <-time.After(reportPoll):
-		case <-ctx.Done():
-			return nil, ctx.Err()
-		}
-	}
+func (e *exam) readSettledFleet(ctx context.Context) (f *fleet, err error) {
+	began := time.Now()
+	err = wait.PollUntilContextCancel(ctx, reportPoll, true, func(ctx context.Context) (bool, error) {
+		f, err = e.readFleet(ctx)
+		return err != nil || f.noCRD || !slices.ContainsFunc(f.nodes, gpuNode.unreported) || time.Since(began) > reportWait, err
+	})
+	return f, err
 }
 
 func (e *exam) readFleet(ctx context.Context) (*fleet, error) {

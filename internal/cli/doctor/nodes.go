@@ -13,15 +13,18 @@ import (
 
 var noTopologies = Finding{Status: Skipped, Message: "the CRD of GPUTopology is missing"}
 
-// checkAgents names every fault of every GPU node.
-func (e *exam) checkAgents(context.Context) ([]Finding, error) {
-	f, err := e.fleet()
-	if err != nil {
-		return nil, err
+// ofFleet makes a check of a judgement that needs nothing but the fleet.
+func (e *exam) ofFleet(judge func(*fleet) []Finding) func(context.Context) ([]Finding, error) {
+	return func(context.Context) ([]Finding, error) {
+		f, err := e.fleet()
+		if err != nil {
+			return nil, err
+		}
+		return judge(f), nil
 	}
-	return f.faults(), nil
 }
 
+// faults names every fault of every GPU node.
 func (f *fleet) faults() []Finding {
 	switch {
 	case f.noCRD:
@@ -38,15 +41,7 @@ func (f *fleet) faults() []Finding {
 	return orElse(append(f.rollout(), found.all()...), fine("no GPU node has a fault"))
 }
 
-// checkGPUs fails where no job could start, whatever the causes.
-func (e *exam) checkGPUs(context.Context) ([]Finding, error) {
-	f, err := e.fleet()
-	if err != nil {
-		return nil, err
-	}
-	return []Finding{f.capacity()}, nil
-}
-
+// capacity fails where no job could start, whatever the causes.
 func (f *fleet) capacity() Finding {
 	if len(f.nodes) == 0 {
 		return failed("no node has GPUs", "label each GPU node "+presentLabel+"=true, or set agent.nodeSelector in the chart")

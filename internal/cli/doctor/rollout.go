@@ -15,12 +15,6 @@ import (
 
 const rollBack = ". Or go back with helm rollback"
 
-// rolledOut reports whether all of a Deployment's pods are of its latest template. Old pods stay ready
-// while new ones fail, so counting the ready ones does not tell.
-func rolledOut(d *appsv1.Deployment) bool {
-	return d.Status.UpdatedReplicas >= d.Status.Replicas
-}
-
 // examineRollout judges a Deployment that still has old pods.
 func (e *exam) examineRollout(ctx context.Context, d *appsv1.Deployment) ([]Finding, error) {
 	progress := fmt.Sprintf("%d of %d replicas are still of the version before", d.Status.Replicas-d.Status.UpdatedReplicas, ptr.Deref(d.Spec.Replicas, 1))

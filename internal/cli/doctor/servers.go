@@ -56,7 +56,8 @@ func (e *exam) checkServer(ctx context.Context, name, consequence string) ([]Fin
 		return nil, err
 	}
 	wanted, ready := ptr.Deref(deployment.Spec.Replicas, 1), deployment.Status.ReadyReplicas
-	if leader != "" && deployed && !rolledOut(&deployment) {
+	// Old pods stay ready while new ones fail, so counting the ready ones does not show a rollout.
+	if leader != "" && deployment.Status.UpdatedReplicas < deployment.Status.Replicas {
 		return e.examineRollout(ctx, &deployment)
 	}
 	if leader != "" && (!deployed || ready >= wanted) {

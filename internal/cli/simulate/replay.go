@@ -3,10 +3,11 @@
 package simulate
 
 import (
-	"container/heap"
 	"context"
 	"errors"
 	"fmt"
+	"slices"
+	"sort"
 	"strconv"
 	"time"
 
@@ -37,14 +38,15 @@ var Policies = []Policy{Gangline, Binpack, Spread}
 // Config is the cluster that a trace is replayed on.
 type Config struct {
 	Machine *topology.Machine
-	Nodes   int
-	Policy  Policy
+	// Nodes is from 1 to MaxNodes.
+	Nodes  int
+	Policy Policy
 	// NVLink is what every job asks for. The baselines cannot heed it.
 	NVLink   gang.Policy
 	Settings queue.Settings
 	Quotas   []quota.Quota
-	// Progress, if set, is told now and then how many jobs are done with.
-	Progress func(jobs int)
+	// Done, if set, is called for each job that has ended or can never start.
+	Done func()
 }
 
 // run is what becomes of one job.
@@ -57,9 +59,8 @@ type run struct {
 	// left is how long it has yet to run when it is not running, and ends when it will end if it is.
 	left time.Duration
 	ends time.Time
-	// places is nil unless it is running, and slot is its index in the heap then.
+	// places is nil unless it is running.
 	places []gang.Assignment
-	slot   int
 	// ring and gbps rate its last place, if that was on one node.
 	ring, finished bool
 	gbps           float64
@@ -79,9 +80,10 @@ type replay struct {
 	empty    *cluster.Cluster
 	possible map[ask]bool
 
-	now     time.Time
-	runs    []run
-	running byEnd
+	now  time.Time
+	runs []run
+	// running is in the order in which the jobs end.
+	running []*run
 	// done counts the jobs that have ended or can never start.
 	done int
 }
@@ -93,11 +95,11 @@ type ask struct {
 
 // Run replays jobs, of which there is at least one, in the order that ReadTrace gives them.
 func Run(ctx context.Context, jobs []Job, c Config) (*Result, error) {
-	if c.Nodes < 1 || c.Nodes > MaxNodes {
-		return nil, fmt.Errorf("the number of nodes is %d, and must be from 1 to %d", c.Nodes, MaxNodes)
-	}
 	r := newReplay(jobs, c)
-	for next, step := 0, 0; r.done < len(jobs); step++ {
+	for next := 0; r.done < len(jobs); {
+		if err := ctx.Err(); err != nil {
+			return nil, err
+		}
 		if !r.advance(next) {
 			return nil, errors.New("the replay is stuck: jobs wait although nothing is running")
 		}
@@ -108,14 +110,6 @@ func Run(ctx context.Context, jobs []Job, c Config) (*Result, error) {
 			r.submit(next)
 		}
 		r.decide()
-		if step%256 == 0 {
-			if err := ctx.Err(); err != nil {
-				return nil, err
-			}
-			if c.Progress != nil {
-				c.Progress(r.done)
-			}
-		}
 	}
 	return r.result(), nil
 }
@@ -155,16 +149,11 @@ func (r *replay) newCluster() *cluster.Cluster {
 // advance sets the clock to the next thing that happens, and reports whether anything does.
 func (r *replay) advance(nextJob int) bool {
 	at := r.queue.Due()
-	sooner := func(t time.Time) {
-		if at.IsZero() || t.Before(at) {
-			at = t
-		}
-	}
 	if nextJob < len(r.runs) {
-		sooner(r.runs[nextJob].Submitted)
+		at = gang.Earlier(at, r.runs[nextJob].Submitted)
 	}
 	if len(r.running) > 0 {
-		sooner(r.running[0].ends)
+		at = gang.Earlier(at, r.running[0].ends)
 	}
 	if at.After(r.now) {
 		r.now = at
@@ -188,7 +177,7 @@ func (r *replay) submit(i int) {
 	if possible {
 		r.enqueue(job)
 	} else {
-		r.done++
+		r.countDone()
 	}
 }
 
@@ -243,11 +232,13 @@ func (r *replay) start(job *run, places []gang.Assignment) {
 	}
 	job.waited += r.now.Sub(job.queued)
 	job.places, job.ends = places, r.now.Add(job.left)
-	heap.Push(&r.running, job)
+	at := sort.Search(len(r.running), func(i int) bool { return r.running[i].ends.After(job.ends) })
+	r.running = slices.Insert(r.running, at, job)
 }
 
 func (r *replay) stop(job *run) {
-	heap.Remove(&r.running, job.slot)
+	at := slices.Index(r.running, job)
+	r.running = slices.Delete(r.running, at, at+1)
 	for _, a := range job.places {
 		r.cluster.Remove(a.Member.ID)
 		if r.baseline != nil {
@@ -260,7 +251,14 @@ func (r *replay) stop(job *run) {
 func (r *replay) finish(job *run) {
 	r.stop(job)
 	job.finished, job.gang = true, nil
+	r.countDone()
+}
+
+func (r *replay) countDone() {
 	r.done++
+	if r.Done != nil {
+		r.Done()
+	}
 }
 
 // evict puts a job back in line with what is left of its work, as if it had just saved its state.
@@ -269,26 +267,4 @@ func (r *replay) evict(job *run) {
 	job.left = job.ends.Sub(r.now)
 	job.evictions++
 	r.enqueue(job)
-}
-
-// byEnd is a heap of running jobs.
-type byEnd []*run
-
-func (h byEnd) Len() int           { return len(h) }
-func (h byEnd) Less(i, j int) bool { return h[i].ends.Before(h[j].ends) }
-
-func (h byEnd) Swap(i, j int) {
-	h[i], h[j] = h[j], h[i]
-	h[i].slot, h[j].slot = i, j
-}
-
-func (h *byEnd) Push(job any) {
-	job.(*run).slot = len(*h)
-	*h = append(*h, job.(*run))
-}
-
-func (h *byEnd) Pop() any {
-	last := (*h)[len(*h)-1]
-	*h = (*h)[:len(*h)-1]
-	return last
 }

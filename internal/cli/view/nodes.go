@@ -180,8 +180,8 @@ func (n *Node) addAgentsHolders(t *v1alpha1.GPUTopology) {
 	}
 }
 
-// Omissions says which lists of the GangQueue were too long to publish whole, or is empty.
-func (s *Snapshot) Omissions() string {
+// Omissions has a sentence on the lists of the GangQueue that were too long to publish whole, if any was.
+func (s *Snapshot) Omissions() []string {
 	var parts []string
 	note := func(listed int, all int32, what string) {
 		if listed < int(all) {
@@ -192,7 +192,7 @@ func (s *Snapshot) Omissions() string {
 	note(len(s.Queue.Running), s.Queue.RunningGangs, "running gangs")
 	note(len(s.Queue.Nodes), s.Queue.GPUNodes, "nodes")
 	if len(parts) == 0 {
-		return ""
+		return nil
 	}
-	return "The scheduler has room to publish only " + strings.Join(parts, " and ") + "."
+	return []string{"The scheduler has room to publish only " + strings.Join(parts, " and ") + "."}
 }

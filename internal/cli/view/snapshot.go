@@ -16,6 +16,8 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/runtime"
+	clientgoscheme "k8s.io/client-go/kubernetes/scheme"
+	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"gangline.dev/gangline/pkg/apis/v1alpha1"
@@ -130,6 +132,15 @@ func (s *Snapshot) take(source Source, objects []any, err error) {
 	} else if source == Queue && !published {
 		s.Problems = append(s.Problems, Problem{source, Unpublished, "the scheduler has not published its queue: check that gangline-scheduler runs"})
 	}
+}
+
+// NewClient returns a client that knows Kubernetes' kinds and Gangline's.
+func NewClient(config *rest.Config) (client.WithWatch, error) {
+	scheme := runtime.NewScheme()
+	if err := errors.Join(clientgoscheme.AddToScheme(scheme), v1alpha1.AddToScheme(scheme)); err != nil {
+		return nil, err
+	}
+	return client.NewWithWatch(config, client.Options{Scheme: scheme})
 }
 
 // Read lists the sources once.
