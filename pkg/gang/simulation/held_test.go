@@ -74,7 +74,7 @@ func (c *heldClocks) check(w *world) {
 	c.checkEvictionHolds(w)
 	for _, j := range w.jobs {
 		short := isShort(w.leader, j)
-		track(c.running, j, j.count(w.leader.staying) > 0, w.now)
+		track(c.running, j, w.leader.cluster.Roster.Staying(j.key) > 0, w.now)
 		shortFor := track(c.short, j, short, w.now)
 		if !short {
 			delete(c.unrecorded, j)

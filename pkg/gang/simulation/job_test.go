@@ -22,8 +22,8 @@ type job struct {
 	// pods are in the order of their ranks.
 	pods       []*pod
 	controller controller
-	// volumeRefusedAt is when a plan last failed for one of its volumes.
-	volumeRefusedAt time.Time
+	// volumeRefusedAt is when a plan last failed for one of its volumes, and releasedAt when it was last released.
+	volumeRefusedAt, releasedAt time.Time
 }
 
 // role is the pods of one template.

@@ -135,7 +135,10 @@ func checkPlan(w *world, plan *gang.Plan) {
 			w.history.fail(j.key, "is planned with %d of the %d members that its role %s needs", has, r.need(), r.name)
 		}
 	}
-	checkScope(w, j, places)
+	// An NVLink scope binds only members with GPUs, and may have lost its links with a member that joined them.
+	if j.wishes.Within != gang.WithinNVLink || slices.ContainsFunc(plan.Assignments, func(a gang.Assignment) bool { return a.GPUs != 0 }) {
+		checkScope(w, j, places)
+	}
 }
 
 // plannedKind names what is special about an assignment, for the history.

@@ -58,6 +58,11 @@ func relieve(w *world, jobs []*job, streamOwner string) {
 			// a gang reserves nodes with too few disks again and again, and starves others as well.
 			w.history.note(j.key, excuseVolumes)
 			j.controller.delete()
+		case w.now.Sub(j.releasedAt) < reliefAfter && slices.ContainsFunc(j.roles, func(r *role) bool { return r.staged && r.volume }):
+			// Policy: a placeholder has no volumes. So a gang starts where its later pods find no disk,
+			// is released, and starts there again.
+			w.history.note(j.key, excuseLaterVolumes)
+			j.controller.delete()
 		case lapsed && j.count(func(p *pod) bool { return p.active() && staysForEver(w, p) }) > 0:
 			// Policy: a gang that is short for good keeps its GPUs, and a reservation that has lapsed
 			// behind it may choose the same room again.

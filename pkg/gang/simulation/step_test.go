@@ -12,7 +12,7 @@ import (
 // successors has the phases that may follow each phase under one leader. It is written out here, so
 // that a slip in the life cycle's own table shows.
 var successors = map[lifecycle.Phase][]lifecycle.Phase{
-	lifecycle.Incomplete: {lifecycle.Queued, lifecycle.Stopping, lifecycle.Failed},
+	lifecycle.Incomplete: {lifecycle.Queued, lifecycle.Stopping, lifecycle.Succeeded, lifecycle.Failed},
 	lifecycle.Queued:     {lifecycle.Incomplete, lifecycle.Starting, lifecycle.Stopping, lifecycle.Failed},
 	lifecycle.Starting:   {lifecycle.Incomplete, lifecycle.Queued, lifecycle.Running, lifecycle.Degraded, lifecycle.Stopping, lifecycle.Failed},
 	lifecycle.Running:    {lifecycle.Incomplete, lifecycle.Queued, lifecycle.Degraded, lifecycle.Stopping, lifecycle.Succeeded, lifecycle.Failed},
