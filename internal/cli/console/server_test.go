@@ -1,10 +1,15 @@
 package console
 
 import (
+	"context"
 	"net/http"
 	"net/http/httptest"
 	"strings"
 	"testing"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
 func TestOnlyTheConsolesOwnPageIsAnswered(t *testing.T) {
@@ -29,6 +34,37 @@ func TestOnlyTheConsolesOwnPageIsAnswered(t *testing.T) {
 		r.Header.Set("Authorization", "Bearer "+tc.token)
 		if routes.ServeHTTP(w, r); w.Code != tc.want {
 			t.Errorf("%s: got %d %.100s, want %d", tc.name, w.Code, w.Body, tc.want)
+		}
+	}
+}
+
+// refusing finds no quota to change, and yet has one of each name that is to be made.
+type refusing struct{ client.Client }
+
+func (refusing) Get(_ context.Context, key client.ObjectKey, _ client.Object, _ ...client.GetOption) error {
+	return apierrors.NewNotFound(schema.GroupResource{}, key.Name)
+}
+
+func (refusing) Create(_ context.Context, o client.Object, _ ...client.CreateOption) error {
+	return apierrors.NewAlreadyExists(schema.GroupResource{}, o.GetName())
+}
+
+func TestAFailedEditNamesItsQuota(t *testing.T) {
+	routes := (&server{api: refusing{}, token: "right"}).routes()
+	for _, tc := range []struct {
+		method, path string
+		status       int
+		message      string
+	}{
+		{"POST", "/api/quotas?name=a", http.StatusConflict, `there is a quota \"a\" already`},
+		{"PATCH", "/api/quotas/b", http.StatusNotFound, `there is no quota \"b\"`},
+		{"DELETE", "/api/quotas/c", http.StatusNotFound, `there is no quota \"c\"`},
+	} {
+		r, w := httptest.NewRequest(tc.method, "http://localhost"+tc.path, strings.NewReader("{}")), httptest.NewRecorder()
+		r.Header.Set("Authorization", "Bearer right")
+		routes.ServeHTTP(w, r)
+		if w.Code != tc.status || !strings.Contains(w.Body.String(), tc.message) {
+			t.Errorf("%s: got %d %s, want %d %s", tc.method, w.Code, w.Body, tc.status, tc.message)
 		}
 	}
 }
