@@ -6,6 +6,8 @@
 //	victims  whom to stop, or wait for, so that they fit
 //	queue    which gang goes next
 //
+// Beside them, package lifecycle decides when one gang joins the queue, and what is kept for it.
+//
 // None of them does I/O, reads a clock or knows of pods: the time comes in as an argument, and
 // Kubernetes' own rules come in as Filters. Nothing in them is safe for concurrent use.
 package gang
@@ -144,8 +146,8 @@ type Terms struct {
 	Extras []string
 }
 
-// Member is one pod of a gang, or a placeholder for one. It must not change once it is in a Gang
-// or a cluster.
+// Member is one pod of a gang, or a placeholder for one. Only its Pod may change once it is in a
+// Gang or a cluster.
 type Member struct {
 	// ID tells the member from all others.
 	ID string
