@@ -2,9 +2,11 @@ package simgpu
 
 import (
 	"fmt"
+	"io/fs"
 	"net/url"
-	"os"
-	"path/filepath"
+	"path"
+	"strings"
+	"testing/fstest"
 
 	"gangline.dev/gangline/pkg/topology"
 )
@@ -17,45 +19,35 @@ const (
 	remoteNUMA = 1023
 )
 
-// writeHost lays out the driver's files and the part of sysfs that describes PCI devices.
-func writeHost(root string, m *topology.Machine, s *state) error {
+// hostFiles is a machine's root file system, before it is written.
+type hostFiles fstest.MapFS
+
+// layOutHost returns the driver's files and the part of sysfs that describes PCI devices.
+func layOutHost(m *topology.Machine, s *state) hostFiles {
+	h := hostFiles{}
 	if len(m.GPUs) == 0 {
-		return nil
+		return h
 	}
-	driver := root
+	libraries := "usr/lib64/"
 	if s.Options.OperatorDriver {
-		driver = filepath.Join(root, "run/nvidia/driver")
+		libraries = "run/nvidia/driver/" + libraries
 	}
+	h.addFile(libraries+"libcuda.so."+driverVersion, "")
+	h.addFile(libraries+"libnvidia-ml.so."+driverVersion, "")
+	h.addFile("usr/bin/nvidia-cdi-hook", "")
 	// Only root could make real device files.
-	files := []string{filepath.Join(root, "dev/nvidiactl"), filepath.Join(root, "dev/nvidia-uvm")}
-	for minor := range m.GPUs {
-		files = append(files, filepath.Join(root, fmt.Sprint("dev/nvidia", minor)))
-	}
-	for _, file := range append(files,
-		filepath.Join(driver, "usr/lib64/libcuda.so."+driverVersion),
-		filepath.Join(driver, "usr/lib64/libnvidia-ml.so."+driverVersion),
-		filepath.Join(root, "usr/bin/nvidia-cdi-hook"),
-	) {
-		if err := writeFile(file, ""); err != nil {
-			return err
-		}
-	}
+	h.addFile("dev/nvidiactl", "")
+	h.addFile("dev/nvidia-uvm", "")
 	if s.Options.MemoryLimits {
-		if err := writeFile(filepath.Join(root, cgroupRoot, "cgroup.controllers"), "cpu memory\n"); err != nil {
-			return err
-		}
+		h.addFile(cgroupRoot+"/cgroup.controllers", "cpu memory\n")
 	}
-	sys := filepath.Join(root, "sys")
 	if !s.Options.HiddenSwitches {
-		if _, err := addDevice(sys, "pci0000:00", busID(switchBus), "0x10de", "0x068000", 0); err != nil {
-			return err
-		}
+		h.addDevice("pci0000:00", busID(switchBus), "0x10de", "0x068000", 0)
 	}
 	bridges := pciTree(m)
 	for i, g := range m.GPUs {
-		if _, err := addDevice(sys, bridges[i], busID(s.GPUs[i].Bus), "0x10de", "0x030200", g.NUMA); err != nil {
-			return err
-		}
+		h.addFile(fmt.Sprint("dev/nvidia", i), "")
+		h.addDevice(bridges[i], busID(s.GPUs[i].Bus), "0x10de", "0x030200", g.NUMA)
 	}
 	for j, name := range m.NICs {
 		numa := remoteNUMA
@@ -64,15 +56,10 @@ func writeHost(root string, m *topology.Machine, s *state) error {
 				numa = g.NUMA
 			}
 		}
-		dir, err := addDevice(sys, bridges[len(m.GPUs)+j], fmt.Sprintf("0001:%02x:00.0", j), "0x15b3", "0x020700", numa)
-		if err != nil {
-			return err
-		}
-		if err := symlink(dir, filepath.Join(sys, "class/infiniband", url.PathEscape(name), "device")); err != nil {
-			return err
-		}
+		dir := h.addDevice(bridges[len(m.GPUs)+j], fmt.Sprintf("0001:%02x:00.0", j), "0x15b3", "0x020700", numa)
+		h.addLink(path.Join("sys/class/infiniband", url.PathEscape(name), "device"), dir)
 	}
-	return nil
+	return h
 }
 
 func busID(bus int) string { return fmt.Sprintf("0000:%02x:00.0", bus) }
@@ -98,8 +85,8 @@ func groups(m *topology.Machine, limit topology.Path) []int {
 		labels[i] = i
 	}
 	for i, g := range m.GPUs {
-		for j, path := range g.NICPaths {
-			if path > limit {
+		for j, route := range g.NICPaths {
+			if route > limit {
 				continue
 			}
 			from, to := labels[len(m.GPUs)+j], labels[i]
@@ -113,30 +100,20 @@ func groups(m *topology.Machine, limit topology.Path) []int {
 	return labels
 }
 
-func addDevice(sys, bridges, id, vendor, class string, numa int) (string, error) {
-	dir := filepath.Join(sys, "devices", bridges, id)
-	for name, value := range map[string]any{"vendor": vendor, "class": class, "numa_node": numa} {
-		if err := writeFile(filepath.Join(dir, name), fmt.Sprintln(value)); err != nil {
-			return "", err
-		}
-	}
-	return dir, symlink(dir, filepath.Join(sys, "bus/pci/devices", id))
+// addDevice returns the device's folder.
+func (h hostFiles) addDevice(bridges, id, vendor, class string, numa int) string {
+	dir := path.Join("sys/devices", bridges, id)
+	h.addFile(dir+"/vendor", vendor+"\n")
+	h.addFile(dir+"/class", class+"\n")
+	h.addFile(dir+"/numa_node", fmt.Sprintln(numa))
+	h.addLink("sys/bus/pci/devices/"+id, dir)
+	return dir
 }
 
-func writeFile(path, text string) error {
-	if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
-		return err
-	}
-	return os.WriteFile(path, []byte(text), 0o644)
-}
+func (h hostFiles) addFile(name, text string) { h[name] = &fstest.MapFile{Data: []byte(text)} }
 
-func symlink(target, path string) error {
-	if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
-		return err
-	}
-	relative, err := filepath.Rel(filepath.Dir(path), target)
-	if err != nil {
-		return err
-	}
-	return os.Symlink(relative, path)
+// addLink makes a relative link, as sysfs does. Both paths start at the root.
+func (h hostFiles) addLink(name, target string) {
+	toRoot := strings.Repeat("../", strings.Count(name, "/"))
+	h[name] = &fstest.MapFile{Mode: fs.ModeSymlink, Data: []byte(toRoot + target)}
 }

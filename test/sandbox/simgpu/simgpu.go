@@ -11,6 +11,7 @@ import (
 	"path/filepath"
 	"slices"
 	"syscall"
+	"testing/fstest"
 
 	"github.com/NVIDIA/go-nvml/pkg/nvml"
 
@@ -125,7 +126,7 @@ func Create(dir string, m *topology.Machine, o Options) error {
 	if err := os.RemoveAll(HostRoot(dir)); err != nil {
 		return err
 	}
-	if err := writeHost(HostRoot(dir), m, s); err != nil {
+	if err := os.CopyFS(HostRoot(dir), fstest.MapFS(layOutHost(m, s))); err != nil {
 		return fmt.Errorf("writing the simulated machine: %w", err)
 	}
 	return save(dir, s)
@@ -191,7 +192,10 @@ func save(dir string, s *state) error {
 
 // replaceFile never lets a reader see half a file.
 func replaceFile(path string, data []byte) error {
-	if err := writeFile(path+".new", string(data)); err != nil {
+	if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
+		return err
+	}
+	if err := os.WriteFile(path+".new", data, 0o644); err != nil {
 		return err
 	}
 	return os.Rename(path+".new", path)
