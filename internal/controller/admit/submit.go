@@ -1,18 +1,19 @@
 package admit
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"gangline.dev/gangline/internal/accounting"
 	"gangline.dev/gangline/internal/explain"
 	"gangline.dev/gangline/internal/request"
 	"gangline.dev/gangline/pkg/apis/v1alpha1"
-	"gangline.dev/gangline/pkg/quota"
 )
 
 // check returns an error if the object must be refused, and otherwise warnings.
@@ -32,10 +33,7 @@ func (h *handler) check(ctx context.Context, s *submission, annotations map[stri
 	if err := h.books.Ready(); err != nil {
 		return append(warnings, "Gangline has only just started, so the quota is checked when the pods are scheduled."), nil
 	}
-	owner, ok := accounting.ReadStamp(annotations)
-	if !ok {
-		owner = quota.NamespaceUser(s.namespace)
-	}
+	owner := accounting.Owner(&metav1.ObjectMeta{Namespace: s.namespace, Annotations: annotations})
 	allowances := h.books.Allowances(owner)
 	if len(allowances) == 0 {
 		return warnings, nil
@@ -56,10 +54,7 @@ func (h *handler) checkAnnotations(s *submission) ([]string, error) {
 	for i := range s.object.templates {
 		t := &s.object.templates[i]
 		options, err := request.Parse(t.Annotations, nil)
-		if err != nil {
-			return nil, fmt.Errorf("%s: %w", s.subject(), err)
-		}
-		if err := h.checkShare(&t.Spec); err != nil {
+		if err := cmp.Or(err, h.checkShare(&t.Spec)); err != nil {
 			return nil, fmt.Errorf("%s: %w", s.subject(), err)
 		}
 		if options.ComputePercent > 0 && request.MemoryGiB(&t.Spec) == 0 {

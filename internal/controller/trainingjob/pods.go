@@ -12,7 +12,7 @@ import (
 	"gangline.dev/gangline/internal/request"
 )
 
-// Each of these tests takes a nil pod too.
+// The six predicates below take a nil pod too.
 
 func leaving(pod *corev1.Pod) bool { return pod != nil && pod.DeletionTimestamp != nil }
 
@@ -32,9 +32,6 @@ func endedItself(pod *corev1.Pod, phase corev1.PodPhase) bool {
 }
 
 func condition(pod *corev1.Pod, kind corev1.PodConditionType, status corev1.ConditionStatus) *corev1.PodCondition {
-	if pod == nil {
-		return nil
-	}
 	for i := range pod.Status.Conditions {
 		if c := &pod.Status.Conditions[i]; c.Type == kind && c.Status == status {
 			return c
