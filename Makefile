@@ -1,4 +1,4 @@
-# Nothing here passes the compiler a flag: each new one would recompile all of Kubernetes.
+# Only the race detector's tests pass the compiler a flag: each new one recompiles every dependency.
 HELM ?= helm
 GOLANGCI_LINT ?= golangci-lint
 CONTROLLER_GEN := .tools/controller-gen
@@ -9,7 +9,7 @@ export GANGLINE_VERSION := $(VERSION)
 SHELL := bash
 .SHELLFLAGS := -eu -o pipefail -c
 .PHONY: build test bench chaos demo generate lint python torchrun clean help
-.PHONY: install dist images test-cluster test-operators test-compat test-packages test-browser
+.PHONY: install dist images test-race test-cluster test-operators test-compat test-packages test-browser
 
 build: ## Build every command, and kubectl, into bin/
 	@hack/build.sh
@@ -25,6 +25,9 @@ images: build ## Build the container image; takes IMAGE, BASE, ENGINE and VERSIO
 
 test: build ## Run every test
 	@hack/test.sh
+
+test-race: ## Run only the tests that make test runs under the race detector
+	@hack/test.sh race
 
 test-browser: build ## Drive the console in Chromium; SCREENSHOTS=DIR keeps a picture of each page
 	@GANGLINE_E2E_BUILT=1 GANGLINE_E2E_BROWSER=1 GANGLINE_E2E_SCREENSHOTS='$(abspath $(SCREENSHOTS))' \

@@ -1,16 +1,26 @@
 #!/usr/bin/env bash
-# Runs every test against the binaries in bin/. Packages that import nothing from k8s.io run under
-# the race detector; for the others it would mean compiling Kubernetes a second time.
+# Runs every test against the binaries in bin/. With the argument race it runs only those that run
+# under the race detector, which need no binaries.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
-tests=$(go list -test -f '{{.ImportPath}} {{.Deps}}' ./... | grep '^[^ ]*\.test ')
-packages() { sed 's/\.test .*//' | grep -v '/test/e2e$'; }
-light=$(grep -v 'k8s\.io/' <<<"$tests" | packages)
-heavy=$(grep 'k8s\.io/' <<<"$tests" | packages)
-# The planner starts no goroutine, and its property tests would take minutes under the detector.
-heavy+=" $(grep -E '/(pkg/gang.*|internal/cli/simulate)$' <<<"$light")"
-light=$(grep -vE '/(pkg/gang.*|internal/cli/simulate)$' <<<"$light")
+tests=$(go list -test -f '{{.ImportPath}} {{.Deps}}' ./... | grep '^[^ ]*\.test ' | grep -v '^[^ ]*/test/e2e\.test ')
+packages() { sed 's/\.test .*//'; }
+
+# The detector compiles every dependency again. It gets the packages that hold the controller's and
+# the scheduler's shared state, and those that import nothing from k8s.io. The planner is left out:
+# it starts no goroutine, and its property tests would take minutes.
+shared=$(grep -E '^[^ ]*/internal/(controller[^ ]*|scheduler/(record|report|watch))\.test ' <<<"$tests")
+if grep 'k8s\.io/kubernetes/' <<<"$shared" | packages | grep . >&2; then
+  echo "These packages import k8s.io/kubernetes, which takes too long to compile for the race detector." >&2
+  exit 1
+fi
+raced="$(packages <<<"$shared")
+$(grep -v 'k8s\.io/' <<<"$tests" | packages | grep -vE '/(pkg/gang.*|internal/cli/simulate)$')"
+others=$(packages <<<"$tests" | grep -vxF "$raced")
+
+# Libraries are instrumented too, but compile much faster without inlining and debug information.
+race=(-race -gcflags='all=-l -dwarf=false' -gcflags='std=' -gcflags='./...=')
 
 # make lint runs go vet, which here would analyse all of Kubernetes before the first test.
 run() { go test -vet=off -ldflags='-s -w' "$@" 2>&1 | hack/quiet-cgo.sh; }
@@ -18,10 +28,19 @@ run() { go test -vet=off -ldflags='-s -w' "$@" 2>&1 | hack/quiet-cgo.sh; }
 status=0
 # shellcheck disable=SC2086 # The lists are meant to be split.
 {
-  run -race $light || status=1
-  run $heavy || status=1
+  if [[ ${1-} != race ]]; then
+    # The end-to-end tests mostly wait, so the detector's packages compile on the CPU that they leave.
+    # The last step reports any error.
+    nice -n 19 go list -export -deps -test "${race[@]}" $raced >/dev/null 2>&1 &
+    trap 'kill $(jobs -p) 2>/dev/null || true' EXIT
+
+    run $others || status=1
+    echo "Running the end-to-end tests on a sandbox; this takes some minutes."
+    # Go's test cache cannot see the binaries that these tests run.
+    GANGLINE_E2E_BUILT=1 run -count=1 -timeout=60m ./test/e2e || status=1
+    wait
+  fi
+  echo "Running the tests under the race detector."
+  run "${race[@]}" $raced || status=1
 }
-echo "Running the end-to-end tests on a sandbox; this takes some minutes."
-# Go's test cache cannot see the binaries that these tests run.
-GANGLINE_E2E_BUILT=1 run -count=1 -timeout=60m ./test/e2e || status=1
 exit $status
