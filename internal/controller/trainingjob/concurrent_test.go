@@ -18,6 +18,16 @@ func TestMemosLoseNoUpdate(t *testing.T) {
 	s := memos{all: map[types.NamespacedName]memo{}}
 	job := &metav1.ObjectMeta{Name: "job", UID: "job"}
 	var all sync.WaitGroup
+	all.Go(func() {
+		var last time.Duration
+		for range updates {
+			got := s.get(job).delay
+			if got < last {
+				t.Errorf("read %d after %d", got, last)
+			}
+			last = got
+		}
+	})
 	for w := range writers {
 		other := &metav1.ObjectMeta{Name: fmt.Sprint(w), UID: types.UID(fmt.Sprint(w))}
 		all.Go(func() {
