@@ -33,6 +33,10 @@ func Read(r io.Reader, limitMiB int) (string, error) {
 	sample := bytes.TrimLeftFunc(data, func(r rune) bool { return r < utf8.RuneSelf })
 	encoding, _, _ := charset.DetermineEncoding(append(sample, '\n'), "")
 	text, err := encoding.NewDecoder().Bytes(data)
-	// Without its zero bytes, UTF-16 that has no byte order mark is Windows-1252.
+	// Without its zero bytes, UTF-16 that has no byte order mark is Windows-1252, if every other byte is one.
+	inner := bytes.Trim(text, "\x00")
+	if zeros := bytes.Count(inner, []byte{0}); zeros > 0 && 2*zeros+1 != utf8.RuneCount(inner) {
+		return "", errors.New("its encoding is not clear: save it as UTF-8, or as UTF-16 with a byte order mark")
+	}
 	return plain.Replace(strings.ReplaceAll(string(text), "\x00", "")), err
 }

@@ -38,6 +38,7 @@ func TestWhatIsNotTextIsRefused(t *testing.T) {
 		strings.Repeat(" ", 1<<20+1): "over the limit of 1 MiB",
 		"PK\x03\x04":                 "save the sheet as CSV",
 		"\xd0\xcf\x11\xe0":           "save the sheet as CSV",
+		"a\x00\n\x00\x2f\x04\n\x00":  "save it as UTF-8",
 		"\x1f\x8b\x08":               "unpack it",
 	} {
 		if _, err := Read(strings.NewReader(data), 1); err == nil || !strings.Contains(err.Error(), want) {
