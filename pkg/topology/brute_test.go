@@ -23,7 +23,8 @@ func (b *brute) rate(s Set) figures {
 	for _, i := range gpus {
 		least = min(least, b.m.GPUs[i].SwitchLinks)
 	}
-	if f = (figures{rings: least, trees: float64(least)}); least == 0 {
+	f = figures{rings: least, trees: float64(least)}
+	if least == 0 {
 		f = figures{rings: b.rings(gpus), trees: b.trees(gpus, nil, 0)}
 	}
 	b.rated[s] = f

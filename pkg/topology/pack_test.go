@@ -41,7 +41,8 @@ func TestPackEqualsBruteForce(t *testing.T) {
 			free, joined := FirstN(len(m.GPUs))&^Set(r.Uint64()&r.Uint64()&r.Uint64()), r.IntN(4) == 0
 			asks := make([]Ask, 1+r.IntN(4))
 			for i := range asks {
-				if asks[i] = (Ask{r.IntN(5), Linkage(r.IntN(3)), r.IntN(2) == 0}); seed%2 == 0 {
+				asks[i] = Ask{r.IntN(5), Linkage(r.IntN(3)), r.IntN(2) == 0}
+				if seed%2 == 0 {
 					asks[i] = asks[0]
 				}
 			}

@@ -69,7 +69,8 @@ func (a admin) checkDevices(pod v1.Pod, count int) {
 	}
 	for command, want := range checks {
 		got := sortedWords(a.run(`kubectl exec "$1" -- sh -c "$2"`, pod.Name, command))
-		if slices.Sort(want); !slices.Equal(got, want) {
+		slices.Sort(want)
+		if !slices.Equal(got, want) {
 			a.t.Errorf("in %s, %s prints %v, want %v", pod.Name, command, got, want)
 		}
 	}

@@ -32,7 +32,8 @@ func TestOnlyTheConsolesOwnPageIsAnswered(t *testing.T) {
 		r.Host = tc.host
 		r.Header.Set("Origin", tc.origin)
 		r.Header.Set("Authorization", "Bearer "+tc.token)
-		if routes.ServeHTTP(w, r); w.Code != tc.want {
+		routes.ServeHTTP(w, r)
+		if w.Code != tc.want {
 			t.Errorf("%s: got %d %.100s, want %d", tc.name, w.Code, w.Body, tc.want)
 		}
 	}

@@ -56,7 +56,8 @@ func (g *gangState) begin(plan *gang.Plan) {
 // cycle is a pod's scheduling cycle, which sees the volumes of the members before it.
 func (a *attempt) cycle(p *pod, f *filters) (refusal string) {
 	w, place := p.w, a.gang.leader.planned[p]
-	switch refusal = f.Fits(p.member, place.Node); {
+	refusal = f.Fits(p.member, place.Node)
+	switch {
 	case refusal == noDisk:
 		p.job.volumeRefusedAt = w.now
 		w.history.note(p.job.key, volumeRefused, p.member.ID, place.Node)
