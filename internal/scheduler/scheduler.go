@@ -122,17 +122,19 @@ func (s *scheduler) next(klog.Logger) (framework.QueuedEntityInfo, error) {
 			return pod, nil
 		}
 		now := time.Now()
-		rang, reviewed := s.alarms.ring(now), s.gangs.reviewStale(now)
-		s.view.changed = s.view.changed || rang || reviewed
-		if s.gangs.readers.loaded() {
-			s.loadedBy = time.Time{}
+		// While a kind loads, only some of a gang's pods may have found their gang. A review of those
+		// alone would end the waits that the gang has inherited.
+		if !s.loading(now) {
+			rang, reviewed := s.alarms.ring(now), s.gangs.reviewStale(now)
+			s.view.changed = s.view.changed || rang || reviewed
 		}
-		// Until it knows which gangs the pods belong to, a new leader could give away the room that a
-		// half-bound gang needs.
-		if now.Before(s.loadedBy) {
+		// The reviews may have asked for more kinds. Until it has all, a new leader could give away the
+		// room that a half-bound gang needs.
+		if s.loading(now) {
 			s.inbox.Wait(s.ctx, s.loadedBy)
 			continue
 		}
+		s.loadedBy = time.Time{}
 		s.gangs.records.start(s.ctx)
 		publishAt := s.view.publish(now, s.binder.attempts > 0)
 		busy := s.decide(now)
@@ -142,6 +144,11 @@ func (s *scheduler) next(klog.Logger) (framework.QueuedEntityInfo, error) {
 		}
 	}
 	return nil, nil
+}
+
+// loading reports whether a new leader still waits to hear of some kind of workload.
+func (s *scheduler) loading(now time.Time) bool {
+	return now.Before(s.loadedBy) && !s.gangs.readers.loaded()
 }
 
 // lead prepares the first decision. The framework calls next only in the leader.
