@@ -15,6 +15,7 @@ import (
 	rbacv1 "k8s.io/api/rbac/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"gangline.dev/gangline/pkg/apis/v1alpha1"
@@ -345,7 +346,10 @@ func TestNewLeaderGoesOnWithTheTimeUntilARelease(t *testing.T) {
 	c.kubectl("drain", pods[1].Spec.NodeName)
 	c.waitProgress("train", "has the start of its shortfall", func(p v1alpha1.GangProgress) bool { return !p.ShortSince.IsZero() })
 
+	// The bind moves into the past too, since a shortfall from before the gang's start does not count.
 	c.do(control.Kill, control.Scheduler)
+	c.must(c.client.Status().Patch(c.ctx, pods[0], client.RawPatch(types.StrategicMergePatchType,
+		fmt.Appendf(nil, `{"status": {"conditions": [{"type": "PodScheduled", "lastTransitionTime": %q}]}}`, time.Now().Add(-time.Hour).Format(time.RFC3339)))))
 	c.rewriteRecord("train", func(p *v1alpha1.GangProgress) { p.ShortSince.Time = p.ShortSince.Add(-5 * time.Minute) })
 	c.do(control.Start, control.Scheduler)
 
