@@ -50,7 +50,7 @@ func (o options) drain(ctx context.Context, p *plane, w workload, r *report) err
 		return err
 	}
 	waiting := w.pods() - w.room()
-	r.say("%s: full, and the reasons of %d pods were written %.0f s after the last bind", w.name, waiting, still.Sub(b.last).Seconds())
+	r.say("%s: full, and the records, and the reasons of %d pods, were written %.0f s after the last bind", w.name, waiting, still.Sub(b.last).Seconds())
 	finishes := min(finishesPerRun, waiting/w.members/o.runs)
 	if finishes == 0 {
 		return fmt.Errorf("too few gangs wait for %d runs: raise -scale", o.runs)

@@ -155,7 +155,8 @@ func (p *plane) restore(ctx context.Context) error {
 }
 
 // A scheduler's writes are all but those of leases, and the deletions by which the benchmark ends gangs.
-var writeCount = regexp.MustCompile(`(?m)^apiserver_request_total\{.*resource="(?:pods|events|podgroups|gangqueues)".*verb="(?:POST|PUT|PATCH|APPLY)".*\} (\S+)$`)
+// Of a record only the first write counts: in a backlog the later ones trickle on at a fixed rate.
+var writeCount = regexp.MustCompile(`(?m)^apiserver_request_total\{.*resource="(?:(?:pods|events|podgroups|gangqueues)".*verb="(?:POST|PUT|PATCH|APPLY)|gangs".*verb="POST)".*\} (\S+)$`)
 
 // writes returns how many requests to write the API server has had.
 func (p *plane) writes(ctx context.Context) (total float64, err error) {
