@@ -50,7 +50,7 @@ chaos: build ## Run 300 gangs while components are killed; SEED=N picks another 
 	@GANGLINE_E2E_BUILT=1 GANGLINE_CHAOS_GANGS=300 GANGLINE_CHAOS_KILLS=20 GANGLINE_CHAOS_SEED='$(SEED)' \
 	  go test -vet=off -ldflags='-s -w' -v -count=1 -timeout=30m -run '^TestChaos$$' ./test/e2e 2>&1 | hack/quiet-cgo.sh
 
-bench: build ## Measure Gangline against kube-scheduler, in about 15 minutes; BENCH=-help lists the flags
+bench: build ## Measure Gangline against kube-scheduler, in about 20 minutes; BENCH=-help lists the flags
 	@go run -ldflags='-s -w' ./test/bench $(BENCH)
 
 demo: build ## Start a sandbox, run jobs on it and stop it; with KEEP=1, leave it running
