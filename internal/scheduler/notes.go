@@ -3,13 +3,17 @@ package scheduler
 import (
 	"cmp"
 	"fmt"
+	"maps"
+	"slices"
 	"strings"
 	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 
+	"gangline.dev/gangline/internal/accounting"
 	"gangline.dev/gangline/internal/explain"
 	"gangline.dev/gangline/internal/scheduler/record"
 	"gangline.dev/gangline/internal/scheduler/report"
@@ -21,11 +25,15 @@ import (
 
 // The ways in which a gang ends without having succeeded.
 var (
-	podsFailed      = record.Ending{Phase: v1alpha1.GangFailed, Reason: "PodsFailed", Message: "Its pods failed."}
 	podsDeleted     = record.Ending{Phase: v1alpha1.GangFailed, Reason: "PodsDeleted", Message: "Its pods were deleted, and not by Gangline."}
-	workloadFailed  = record.Ending{Phase: v1alpha1.GangFailed, Reason: "WorkloadFailed", Message: "Its workload says that it has failed."}
 	workloadDeleted = record.Ending{Phase: v1alpha1.GangFailed, Reason: "Deleted", Message: "Its workload was deleted."}
 )
+
+const reasonPodsFailed = "PodsFailed"
+
+func podFailed(name string) record.Ending {
+	return record.Ending{Phase: v1alpha1.GangFailed, Reason: reasonPodsFailed, Message: "Its pod " + name + " failed."}
+}
 
 var reasonPreempted = report.EvictionEvents[report.Preempted]
 
@@ -33,26 +41,33 @@ var reasonPreempted = report.EvictionEvents[report.Preempted]
 func outcomeIn(objects workload.Objects) record.Outcome {
 	return func(namespace string, w v1alpha1.GangWorkload, pods record.Ending) record.Ending {
 		// A workload that cannot be read now has not ended, and is asked for again.
-		ending, _ := workload.Outcome(objects, corev1.ObjectReference{APIVersion: w.APIVersion, Kind: w.Kind, Namespace: namespace, Name: w.Name, UID: w.UID})
+		state, _ := workload.Outcome(objects, corev1.ObjectReference{APIVersion: w.APIVersion, Kind: w.Kind, Namespace: namespace, Name: w.Name, UID: w.UID})
 		switch {
-		case ending == workload.Succeeded, ending == workload.Deleted && pods.Phase == v1alpha1.GangSucceeded:
-			return record.Ending{Phase: v1alpha1.GangSucceeded}
-		case ending == workload.Failed:
-			return workloadFailed
-		case ending == workload.Deleted:
+		case state.Ending == workload.Succeeded:
+			return record.Ending{Phase: v1alpha1.GangSucceeded, At: state.At}
+		case state.Ending == workload.Failed:
+			return record.Ending{Phase: v1alpha1.GangFailed, Reason: "WorkloadFailed", Message: cmp.Or(state.Why, "Its workload says that it has failed."), At: state.At}
+		case state.Ending == workload.Deleted:
+			// A workload may be cleared away the moment that it ends, so its pods know better.
+			if pods.Phase == v1alpha1.GangSucceeded || pods.Reason == reasonPodsFailed || pods.Reason == record.ReasonVanished {
+				return pods
+			}
 			return workloadDeleted
+		case state.Suspended:
+			return record.Ending{Message: "Its workload is suspended."}
 		}
 		return record.Ending{}
 	}
 }
 
-// anyPod returns one of a gang's pods, one that has not ended if it can, or nil.
-func (g *gangState) anyPod() *podState {
-	for _, p := range g.pods {
-		return p
-	}
-	for _, p := range g.succeeded {
-		return p
+// oldestPod returns the gang's oldest pod, one that has not ended if it can, or nil.
+func (g *gangState) oldestPod() *podState {
+	for _, pods := range []map[types.UID]*podState{g.pods, g.succeeded} {
+		if len(pods) > 0 {
+			return slices.MinFunc(slices.Collect(maps.Values(pods)), func(a, b *podState) int {
+				return cmp.Or(a.created.Compare(b.created), cmp.Compare(a.pod.UID, b.pod.UID))
+			})
+		}
 	}
 	return nil
 }
@@ -62,7 +77,7 @@ func (g *gangState) anyPod() *podState {
 func (all *gangs) identifyRecord(g *gangState) bool {
 	s := &g.recorded.note.Subject
 	if s.Key == "" {
-		p := g.anyPod()
+		p := g.oldestPod()
 		if p == nil {
 			return false
 		}
@@ -77,6 +92,8 @@ func (all *gangs) identifyRecord(g *gangState) bool {
 				return false
 			}
 		}
+		// A PodGroup or a Deployment is known by its name alone, which another user may take later.
+		subject.Key += "/" + accounting.Owner(p.pod).Name
 		*s = subject
 	}
 	if o := g.object; o.Name != "" && !s.Shared {
@@ -111,13 +128,14 @@ func (all *gangs) fillNote(g *gangState, o *lifecycle.Observation, now time.Time
 	n.Members, n.Submitted, n.Places, n.HeldGPUs, n.Started = v1alpha1.GangMembers{}, now, nil, 0, now
 	active := len(o.Placed)+len(o.Waiting)+o.Gated > 0
 	if active {
-		n.Priority, n.Minimum = o.Spec.Priority, int32(o.Spec.Min)
-	}
-	var oldest *podState
-	for _, p := range g.pods {
-		if oldest == nil || p.created.Before(oldest.created) {
-			oldest = p
+		n.Priority = o.Spec.Priority
+		// The minimum falls as pods succeed, which is no change to the job.
+		if len(g.succeeded) == 0 || int32(o.Spec.Min) > n.Minimum {
+			n.Minimum = int32(o.Spec.Min)
 		}
+	}
+	oldest := g.oldestPod()
+	for _, p := range g.pods {
 		if d := p.member.Devices; !active || !p.leaving() {
 			n.Members.Pods++
 			n.Members.GPUs += int32(d.GPUs())
@@ -163,6 +181,8 @@ func (g *gangState) reasonWhileBinding() (reason, message string) {
 // whyStopping says why a gang's placed pods are ending, in words that name no other namespace.
 func (g *gangState) whyStopping() (reason, message string) {
 	switch stop := g.life.Stop; {
+	case stop == nil && g.recorded.failedPod != "":
+		return reasonPodsFailed, podFailed(g.recorded.failedPod).Message
 	case stop == nil:
 		return podsDeleted.Reason, podsDeleted.Message
 	case stop.Reason == report.Preempted:
@@ -178,9 +198,15 @@ func (g *gangState) ending() record.Ending {
 	case n.Phase == v1alpha1.GangStopping:
 		return record.Ending{Phase: v1alpha1.GangFailed, Reason: n.Reason, Message: n.Message}
 	case g.life.Phase == lifecycle.Succeeded:
-		return record.Ending{Phase: v1alpha1.GangSucceeded}
-	case g.recorded.oneFailed:
-		return podsFailed
+		how := record.Ending{Phase: v1alpha1.GangSucceeded}
+		for _, p := range g.succeeded {
+			if at := workload.FinishedAt(p.pod); at.After(how.At) {
+				how.At = at
+			}
+		}
+		return how
+	case g.recorded.failedPod != "":
+		return podFailed(g.recorded.failedPod)
 	}
 	return record.Ending{Phase: v1alpha1.GangFailed, Reason: podsDeleted.Reason, Message: podsDeleted.Message, Guess: true}
 }

@@ -1,6 +1,7 @@
 package scheduler
 
 import (
+	"cmp"
 	"maps"
 	"time"
 
@@ -95,6 +96,10 @@ func (all *pods) setFailed(pod *corev1.Pod, now time.Time) {
 	rejected := nodes.WasRejected(pod)
 	if g != nil {
 		g.news.Failed, g.news.Rejected = true, g.news.Rejected || rejected
+		// A deleted pod passes through Failed, which says nothing of its work.
+		if pod.DeletionTimestamp == nil {
+			g.recorded.failedPod = cmp.Or(g.recorded.failedPod, pod.Name)
+		}
 		all.gangs.markStale(g)
 	}
 	if !rejected {

@@ -76,9 +76,9 @@ func (all *gangs) stateFrom(p v1alpha1.GangProgress, g *gangState, now time.Time
 		siblings[sibling.part.Role] = sibling
 	}
 	// A holdFor that has been lowered since applies to the old places too.
-	latest := now.Add(all.settings.HoldFor)
+	latest, oldest := now.Add(all.settings.HoldFor), g.oldestPod()
 	for _, kept := range p.Kept {
-		place := gang.Place{Member: keptMember(kept, siblings[kept.Role], g.anyPod()), Node: kept.Node, UUIDs: kept.UUIDs}
+		place := gang.Place{Member: keptMember(kept, siblings[kept.Role], oldest), Node: kept.Node, UUIDs: kept.UUIDs}
 		if !all.isVacant(place) {
 			continue
 		}

@@ -41,8 +41,8 @@ type recorded struct {
 	note record.Note
 	// preempted is the message of its last preemption, without the names of other namespaces.
 	preempted string
-	// oneFailed is true if a pod has failed since the gang's last successful attempt.
-	oneFailed bool
+	// failedPod names the first pod that has failed by itself since the gang's last successful attempt.
+	failedPod string
 }
 
 // doubt holds back a gang's notes, so that a pod that has succeeded is not recorded as lost.
@@ -113,9 +113,11 @@ func (r *records) reviewed(g *gangState, o *lifecycle.Observation, gone []*podSt
 	n := &g.recorded.note
 	before := n.Phase
 	if a := o.News.Ended; a != nil && a.Failure == nil {
-		n.Placed, g.recorded.oneFailed = explain.Placed(g.name, a.Plan), false
+		n.Placed = explain.Placed(g.name, a.Plan)
+		if !o.News.Failed {
+			g.recorded.failedPod = ""
+		}
 	}
-	g.recorded.oneFailed = g.recorded.oneFailed || o.News.Failed
 	switch {
 	case g.news.Stopped != nil:
 		// The review that follows at once knows why the gang is being stopped.
@@ -161,14 +163,18 @@ func (r *records) explained(g *gangState, why *gang.Reason, now time.Time) {
 }
 
 // preempted records for whom some or all of a gang's pods are evicted.
-func (r *records) preempted(g *gangState, grounds gang.Grounds, by *gang.Gang, now time.Time) {
+func (r *records) preempted(g *gangState, victims []*podState, grounds gang.Grounds, by *gang.Gang, now time.Time) {
 	message := explain.PreemptedForStranger(g.name, grounds, by)
 	if g.isNeighbour(by.Name) {
 		message = explain.Preempted(g.name, grounds, by)
 	}
 	g.recorded.preempted = message
-	if grounds == gang.Extra {
-		r.recorder.Shrunk(g.key, reasonPreempted, message, now)
+	if grounds == gang.Extra && len(victims) > 0 {
+		var names []string
+		for _, p := range victims {
+			names = append(names, p.pod.Name)
+		}
+		r.recorder.Shrunk(g.key, reasonPreempted, explain.First(4, names)+": "+message, now)
 	}
 }
 
@@ -195,8 +201,8 @@ func (r *records) leave(g *gangState, gone []*podState, now time.Time) {
 	}
 	g.recorded = recorded{note: record.Note{Subject: subject}}
 	r.post(key, func() {
-		if slices.ContainsFunc(gone, func(p *podState) bool { return r.endOf(p) == corev1.PodFailed }) {
-			how = podsFailed
+		if i := slices.IndexFunc(gone, func(p *podState) bool { return r.endOf(p) == corev1.PodFailed }); i >= 0 {
+			how = podFailed(gone[i].pod.Name)
 		} else if how.Guess && len(gone) > 0 && r.allSucceeded(gone) {
 			how = record.Ending{Phase: v1alpha1.GangSucceeded}
 		}

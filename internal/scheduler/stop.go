@@ -30,7 +30,7 @@ func (all *gangs) preempt(p *gang.Preemption, now time.Time) {
 		}
 		klog.FromContext(all.ctx).Info("Preempting", "for", p.Gang.Name, "gang", g.name, "members", len(v.Members), "grounds", v.Grounds)
 		all.stop(g, victims, lifecycle.Stop{Reason: report.Preempted, Message: explain.Preempted(g.name, v.Grounds, p.Gang), At: now}, now)
-		all.records.preempted(g, v.Grounds, p.Gang, now)
+		all.records.preempted(g, victims, v.Grounds, p.Gang, now)
 		names, evicted = append(names, g.name), evicted+len(victims)
 	}
 	// The gang is not reviewed for this news: it stays in the queue as it is until its next attempt.

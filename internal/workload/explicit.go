@@ -131,11 +131,12 @@ func succeededInThisRun(size int, c Census) int {
 	}
 	owners.Delete("")
 	return len(slices.DeleteFunc(slices.Clone(c.Succeeded), func(p Pod) bool {
-		return !owners.Has(ownerOf(p.Pod).uid) && !finishedAt(p.Pod).After(began)
+		return !owners.Has(ownerOf(p.Pod).uid) && !FinishedAt(p.Pod).After(began)
 	}))
 }
 
-func finishedAt(pod *corev1.Pod) time.Time {
+// FinishedAt returns when the last container of a pod that has ended did so.
+func FinishedAt(pod *corev1.Pod) time.Time {
 	at := pod.CreationTimestamp.Time
 	for _, c := range pod.Status.ContainerStatuses {
 		if end := c.State.Terminated; end != nil && end.FinishedAt.After(at) {

@@ -2,6 +2,8 @@ package workload
 
 import (
 	"fmt"
+	"strings"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -18,20 +20,36 @@ const (
 	Deleted
 )
 
-// Outcome says how the workload in a Spec's Object has ended, by its own status. Its pods may still
-// be going. An empty reference has not ended.
-func Outcome(objects Objects, workload corev1.ObjectReference) (Ending, error) {
+// State is what a workload's own status says of it.
+type State struct {
+	Ending    Ending
+	Suspended bool
+	// Why and At are from the condition with which it ended, if it has one.
+	Why string
+	At  time.Time
+}
+
+// Outcome says whether and how the workload in a Spec's Object has ended. Its pods may still be going.
+// An empty reference has not ended.
+func Outcome(objects Objects, workload corev1.ObjectReference) (State, error) {
 	if workload.Name == "" {
-		return NotEnded, nil
+		return State{}, nil
 	}
 	object, err := objects.Get(refOf(workload))
 	switch {
 	case err != nil:
-		return NotEnded, err
+		return State{}, err
 	case object == nil || object.GetUID() != workload.UID:
-		return Deleted, nil
+		return State{Ending: Deleted}, nil
 	}
-	return ending(object), nil
+	state := State{Ending: ending(object), Suspended: Suspended(object)}
+	for _, c := range items(field[fields](object.Object, "status"), "conditions") {
+		if state.Ending != NotEnded && endingOf(c) == state.Ending {
+			state.Why = strings.Trim(field[string](c, "reason")+": "+field[string](c, "message"), ": ")
+			state.At, _ = time.Parse(time.RFC3339, field[string](c, "lastTransitionTime"))
+		}
+	}
+	return state, nil
 }
 
 // endings has the types of the conditions with which workloads end, and the like states of a JobSet or a RayJob.
@@ -55,11 +73,18 @@ func ending(o *unstructured.Unstructured) Ending {
 	}
 	end := endings[field[string](status, "terminalState")]
 	for _, c := range items(status, "conditions") {
-		if e := endings[field[string](c, "type")]; e != NotEnded && end != Succeeded && c["status"] == string(corev1.ConditionTrue) {
+		if e := endingOf(c); e != NotEnded && end != Succeeded {
 			end = e
 		}
 	}
 	return end
+}
+
+func endingOf(condition fields) Ending {
+	if condition["status"] != string(corev1.ConditionTrue) {
+		return NotEnded
+	}
+	return endings[field[string](condition, "type")]
 }
 
 // halted says why a workload's pods must not start, if they must not. Its operator is about to

@@ -167,8 +167,8 @@ func TestOutcome(t *testing.T) {
 		{"scheduling.x-k8s.io/v1alpha1", "PodGroup", "phase: Finished", NotEnded},
 	} {
 		o := object(tc.apiVersion, tc.kind, "w", "status: {"+tc.status+"}")
-		if got, err := Outcome(store{o}, reference(o)); got != tc.want || err != nil {
-			t.Errorf("%s with %s: got %d, %v; want %d", tc.kind, tc.status, got, err, tc.want)
+		if got, err := Outcome(store{o}, reference(o)); got.Ending != tc.want || err != nil {
+			t.Errorf("%s with %s: got %d, %v; want %d", tc.kind, tc.status, got.Ending, err, tc.want)
 		}
 	}
 
@@ -185,8 +185,22 @@ func TestOutcome(t *testing.T) {
 		"loading":     {loading{}, reference(j), NotEnded, ErrLoading},
 		"no workload": {store{}, corev1.ObjectReference{}, NotEnded, nil},
 	} {
-		if got, err := Outcome(tc.objects, tc.workload); got != tc.want || !errors.Is(err, tc.err) {
-			t.Errorf("%s: got %d, %v", name, got, err)
+		if got, err := Outcome(tc.objects, tc.workload); got.Ending != tc.want || !errors.Is(err, tc.err) {
+			t.Errorf("%s: got %d, %v", name, got.Ending, err)
+		}
+	}
+}
+
+func TestOutcomeSaysWhyAndWhen(t *testing.T) {
+	for text, want := range map[string]State{
+		"spec: {suspend: true}": {Suspended: true},
+		`status: {conditions: [{type: Failed, status: "True", reason: DeadlineExceeded, message: Too long, lastTransitionTime: "2030-01-01T00:00:00Z"},
+			{type: Complete, status: "False", reason: Other}]}`: {Ending: Failed, Why: "DeadlineExceeded: Too long", At: time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)},
+		`status: {conditions: [{type: Failed, status: "True", reason: OnlyAReason}]}`: {Ending: Failed, Why: "OnlyAReason"},
+	} {
+		o := object(batchAPI, "Job", "w", text)
+		if got, err := Outcome(store{o}, reference(o)); got != want || err != nil {
+			t.Errorf("%s: got %+v, %v", text, got, err)
 		}
 	}
 }

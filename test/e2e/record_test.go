@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"regexp"
 	"slices"
 	"strings"
@@ -156,9 +157,10 @@ func TestRecordsOfJobsThatDoNotSucceed(t *testing.T) {
 	c.delete(deleted)
 	c.must(c.tryMerge(suspended, `{"spec": {"suspend": true}}`))
 
-	c.waitStory("failing", "Failed/WorkloadFailed: Started Stopped/PodsFailed Ended/WorkloadFailed")
+	failed := c.waitStory("failing", "Failed/WorkloadFailed: Started Stopped/PodsFailed Ended/WorkloadFailed").Status
+	c.must(hasParts(failed.History[1].Message+failed.Message, "Its pod failing-", "BackoffLimitExceeded"))
 	c.waitStory("deleted", "Failed/Deleted: Ended/Deleted")
-	c.waitStory("suspended", "Incomplete/NoPods: Started Stopped/PodsDeleted")
+	c.must(hasParts(c.waitStory("suspended", "Incomplete/NoPods: Started Stopped/PodsDeleted").Status.Message, "suspended"))
 
 	c.do(control.Kill, control.Scheduler)
 	c.delete(unseen)
@@ -168,6 +170,83 @@ func TestRecordsOfJobsThatDoNotSucceed(t *testing.T) {
 
 	c.waitStory("unseen", "Failed/Vanished: Started Ended/Vanished")
 	c.waitStory("suspended", "Running: Started Stopped/PodsDeleted Started")
+}
+
+func TestRecordNamesThePodThatBroughtItsGangDown(t *testing.T) {
+	c := newCluster(t)
+	c.addNode("hgx-h100")
+	job := c.job("train", 2, 1, terminateFor(2*time.Second))
+	job.Spec.BackoffLimit = new(int32(0))
+	c.create(job)
+	culprit := c.waitRunning("train", 2)[0]
+	c.waitStory("train", "Running: Started")
+
+	c.finish(v1.PodFailed, culprit)
+
+	history := c.waitRecord("train", "has failed", func(s *v1alpha1.GangStatus) bool { return s.Phase == v1alpha1.GangFailed }).Status.History
+	if stop := history[len(history)-2]; stop.Reason != "PodsFailed" || !strings.Contains(stop.Message, culprit.Name) {
+		t.Errorf("its history is %+v", history)
+	}
+}
+
+func TestRecordsOfJobsThatEndWhileNoSchedulerRuns(t *testing.T) {
+	c := newCluster(t)
+	c.addBareNode("hgx-h100")
+	cleared := c.job("cleared", 1, 1)
+	c.create(cleared, c.job("kept", 1, 1))
+	c.waitStory("cleared", "Running: Started")
+	c.waitStory("kept", "Running: Started")
+
+	c.do(control.Kill, control.Scheduler)
+	c.finish(v1.PodSucceeded, c.waitRunning("", 2)...)
+	c.kubectl("wait", "--for=condition=Complete", "job/cleared", "job/kept")
+	c.delete(cleared)
+	c.waitGone("cleared")
+	ended := time.Now()
+	c.do(control.Start, control.Scheduler)
+
+	c.waitStory("cleared", "Failed/Vanished: Started Ended/Vanished")
+	if s := c.waitStory("kept", "Succeeded: Started Ended/Succeeded").Status; s.History[1].At.After(ended) {
+		t.Errorf("it ended by %v, and its record says at %v", ended, s.History[1].At)
+	}
+}
+
+func TestAnotherUsersGroupOfTheSameNameHasItsOwnRecord(t *testing.T) {
+	c := newCluster(t)
+	c.addBareNode("hgx-h100")
+	c.create(c.podGroup("grp", 1))
+	ann, bo := c.person("ann"), c.person("bo")
+	first := c.pod("first", 1, inPodGroup("grp"))
+	ann.create(first)
+	c.finish(v1.PodSucceeded, c.waitRunning("first", 1)...)
+	c.waitStory("grp", "Succeeded: Started Ended/Succeeded")
+	c.delete(first)
+	c.waitGone("first")
+
+	bo.create(c.pod("second", 1, inPodGroup("grp")))
+
+	want := map[string]string{ann.user(): "Succeeded: Started Ended/Succeeded", bo.user(): "Running: Started"}
+	c.eventually("each user has a record", func() error {
+		got := map[string]string{}
+		for _, record := range c.recordsOf("grp") {
+			got[record.Status.Owner] = storyOf(&record.Status)
+		}
+		if !maps.Equal(got, want) {
+			return fmt.Errorf("the records are %v", got)
+		}
+		return nil
+	})
+}
+
+func TestRecordNamesTheExtraThatWasEvicted(t *testing.T) {
+	c := newCluster(t)
+	c.addBareNode("hgx-h100")
+	c.create(c.job("elastic", 4, 2, annotated(v1alpha1.AnnotationGangSize, "2")))
+	c.waitRunning("elastic", 4)
+
+	c.create(c.pod("urgent", 2, c.urgent()))
+
+	c.must(hasParts(c.waitStory("elastic", "Running/TooFewGPUs: Started Shrunk/Preempted").Status.History[1].Message, "elastic-", "above the minimum"))
 }
 
 func TestPodsThatStandAloneShareARecord(t *testing.T) {

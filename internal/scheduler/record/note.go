@@ -58,10 +58,13 @@ type Place struct {
 	GPUs topology.Set
 }
 
-// Ending says how a gang's pods, or its workload, ended. The zero value stands for a workload that goes on.
+// Ending says how a gang's pods, or its workload, ended. One without a phase stands for a workload
+// that goes on, and its message may say why that has no pods.
 type Ending struct {
 	Phase           v1alpha1.GangPhase
 	Reason, Message string
+	// At is when it ended, if that is known.
+	At time.Time
 	// Guess is true if later news of the same pods is to replace it.
 	Guess bool
 }

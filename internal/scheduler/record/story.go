@@ -23,8 +23,8 @@ const (
 const (
 	reasonNoPods   = "NoPods"
 	reasonPodsLost = "PodsLost"
-	// reasonVanished is that of a gang whose pods went while no scheduler ran.
-	reasonVanished = "Vanished"
+	// ReasonVanished is that of a gang whose pods went while no scheduler ran.
+	ReasonVanished = "Vanished"
 )
 
 // story folds the notes of the gangs that belong to one record. It has no clock and does no I/O.
@@ -64,7 +64,10 @@ func inheritedStory(status v1alpha1.GangStatus) *story {
 	s := newStory(status.Updated.Time)
 	s.status, s.inherited, s.most = status, &status, status.Members
 	s.status.Progress = nil
-	s.podsEnded = Ending{Phase: v1alpha1.GangFailed, Reason: reasonVanished, Message: "Its pods went while no scheduler ran, so how they ended is not known.", Guess: true}
+	if status.Reason != reasonNoPods {
+		s.podsEnded = Ending{Phase: v1alpha1.GangFailed, Reason: ReasonVanished, Message: "Its pods went while no scheduler ran, so how they ended is not known."}
+	}
+	s.podsEnded.Guess = true
 	return s
 }
 
@@ -250,19 +253,30 @@ func (s *story) leave(key string, how Ending, now time.Time) {
 	s.enterLeadingPhase(now)
 	if len(s.parts) == 0 {
 		s.status.HeldGPUs = 0
+		if s.status.Phase == v1alpha1.GangStopping {
+			s.status.Reason, s.status.Message = p.Reason, explain.Clip(p.Message)
+		}
 	}
 }
 
 // settle gives a story without pods the phase that follows from its workload, and reports whether that is news.
 func (s *story) settle(how Ending, now time.Time) bool {
-	s.countVanished(now)
+	at := cmp.Or(s.podsEnded.At, how.At)
+	if s.inherited != nil && !at.IsZero() && at.Before(now) {
+		// It ended while no scheduler ran.
+		s.count(at)
+		s.status.HeldGPUs, at = 0, s.countedTo
+	} else {
+		s.countVanished(now)
+		at = now
+	}
 	s.inherited = nil
 	if how.Phase.Ended() {
-		s.tell(v1alpha1.EventEnded, cmp.Or(how.Reason, string(how.Phase)), how.Message, now)
+		s.tell(v1alpha1.EventEnded, cmp.Or(how.Reason, string(how.Phase)), how.Message, at)
 	} else {
-		how = Ending{Phase: v1alpha1.GangIncomplete, Reason: reasonNoPods, Message: "It has no pods, and its workload has not ended."}
+		how = Ending{Phase: v1alpha1.GangIncomplete, Reason: reasonNoPods, Message: cmp.Or(how.Message, "It has no pods, and its workload has not ended.")}
 	}
-	if s.status.Phase == how.Phase && s.status.Reason == how.Reason {
+	if s.status.Phase == how.Phase && s.status.Reason == how.Reason && s.status.Message == explain.Clip(how.Message) {
 		return false
 	}
 	s.enter(how.Phase, now)

@@ -121,6 +121,28 @@ func TestStories(t *testing.T) {
 			runs(w, g)
 			w.lead(func(progress) { w.leave(g, succeeded) })
 		}, "Succeeded 2 pods, 8 GPUs 8h: Started Ended/Succeeded"},
+		"hours are counted to an end that came while no scheduler ran": {func(w *world, g testGang) {
+			runs(w, g)
+			w.stop()
+			ended := Ending{Phase: v1alpha1.GangSucceeded, At: time.Now().Add(2 * time.Hour)}
+			w.pass(100 * time.Hour)
+			w.lead(func(progress) { w.leave(g, ended) })
+		}, "Succeeded 2 pods, 8 GPUs 24h: Started Ended/Succeeded"},
+		"its workload says when it failed while no scheduler ran": {func(w *world, g testGang) {
+			runs(w, g)
+			w.stop()
+			w.change(func() { w.endings["a"] = Ending{Phase: v1alpha1.GangFailed, Reason: "WorkloadFailed", At: time.Now()} })
+			w.pass(100 * time.Hour)
+			w.lead(nil)
+		}, "Failed/WorkloadFailed 2 pods, 8 GPUs 8h: Started Ended/WorkloadFailed"},
+		"no pods vanish from a gang that had none": {func(w *world, g testGang) {
+			w.change(func() { w.goesOn["a"] = true })
+			w.leave(runs(w, g), podFailed)
+			w.pass(time.Minute)
+			w.stop()
+			w.change(func() { w.goesOn["a"] = false })
+			w.lead(nil)
+		}, "Incomplete/NoPods 2 pods, 8 GPUs 8h: Started Stopped/PodFailed"},
 		"a new leader leaves an ended record alone": {func(w *world, g testGang) {
 			w.leave(runs(w, g), podFailed)
 			w.pass(time.Minute)
@@ -136,6 +158,18 @@ func TestStories(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestStopKeepsItsReasonOnceThePodsHaveGone(t *testing.T) {
+	inWorld(t, func(w *world) {
+		g := job("a", 2).running()
+		w.change(func() { w.goesOn["a"] = true })
+		w.set(g)
+		w.set(g.in(v1alpha1.GangStopping, "Preempted"))
+		w.leave(g, podFailed)
+		w.pass(time.Second)
+		w.expect(g, "Stopping/Preempted 2 pods, 8 GPUs 0h: Started Stopped/Preempted")
+	})
 }
 
 func TestLonePodsShareARecord(t *testing.T) {
