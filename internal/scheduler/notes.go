@@ -3,15 +3,12 @@ package scheduler
 import (
 	"cmp"
 	"fmt"
-	"maps"
-	"slices"
 	"strings"
 	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 
 	"gangline.dev/gangline/internal/accounting"
 	"gangline.dev/gangline/internal/explain"
@@ -62,14 +59,17 @@ func outcomeIn(objects workload.Objects) record.Outcome {
 
 // oldestPod returns the gang's oldest pod, one that has not ended if it can, or nil.
 func (g *gangState) oldestPod() *podState {
-	for _, pods := range []map[types.UID]*podState{g.pods, g.succeeded} {
-		if len(pods) > 0 {
-			return slices.MinFunc(slices.Collect(maps.Values(pods)), func(a, b *podState) int {
-				return cmp.Or(a.created.Compare(b.created), cmp.Compare(a.pod.UID, b.pod.UID))
-			})
+	pods := g.pods
+	if len(pods) == 0 {
+		pods = g.succeeded
+	}
+	var oldest *podState
+	for _, p := range pods {
+		if oldest == nil || cmp.Or(p.created.Compare(oldest.created), cmp.Compare(p.pod.UID, oldest.pod.UID)) < 0 {
+			oldest = p
 		}
 	}
-	return nil
+	return oldest
 }
 
 // identifyRecord works out which record a gang belongs to, and reports whether it has one. A pod
