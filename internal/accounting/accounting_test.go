@@ -53,18 +53,25 @@ func TestRequestsCountAsKubernetesDoes(t *testing.T) {
 	}
 }
 
-func TestCharged(t *testing.T) {
-	for pod, want := range map[string]bool{
-		`{spec: {nodeName: a, schedulerName: gangline}}`:                                                        true,
-		`{spec: {nodeName: a, containers: [{resources: {limits: {nvidia.com/gpu: 1}}}]}}`:                       true,
-		`{metadata: {deletionTimestamp: "2026-01-01T00:00:00Z"}, spec: {nodeName: a, schedulerName: gangline}}`: true,
-		`{spec: {schedulerName: gangline}}`:                                                                     false,
-		`{spec: {nodeName: a, containers: [{resources: {requests: {cpu: 1}}}]}}`:                                false,
-		`{spec: {nodeName: a, schedulerName: gangline}, status: {phase: Failed}}`:                               false,
+func TestCounts(t *testing.T) {
+	for spec, want := range map[string]bool{
+		`{schedulerName: gangline}`:                                  true,
+		`{containers: [{resources: {limits: {nvidia.com/gpu: 1}}}]}`: true,
+		`{containers: [{resources: {requests: {cpu: 1}}}]}`:          false,
 	} {
-		if got := Charged(parse[corev1.Pod](t, pod)); got != want {
-			t.Errorf("Charged(%s) = %v", pod, got)
+		if got := Counts(parse[corev1.PodSpec](t, spec)); got != want {
+			t.Errorf("Counts(%s) = %v", spec, got)
 		}
+	}
+}
+
+func TestADeletedPodCountsUntilJustAfterItsGracePeriod(t *testing.T) {
+	if got := CountsUntil(&corev1.Pod{}); !got.IsZero() {
+		t.Errorf("a pod that is not being deleted counts until %s", got)
+	}
+	pod := parse[corev1.Pod](t, `{metadata: {deletionTimestamp: "2026-01-01T00:10:00Z", deletionGracePeriodSeconds: 600}}`)
+	if got, want := CountsUntil(pod), time.Date(2026, 1, 1, 0, 10, 5, 0, time.UTC); !got.Equal(want) {
+		t.Errorf("CountsUntil = %s, want %s", got, want)
 	}
 }
 

@@ -5,6 +5,7 @@ package accounting
 
 import (
 	"strings"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -80,7 +81,15 @@ func Counts(spec *corev1.PodSpec) bool {
 	return spec.SchedulerName == v1alpha1.SchedulerName || request.UsesGPUs(spec)
 }
 
-// Charged reports whether a pod is charged now: it counts, is bound and has not ended.
-func Charged(pod *corev1.Pod) bool {
-	return pod.Spec.NodeName != "" && !request.Ended(pod) && Counts(&pod.Spec)
+// reportingTime is how long a live kubelet may take to report a pod's end once its grace period is over.
+const reportingTime = 5 * time.Second
+
+// CountsUntil returns when a pod stops counting against quota and GPU-hours even if it has not
+// ended, or zero for a pod that is not being deleted. A pod on a dead node stays Terminating for ever,
+// and its owner gets nothing from it. The deletion timestamp is the end of the grace period.
+func CountsUntil(pod *corev1.Pod) time.Time {
+	if pod.DeletionTimestamp == nil {
+		return time.Time{}
+	}
+	return pod.DeletionTimestamp.Add(reportingTime)
 }
