@@ -12,6 +12,7 @@ import (
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"gangline.dev/gangline/internal/accounting"
 	"gangline.dev/gangline/pkg/apis/v1alpha1"
 	"gangline.dev/gangline/test/sandbox/control"
 )
@@ -184,6 +185,34 @@ func TestGPUHoursSurviveRestartsAndDeletionAndCountOnce(t *testing.T) {
 	after := c.waitUsage(a.user(), "has been counted again", func(s *v1alpha1.UserUsageStatus) bool { return s.WaitingPods == 1 })
 	if after.GPUSeconds.Day.Cmp(spent.GPUSeconds.Day) != 0 && after.AccountedUntil.UTC().Day() == began.UTC().Day() {
 		t.Errorf("a restart changed %s GPU-seconds to %s", &spent.GPUSeconds.Day, &after.GPUSeconds.Day)
+	}
+}
+
+func TestPodThatCanNeverEndStopsCounting(t *testing.T) {
+	c := newCluster(t)
+	node := c.addBareNode("dgx1-v100")
+	a := c.person("a")
+	c.setQuota("eight", `{default: true, perUser: {nvidia.com/gpu: 8}, whenExceeded: Reject}`)
+	a.create(c.heldFor("stuck", node, 8, func(p *v1.Pod) { p.Spec.TerminationGracePeriodSeconds = new(int64(1)) }))
+	c.waitRunning("stuck", 1)
+	c.waitHolding(a.user(), 8)
+	c.refused(a.tryCreate(c.pod("next", 8)), "8")
+
+	// Nobody plays this node's kubelet any more.
+	c.watcher.bare.Delete(node)
+	c.delete(c.getPod("stuck"))
+
+	spent := c.waitHolding(a.user(), 0)
+	stuck := c.getPod("stuck")
+	if most := 8 * (accounting.CountsUntil(stuck).Unix() - stuck.CreationTimestamp.Unix()); hasEnded(stuck) || spent.GPUSeconds.Day.Value() > most {
+		t.Errorf("%s has cost %s GPU-seconds, want it still running and at most %d", summarize(stuck), &spent.GPUSeconds.Day, most)
+	}
+	c.do(control.Kill, control.Controller)
+	c.do(control.Start, control.Controller)
+	a.create(c.pod("next", 8, selecting("no", "node")))
+	after := c.waitUsage(a.user(), "has been counted again", func(s *v1alpha1.UserUsageStatus) bool { return s.WaitingPods == 1 })
+	if len(after.Used) > 0 || after.GPUSeconds.Day.Cmp(spent.GPUSeconds.Day) > 0 {
+		t.Errorf("a new controller charges %v, and has raised %s GPU-seconds to %s", after.Used, &spent.GPUSeconds.Day, &after.GPUSeconds.Day)
 	}
 }
 

@@ -4,7 +4,6 @@
 package usage
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"maps"
@@ -13,6 +12,7 @@ import (
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 	coreinformers "k8s.io/client-go/informers/core/v1"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/tools/cache"
@@ -44,8 +44,10 @@ type Books struct {
 	// sizes has the GiB of each GPU by node and UUID, and largest the most of them.
 	sizes   map[string]map[string]int
 	largest int
-	// pods holds those that have not ended.
+	// pods holds those that have not ended and are not overdue.
 	pods map[types.UID]*pod
+	// deleted names those of pods that are being deleted.
+	deleted sets.Set[types.UID]
 	// runs holds pods that ended or went, whose last GPU time may not be written yet, oldest first.
 	runs []run
 	// changed tells that something happened since the last draft.
@@ -68,6 +70,7 @@ func newBooks() *Books {
 		ledger: quota.NewLedger(),
 		quotas: map[string]*v1alpha1.UserQuota{}, usages: map[string]*v1alpha1.UserUsage{},
 		models: map[string]string{}, sizes: map[string]map[string]int{}, pods: map[types.UID]*pod{},
+		deleted: sets.New[types.UID](),
 	}
 }
 
@@ -153,7 +156,9 @@ func (b *Books) Ready() error {
 func (b *Books) Allowances(u quota.User) []quota.Allowance {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	return b.allowances(u, time.Now())
+	now := time.Now()
+	b.dropOverdue(now)
+	return b.allowances(u, now)
 }
 
 func (b *Books) allowances(u quota.User, now time.Time) []quota.Allowance {
@@ -237,15 +242,17 @@ func (b *Books) setPod(old, current *pod, now time.Time) {
 		b.setPod(old, nil, now)
 		old = nil
 	}
-	if old != nil && (!old.counts || old.ended) || current != nil && !current.counts {
+	// A pod that has left the books never comes back, though a forced delete moves its deletion time to the present.
+	if old != nil && b.pods[old.UID] == nil || current != nil && !current.counts {
 		return
 	}
 	b.changed = true
 	current = b.priced(current)
 	if old != nil {
 		// The stored pod has the price that its share was charged at, which is the amount to remove.
-		old = cmp.Or(b.pods[old.UID], old)
+		old = b.pods[old.UID]
 		delete(b.pods, old.UID)
+		b.deleted.Delete(old.UID)
 		if old.node != "" {
 			b.ledger.Remove(b.charge(old))
 		}
@@ -260,10 +267,13 @@ func (b *Books) setPod(old, current *pod, now time.Time) {
 		current = &dated
 	}
 	switch {
-	case current == nil:
+	case current == nil || old != nil && old.overdue(now):
 		b.finish(old, now, now)
 	case !current.ended:
 		b.pods[current.UID] = current
+		if !current.countsUntil.IsZero() {
+			b.deleted.Insert(current.UID)
+		}
 		if current.node != "" {
 			b.ledger.Add(b.charge(current))
 		}
@@ -274,7 +284,20 @@ func (b *Books) setPod(old, current *pod, now time.Time) {
 	}
 }
 
+// dropOverdue takes the overdue pods out of the books. No event tells of that moment, so whatever
+// reads the books calls this first.
+func (b *Books) dropOverdue(now time.Time) {
+	for uid := range b.deleted {
+		if p := b.pods[uid]; p.overdue(now) {
+			b.setPod(p, nil, now)
+		}
+	}
+}
+
 func (b *Books) finish(p *pod, end, now time.Time) {
+	if p.overdue(end) {
+		end = p.countsUntil
+	}
 	for len(b.runs) > 0 && now.Sub(b.runs[0].seen) > keepRuns {
 		b.runs = b.runs[1:]
 	}

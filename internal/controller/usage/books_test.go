@@ -44,6 +44,14 @@ func (h *history) end(i int) {
 	h.cluster[i] = &ended
 }
 
+// stick deletes a pod on a node that will never report its end.
+func (h *history) stick(i int, countsFor time.Duration) {
+	deleted := *h.cluster[i]
+	deleted.countsUntil = h.now.Add(countsFor)
+	h.setPod(h.cluster[i], &deleted, h.now)
+	h.cluster[i] = &deleted
+}
+
 func (h *history) remove(i int) {
 	h.setPod(h.cluster[i], nil, h.now)
 	h.cluster = slices.Delete(h.cluster, i, i+1)
@@ -95,7 +103,7 @@ func TestGPUTimeIsCountedExactlyOnce(t *testing.T) {
 			for range rng.IntN(12) {
 				h.now = h.now.Add(time.Second)
 				for _, p := range h.cluster {
-					if !p.ended {
+					if !p.ended && (p.countsUntil.IsZero() || !h.now.After(p.countsUntil)) {
 						for _, period := range []quota.Period{quota.Day, quota.Week, quota.Month} {
 							want[period] += p.requests[quota.GPU] / 1000
 						}
@@ -106,7 +114,7 @@ func TestGPUTimeIsCountedExactlyOnce(t *testing.T) {
 				}
 			}
 			i := rng.IntN(len(h.cluster) + 1)
-			switch n := rng.IntN(8); {
+			switch n := rng.IntN(9); {
 			case n == 0 || n <= 2 && i == len(h.cluster):
 				h.bind(owners[rng.IntN(len(owners))], 1+rng.Int64N(8))
 			case n == 1 && !h.cluster[i].ended:
@@ -123,6 +131,8 @@ func TestGPUTimeIsCountedExactlyOnce(t *testing.T) {
 			case n == 5:
 				// A pass whose writes all fail.
 				h.draft(h.now, 0)
+			case n == 6 && i < len(h.cluster) && h.cluster[i].countsUntil.IsZero():
+				h.stick(i, time.Duration(rng.IntN(60))*time.Second)
 			default:
 				h.write(writeEvery)
 			}
@@ -132,6 +142,52 @@ func TestGPUTimeIsCountedExactlyOnce(t *testing.T) {
 			if got := h.seconds(period); got != seconds {
 				t.Fatalf("seed %d: %d GPU-seconds this %s, want %d", seed, got, period, seconds)
 			}
+		}
+	}
+}
+
+func TestPodThatNeverEndsStopsCountingAfterItsGracePeriod(t *testing.T) {
+	h := newHistory(time.Date(2026, 7, 1, 12, 0, 0, 0, time.UTC))
+	h.setQuota(nil, &v1alpha1.UserQuota{Spec: v1alpha1.UserQuotaSpec{Default: true, PerUser: corev1.ResourceList{quota.GPU: accounting.Quantity(quota.GPU, 8000)}}})
+	want := func(when string, gpus, seconds int64) {
+		t.Helper()
+		h.write(0)
+		used := h.usages["user-a"].Status.Used[quota.GPU]
+		if charged := h.allowances(quota.User{Name: "user-a"}, h.now)[0].Used; used.Value() != gpus || charged != gpus*1000 || h.seconds(quota.Day) != seconds {
+			t.Errorf("%s: %s GPUs, %d thousandths charged and %d GPU-seconds, want %d GPUs and %d", when, &used, charged, h.seconds(quota.Day), gpus, seconds)
+		}
+	}
+	h.bind("user-a", 8)
+	h.stick(0, 30*time.Second)
+	h.now = h.now.Add(29 * time.Second)
+	want("within the grace period", 8, 8*29)
+	h.now = h.now.Add(time.Hour)
+	want("after it", 0, 8*30)
+	h.restart()
+	want("after a restart", 0, 8*30)
+	h.now = h.now.Add(time.Hour)
+	h.stick(0, 5*time.Second)
+	want("after a forced delete", 0, 8*30)
+	h.remove(0)
+	want("once it has gone", 0, 8*30)
+}
+
+func TestReplicaThatDoesNotWriteDropsAnOverduePodToo(t *testing.T) {
+	for name, used := range map[string]func(*history) int64{
+		"for the webhook": func(h *history) int64 { return h.Allowances(quota.User{Name: "user-a"})[0].Used },
+		"for metrics": func(h *history) int64 {
+			users, _ := h.standings(time.Now())
+			return users["user-a"].used[quota.GPU]
+		},
+	} {
+		h := newHistory(time.Now().Add(-time.Hour))
+		h.setQuota(nil, &v1alpha1.UserQuota{Spec: v1alpha1.UserQuotaSpec{Default: true, PerUser: corev1.ResourceList{quota.GPU: accounting.Quantity(quota.GPU, 8000)}}})
+		h.bind("user-a", 4)
+		h.bind("user-a", 2)
+		h.stick(0, time.Minute)
+		h.stick(1, 24*time.Hour)
+		if got := used(h); got != 2000 {
+			t.Errorf("%s, %d thousandths of a GPU are used, want 2000", name, got)
 		}
 	}
 }

@@ -69,6 +69,7 @@ func (c collector) Collect(out chan<- prometheus.Metric) {
 func (b *Books) standings(now time.Time) (map[string]sums, map[quota.Allowance]struct{}) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
+	b.dropOverdue(now)
 	users, allowances := map[string]sums{}, map[quota.Allowance]struct{}{}
 	for account, t := range b.tallies(now) {
 		users[account] = t.sums

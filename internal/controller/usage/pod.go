@@ -30,6 +30,8 @@ type pod struct {
 	// status has the time at which a container finished.
 	start, end time.Time
 	exact      bool
+	// countsUntil is zero unless the pod is being deleted.
+	countsUntil time.Time
 }
 
 // slim is the informer's transform.
@@ -47,6 +49,7 @@ func slim(obj any) (any, error) {
 	}
 	p.counts, p.owner, p.requests = true, accounting.Owner(full), accounting.Requests(full)
 	p.node, p.ended = full.Spec.NodeName, request.Ended(full)
+	p.countsUntil = accounting.CountsUntil(full)
 	p.memoryGiB = request.MemoryGiB(&full.Spec)
 	if p.memoryGiB > 0 {
 		p.gpu = strings.Join(request.Assigned(full), ",")
@@ -64,6 +67,11 @@ func slim(obj any) (any, error) {
 		}
 	}
 	return p, nil
+}
+
+// overdue reports whether a deleted pod has had all its time to end.
+func (p *pod) overdue(now time.Time) bool {
+	return !p.countsUntil.IsZero() && !now.Before(p.countsUntil)
 }
 
 func later(a, b time.Time) time.Time {

@@ -15,7 +15,7 @@ const (
 	// busyPass is the least time between passes, which bounds the writes that a burst of pods causes.
 	busyPass = time.Second
 	// idlePass is the time between passes while nothing happens. It bounds how late a user's
-	// GPU-hours are found to have run out.
+	// GPU-hours are found to have run out, and a pod to be overdue.
 	idlePass = 3 * time.Second
 	// lastPassTimeout bounds the pass that a leader makes as it stops.
 	lastPassTimeout = 3 * time.Second
@@ -33,6 +33,7 @@ type draft struct {
 func (b *Books) draft(now time.Time, maxAge time.Duration) draft {
 	b.mu.Lock()
 	defer b.mu.Unlock()
+	b.dropOverdue(now)
 	b.changed = false
 	tallies := b.tallies(now)
 	due := map[string]bool{}
