@@ -2768,6 +2768,14 @@ rules:
   - {apiGroups: [kubeflow.org], resources: [pytorchjobs, tfjobs, paddlejobs, jaxjobs, xgboostjobs, mpijobs], verbs: [list, watch]}
   - {apiGroups: [ray.io], resources: [rayclusters, rayjobs, rayservices], verbs: [list, watch]}
   - {apiGroups: [leaderworkerset.x-k8s.io], resources: [leaderworkersets], verbs: [list, watch]}
+  # The kinds that it suspends and resumes, to stop a gang without failing it.
+  - {apiGroups: [batch], resources: [jobs], verbs: [get, patch]}
+  - {apiGroups: [gangline.dev], resources: [trainingjobs], verbs: [get, patch]}
+  - {apiGroups: [jobset.x-k8s.io], resources: [jobsets], verbs: [get, patch]}
+  - {apiGroups: [trainer.kubeflow.org], resources: [trainjobs], verbs: [get, list, patch]}
+  - {apiGroups: [kubeflow.org], resources: [pytorchjobs, tfjobs, paddlejobs, jaxjobs, xgboostjobs, mpijobs], verbs: [get, patch]}
+  - {apiGroups: [ray.io], resources: [rayclusters, rayjobs], verbs: [get, patch]}
+  - {apiGroups: [kueue.x-k8s.io], resources: [workloads], verbs: [get, list, patch]}
 ---
 # Source: gangline/templates/agent-rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1
@@ -3102,7 +3110,6 @@ spec:
           args:
             - --namespace=gangline-system
             - --bypass=allow
-            - --pod-failure-policy=true
             - --metrics-address=:8080
             - "--master-image=gangline:0.1.0"
             - --master-image-pull-policy=IfNotPresent

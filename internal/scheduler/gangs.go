@@ -34,6 +34,7 @@ type gangs struct {
 	reporter     *report.Reporter
 	reasons      *report.Reasons
 	records      *records
+	stops        stops
 
 	byKey map[string]*gangState
 	// stale has the gangs that something has happened to since they were last reviewed.

@@ -6,7 +6,7 @@
 // that the packages below pkg/gang could.
 //
 // All state belongs to kube-scheduler's one scheduling goroutine, so none of it has a lock. Informers
-// and binding goroutines reach it through package watch, and it reaches the API through package report.
+// and binding goroutines reach it through package watch, and it reaches the API through packages report and stop.
 package scheduler
 
 import (
@@ -28,6 +28,7 @@ import (
 	"gangline.dev/gangline/internal/scheduler/filters"
 	"gangline.dev/gangline/internal/scheduler/nodes"
 	"gangline.dev/gangline/internal/scheduler/report"
+	"gangline.dev/gangline/internal/scheduler/stop"
 	"gangline.dev/gangline/internal/scheduler/watch"
 	"gangline.dev/gangline/pkg/apis/v1alpha1"
 	"gangline.dev/gangline/pkg/gang"
@@ -93,6 +94,10 @@ func newScheduler(ctx context.Context, args runtime.Object, handle fwk.Handle) (
 		placeholders: newPlaceholders(log, state), reporter: s.reporter, reasons: report.NewReasons(s.reporter),
 		byKey: map[string]*gangState{}, stale: map[*gangState]struct{}{},
 	}
+	s.gangs.stops.stopper = stop.New(stop.Cluster{
+		Client: handle.ClientSet().CoreV1(), Workloads: workloads, Objects: s.gangs.readers.objects, Events: s.reporter,
+		Pods: informers.Core().V1().Pods().Lister(), Nodes: informers.Core().V1().Nodes().Lister(),
+	})
 	s.gangs.records = newRecords(own, settings.forRecords(), s.gangs)
 	s.binder = newBinder(log, profile, s.gangs, s.metrics)
 	s.pods = newPods(s.gangs, s.binder)
@@ -125,6 +130,7 @@ func (s *scheduler) next(klog.Logger) (framework.QueuedEntityInfo, error) {
 		// While a kind loads, only some of a gang's pods may have found their gang. A review of those
 		// alone would end the waits that the gang has inherited.
 		if !s.loading(now) {
+			s.gangs.finishStops(now)
 			rang, reviewed := s.alarms.ring(now), s.gangs.reviewStale(now)
 			s.view.changed = s.view.changed || rang || reviewed
 		}
@@ -158,6 +164,7 @@ func (s *scheduler) lead() {
 	s.gangs.records.load(s.ctx)
 	s.reporter.Start(s.ctx)
 	go s.view.publisher.Run(s.ctx)
+	go s.gangs.stops.stopper.Inherit(s.ctx)
 	now := time.Now()
 	s.quotas.turnPeriod(now)
 	s.loadedBy = now.Add(time.Minute)

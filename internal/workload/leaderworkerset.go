@@ -38,7 +38,7 @@ func leaderWorkerSet(pod *corev1.Pod, l lineage, objects Objects) (*Member, erro
 	// A group keeps the size that it was made with while a new one is rolled out.
 	size := index(pod.Annotations[lwsSizeAnnotation])
 	m.Gang = leader.gang(func(objects Objects, _ Census) (layout, error) { return readGroup(objects, ref, size) })
-	m.Gang.Key = "leader/" + m.Gang.Key
+	m.Gang.Key, m.Gang.Series = "leader/"+m.Gang.Key, "leader/"+m.Gang.Name
 	return m, nil
 }
 

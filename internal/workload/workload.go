@@ -53,7 +53,8 @@ type Member struct {
 type Gang struct {
 	// Key is equal for the pods of one gang, and for no others.
 	Key string
-	// Series is equal for the gangs that replace each other when a JobSet restarts, and empty for other gangs.
+	// Series is equal for the gangs that replace each other when a JobSet or a group of a
+	// LeaderWorkerSet restarts, and empty for other gangs.
 	Series string
 	// Name is for people: "train/bert".
 	Name string
@@ -104,6 +105,8 @@ type Spec struct {
 	Object corev1.ObjectReference
 	// NeverEdited is true if the workload's spec is as it was submitted.
 	NeverEdited bool
+	// Recreates is true if something will make the gang's pods again after a stop.
+	Recreates bool
 
 	// NVLink and Within are merged from the annotations of all pods, later ones included.
 	NVLink gang.Policy
@@ -190,6 +193,7 @@ func (g Gang) Describe(objects Objects, c Census) (Spec, error) {
 	toPlaceholders(spec.Later, c.Active[0].Pod)
 	spec.readTerms(c.Active)
 	spec.readWorkload(objects)
+	spec.Recreates = recreates(objects, c)
 	return spec, cmp.Or(err, conflict)
 }
 

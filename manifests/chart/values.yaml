@@ -81,9 +81,6 @@ controller:
   # What happens to a GPU pod that names another scheduler, or a node: allow (it is charged, but
   # never waits for quota), route (Gangline schedules it) or refuse.
   bypass: allow
-  # Gives a Job that has no podFailurePolicy one that ignores disruptions, so that being preempted
-  # does not use up its backoffLimit.
-  podFailurePolicy: true
   # Namespaces that the webhook leaves alone, besides kube-system and Gangline's own. Their pods
   # are charged to the namespace.
   skipNamespaces: [gpu-operator, nvidia-gpu-operator]

@@ -190,27 +190,3 @@ func TestJobWithDefaultSettingsSurvivesTwoPreemptions(t *testing.T) {
 	}
 	c.must(hasParts(c.kubectl("describe", "job", "train"), "Preempted for gang"))
 }
-
-func TestFailurePolicyIsAddedOnlyWhereAJobCanTakeIt(t *testing.T) {
-	c := newCluster(t)
-	own := &batchv1.PodFailurePolicy{Rules: []batchv1.PodFailurePolicyRule{{
-		Action: batchv1.PodFailurePolicyActionFailJob, OnExitCodes: &batchv1.PodFailurePolicyOnExitCodesRequirement{Operator: "In", Values: []int32{3}},
-	}}}
-	for want, edits := range map[batchv1.PodFailurePolicyAction][]func(*batchv1.Job){
-		"Ignore":  {func(*batchv1.Job) {}},
-		"FailJob": {func(j *batchv1.Job) { j.Spec.PodFailurePolicy = own }},
-		"": {
-			func(j *batchv1.Job) { j.Spec.Template.Spec.RestartPolicy = v1.RestartPolicyOnFailure },
-			func(j *batchv1.Job) { j.Spec.Template.Spec.SchedulerName = v1.DefaultSchedulerName },
-		},
-	} {
-		for _, edit := range edits {
-			job := c.job("train", 1, 1)
-			edit(job)
-			c.must(c.client.Create(c.ctx, job, client.DryRunAll))
-			if p := job.Spec.PodFailurePolicy; (p == nil) != (want == "") || p != nil && (len(p.Rules) != 1 || p.Rules[0].Action != want) {
-				t.Errorf("the policy is %v, want %q", p, want)
-			}
-		}
-	}
-}

@@ -36,7 +36,6 @@ type Settings struct {
 	kinds              []kind
 	trusted, delegates []string
 	bypass             string
-	failurePolicy      bool
 }
 
 // AddFlags declares the flags that fill s.
@@ -54,7 +53,6 @@ func (s *Settings) AddFlags(fs *flag.FlagSet) {
 		s.kinds = append(s.kinds, k)
 		return err
 	})
-	fs.BoolVar(&s.failurePolicy, "pod-failure-policy", true, "give a Job that has no podFailurePolicy one that ignores disruptions")
 	s.kinds, s.bypass = []kind{{Kind: "Pod"}}, bypassAllow
 	fs.Func("bypass", "what to do with GPU pods that go round Gangline: `allow` (the default), route or refuse", func(value string) error {
 		s.bypass = strings.ToLower(strings.TrimSpace(value))
@@ -130,7 +128,7 @@ func (h *handler) Handle(ctx context.Context, req admission.Request) admission.R
 	if err != nil {
 		return admission.Denied(err.Error())
 	}
-	return admission.Patched("", slices.Concat(patches, routing, h.ignoreDisruptions(s, req.Object.Raw))...).WithWarnings(warnings...)
+	return admission.Patched("", slices.Concat(patches, routing)...).WithWarnings(warnings...)
 }
 
 func (h *handler) read(req *admission.Request) (*submission, error) {

@@ -212,9 +212,7 @@ func TestPatches(t *testing.T) {
 		{"a template is not routed", "--bypass=route", manifest("Job", "", template(gpus)), "accepted", ""},
 		{"refused", "--bypass=refuse", manifest("Job", "", template(gpus)), "refused: set schedulerName: gangline", ""},
 		{"no GPUs", "--bypass=refuse", manifest("Pod", "", asking("")), "accepted", ""},
-		{"disruptions are ignored", "--pod-failure-policy", manifest("Job", "", never), "accepted", "/spec/podReplacementPolicy /spec/podFailurePolicy"},
-		{"unless the Job has a policy", "--pod-failure-policy", manifest("Job", "", never+", podFailurePolicy: {}"), "accepted", ""},
-		{"or the setting is off", "--pod-failure-policy=false", manifest("Job", "", never), "accepted", ""},
+		{"a Job's spec is left as it is", "--bypass=allow", manifest("Job", "", never), "accepted", ""},
 	} {
 		t.Run(tc.name, func(t *testing.T) {
 			r := submit(t, call{by: "bob", object: tc.object, flags: []string{tc.flag}})

@@ -1,5 +1,5 @@
 // Package report carries the scheduler's decisions to the API server and to Prometheus: events, the
-// conditions of waiting pods, evictions, the GangQueue and metrics. It writes in the background, so
+// conditions of waiting pods, the GangQueue and metrics. It writes in the background, so
 // that scheduling never waits for it, and it decides nothing.
 package report
 

@@ -63,38 +63,6 @@ func TestReportsGiveWayToBindsForAWhile(t *testing.T) {
 	}
 }
 
-func TestEvictionMarksEveryPodBeforeItDeletesAny(t *testing.T) {
-	for name, refuse := range map[string]func(string) error{
-		"no fault":       nil,
-		"marks fail":     failing("patch pods", 25, errAway),
-		"deletions fail": failing("delete pods", 25, errAway),
-	} {
-		synctest.Test(t, func(t *testing.T) {
-			const pods = 2*evictWorkers + 1
-			api, r := newCluster(t)
-			api.setRefusal(refuse)
-			victim := api.addGang("victim", pods).saying("", "for a higher priority")
-			r.Evict(t.Context(), victim, Preempted)
-			if deleted := len(api.times("delete pods")); deleted != pods {
-				t.Errorf("%s: returned with %d of %d pods deleted", name, deleted, pods)
-			}
-			synctest.Wait()
-			order := slices.DeleteFunc(api.order, func(write string) bool { return write == "create events" })
-			if want := slices.Concat(slices.Repeat([]string{"patch pods"}, pods), slices.Repeat([]string{"delete pods"}, pods)); !slices.Equal(order, want) {
-				t.Errorf("%s: the writes were %q", name, order)
-			}
-			for _, last := range api.cache.List() {
-				if c := EvictionOf(last.(*corev1.Pod)); c == nil || c.Reason != Preempted || c.Message != victim.Text {
-					t.Errorf("%s: a pod was deleted with the condition %v", name, c)
-				}
-			}
-			if events := api.events(); len(events) != pods+1 || events[0] != "victim Preempted: for a higher priority" {
-				t.Errorf("%s: the events are %q, want one on the Job and one on each pod", name, events)
-			}
-		})
-	}
-}
-
 func TestOnlyOurOwnEvictionsAreRecognised(t *testing.T) {
 	for _, c := range []struct {
 		status corev1.ConditionStatus

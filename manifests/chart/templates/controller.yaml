@@ -27,7 +27,6 @@ spec:
           args:
             - --namespace={{ .Release.Namespace }}
             - --bypass={{ $bypass }}
-            - --pod-failure-policy={{ .Values.controller.podFailurePolicy }}
             - --metrics-address=:8080
             - {{ print "--master-image=" (.Values.controller.masterImage | default (include "gangline.image" . | fromYaml).image) | quote }}
             - --master-image-pull-policy={{ .Values.image.pullPolicy }}

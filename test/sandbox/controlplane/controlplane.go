@@ -6,7 +6,6 @@ package controlplane
 import (
 	"fmt"
 	"net/url"
-	"time"
 
 	"github.com/spf13/cobra"
 	"go.etcd.io/etcd/server/v3/embed"
@@ -14,7 +13,6 @@ import (
 	apiserver "k8s.io/kubernetes/cmd/kube-apiserver/app"
 	controllers "k8s.io/kubernetes/cmd/kube-controller-manager/app"
 	scheduler "k8s.io/kubernetes/cmd/kube-scheduler/app"
-	"k8s.io/kubernetes/pkg/controller/job"
 )
 
 // EtcdURL is where etcd listens, for a process that shares its working directory. A socket in a
@@ -50,8 +48,6 @@ func APIServer(args []string) error { return run(apiserver.NewAPIServerCommand()
 
 // Controllers runs kube-controller-manager.
 func Controllers(args []string) error {
-	// Jobs here run for seconds, and would wait up to ten minutes for a failed pod's replacement.
-	job.DefaultJobPodFailureBackOff, job.MaxJobPodFailureBackOff = time.Second, 2*time.Second
 	return run(controllers.NewControllerManagerCommand(), args)
 }
 
