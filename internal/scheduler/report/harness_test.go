@@ -38,9 +38,8 @@ type cluster struct {
 	mu sync.Mutex
 	// refuse returns the error for a write such as "patch pods", or nil.
 	refuse func(write string) error
-	// writes has the times at which each kind of write succeeded, and order has them all in turn.
+	// writes has the times at which each kind of write succeeded.
 	writes map[string][]time.Duration
-	order  []string
 }
 
 func (c *cluster) CoreV1() coreclient.CoreV1Interface { return &corefake.FakeCoreV1{Fake: &c.fake} }
@@ -65,7 +64,7 @@ func newCluster(t *testing.T) (*cluster, *Reporter) {
 		if err != nil {
 			return true, nil, err
 		}
-		c.writes[write], c.order = append(c.writes[write], time.Since(began)), append(c.order, write)
+		c.writes[write] = append(c.writes[write], time.Since(began))
 		if pod, ok := object.(*corev1.Pod); ok {
 			err = c.cache.Update(pod)
 		}
