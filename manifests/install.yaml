@@ -2751,6 +2751,23 @@ rules:
   - {apiGroups: [gangline.dev], resources: [trainingjobs, trainingjobs/status], verbs: [get, list, watch]}
 
 ---
+# Source: gangline/templates/unmade-pods-rbac.yaml
+# What the scheduler needs in order to know the pods that a workload has yet to make: what admission
+# will add to them, and whether a rollout or a ResourceQuota holds them back.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: gangline-scheduler-unmade-pods
+  labels:
+    app.kubernetes.io/name: gangline
+    app.kubernetes.io/component: scheduler
+rules:
+  # Only for dry runs, which RBAC cannot say. The policy below does.
+  - {apiGroups: [""], resources: [pods], verbs: [create]}
+  - {apiGroups: [""], resources: [limitranges, resourcequotas], verbs: [list, watch]}
+  - {apiGroups: [apps], resources: [deployments, replicasets], verbs: [list, watch]}
+  - {apiGroups: [scheduling.k8s.io], resources: [priorityclasses], verbs: [list, watch]}
+---
 # Source: gangline/templates/workload-rbac.yaml
 # The kinds from which the scheduler infers gangs. A rule for a kind that is not installed does no harm.
 apiVersion: rbac.authorization.k8s.io/v1
@@ -2861,6 +2878,18 @@ metadata:
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: gangline-controller-trainingjobs}
 subjects:
   - {kind: ServiceAccount, name: gangline-controller, namespace: "gangline-system"}
+---
+# Source: gangline/templates/unmade-pods-rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: gangline-scheduler-unmade-pods
+  labels:
+    app.kubernetes.io/name: gangline
+    app.kubernetes.io/component: scheduler
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: gangline-scheduler-unmade-pods}
+subjects:
+  - {kind: ServiceAccount, name: gangline-scheduler, namespace: "gangline-system"}
 ---
 # Source: gangline/templates/workload-rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1
@@ -3286,6 +3315,10 @@ webhooks:
     rules:
       - {operations: [CREATE, UPDATE], apiGroups: [""], apiVersions: [v1], resources: [pods]}
     matchConditions:
+      # The scheduler tries out pods that a workload will make later. They are not the scheduler's own.
+      - name: not-the-schedulers-dry-run
+        expression: >-
+          !(request.dryRun && request.userInfo.username == 'system:serviceaccount:gangline-system:gangline-scheduler')
       - name: created-for-gangline-or-gpus
         expression: >-
           request.operation != 'CREATE' ||
@@ -3919,6 +3952,27 @@ spec:
       reason: Forbidden
       message: A Gang is a record that Gangline's scheduler alone writes. You may label, annotate or delete it.
 ---
+# Source: gangline/templates/unmade-pods-rbac.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: gangline-dry-runs
+  labels:
+    app.kubernetes.io/name: gangline
+    app.kubernetes.io/component: scheduler
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - {operations: [CREATE], apiGroups: [""], apiVersions: [v1], resources: [pods]}
+  matchConditions:
+    - name: the-scheduler
+      expression: request.userInfo.username == 'system:serviceaccount:gangline-system:gangline-scheduler'
+  validations:
+    - expression: request.dryRun
+      reason: Forbidden
+      message: Gangline's scheduler may create a pod only as a dry run.
+---
 # Source: gangline/templates/agent-rbac.yaml
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
@@ -3967,4 +4021,17 @@ metadata:
     app.kubernetes.io/component: scheduler
 spec:
   policyName: gangline-records
+  validationActions: [Deny]
+
+---
+# Source: gangline/templates/unmade-pods-rbac.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: gangline-dry-runs
+  labels:
+    app.kubernetes.io/name: gangline
+    app.kubernetes.io/component: scheduler
+spec:
+  policyName: gangline-dry-runs
   validationActions: [Deny]

@@ -48,6 +48,7 @@ type gangState struct {
 	reader          reader
 	life            lifecycle.State
 	recorded        recorded
+	changes         changes
 
 	// news and gone are for the next review. Gone has the pods that left a place without having succeeded.
 	news lifecycle.News
@@ -94,6 +95,7 @@ func (all *gangs) reviewStale(now time.Time) (reviewed bool) {
 			all.records.resume(g, now)
 			gone := g.gone
 			o := all.review(g, now)
+			g.changes.follow(all, g, &o, now)
 			all.records.reviewed(g, &o, gone, now)
 		}
 	}
@@ -140,12 +142,7 @@ func (all *gangs) wake(g *gangState, at time.Time) {
 		return
 	}
 	g.wakeAt = at
-	key := g.key
-	all.alarms.set(at, func(time.Time) {
-		if g := all.byKey[key]; g != nil {
-			all.markStale(g)
-		}
-	})
+	all.reviewAt(g, at)
 }
 
 func inWords(name string, r *lifecycle.Reason) string {
@@ -171,6 +168,7 @@ func (all *gangs) explain(key string, r *gang.Reason, now time.Time) {
 
 // wait tells a gang's waiting pods, and their workload, why they wait.
 func (all *gangs) wait(g *gangState, why reason) {
+	why.message = g.changes.withCause(why.message)
 	g.why = why
 	m := g.message(why.message, g.waiting)
 	m.Cause = string(why.cause)

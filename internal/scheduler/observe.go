@@ -38,7 +38,7 @@ func (all *gangs) observe(g *gangState) lifecycle.Observation {
 
 func (all *gangs) observePods(g *gangState, o *lifecycle.Observation) {
 	g.reader.forget()
-	g.waiting = nil
+	g.waiting, g.changes.spec = nil, workload.Spec{}
 	var active []*podState
 	for uid, p := range g.pods {
 		switch {
@@ -72,7 +72,7 @@ func (all *gangs) observePods(g *gangState, o *lifecycle.Observation) {
 	if o.Loading {
 		return
 	}
-	g.object = spec.Object
+	g.object, g.changes.spec = spec.Object, spec
 	o.Spec = lifecycle.Spec{
 		Min: spec.Min, Ranked: spec.Ranked, ByRole: spec.Extras != nil, Later: laterMembers(active[0].part.Gang, spec.Later),
 		NVLink: spec.NVLink, Within: spec.Within, Priority: spec.Priority, NeverPreempts: spec.NeverPreempts,

@@ -63,11 +63,12 @@ func TestStatefulSet(t *testing.T) {
 }
 
 func TestOtherOwners(t *testing.T) {
-	rs, unknown := object("apps/v1", "ReplicaSet", "rs", ""), object("example.com/v1", "Job", "u", "")
+	rs, unknown := object("apps/v1", "ReplicaSet", "rs", "spec: {replicas: 3}"), object("example.com/v1", "Job", "u", "")
 	run(t, []scenario{
 		{"a Deployment", nil, pods{pod(rs, "a"), pod(rs, "b")}, "a needs 1: a\nb needs 1: b"},
 		{"an unknown kind", nil, pods{pod(unknown, "a"), pod(unknown, "b")}, "a needs 1: a\nb needs 1: b"},
-		{"with a size", nil, pods{pod(rs, "a", gangSize+"2"), pod(rs, "b", gangSize+"2")}, "rs needs 2: a b"},
+		{"with a size", store{rs}, pods{pod(rs, "a", gangSize+"2"), pod(rs, "b", gangSize+"2")}, "rs needs 2: a b"},
+		{"an unknown kind with a size", nil, pods{pod(unknown, "a", gangSize+"2")}, "u needs 2: a"},
 		{"a size and no owner", nil, pods{pod(nil, "a", gangSize+"2")},
 			"a: annotation gangline.dev/gang-size is 2, but nothing says which other pods belong to the gang: use a Job or a PodGroup"},
 	})

@@ -35,6 +35,9 @@ type supply struct {
 	// unowned counts the active pods of no known workload.
 	unowned int
 	later   []Later
+	missing []Batch
+	surplus sets.Set[types.UID]
+	rollout *Rollout
 }
 
 func (g group) describe(objects Objects, c Census) (Spec, error) {
@@ -57,6 +60,7 @@ func (g group) describe(objects Objects, c Census) (Spec, error) {
 		size = max(0, size-succeededInThisRun(size, c))
 	}
 	spec.Min, spec.Later = size, s.later
+	spec.Missing, spec.Surplus, spec.Rollout = firstOf(s.missing, size-len(c.Active)-len(s.later)), s.surplus, s.rollout
 	return spec, nil
 }
 
@@ -73,7 +77,7 @@ func (g group) supply(objects Objects, c Census) (s supply, err error) {
 		}
 		part := parts[p.inferred.Key]
 		if part == nil {
-			part = &Census{}
+			part = &Census{Binding: c.Binding}
 			parts[p.inferred.Key], gangs = part, append(gangs, p.inferred)
 		}
 		part.Active = append(part.Active, asInferred(p))
@@ -103,9 +107,17 @@ func (g group) supply(objects Objects, c Census) (s supply, err error) {
 				s.elsewhere += r.pods
 			}
 		}
-		later, err := l.later(ours, present)
+		later, err := l.later(objects, c.Active[0].Namespace, ours, present)
 		if err != nil {
 			return s, err
+		}
+		missing, err := ours.missing(objects, parts[inferred.Key].Active, present)
+		if err != nil {
+			return s, err
+		}
+		s.missing, s.rollout = append(s.missing, missing...), cmp.Or(s.rollout, l.rollout)
+		if surplus := l.roles.surplus(parts[inferred.Key].Active); surplus != nil {
+			s.surplus = surplus.Union(s.surplus)
 		}
 		for _, pod := range later {
 			pod.Role = rolePrefix(inferred) + pod.Role

@@ -21,6 +21,8 @@ type role struct {
 	pods, extra int
 	// done is how many of the pods will not come to this gang any more.
 	done int
+	// withheld is how many of those a rollout does not let exist.
+	withheld int
 	// staged is true if the pods may not be made until others run.
 	staged bool
 	// over, if set, tells the pod numbers whose work is done.
@@ -92,13 +94,18 @@ type layout struct {
 	minimum int
 	// otherStages has the roles that run before or after these, and never with them.
 	otherStages roles
+	rollout     *Rollout
 }
 
 // spec says what an inferred gang needs.
-func (l layout) spec(c Census) (Spec, error) {
-	spec, present := Spec{Object: l.object, Ranked: true}, byRole(c.Active)
+func (l layout) spec(objects Objects, c Census) (Spec, error) {
+	spec, present := Spec{Object: l.object, Ranked: true, Rollout: l.rollout, Surplus: l.roles.surplus(c.Active)}, byRole(c.Active)
 	ours := l.joining(l.roles, present, group{})
-	later, err := l.later(ours, present)
+	later, err := l.later(objects, c.Active[0].Namespace, ours, present)
+	if err != nil {
+		return spec, err
+	}
+	spec.Missing, err = ours.missing(objects, c.Active, present)
 	if err != nil {
 		return spec, err
 	}
@@ -106,6 +113,7 @@ func (l layout) spec(c Census) (Spec, error) {
 	need := ours.minimum(stated)
 	spec.Min, spec.Later = need, later
 	if stated > 0 {
+		spec.Missing = firstOf(spec.Missing, need-len(c.Active)-len(later))
 		return spec, nil
 	}
 	// Extra workers do not make up for a master that is still to be made, or has no node.
@@ -171,7 +179,7 @@ func (l layout) joining(candidates roles, present map[string][]int, g group) rol
 }
 
 // later lists the missing pods of staged roles.
-func (l layout) later(ours roles, present map[string][]int) ([]Later, error) {
+func (l layout) later(objects Objects, namespace string, ours roles, present map[string][]int) ([]Later, error) {
 	var later []Later
 	for _, r := range ours {
 		missing := r.need() - len(present[r.name])
@@ -185,12 +193,16 @@ func (l layout) later(ours roles, present map[string][]int) ([]Later, error) {
 		if err != nil {
 			return nil, fmt.Errorf("the pod template of %q in its %s %s cannot be read: %w", r.name, l.object.Kind, l.object.Name, err)
 		}
+		template, admitted, err := admit(objects, namespace, template)
+		if err != nil {
+			return nil, err
+		}
 		taken := slices.Sorted(slices.Values(present[r.name]))
 		for i, first := 0, l.roles.rank(r.name, 0); missing > 0; i++ {
 			if _, exists := slices.BinarySearch(taken, first+i); exists || r.over != nil && r.over(i) {
 				continue
 			}
-			pod := Later{Role: r.name, Rank: first + i, Pod: template}
+			pod := Later{Role: r.name, Rank: first + i, Pod: template, admitted: admitted}
 			if r.adapt != nil {
 				pod.Pod = r.adapt(template, i)
 			}

@@ -21,7 +21,7 @@ func statefulSet(pod *corev1.Pod, l lineage, objects Objects) (*Member, error) {
 	gang := l.parent.plainGang(func(set *unstructured.Unstructured, c Census) layout {
 		r := replicatedRole(field[fields](set.Object, "spec"))
 		r.done = oldPodsElsewhere(field[fields](set.Object, "status"), c)
-		return layout{roles: roles{r}}
+		return layout{roles: roles{r}, rollout: stalledUpdate(set, c)}
 	})
 	gang.onRequest = replicatedRole(field[fields](set.Object, "spec")).staged
 	return &Member{Gang: gang, Rank: max(0, ordinal(pod.Name)-number(set.Object, 0, "spec", "ordinals", "start"))}, nil
@@ -48,4 +48,28 @@ func oldPodsElsewhere(status fields, c Census) int {
 		}
 	}
 	return max(0, count)
+}
+
+// stalledUpdate returns the waiting pods that an update has yet to replace, or nil if there are none.
+// A StatefulSet may replace a pod only while all others run, and a gang's pods run only together.
+func stalledUpdate(set *unstructured.Unstructured, c Census) *Rollout {
+	status, strategy := field[fields](set.Object, "status"), field[fields](set.Object, "spec", "updateStrategy")
+	newest := field[string](status, "updateRevision")
+	if newest == "" || field[int64](status, "observedGeneration") != set.GetGeneration() {
+		return nil
+	}
+	r := &Rollout{Kind: set.GetKind(), Name: set.GetName()}
+	// Without the field rollingUpdate, a pod may be made again from the old template.
+	r.Replaceable = strategy["type"] == string(appsv1.RollingUpdateStatefulSetStrategyType) && strategy["rollingUpdate"] != nil
+	for _, p := range c.Active {
+		revision := p.Labels[appsv1.StatefulSetRevisionLabel]
+		waits := p.Spec.NodeName == "" && !c.Binding.Has(p.UID)
+		if waits && revision != "" && revision != newest && p.Rank >= number(strategy, 0, "rollingUpdate", "partition") {
+			r.Outdated = append(r.Outdated, p.UID)
+		}
+	}
+	if len(r.Outdated) == 0 {
+		return nil
+	}
+	return r
 }

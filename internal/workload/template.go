@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -74,12 +75,14 @@ func Placeholder(like, owned *corev1.Pod) *corev1.Pod {
 }
 
 // toPlaceholders turns the pods of later, which were read from templates, into placeholders. The
-// sibling is a pod of the gang that exists, and shows what admission adds in this cluster.
+// sibling is a pod of the gang that exists, and shows what admission adds where no dry run has.
 func toPlaceholders(later []Later, sibling *corev1.Pod) {
 	made := map[*corev1.Pod]*corev1.Pod{}
 	for i, l := range later {
 		if made[l.Pod] == nil {
-			addAdmittedTolerations(&l.Pod.Spec, &sibling.Spec)
+			if !l.admitted {
+				addAdmittedTolerations(&l.Pod.Spec, &sibling.Spec)
+			}
 			mergeLabelKeys(l.Pod)
 			made[l.Pod] = Placeholder(l.Pod, sibling)
 		}
@@ -107,7 +110,7 @@ func addAdmittedTolerations(spec, sibling *corev1.PodSpec) {
 }
 
 // mergeLabelKeys writes a template's matchLabelKeys and mismatchLabelKeys into its selectors, as the
-// API server will. A rule on a label that only the operator will set is left out of the plan.
+// API server will, unless it has. A rule on a label that only the operator will set is left out of the plan.
 func mergeLabelKeys(pod *corev1.Pod) {
 	merge := func(term corev1.PodAffinityTerm, keys []string, operator metav1.LabelSelectorOperator) (known bool) {
 		for _, key := range keys {
@@ -115,8 +118,10 @@ func mergeLabelKeys(pod *corev1.Pod) {
 			if !has || term.LabelSelector == nil {
 				return false
 			}
-			term.LabelSelector.MatchExpressions = append(term.LabelSelector.MatchExpressions,
-				metav1.LabelSelectorRequirement{Key: key, Operator: operator, Values: []string{value}})
+			rules, rule := &term.LabelSelector.MatchExpressions, metav1.LabelSelectorRequirement{Key: key, Operator: operator, Values: []string{value}}
+			if !slices.ContainsFunc(*rules, func(has metav1.LabelSelectorRequirement) bool { return equality.Semantic.DeepEqual(has, rule) }) {
+				*rules = append(*rules, rule)
+			}
 		}
 		return true
 	}

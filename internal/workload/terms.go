@@ -3,6 +3,7 @@ package workload
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -43,17 +44,53 @@ func (s *Spec) readWishes(c Census) (first error) {
 	return first
 }
 
-// readTerms sets what the gang's pods say of its priority and its run time.
-func (s *Spec) readTerms(active []Pod) {
-	s.Priority = corev1helpers.PodPriority(active[0].Pod)
-	longest, allBounded := int64(0), true
+// readPriority sets Priority and NeverPreempts from the members that use GPUs, those without a pod
+// included. A launcher or a head that names no class must not pull its workers down.
+func (s *Spec) readPriority(active []Pod) {
+	var deciding []*corev1.Pod
 	for _, p := range active {
+		if request.UsesGPUs(&p.Spec) {
+			deciding = append(deciding, p.Pod)
+		}
+	}
+	for _, b := range s.Unmade() {
+		if b.Pod.Spec.Priority != nil && request.UsesGPUs(&b.Pod.Spec) {
+			deciding = append(deciding, b.Pod)
+		}
+	}
+	if len(deciding) == 0 {
+		for _, p := range active {
+			deciding = append(deciding, p.Pod)
+		}
+	}
+	s.Priority = corev1helpers.PodPriority(deciding[0])
+	for _, pod := range deciding {
 		// One urgent pod must not lift all the others above their own priority.
-		s.Priority = min(s.Priority, corev1helpers.PodPriority(p.Pod))
-		s.Runtime = max(s.Runtime, p.Options.MaxRuntime)
-		if policy := p.Spec.PreemptionPolicy; policy != nil && *policy == corev1.PreemptNever {
+		s.Priority = min(s.Priority, corev1helpers.PodPriority(pod))
+		if policy := pod.Spec.PreemptionPolicy; policy != nil && *policy == corev1.PreemptNever {
 			s.NeverPreempts = true
 		}
+	}
+}
+
+// Unmade returns the pods of Missing and of Later.
+func (s *Spec) Unmade() []Batch {
+	batches := slices.Clone(s.Missing)
+	for i, l := range s.Later {
+		if i > 0 && l.Role == s.Later[i-1].Role {
+			batches[len(batches)-1].Pods++
+		} else {
+			batches = append(batches, Batch{l.Role, l.Pod, 1})
+		}
+	}
+	return batches
+}
+
+// readRuntime sets what the gang's pods say of its run time.
+func (s *Spec) readRuntime(active []Pod) {
+	longest, allBounded := int64(0), true
+	for _, p := range active {
+		s.Runtime = max(s.Runtime, p.Options.MaxRuntime)
 		if seconds := p.Spec.ActiveDeadlineSeconds; seconds != nil {
 			longest = max(longest, *seconds)
 		} else {

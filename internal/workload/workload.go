@@ -101,6 +101,13 @@ type Spec struct {
 	Extras sets.Set[types.UID]
 	// Later lists the missing pods that will not be made until others run.
 	Later []Later
+	// Missing has the other pods that Min lacks, as far as a workload says what they will be like.
+	Missing []Batch
+	// Surplus has as many pods with nodes as a workload that was scaled down is about to delete. It
+	// may choose others than these.
+	Surplus sets.Set[types.UID]
+	// Rollout is set while the workload replaces its pods with those of a new template.
+	Rollout *Rollout
 	// Object is the workload, which gets events beside the pods' own controllers. It may be empty.
 	Object corev1.ObjectReference
 	// NeverEdited is true if the workload's spec is as it was submitted.
@@ -111,7 +118,7 @@ type Spec struct {
 	// NVLink and Within are merged from the annotations of all pods, later ones included.
 	NVLink gang.Policy
 	Within string
-	// Priority is the lowest of the pods'.
+	// Priority and NeverPreempts come from the members that use GPUs, or from all if none does.
 	Priority      int32
 	NeverPreempts bool
 	// Runtime counts from the gang's start. It is 0 if it is not known.
@@ -126,13 +133,28 @@ type Later struct {
 	Rank int
 	// Pod is shared by the members that are alike. In a Spec it is a Placeholder.
 	Pod *corev1.Pod
+
+	// admitted is true if the API server has said what the pod will be.
+	admitted bool
+}
+
+// Rollout is a workload's change from one template to another.
+type Rollout struct {
+	Kind, Name string
+	// Of a Deployment's Wanted pods, its strategy has Allowed so many in this version. Old counts the
+	// pods of earlier versions, some of which stay until these run.
+	Allowed, Wanted, Old int
+	// Outdated has the waiting pods of a StatefulSet's earlier templates. With Replaceable, the set
+	// makes them anew from its newest template if they are deleted, and its strategy asks for that.
+	Outdated    []types.UID
+	Replaceable bool
 }
 
 // An adapter returns a pod's part in a workload of its kind, or nil if the pod is not of that kind.
 type adapter func(*corev1.Pod, lineage, Objects) (*Member, error)
 
 // adapters are asked in order, so those that build on Jobs and StatefulSets come before them.
-var adapters = []adapter{trainingJob, jobSet, kubeflow, ray, leaderWorkerSet, job, statefulSet}
+var adapters = []adapter{trainingJob, jobSet, kubeflow, ray, leaderWorkerSet, job, statefulSet, replicaSet}
 
 // Identify returns a pod's part in its gang. With an error it returns a gang of that pod alone,
 // which should wait and show the error.
@@ -191,7 +213,8 @@ func (g Gang) Describe(objects Objects, c Census) (Spec, error) {
 	spec, err := g.members(objects, c)
 	conflict := spec.readWishes(c)
 	toPlaceholders(spec.Later, c.Active[0].Pod)
-	spec.readTerms(c.Active)
+	spec.readPriority(c.Active)
+	spec.readRuntime(c.Active)
 	spec.readWorkload(objects)
 	spec.Recreates = recreates(objects, c)
 	return spec, cmp.Or(err, conflict)
@@ -207,7 +230,7 @@ func (g Gang) members(objects Objects, c Census) (Spec, error) {
 		if err != nil {
 			return Spec{Object: l.object}, err
 		}
-		return l.spec(c)
+		return l.spec(objects, c)
 	}
 	return Spec{Min: 1}, nil
 }

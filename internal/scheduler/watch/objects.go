@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"maps"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -40,7 +41,7 @@ type Objects struct {
 
 // kindState has neither a store nor an error if the cluster lacks the kind.
 type kindState struct {
-	store cache.Store
+	store cache.Indexer
 	err   error
 }
 
@@ -56,20 +57,40 @@ func KindOf(ref workload.Ref) workload.Ref {
 
 // Get implements workload.Objects.
 func (o *Objects) Get(ref workload.Ref) (*unstructured.Unstructured, error) {
-	o.mu.Lock()
-	state, known := o.kinds[KindOf(ref)]
-	if !known {
-		state.err = workload.ErrLoading
-		o.kinds[KindOf(ref)] = state
-		go wait.UntilWithContext(o.ctx, func(ctx context.Context) { o.watch(ctx, KindOf(ref)) }, lookAgainEvery)
-	}
-	o.mu.Unlock()
+	state := o.stateOf(ref)
 	if state.store == nil {
 		return nil, state.err
 	}
 	item, _, err := state.store.GetByKey(cache.NewObjectName(ref.Namespace, ref.Name).String())
 	object, _ := item.(*unstructured.Unstructured)
 	return object, err
+}
+
+// List returns the objects of a kind in the namespace of ref, by name. They are shared.
+func (o *Objects) List(ref workload.Ref) (objects []*unstructured.Unstructured, err error) {
+	state := o.stateOf(ref)
+	if state.store == nil {
+		return nil, state.err
+	}
+	items, err := state.store.ByIndex(cache.NamespaceIndex, ref.Namespace)
+	for _, item := range items {
+		objects = append(objects, item.(*unstructured.Unstructured))
+	}
+	slices.SortFunc(objects, func(a, b *unstructured.Unstructured) int { return strings.Compare(a.GetName(), b.GetName()) })
+	return objects, err
+}
+
+// stateOf begins to watch a kind that is new.
+func (o *Objects) stateOf(ref workload.Ref) kindState {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	state, known := o.kinds[KindOf(ref)]
+	if !known {
+		state.err = workload.ErrLoading
+		o.kinds[KindOf(ref)] = state
+		go wait.UntilWithContext(o.ctx, func(ctx context.Context) { o.watch(ctx, KindOf(ref)) }, lookAgainEvery)
+	}
+	return state
 }
 
 // Asked counts the kinds that Get has been asked for.
@@ -98,7 +119,8 @@ func (o *Objects) watch(ctx context.Context, kind workload.Ref) {
 	}
 	ctx, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
-	informer := dynamicinformer.NewFilteredDynamicInformer(o.client, resource, metav1.NamespaceAll, 0, nil, nil).Informer()
+	byNamespace := cache.Indexers{cache.NamespaceIndex: cache.MetaNamespaceIndexFunc}
+	informer := dynamicinformer.NewFilteredDynamicInformer(o.client, resource, metav1.NamespaceAll, 0, byNamespace, nil).Informer()
 	// These fail only on an informer that has started.
 	_ = informer.SetTransform(func(object any) (any, error) {
 		object.(*unstructured.Unstructured).SetManagedFields(nil)
@@ -118,7 +140,7 @@ func (o *Objects) watch(ctx context.Context, kind workload.Ref) {
 	})
 	go informer.RunWithContext(ctx)
 	if cache.WaitFor(ctx, "", informer.HasSyncedChecker()) {
-		o.set(kind, kindState{store: informer.GetStore()})
+		o.set(kind, kindState{store: informer.GetIndexer()})
 	}
 	<-ctx.Done()
 	if cause := context.Cause(ctx); apierrors.IsForbidden(cause) {

@@ -12,6 +12,10 @@ webhooks:
     rules:
       - {operations: [CREATE, UPDATE], apiGroups: [""], apiVersions: [v1], resources: [pods]}
     matchConditions:
+      # The scheduler tries out pods that a workload will make later. They are not the scheduler's own.
+      - name: not-the-schedulers-dry-run
+        expression: >-
+          !(request.dryRun && request.userInfo.username == 'system:serviceaccount:{{ .Release.Namespace }}:gangline-scheduler')
       - name: created-for-gangline-or-gpus
         expression: >-
           request.operation != 'CREATE' ||
