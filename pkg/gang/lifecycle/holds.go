@@ -61,6 +61,9 @@ func without[T any](items []T, id func(T) string, ids []string) []T {
 func (s *step) addHolds(places []gang.Place) {
 	holds := slices.Clip(s.state.Holds)
 	for _, p := range places {
+		if p.Node == "" {
+			continue
+		}
 		holds = append(holds, gang.Hold{
 			Kind: gang.Kept, Gang: s.observed.Key, Priority: s.state.Terms.Priority, Places: []gang.Place{p}, End: s.now.Add(s.settings.HoldFor),
 		})
@@ -72,15 +75,25 @@ func (s *step) dropHolds(ids []string) {
 	s.state.Holds = without(s.state.Holds, keptID, ids)
 }
 
+func (s *step) dropEndedHolds() {
+	s.state.Holds = slices.DeleteFunc(slices.Clone(s.state.Holds), func(h gang.Hold) bool { return !s.now.Before(h.End) })
+}
+
 // pruneHolds gives up the places whose time is over, and of the others those that the gang's minimum
 // does not need, the highest ranks first.
 func (s *step) pruneHolds() {
 	o := s.observed
-	if len(o.Placed) == 0 {
+	restarts := s.state.Comeback.restarts()
+	if len(o.Placed) == 0 && !restarts {
 		// A gang that has lost all its members queues like any other.
 		s.dropHolds(s.state.Shortfall.Lost)
 	}
-	holds := slices.DeleteFunc(slices.Clone(s.state.Holds), func(h gang.Hold) bool { return !s.now.Before(h.End) })
+	s.dropEndedHolds()
+	if restarts {
+		// Its new pods are still being made, so they do not show which places it needs.
+		return
+	}
+	holds := slices.Clone(s.state.Holds)
 	slices.SortStableFunc(holds, func(a, b gang.Hold) int { return cmp.Compare(keptFor(a).Rank, keptFor(b).Rank) })
 	missing := max(0, o.Spec.Min-len(o.Placed))
 	if o.Spec.ByRole {

@@ -1,5 +1,6 @@
 // Package lifecycle decides what happens to one gang between its first pod and its end: when it
-// joins the queue, which places are kept for it, when it backs off and when it is released.
+// joins the queue, which places are kept for it, when it backs off, when it is released, and how
+// it recovers from failed hardware.
 //
 // Step is the whole interface. The package does no I/O, reads no clock, and knows nothing of other
 // gangs, of nodes or of Kubernetes.
@@ -37,7 +38,8 @@ type State struct {
 	Shortfall Shortfall
 	Backoff   Backoff
 	// Stop is the stop whose pods have not all ended yet, or nil.
-	Stop *Stop
+	Stop     *Stop
+	Comeback Comeback
 
 	// known is true once this leader has seen the gang's pods and its minimum.
 	known bool
@@ -51,6 +53,17 @@ type State struct {
 type Stop struct {
 	Reason, Message string
 	At              time.Time
+	// ForHardware is true if the stop carries out a Recovery.
+	ForHardware bool
+}
+
+// Recovery gets a gang off hardware that has failed.
+type Recovery struct {
+	// Failed has the pods on that hardware.
+	Failed []Pod
+	// Restart ends all the placed pods, and not only those. The caller reports the places of the others
+	// in News.Lost as they come free.
+	Restart bool
 }
 
 // Actions are what the caller does after a step.
@@ -63,6 +76,8 @@ type Actions struct {
 	Release bool
 	// Finish ends the placed pods, because an earlier leader had begun this stop.
 	Finish *Stop
+	// Recover ends pods because of their hardware. At most one of these three is set.
+	Recover *Recovery
 	// Wake is when to step again even if nothing happens, or zero.
 	Wake time.Time
 }
@@ -131,10 +146,18 @@ func (s *step) assess() situation {
 	if o.Leaving == 0 {
 		s.state.Stop = nil
 	}
+	s.state.Comeback = s.state.Comeback.after(unfinished, o)
+	if s.state.Comeback.restarts() && unfinished != nil {
+		s.keepForRestart()
+	}
 	if len(o.Placed)+len(o.Waiting)+o.Gated == 0 {
-		s.state.Holds, s.state.Shortfall = nil, Shortfall{}
+		if !s.state.Comeback.restarts() {
+			s.state.Holds = nil
+		}
+		s.dropEndedHolds()
+		s.state.Shortfall, s.state.Terms.Extras = Shortfall{}, nil
 		s.forgetWait()
-		return o.withoutPods(unfinished, s.state.oneFailed)
+		return o.withoutPods(s.state.Comeback.Due, s.state.oneFailed)
 	}
 
 	s.state.Terms = o.terms(s.now)
@@ -153,6 +176,10 @@ func (s *step) assess() situation {
 		s.state.Holds = nil
 		s.forgetWait()
 		return overdue
+	}
+	s.recover()
+	if s.actions.Recover != nil {
+		return impaired
 	}
 
 	s.actions.Request, s.actions.Reason = s.request()
@@ -187,6 +214,7 @@ func (s *step) inherit(stop *Stop) {
 		return
 	}
 	s.state.Shortfall.Cause = graver(s.state.Shortfall.Cause, o.likelyCause())
+	s.state.Shortfall.awaited = o.awaited()
 	if !o.placedBy(s.state.Shortfall.Since) {
 		// The record tells of a shortfall before the gang's last start.
 		s.state.Shortfall.Since = time.Time{}
@@ -204,6 +232,11 @@ func (s *step) nextDeadline() (first time.Time) {
 	deadlines := []time.Time{s.state.reholdUntil, s.state.Shortfall.releaseAt(s.settings), b.retryAt, b.evictsAgainAt, b.avoidsUntil}
 	for _, h := range s.state.Holds {
 		deadlines = append(deadlines, h.End)
+	}
+	for _, p := range s.observed.Placed {
+		if !p.GiveUpAt.IsZero() {
+			deadlines = append(deadlines, p.GiveUpAt)
+		}
 	}
 	for _, at := range deadlines {
 		if at.After(s.now) && (first.IsZero() || at.Before(first)) {

@@ -101,7 +101,7 @@ func TestStories(t *testing.T) {
 		},
 		"a member on a dead node degrades its gang": {
 			running,
-			{0, seen(3, "w0 w1 w2", "", func(o *Observation) { o.Placed[1].Unreachable = true }), "Degraded"},
+			{0, seen(3, "w0 w1 w2", "", func(o *Observation) { o.Placed[1].Faulty = true }), "Degraded"},
 			running,
 		},
 		"a gang that starts in stages has all its places from the first": {

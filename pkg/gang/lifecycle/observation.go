@@ -22,7 +22,9 @@ type Observation struct {
 	// Gated counts the pods that something else keeps from being scheduled, Leaving those that are
 	// ending and still have a place, and Succeeded those that ended well.
 	Gated, Leaving, Succeeded int
-	Spec                      Spec
+	// LeavingMade is when the oldest of the leaving pods was made.
+	LeavingMade time.Time
+	Spec        Spec
 	// Problem says why the waiting pods cannot be planned, if they cannot.
 	Problem error
 }
@@ -34,8 +36,12 @@ type Pod struct {
 	Created, Bound time.Time
 	// Extra is true if its role has enough members without it.
 	Extra bool
-	// Unreachable is true if its node is.
-	Unreachable bool
+	// Faulty is true if its node cannot be reached, or one of its GPUs has failed. GiveUpAt is when
+	// to stop waiting for that hardware, or zero for never.
+	Faulty   bool
+	GiveUpAt time.Time
+	// Rejoins is true if the other members can go on while this one is replaced.
+	Rejoins bool
 }
 
 // Spec is what a gang's workload and pods ask for.
@@ -58,6 +64,9 @@ type Spec struct {
 	Deadline time.Time
 	// NeverEdited is true if the workload cannot have been scaled.
 	NeverEdited bool
+	// Recreates is true if something will make the gang's pods again after a stop. ReplacesLost is
+	// true if the workload is also known to want back each member of its minimum that it loses.
+	Recreates, ReplacesLost bool
 }
 
 // News is what has happened to a gang since its last step.
@@ -67,7 +76,8 @@ type News struct {
 	// Began is a plan that the queue has made for it, and Ended an attempt that is over.
 	Began *gang.Plan
 	Ended *Attempt
-	// Lost has the places of members whose pods have gone, each with a placeholder.
+	// Lost has the places of members whose pods have gone, each with a placeholder. A place without a
+	// node cannot be kept.
 	Lost []gang.Place
 	// Succeeded has the IDs that the placeholders of members which ended well have, or would have.
 	// How a pod ended may be learnt before or after it is seen to be gone.
@@ -114,6 +124,12 @@ func (o Observation) placedBy(at time.Time) bool {
 	return slices.ContainsFunc(o.Placed, func(p Pod) bool { return !p.Bound.After(at) })
 }
 
+// isExtra reports whether the gang can do without a pod that has i others before it. Without a minimum
+// that is not known.
+func (o Observation) isExtra(i int, p Pod) bool {
+	return o.Spec.Min > 0 && (p.Extra || !o.Spec.ByRole && i >= o.Spec.Min)
+}
+
 // terms returns those on which the gang holds its places.
 func (o Observation) terms(now time.Time) gang.Terms {
 	t := gang.Terms{Priority: o.Spec.Priority, Started: now}
@@ -124,8 +140,7 @@ func (o Observation) terms(now time.Time) gang.Terms {
 		if !p.Bound.IsZero() && p.Bound.Before(t.Started) {
 			t.Started = p.Bound
 		}
-		// Without a minimum it is not known which members the gang could do without.
-		if o.Spec.Min > 0 && (p.Extra || !o.Spec.ByRole && i >= o.Spec.Min) {
+		if o.isExtra(i, p) {
 			t.Extras = append(t.Extras, p.Member.ID)
 		}
 	}

@@ -15,7 +15,7 @@ const (
 	Starting Phase = "Starting"
 	// Running has all the places that it needs. It may wait for more.
 	Running Phase = "Running"
-	// Degraded has places, but has lost a member or has one on a node that cannot be reached.
+	// Degraded has places, but has lost a member or has one on hardware that has failed.
 	Degraded Phase = "Degraded"
 	// Stopping has places only for pods that are ending.
 	Stopping Phase = "Stopping"
@@ -40,7 +40,7 @@ const (
 	staged
 	// whole: the members that run need no others.
 	whole
-	// impaired: the members that run miss another, or one of them cannot be reached.
+	// impaired: the members that run miss another, or the hardware of one has failed.
 	impaired
 	// overdue: the members that run must be stopped now.
 	overdue
@@ -95,11 +95,11 @@ func transition(from Phase, on situation) Phase {
 }
 
 // withoutPods names the situation of a gang that has no pod which waits or runs.
-func (o Observation) withoutPods(stop *Stop, oneFailed bool) situation {
+func (o Observation) withoutPods(wasStopped, oneFailed bool) situation {
 	switch {
 	case o.Leaving > 0:
 		return leaving
-	case stop != nil:
+	case wasStopped:
 		return stopped
 	case o.Succeeded > 0 && !oneFailed:
 		return succeeded
@@ -110,7 +110,7 @@ func (o Observation) withoutPods(stop *Stop, oneFailed bool) situation {
 // withPlaces names the situation of a gang that has placed members.
 func (o Observation) withPlaces(f Shortfall) situation {
 	switch cause := f.Why(); {
-	case cause == Lost || cause == HalfBound || slices.ContainsFunc(o.Placed, func(p Pod) bool { return p.Unreachable }):
+	case cause == Lost || cause == HalfBound || slices.ContainsFunc(o.Placed, func(p Pod) bool { return p.Faulty }):
 		return impaired
 	case cause == Staged:
 		return staged

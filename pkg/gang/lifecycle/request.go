@@ -49,22 +49,33 @@ func (s *step) request() (*gang.Gang, *Reason) {
 		return nil, &Reason{Cause: Retrying, Failure: backoff.last}
 	}
 	// Members that can take back kept places must not wait for the room that a next wave needs.
-	if o.Succeeded > 0 && slices.ContainsFunc(members, replacesOne) {
+	if o.Succeeded > 0 && len(o.Placed) > 0 && slices.ContainsFunc(members, replacesOne) {
 		members = slices.DeleteFunc(members, func(m *gang.Member) bool { return !replacesOne(m) })
 		need = min(need, len(members))
 	}
-	if s.state.WaitingSince.IsZero() {
+	if c := s.state.Comeback; c.Due && !c.Age.IsZero() {
+		s.state.WaitingSince = c.Age
+	} else if s.state.WaitingSince.IsZero() {
 		s.state.WaitingSince = readySince(o.Waiting, need, s.now)
 	}
 	return &gang.Gang{
 		Key: o.Key, Name: o.Name, Groups: []gang.Group{{Waiting: members, Need: need, Ranked: o.Spec.Ranked, Within: o.Spec.Within}},
 		NVLink: o.Spec.NVLink, Priority: o.Spec.Priority, Runtime: o.Spec.Runtime, Since: s.state.WaitingSince, Wait: s.state.Wait,
-		Resuming:      s.state.Shortfall.Why() != "",
+		Resuming:      s.state.Shortfall.Why() != "" || s.state.Comeback.First,
 		NeverPreempts: o.Spec.NeverPreempts || len(o.Waiting) == 0 || s.now.Before(backoff.evictsAgainAt),
 	}, nil
 }
 
 func replacesOne(m *gang.Member) bool { return m.Replaces != "" }
+
+// replacing returns a member that takes over the place of the placeholder with this ID, if there is an ID.
+func replacing(m *gang.Member, id string) *gang.Member {
+	if id != "" {
+		m = new(*m)
+		m.Replaces = id
+	}
+	return m
+}
 
 // membersToPlace returns the waiting pods, and the placeholders that make up the minimum with them,
 // in the order in which the gang needs them. Need is how many of them must get a place together.
@@ -73,14 +84,17 @@ func (s *step) membersToPlace() (members []*gang.Member, need int) {
 	for _, p := range o.Waiting {
 		members = append(members, p.Member)
 	}
-	need = o.Spec.Min - len(o.Placed) - len(s.state.Holds)
+	// A kept place stands for its member, but a gang that restarts has to start whole.
+	need = o.Spec.Min - len(o.Placed)
+	restarts := s.state.Comeback.restarts()
+	if !restarts {
+		need -= len(s.state.Holds)
+	}
 	kept := match(s.state.Holds, slices.Concat(members, o.Spec.Later))
 	var needed, extras []*gang.Member
 	for i, p := range o.Waiting {
-		m := p.Member
-		if kept[i] != "" {
-			m = new(*m)
-			m.Replaces = kept[i]
+		m := replacing(p.Member, kept[i])
+		if kept[i] != "" && !restarts {
 			need++
 		}
 		if p.Extra {
@@ -90,8 +104,8 @@ func (s *step) membersToPlace() (members []*gang.Member, need int) {
 		}
 	}
 	for i, m := range o.Spec.Later {
-		if kept[len(o.Waiting)+i] == "" && len(needed) < need {
-			needed = append(needed, m)
+		if id := kept[len(o.Waiting)+i]; (id == "" || restarts) && len(needed) < need {
+			needed = append(needed, replacing(m, id))
 		}
 	}
 	slices.SortStableFunc(needed, func(a, b *gang.Member) int { return cmp.Compare(a.Rank, b.Rank) })

@@ -36,6 +36,9 @@ type Shortfall struct {
 	Lost []string
 	// Since is when the time until the gang's release began, or zero while that does not run.
 	Since time.Time
+
+	// awaited is true if a pod that the gang needs was waiting at the last step.
+	awaited bool
 }
 
 // Why returns the gravest cause that holds.
@@ -49,6 +52,9 @@ func (f Shortfall) Why() ShortfallCause {
 func (f Shortfall) after(news News) Shortfall {
 	self := func(id string) string { return id }
 	f.Lost = without(append(slices.Clip(f.Lost), idsOf(news.Lost)...), self, news.Succeeded)
+	if news.Stopped != nil && news.Stopped.ForHardware {
+		f.Cause = graver(f.Cause, Lost)
+	}
 	if news.Rejected {
 		f.Cause = HalfBound
 	}
@@ -74,14 +80,16 @@ func (f Shortfall) timed(o Observation, now time.Time) Shortfall {
 	if !o.short() {
 		return Shortfall{}
 	}
-	// If nothing replaces a member that had run, its workload has chosen to go on without it.
-	cause := f.Why()
-	stuck := cause == HalfBound || o.awaited() && (cause == Lost || cause == Staged)
+	cause, awaited := f.Why(), o.awaited()
+	// Any other workload that does not replace a member may have chosen to go on without it.
+	expected := cause == Lost && o.Spec.ReplacesLost && o.Problem == nil
+	stuck := cause == HalfBound || expected || awaited && (cause == Lost || cause == Staged)
 	if !stuck {
 		f.Since = time.Time{}
-	} else if f.Since.IsZero() {
+	} else if f.Since.IsZero() || cause == Lost && awaited && !f.awaited {
 		f.Since = now
 	}
+	f.awaited = awaited
 	return f
 }
 
@@ -89,6 +97,10 @@ func (f Shortfall) timed(o Observation, now time.Time) Shortfall {
 func (f Shortfall) releaseAt(settings Settings) time.Time {
 	if f.Since.IsZero() || settings.ReleaseAfter == 0 {
 		return time.Time{}
+	}
+	if f.Why() == Lost && !f.awaited {
+		// The replacements are still to be made, and may come for as long as their places are kept.
+		return f.Since.Add(max(settings.ReleaseAfter, settings.HoldFor))
 	}
 	return f.Since.Add(settings.ReleaseAfter)
 }

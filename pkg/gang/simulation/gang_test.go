@@ -90,7 +90,7 @@ func (g *gangState) observePods(o *lifecycle.Observation) {
 	l := g.leader
 	spec, extras := g.job.describe(l.active, l.placed)
 	for _, p := range g.job.pods {
-		seen := lifecycle.Pod{Member: p.member, Created: p.created, Bound: p.bound, Extra: extras[p], Unreachable: p.node != nil && p.node.dead}
+		seen := lifecycle.Pod{Member: p.member, Created: p.created, Bound: p.bound, Extra: extras[p], Faulty: p.node != nil && p.node.dead}
 		switch {
 		case l.staying(p):
 			o.Placed, o.Spec = append(o.Placed, seen), spec

@@ -49,7 +49,7 @@ func describes(phase lifecycle.Phase, o lifecycle.Observation, do lifecycle.Acti
 	case lifecycle.Queued:
 		return !placed && waiting
 	case lifecycle.Starting, lifecycle.Running:
-		return placed && !slices.ContainsFunc(o.Placed, func(p lifecycle.Pod) bool { return p.Unreachable })
+		return placed && !slices.ContainsFunc(o.Placed, func(p lifecycle.Pod) bool { return p.Faulty })
 	case lifecycle.Degraded:
 		return placed
 	case lifecycle.Stopping:
