@@ -59,6 +59,10 @@ func GPUFault(node string, fault v1alpha1.GPUFault, usable bool) string {
 	if usable {
 		what, help = "has lost NVLinks", "The pod's collectives may be slower than its placement says."
 	}
+	if fault.EndsWork() {
+		// The gang is told what is done about it.
+		help = ""
+	}
 	switch fault.Reason {
 	case v1alpha1.ReasonCDIDisabled, v1alpha1.ReasonNoCDISpec, v1alpha1.ReasonNoDeviceFile, v1alpha1.ReasonHandoverFailed, v1alpha1.ReasonDriverUpgrade:
 		// Nothing is wrong with the GPU itself.

@@ -31,7 +31,7 @@ func TestFaults(t *testing.T) {
 	}
 	check(t, []message{
 		{Avoided(3, noon, "no GPU"), "Avoided until 12:00 UTC because its kubelet rejected pods 3 times in a row; the last time: no GPU."},
-		{GPUFault("n1", fault("XID"), false), "GPU 2 of n1 has failed (XID): details. The pod is left running; delete it to have it placed on other GPUs."},
+		{GPUFault("n1", fault("XID"), false), "GPU 2 of n1 has failed (XID): details."},
 		{GPUFault("n1", fault("Links"), true), "GPU 2 of n1 has lost NVLinks (Links): details. The pod's collectives may be slower than its placement says."},
 		{GPUFault("n1", fault(v1alpha1.ReasonDriverUpgrade), false), "GPU 2 of n1 takes no new pods (DriverUpgrade): details."},
 	})

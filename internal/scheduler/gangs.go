@@ -35,13 +35,14 @@ type gangs struct {
 	reasons      *report.Reasons
 	records      *records
 	stops        stops
+	comebacks    comebacks
 
 	byKey map[string]*gangState
 	// stale has the gangs that something has happened to since they were last reviewed.
 	stale map[*gangState]struct{}
 }
 
-// gangState is one gang, for as long as it has pods.
+// gangState is one gang, for as long as it has pods or kept places.
 type gangState struct {
 	key, name       string
 	pods, succeeded map[types.UID]*podState
@@ -49,6 +50,9 @@ type gangState struct {
 	life            lifecycle.State
 	recorded        recorded
 	changes         changes
+	// series is what it has in common with a gang that may follow it, and is empty once one has.
+	series  string
+	trouble trouble
 
 	// news and gone are for the next review. Gone has the pods that left a place without having succeeded.
 	news lifecycle.News
@@ -93,6 +97,7 @@ func (all *gangs) reviewStale(now time.Time) (reviewed bool) {
 		for g := range all.stale {
 			delete(all.stale, g)
 			all.records.resume(g, now)
+			all.succeed(g)
 			gone := g.gone
 			o := all.review(g, now)
 			g.changes.follow(all, g, &o, now)
@@ -104,7 +109,7 @@ func (all *gangs) reviewStale(now time.Time) (reviewed bool) {
 
 // review steps a gang, does what the step says, and returns what it observed.
 func (all *gangs) review(g *gangState, now time.Time) lifecycle.Observation {
-	o := all.observe(g)
+	o := all.observe(g, now)
 	life, do := lifecycle.Step(all.settings, g.life, o, now)
 	g.life = life
 	all.placeholders.keep(g.key, life.Holds)
@@ -112,8 +117,12 @@ func (all *gangs) review(g *gangState, now time.Time) lifecycle.Observation {
 	if o.Attempting {
 		return o
 	}
-	if len(o.Placed) > 0 {
+	all.comebacks.note(g.series, g.key, life.Comeback)
+	if len(o.Placed)+len(life.Holds) > 0 {
 		all.cluster.SetTerms(g.key, life.Terms)
+	}
+	if do.Recover == nil {
+		all.tellOfTrouble(g, o)
 	}
 	if do.Request != nil {
 		all.queue.Set(do.Request)
@@ -125,12 +134,14 @@ func (all *gangs) review(g *gangState, now time.Time) lifecycle.Observation {
 		all.release(g, o, now)
 	case do.Finish != nil:
 		all.stop(g, g.podsOf(o.Placed), *do.Finish, now)
+	case do.Recover != nil:
+		all.recover(g, o, do.Recover, now)
 	case len(g.waiting) == 0:
 		all.stopWaiting(g)
 	case do.Reason != nil:
 		all.wait(g, reason{cause: do.Reason.Cause, message: inWords(g.name, do.Reason)})
 	}
-	if len(g.pods)+len(g.succeeded) == 0 {
+	if len(g.pods)+len(g.succeeded)+len(life.Holds) == 0 {
 		delete(all.byKey, g.key)
 	}
 	return o

@@ -160,9 +160,9 @@ func (all *gangs) fillNote(g *gangState, o *lifecycle.Observation, now time.Time
 	case lifecycle.Stopping:
 		n.Reason, n.Message = g.whyStopping()
 	case lifecycle.Degraded:
-		n.Reason, n.Message = "Unreachable", "A pod of gang "+g.name+" is on a node that cannot be reached."
-		if cause := g.life.Shortfall.Why(); cause == lifecycle.Lost || cause == lifecycle.HalfBound {
-			n.Reason = string(cause)
+		n.Reason, n.Message = g.trouble.reason, g.trouble.message
+		if n.Reason == "" {
+			n.Reason = string(g.life.Shortfall.Why())
 			n.Message = fmt.Sprintf("Gang %s has places for only %d of the %s that it needs.", g.name, len(o.Placed), explain.Counted(o.Spec.Min, "pod"))
 		}
 	default:

@@ -20,23 +20,31 @@ import (
 
 // observe describes a gang to its life cycle, and hands over its news. During an attempt it does no
 // more than that, since every bind is a change.
-func (all *gangs) observe(g *gangState) lifecycle.Observation {
+func (all *gangs) observe(g *gangState, now time.Time) lifecycle.Observation {
 	o := lifecycle.Observation{Key: g.key, Name: g.name, News: g.news, Attempting: g.attempting, Succeeded: len(g.succeeded)}
 	if !o.Attempting {
-		all.observePods(g, &o)
+		all.observePods(g, &o, now)
 	}
 	// No place is kept for a gang that has no other, so a gang that ends needs no placeholders.
-	if o.Attempting || len(o.Placed) > 0 {
-		for _, p := range g.gone {
-			m := placeholder(workload.Placeholder(p.pod, p.pod), p.id(), p.part)
-			o.News.Lost = append(o.News.Lost, gang.Place{Member: m, Node: p.pod.Spec.NodeName, UUIDs: p.gpus})
+	for _, p := range g.gone {
+		if o.Attempting || len(o.Placed) > 0 || p.keepsPlace {
+			o.News.Lost = append(o.News.Lost, all.placeLeftBy(p))
 		}
 	}
 	g.news, g.gone = lifecycle.News{}, nil
 	return o
 }
 
-func (all *gangs) observePods(g *gangState, o *lifecycle.Observation) {
+// placeLeftBy returns the place of a pod that has gone. One on a node that cannot be reached is not kept.
+func (all *gangs) placeLeftBy(p *podState) gang.Place {
+	place := gang.Place{Member: placeholder(workload.Placeholder(p.pod, p.pod), p.id(), p.part)}
+	if !all.nodes.Unreachable(p.pod.Spec.NodeName) {
+		place.Node, place.UUIDs = p.pod.Spec.NodeName, p.gpus
+	}
+	return place
+}
+
+func (all *gangs) observePods(g *gangState, o *lifecycle.Observation, now time.Time) {
 	g.reader.forget()
 	g.waiting, g.changes.spec = nil, workload.Spec{}
 	var active []*podState
@@ -48,6 +56,7 @@ func (all *gangs) observePods(g *gangState, o *lifecycle.Observation) {
 			active = append(active, p)
 		case p.placed():
 			o.Leaving++
+			o.LeavingMade = gang.Earlier(o.LeavingMade, p.created)
 		}
 	}
 	if len(active) == 0 {
@@ -59,7 +68,12 @@ func (all *gangs) observePods(g *gangState, o *lifecycle.Observation) {
 		seen := lifecycle.Pod{Member: p.member, Created: p.created, Bound: boundAt(p.pod), Extra: spec.Extras.Has(p.pod.UID)}
 		switch {
 		case p.placed():
-			seen.Unreachable = p.pod.Spec.NodeName != "" && all.nodes.Unreachable(p.pod.Spec.NodeName)
+			if node := p.pod.Spec.NodeName; node != "" {
+				p.trouble = all.nodes.TroubleWith(node, p.gpus, now)
+			}
+			if p.trouble != nil {
+				seen.Faulty, seen.GiveUpAt, seen.Rejoins = true, p.trouble.GiveUpAt, p.part.Rejoins()
+			}
 			o.Placed = append(o.Placed, seen)
 		case len(p.pod.Spec.SchedulingGates) > 0:
 			o.Gated++
@@ -77,6 +91,7 @@ func (all *gangs) observePods(g *gangState, o *lifecycle.Observation) {
 		Min: spec.Min, Ranked: spec.Ranked, ByRole: spec.Extras != nil, Later: laterMembers(active[0].part.Gang, spec.Later),
 		NVLink: spec.NVLink, Within: spec.Within, Priority: spec.Priority, NeverPreempts: spec.NeverPreempts,
 		Runtime: spec.Runtime, Deadline: spec.Deadline, NeverEdited: spec.NeverEdited,
+		Recreates: spec.Recreates, ReplacesLost: spec.ReplacesLost,
 	}
 }
 

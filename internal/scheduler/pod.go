@@ -8,6 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/equality"
 
 	"gangline.dev/gangline/internal/request"
+	"gangline.dev/gangline/internal/scheduler/nodes"
 	"gangline.dev/gangline/internal/scheduler/watch"
 	"gangline.dev/gangline/internal/workload"
 	"gangline.dev/gangline/pkg/gang"
@@ -32,6 +33,13 @@ type podState struct {
 	gpus []string
 	// evictedAt is when it was chosen as a victim, which the watch shows only later.
 	evictedAt time.Time
+	// trouble is what was wrong with its hardware at its gang's last review. KeepsPlace is true if it is
+	// ended for a restart of its gang, whose new pods get its place.
+	trouble    *nodes.Trouble
+	keepsPlace bool
+	// countsUntil is when it is written off if it has not ended, once it is being deleted.
+	countsUntil time.Time
+	writtenOff  bool
 }
 
 func (p *podState) id() string    { return string(p.pod.UID) }
@@ -40,7 +48,7 @@ func (p *podState) placed() bool  { return p.pod.Spec.NodeName != "" || p.planne
 
 // occupant describes a bound pod to the cluster.
 func (p *podState) occupant() cluster.Occupant {
-	o := cluster.Occupant{Place: gang.Place{Member: p.member, Node: p.pod.Spec.NodeName, UUIDs: p.gpus}, Leaving: p.leaving()}
+	o := cluster.Occupant{Place: gang.Place{Member: p.member, Node: p.pod.Spec.NodeName, UUIDs: p.gpus}, Leaving: p.leaving(), Uncharged: p.writtenOff}
 	if grace := p.pod.Spec.TerminationGracePeriodSeconds; p.pod.DeletionTimestamp != nil {
 		o.Until = p.pod.DeletionTimestamp.Time
 	} else if o.Leaving && grace != nil {

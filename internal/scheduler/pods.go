@@ -127,6 +127,9 @@ func (all *pods) set(pod *corev1.Pod, now time.Time) {
 		all.binder.settle(watch.Outcome{Pod: pod.UID, Node: pod.Spec.NodeName})
 		p.planned = false
 	}
+	if all.watchEnd(p, now) {
+		return
+	}
 	switch {
 	case ours && (old == nil || !sameAsk(old, pod)):
 		all.identify(p)
@@ -159,6 +162,9 @@ func (all *pods) identify(p *podState) {
 	}
 	p.gang = all.gangs.ensure(p.part.Gang)
 	all.gangs.markStale(p.gang)
+	if len(p.gang.pods) == 0 {
+		p.gang.series = seriesOf(p)
+	}
 	if request.Ended(p.pod) {
 		p.gang.succeeded[p.pod.UID] = p
 		return
@@ -198,13 +204,19 @@ func (all *pods) removeLingering(now time.Time) {
 }
 
 func (all *pods) remove(p *podState) {
-	uid := p.pod.UID
-	all.binder.settle(watch.Outcome{Pod: uid, Failure: "it was deleted"})
+	all.binder.settle(watch.Outcome{Pod: p.pod.UID, Failure: "it was deleted"})
 	all.gangs.cluster.Remove(p.id())
+	all.lose(p)
+	delete(all.byUID, p.pod.UID)
+}
+
+// lose takes a pod out of its gang, which may keep its place.
+func (all *pods) lose(p *podState) {
 	all.leaveGang(p)
-	delete(all.byUID, uid)
+	uid := p.pod.UID
 	// Whether it has succeeded may not be known yet.
-	if p.gang != nil && p.pod.Spec.NodeName != "" && p.evictedAt.IsZero() && all.succeeded[uid] == nil {
+	lost := p.evictedAt.IsZero() && all.succeeded[uid] == nil
+	if p.gang != nil && p.pod.Spec.NodeName != "" && (lost || p.keepsPlace) {
 		p.gang.gone = append(p.gang.gone, p)
 		all.justGone.Set(uid, p.gang.key, endKnownWithin)
 	}
@@ -227,13 +239,16 @@ func (all *pods) unlist(p *podState) {
 }
 
 // absorbNodes passes on to the pods what has happened to their nodes and GPUs.
-func (all *pods) absorbNodes(changes nodes.Changes) {
+func (all *pods) absorbNodes(changes nodes.Changes, now time.Time) {
 	for _, uid := range changes.Holders {
 		if p := all.byUID[uid]; p != nil && p.pod.Spec.NodeName != "" {
 			all.occupy(p)
+			if p.gang != nil && all.gangs.nodes.TroubleWith(p.pod.Spec.NodeName, p.gpus, now) != nil {
+				all.gangs.markStale(p.gang)
+			}
 		}
 	}
-	if len(changes.Faults)+len(changes.Reach) == 0 {
+	if len(changes.Faults)+len(changes.Troubled) == 0 {
 		return
 	}
 	for o, gpus := range all.gangs.cluster.Occupants() {
@@ -241,7 +256,7 @@ func (all *pods) absorbNodes(changes nodes.Changes) {
 		if p == nil || p.pod.Spec.NodeName == "" {
 			continue
 		}
-		if changes.Reach[o.Node] && p.gang != nil {
+		if changes.Troubled[o.Node] && p.gang != nil {
 			all.gangs.markStale(p.gang)
 		}
 		for _, f := range changes.Faults[o.Node] {

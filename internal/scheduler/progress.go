@@ -24,6 +24,7 @@ import (
 func (all *gangs) progressOf(g *gangState) v1alpha1.GangProgress {
 	life := &g.life
 	p := v1alpha1.GangProgress{Wait: all.waitOf(g), Shortfall: string(life.Shortfall.Why()), ShortSince: metav1.NewTime(life.Shortfall.Since)}
+	p.Comeback = g.comeback()
 	lost := sets.New(life.Shortfall.Lost...)
 	for _, h := range life.Holds {
 		place := h.Places[0]
@@ -47,9 +48,35 @@ func (all *gangs) waitOf(g *gangState) v1alpha1.GangWait {
 		return v1alpha1.GangWait{}
 	}
 	return v1alpha1.GangWait{
-		Since: g.life.WaitingSince.UTC().Format(time.RFC3339Nano), CrowdedOut: clocks.CrowdedOut, NVLinkSince: metav1.NewTime(clocks.NVLinkSince),
+		Since: formatAge(g.life.WaitingSince), CrowdedOut: clocks.CrowdedOut, NVLinkSince: metav1.NewTime(clocks.NVLinkSince),
 		Lapses: int32(clocks.Lapses), RestsUntil: metav1.NewTime(clocks.RestsUntil),
 	}
+}
+
+func (g *gangState) comeback() v1alpha1.GangComeback {
+	c := g.life.Comeback
+	stored := v1alpha1.GangComeback{Age: formatAge(c.Age), First: c.First}
+	if c.Due {
+		stored.Series = g.series
+	}
+	return stored
+}
+
+func comebackFrom(c v1alpha1.GangComeback) lifecycle.Comeback {
+	return lifecycle.Comeback{Age: parseAge(c.Age), Due: c.Series != "", First: c.First}
+}
+
+func formatAge(age time.Time) string {
+	if age.IsZero() {
+		return ""
+	}
+	return age.UTC().Format(time.RFC3339Nano)
+}
+
+// parseAge returns zero for a missing age. The life cycle then takes that of the pods.
+func parseAge(text string) time.Time {
+	age, _ := time.Parse(time.RFC3339Nano, text)
+	return age
 }
 
 func requestsOf(pod *corev1.Pod) corev1.ResourceList {
@@ -59,16 +86,14 @@ func requestsOf(pod *corev1.Pod) corev1.ResourceList {
 // stateFrom returns the state in which an earlier leader left a gang that has pods.
 func (all *gangs) stateFrom(p v1alpha1.GangProgress, g *gangState, now time.Time) lifecycle.State {
 	w := p.Wait
-	// Without an age, which parses as zero, the life cycle takes that of the pods.
-	since, _ := time.Parse(time.RFC3339Nano, w.Since)
 	life := lifecycle.State{
-		Phase: lifecycle.Phase(p.Phase), Since: now, WaitingSince: since,
+		Phase: lifecycle.Phase(p.Phase), Since: now, WaitingSince: parseAge(w.Since), Comeback: comebackFrom(p.Comeback),
 		Wait:      gang.Wait{CrowdedOut: w.CrowdedOut, NVLinkSince: w.NVLinkSince.Time, Lapses: int(w.Lapses), RestsUntil: w.RestsUntil.Time},
 		Shortfall: lifecycle.Shortfall{Cause: lifecycle.ShortfallCause(p.Shortfall), Since: p.ShortSince.Time},
 	}
 	for reason, recorded := range report.EvictionEvents {
 		if recorded == p.Stop.Reason {
-			life.Stop = &lifecycle.Stop{Reason: reason, Message: p.Stop.Message, At: p.Stop.At.Time}
+			life.Stop = &lifecycle.Stop{Reason: reason, Message: p.Stop.Message, At: p.Stop.At.Time, ForHardware: reason == report.Recovered}
 		}
 	}
 	siblings := map[string]*podState{}

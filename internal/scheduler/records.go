@@ -66,6 +66,9 @@ func (r *records) load(ctx context.Context) {
 	if err != nil {
 		klog.FromContext(ctx).Error(err, "Waits and kept places start afresh")
 	}
+	for key, progress := range r.inherited {
+		r.gangs.comebacks.note(progress.Comeback.Series, key, comebackFrom(progress.Comeback))
+	}
 }
 
 // start begins to write, once every gang that a new leader has found has been reviewed.
@@ -119,7 +122,7 @@ func (r *records) reviewed(g *gangState, o *lifecycle.Observation, gone []*podSt
 		}
 	}
 	switch {
-	case g.news.Stopped != nil:
+	case g.news.Stopped != nil && !g.news.Stopped.ForHardware:
 		// The review that follows at once knows why the gang is being stopped.
 	case o.Attempting:
 		if o.News.Began != nil {
@@ -191,7 +194,7 @@ func (r *records) set(key string, n record.Note, now time.Time) {
 // leave records that a gang has no pod left that waits, runs or is ending.
 func (r *records) leave(g *gangState, gone []*podState, now time.Time) {
 	key, subject := g.key, g.recorded.note.Subject
-	how := g.ending()
+	how, comeback := g.ending(), g.comeback()
 	if d := r.doubts[key]; d != nil {
 		if g.recorded.note.Phase == "" {
 			// It has left already, and the note that says so must stay the last.
@@ -206,6 +209,7 @@ func (r *records) leave(g *gangState, gone []*podState, now time.Time) {
 		} else if how.Guess && len(gone) > 0 && r.allSucceeded(gone) {
 			how = record.Ending{Phase: v1alpha1.GangSucceeded}
 		}
+		how.Comeback = comeback
 		r.recorder.Leave(key, subject, how, now)
 	})
 }

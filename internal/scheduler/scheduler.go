@@ -92,7 +92,7 @@ func newScheduler(ctx context.Context, args runtime.Object, handle fwk.Handle) (
 		ctx: ctx, settings: settings.forLifecycle(), levels: levels, cluster: state, queue: s.queue, nodes: s.nodes, alarms: s.alarms,
 		readers:      newReaders(watch.NewObjects(ctx, workloads, handle.ClientSet().Discovery(), s.inbox)),
 		placeholders: newPlaceholders(log, state), reporter: s.reporter, reasons: report.NewReasons(s.reporter),
-		byKey: map[string]*gangState{}, stale: map[*gangState]struct{}{},
+		byKey: map[string]*gangState{}, stale: map[*gangState]struct{}{}, comebacks: newComebacks(),
 	}
 	s.gangs.stops.stopper = stop.New(stop.Cluster{
 		Client: handle.ClientSet().CoreV1(), Workloads: workloads, Objects: s.gangs.readers.objects, Events: s.reporter,
@@ -180,9 +180,9 @@ func (s *scheduler) absorb(n *watch.News) {
 	now := time.Now()
 	s.view.changed = true
 	s.quotas.absorb(n, now)
-	changes := s.nodes.Absorb(n.Nodes, n.Topologies)
+	changes := s.nodes.Absorb(n.Nodes, n.Topologies, now)
 	s.pods.absorb(n, now)
-	s.pods.absorbNodes(changes)
+	s.pods.absorbNodes(changes, now)
 	s.pods.absorbObjects(n.Objects)
 	for _, o := range n.Outcomes {
 		s.binder.settle(o)

@@ -36,6 +36,8 @@ type settings struct {
 	ReleaseAfter metav1.Duration `json:"releaseAfter"`
 	// AvoidFor is how long a node that keeps rejecting pods is first avoided.
 	AvoidFor metav1.Duration `json:"avoidFor"`
+	// UnreachableFor is how long a node is unreachable before its gangs are moved off it. Zero is for ever.
+	UnreachableFor metav1.Duration `json:"unreachableFor"`
 	// KeepRecordsFor is how long the record of a gang that has ended is kept, and MaxEndedRecords how many such.
 	KeepRecordsFor  metav1.Duration `json:"keepRecordsFor"`
 	MaxEndedRecords int             `json:"maxEndedRecords"`
@@ -68,6 +70,8 @@ func parseSettings(args runtime.Object) (settings, error) {
 		ReleaseAfter: metav1.Duration{Duration: 5 * time.Minute},
 		AvoidFor:     metav1.Duration{Duration: 2 * time.Minute},
 
+		UnreachableFor: metav1.Duration{Duration: time.Minute},
+
 		KeepRecordsFor:  metav1.Duration{Duration: 30 * 24 * time.Hour},
 		MaxEndedRecords: 20000,
 	}
@@ -89,7 +93,7 @@ func (s settings) validate() error {
 	for name, d := range map[string]metav1.Duration{
 		"nvlinkWait": s.NVLinkWait, "holdFor": s.HoldFor, "reserveAfter": s.ReserveAfter,
 		"reserveFor": s.ReserveFor, "minRuntime": s.MinRuntime, "releaseAfter": s.ReleaseAfter, "avoidFor": s.AvoidFor,
-		"keepRecordsFor": s.KeepRecordsFor,
+		"unreachableFor": s.UnreachableFor, "keepRecordsFor": s.KeepRecordsFor,
 	} {
 		if d.Duration < 0 || d.Duration > longestSetting {
 			return fmt.Errorf("%s is %s, and must be from 0s to %s", name, d.Duration, longestSetting)
@@ -140,7 +144,7 @@ func (s settings) forRecords() record.Settings {
 }
 
 func (s settings) forNodes() nodes.Settings {
-	n := nodes.Settings{CliqueLabels: s.CliqueLabels, AvoidFor: s.AvoidFor.Duration}
+	n := nodes.Settings{CliqueLabels: s.CliqueLabels, AvoidFor: s.AvoidFor.Duration, UnreachableFor: s.UnreachableFor.Duration}
 	for _, l := range s.Levels {
 		n.LevelLabels = append(n.LevelLabels, l.Labels)
 	}

@@ -114,6 +114,8 @@ type Spec struct {
 	NeverEdited bool
 	// Recreates is true if something will make the gang's pods again after a stop.
 	Recreates bool
+	// ReplacesLost is true if the workload is known to make a new pod for each that the minimum loses.
+	ReplacesLost bool
 
 	// NVLink and Within are merged from the annotations of all pods, later ones included.
 	NVLink gang.Policy
@@ -217,6 +219,7 @@ func (g Gang) Describe(objects Objects, c Census) (Spec, error) {
 	spec.readRuntime(c.Active)
 	spec.readWorkload(objects)
 	spec.Recreates = recreates(objects, c)
+	spec.ReplacesLost = replacesLost(spec, c)
 	return spec, cmp.Or(err, conflict)
 }
 

@@ -31,6 +31,8 @@ scheduler:
     releaseAfter: 5m
     # How long a node that keeps rejecting pods is first avoided.
     avoidFor: 2m
+    # How long a node is unreachable before its gangs are moved off it; 0s for never.
+    unreachableFor: 1m
     # How long the record of a gang that has ended is kept, and the most such records in the cluster.
     keepRecordsFor: 720h
     maxEndedRecords: 20000

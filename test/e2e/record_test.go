@@ -440,16 +440,11 @@ func TestGangIsDegradedWhileItsNodeIsUnreachable(t *testing.T) {
 	c := newCluster(t)
 	c.addBareNodes(2, "hgx-h100")
 	c.create(c.job("train", 2, 8))
-	node := &v1.Node{ObjectMeta: metav1.ObjectMeta{Name: c.waitRunning("train", 2)[1].Spec.NodeName}}
+	node := c.waitRunning("train", 2)[1].Spec.NodeName
 	c.waitStory("train", "Running: Started")
-	// The node controller turns this condition into the taint that the scheduler goes by.
-	setReady := func(status v1.ConditionStatus) {
-		patch := fmt.Appendf(nil, `{"status": {"conditions": [{"type": "Ready", "status": %q}]}}`, status)
-		c.must(c.client.Status().Patch(c.ctx, node, client.RawPatch(types.StrategicMergePatchType, patch)))
-	}
 
-	setReady(v1.ConditionUnknown)
+	c.setReachable(false, node)
 	c.waitStory("train", "Degraded/Unreachable: Started Degraded/Unreachable")
-	setReady(v1.ConditionTrue)
+	c.setReachable(true, node)
 	c.waitStory("train", "Running: Started Degraded/Unreachable Recovered")
 }

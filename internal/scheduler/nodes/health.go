@@ -1,7 +1,6 @@
 package nodes
 
 import (
-	"slices"
 	"strings"
 	"time"
 
@@ -11,8 +10,6 @@ import (
 
 	"gangline.dev/gangline/internal/explain"
 	"gangline.dev/gangline/internal/request"
-	"gangline.dev/gangline/pkg/apis/v1alpha1"
-	"gangline.dev/gangline/pkg/topology"
 )
 
 const (
@@ -85,33 +82,11 @@ func (s *Set) Rejected(pod *corev1.Pod, now time.Time) (avoidedUntil time.Time) 
 
 // Avoided says why a node gets no pods for now, or returns "".
 func (s *Set) Avoided(name string, now time.Time) string {
+	if _, silent := s.silent[name]; silent {
+		return explain.Unreachable
+	}
 	if n := s.byName[name]; n != nil && now.Before(n.strikes.avoidedUntil) {
 		return n.strikes.refusal
 	}
 	return ""
-}
-
-// Fault is news for the pods that hold one GPU.
-type Fault struct {
-	v1alpha1.GPUFault
-	// Usable is true if the GPU has only lost links.
-	Usable bool
-}
-
-func faultsOf(t *v1alpha1.GPUTopology) (faults []Fault) {
-	if t == nil {
-		return nil
-	}
-	for _, f := range t.Status.Unavailable {
-		faults = append(faults, Fault{f, false})
-	}
-	for _, f := range t.Status.Degraded {
-		faults = append(faults, Fault{f, true})
-	}
-	return slices.DeleteFunc(faults, func(f Fault) bool { return f.Index < 0 || f.Index >= topology.MaxGPUs })
-}
-
-func newFaults(before, after *v1alpha1.GPUTopology) []Fault {
-	known := faultsOf(before)
-	return slices.DeleteFunc(faultsOf(after), func(f Fault) bool { return slices.Contains(known, f) })
 }

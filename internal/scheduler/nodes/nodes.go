@@ -16,6 +16,7 @@ import (
 	"gangline.dev/gangline/internal/request"
 	"gangline.dev/gangline/pkg/apis/v1alpha1"
 	"gangline.dev/gangline/pkg/gang/cluster"
+	"gangline.dev/gangline/pkg/gang/outage"
 	"gangline.dev/gangline/pkg/topology"
 )
 
@@ -27,6 +28,8 @@ type Settings struct {
 	CliqueLabels []string
 	// AvoidFor is how long a node that keeps rejecting pods is first avoided.
 	AvoidFor time.Duration
+	// UnreachableFor is how long a node is silent before its pods are given up. Zero is for ever.
+	UnreachableFor time.Duration
 }
 
 // Teller records an event.
@@ -40,6 +43,8 @@ type Set struct {
 	tell     Teller
 	wirings  topology.Wirings
 	byName   map[string]*node
+	// silent has the nodes that cannot be reached.
+	silent map[string]outage.Silence
 }
 
 // node is a Node and its GPUTopology, either of which may be missing.
@@ -47,6 +52,8 @@ type node struct {
 	object   *corev1.Node
 	topology *v1alpha1.GPUTopology
 	wiring   *topology.Wiring
+	// failed has the GPUs on which no work goes on.
+	failed []v1alpha1.GPUFault
 	// spec is what the cluster was last told.
 	spec    cluster.Node
 	strikes strikes
@@ -60,18 +67,18 @@ type Changes struct {
 	Holders []types.UID
 	// Faults has the new faults of each node.
 	Faults map[string][]Fault
-	// Reach has the nodes that can no longer be reached, or can be again.
-	Reach map[string]bool
+	// Troubled has the nodes for which TroubleWith may give another answer.
+	Troubled map[string]bool
 }
 
 // NewSet returns a set that keeps the cluster's nodes up to date.
 func NewSet(log klog.Logger, settings Settings, c *cluster.Cluster, tell Teller) *Set {
-	return &Set{log: log, settings: settings, cluster: c, tell: tell, byName: map[string]*node{}}
+	return &Set{log: log, settings: settings, cluster: c, tell: tell, byName: map[string]*node{}, silent: map[string]outage.Silence{}}
 }
 
 // Absorb takes in the latest state of some objects, which is nil for those that are gone.
-func (s *Set) Absorb(objects map[string]*corev1.Node, topologies map[string]*v1alpha1.GPUTopology) Changes {
-	changes := Changes{Faults: map[string][]Fault{}, Reach: map[string]bool{}}
+func (s *Set) Absorb(objects map[string]*corev1.Node, topologies map[string]*v1alpha1.GPUTopology, now time.Time) Changes {
+	changes := Changes{Faults: map[string][]Fault{}, Troubled: map[string]bool{}}
 	for name, t := range topologies {
 		n := s.ensure(name)
 		for _, h := range slices.Concat(holdersOf(n.topology), holdersOf(t)) {
@@ -80,15 +87,23 @@ func (s *Set) Absorb(objects map[string]*corev1.Node, topologies map[string]*v1a
 		if faults := newFaults(n.topology, t); len(faults) > 0 {
 			changes.Faults[name] = faults
 		}
+		if failed := failedGPUs(t); !slices.Equal(failed, n.failed) {
+			n.failed, changes.Troubled[name] = failed, true
+		}
 		n.topology, n.wiring = t, s.wiringOf(t)
 		s.sync(name, n)
 	}
 	for name, object := range objects {
-		n, was := s.ensure(name), s.Unreachable(name)
+		n := s.ensure(name)
+		if s.noteReach(name, object, now) || (object == nil) != (n.object == nil) {
+			changes.Troubled[name] = true
+		}
 		n.object = object
 		s.sync(name, n)
-		if s.Unreachable(name) != was {
-			changes.Reach[name] = true
+	}
+	if len(changes.Troubled) > 0 {
+		for _, name := range outage.Judge(s.silent, len(s.cluster.Nodes.All()), now) {
+			changes.Troubled[name] = true
 		}
 	}
 	return changes
@@ -138,12 +153,6 @@ func (s *Set) Wiring(name string) *topology.Wiring {
 		return n.wiring
 	}
 	return nil
-}
-
-// Unreachable reports whether a node is gone, or the control plane has stopped hearing from it.
-func (s *Set) Unreachable(name string) bool {
-	n := s.byName[name]
-	return n == nil || n.object == nil || n.hasTaint(corev1.TaintNodeUnreachable)
 }
 
 func (n *node) hasTaint(key string) bool {

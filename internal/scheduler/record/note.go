@@ -67,6 +67,8 @@ type Ending struct {
 	At time.Time
 	// Guess is true if later news of the same pods is to replace it.
 	Guess bool
+	// Comeback is what the gang leaves to the one that follows it.
+	Comeback v1alpha1.GangComeback
 }
 
 var notInAName = regexp.MustCompile(`[^a-z0-9]+`)

@@ -29,6 +29,7 @@ func (s *story) render(now time.Time) v1alpha1.GangStatus {
 	t.Updated, t.Members, t.HeldGPUs, t.GPUHours = metav1.NewTime(now), s.most, rounded(t.HeldGPUs), rounded(t.GPUHours)
 	t.Owner = explain.Clip(t.Owner)
 	t.Workload.APIVersion, t.Workload.Kind, t.Workload.Name = explain.Clip(t.Workload.APIVersion), explain.Clip(t.Workload.Kind), explain.Clip(t.Workload.Name)
+	t.Progress = slices.Clone(s.stopped)
 	if len(s.parts) > 0 {
 		s.renderParts(&t)
 	} else if s.lastPlaces != nil {
@@ -45,14 +46,14 @@ func (s *story) renderParts(t *v1alpha1.GangStatus) {
 	})
 	t.Members = s.members
 	var places []Place
-	var progress []v1alpha1.GangProgress
+	progress := t.Progress
 	for _, key := range keys {
 		p := s.parts[key]
 		places = append(places, p.Places...)
 		if t.Reason == "" {
 			t.Reason, t.Message = p.Reason, explain.Clip(p.Message)
 		}
-		if g := p.Progress; g.Wait != (v1alpha1.GangWait{}) || g.Shortfall != "" || len(g.Kept) > 0 || g.Stop.Reason != "" {
+		if g := p.Progress; g.Wait != (v1alpha1.GangWait{}) || g.Shortfall != "" || len(g.Kept) > 0 || g.Stop.Reason != "" || g.Comeback != (v1alpha1.GangComeback{}) {
 			room := progressBytes - 16<<10
 			g.Key, g.Phase, g.Kept, g.Stop.Message = key, p.Phase, apiclient.KeepWithin(g.Kept, &room), explain.Clip(g.Stop.Message)
 			progress = append(progress, g)

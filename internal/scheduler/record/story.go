@@ -15,6 +15,8 @@ import (
 const (
 	// A history keeps its first and its latest events.
 	firstEvents, mostEvents = 4, 32
+	// mostStopped bounds the comebacks in a shared record whose new pods never come.
+	mostStopped = 256
 	// refreshEvery is how often the GPU-hours of a running gang are written.
 	refreshEvery = 10 * time.Minute
 )
@@ -43,6 +45,8 @@ type story struct {
 	lastPlaces []Place
 	// podsEnded is how the last pods ended.
 	podsEnded Ending
+	// stopped has the comebacks of the gangs that have no pods left, until other gangs take them up.
+	stopped []v1alpha1.GangProgress
 	// inherited is the status that an earlier leader wrote, or nil.
 	inherited *v1alpha1.GangStatus
 }
@@ -64,11 +68,20 @@ func inheritedStory(status v1alpha1.GangStatus) *story {
 	s := newStory(status.Updated.Time)
 	s.status, s.inherited, s.most = status, &status, status.Members
 	s.status.Progress = nil
+	for _, p := range status.Progress {
+		s.awaitComeback(p.Key, p.Comeback)
+	}
 	if status.Reason != reasonNoPods {
 		s.podsEnded = Ending{Phase: v1alpha1.GangFailed, Reason: ReasonVanished, Message: "Its pods went while no scheduler ran, so how they ended is not known."}
 	}
 	s.podsEnded.Guess = true
 	return s
+}
+
+func (s *story) awaitComeback(key string, c v1alpha1.GangComeback) {
+	if c.Series != "" {
+		s.stopped = append(s.stopped[max(0, len(s.stopped)+1-mostStopped):], v1alpha1.GangProgress{Key: key, Comeback: c})
+	}
 }
 
 // set takes a gang's note, and returns the lane in which the change is to be written.
@@ -80,6 +93,7 @@ func (s *story) set(key string, n Note, now time.Time) lane {
 		s.count(now)
 		s.add(p.Note, -1)
 	}
+	s.stopped = slices.DeleteFunc(s.stopped, func(g v1alpha1.GangProgress) bool { return g.Comeback.Age == n.Progress.Comeback.Age })
 	before, told := p.Note, s.events()
 	s.tellOfPhase(p, n, now)
 	p.Note = n
@@ -250,6 +264,7 @@ func (s *story) leave(key string, how Ending, now time.Time) {
 	}
 	s.add(p.Note, -1)
 	delete(s.parts, key)
+	s.awaitComeback(key, how.Comeback)
 	s.enterLeadingPhase(now)
 	if len(s.parts) == 0 {
 		s.status.HeldGPUs = 0
@@ -272,6 +287,7 @@ func (s *story) settle(how Ending, now time.Time) bool {
 	}
 	s.inherited = nil
 	if how.Phase.Ended() {
+		s.stopped = nil
 		s.tell(v1alpha1.EventEnded, cmp.Or(how.Reason, string(how.Phase)), how.Message, at)
 	} else {
 		how = Ending{Phase: v1alpha1.GangIncomplete, Reason: reasonNoPods, Message: cmp.Or(how.Message, "It has no pods, and its workload has not ended.")}
@@ -302,7 +318,8 @@ func (s *story) follow(earlier v1alpha1.GangStatus) {
 func laneOf(before, after Note, told bool) lane {
 	a, b := before.Progress, after.Progress
 	switch {
-	case a.Shortfall != b.Shortfall || !a.ShortSince.Equal(&b.ShortSince) || a.Stop != b.Stop || !slices.EqualFunc(a.Kept, b.Kept, sameKept):
+	case a.Shortfall != b.Shortfall || !a.ShortSince.Equal(&b.ShortSince) || a.Stop != b.Stop || a.Comeback != b.Comeback ||
+		!slices.EqualFunc(a.Kept, b.Kept, sameKept):
 		return laneUrgent
 	case told || before.HeldGPUs != after.HeldGPUs || !slices.Equal(before.Places, after.Places):
 		return laneEvents

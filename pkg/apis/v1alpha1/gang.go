@@ -201,6 +201,23 @@ type GangProgress struct {
 	// Stop is set from when the scheduler decides to stop the gang until its pods have ended.
 	// +optional
 	Stop GangStop `json:"stop,omitzero"`
+	// Comeback is set once the scheduler has stopped the gang. It outlasts the gang's pods.
+	// +optional
+	Comeback GangComeback `json:"comeback,omitzero"`
+}
+
+// GangComeback is what a gang keeps when the scheduler stops it.
+type GangComeback struct {
+	// Age is the gang's age in line from before its first stop, in the form of GangWait's Since.
+	// +optional
+	// +kubebuilder:validation:Format=date-time
+	Age string `json:"age,omitempty"`
+	// Series is set until the gang has places again. The next gang of that series takes its turn.
+	// +optional
+	Series string `json:"series,omitempty"`
+	// First is true if the gang goes first in line, because it has lost hardware.
+	// +optional
+	First bool `json:"first,omitempty"`
 }
 
 // GangWait has the clocks of a waiting gang.

@@ -220,6 +220,11 @@ type GPUFault struct {
 	Message string `json:"message,omitempty"`
 }
 
+// EndsWork reports whether the work on the GPU is lost. Other faults only keep new pods off it.
+func (f GPUFault) EndsWork() bool {
+	return f.Reason == ReasonXID || f.Reason == ReasonNeedsReset || f.Reason == ReasonLost
+}
+
 // GPUHolder is a pod and the GPUs that the kubelet gave it.
 type GPUHolder struct {
 	Namespace string `json:"namespace"`

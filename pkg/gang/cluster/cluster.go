@@ -90,7 +90,7 @@ func (c *Cluster) respec(n *Node, spec Node, known bool) {
 // Put adds an occupant, or replaces the one with its member's ID.
 func (c *Cluster) Put(o Occupant) {
 	if old := c.Roster.Get(o.Member.ID); old != nil {
-		if !old.isAt(o.Place) || old.Leaving != o.Leaving || old.Member.CostsMore(o.Member) {
+		if !old.isAt(o.Place) || old.Leaving != o.Leaving || old.Uncharged != o.Uncharged || old.Member.CostsMore(o.Member) {
 			c.Changes.Open()
 		}
 		c.Roster.detach(old)
@@ -98,7 +98,7 @@ func (c *Cluster) Put(o Occupant) {
 	}
 	c.Changes.All++
 	n := c.Nodes.ensure(o.Node)
-	c.Roster.attach(&Occupant{Place: o.Place, Leaving: o.Leaving, Until: o.Until, host: n, gpus: n.SetOf(o.UUIDs)})
+	c.Roster.attach(&Occupant{Place: o.Place, Leaving: o.Leaving, Until: o.Until, Uncharged: o.Uncharged, host: n, gpus: n.SetOf(o.UUIDs)})
 }
 
 // Remove frees the place of the member with this ID, if it has one. That may be a kept place.

@@ -18,6 +18,8 @@ type Occupant struct {
 	Leaving bool
 	// Until is when one that is leaving should be gone, if that is known.
 	Until time.Time
+	// Uncharged marks one that is leaving and may never end. It counts against no quota.
+	Uncharged bool
 
 	host *Node
 	gpus topology.Set
@@ -34,7 +36,13 @@ func (o *Occupant) Host() *Node { return o.host }
 func (o *Occupant) GPUs() topology.Set { return o.gpus }
 
 // Charge returns what the occupant counts against its owner's quota.
-func (o *Occupant) Charge() quota.Charge { return o.host.Charge(o.Member, o.gpus) }
+func (o *Occupant) Charge() quota.Charge {
+	charge := o.host.Charge(o.Member, o.gpus)
+	if o.Uncharged {
+		charge.Resources = nil
+	}
+	return charge
+}
 
 func (o *Occupant) isAt(p gang.Place) bool { return o.Node == p.Node && slices.Equal(o.UUIDs, p.UUIDs) }
 

@@ -125,6 +125,13 @@ func summary(s State, a Actions) string {
 	if a.Release {
 		words = append(words, "release")
 	}
+	if r := a.Recover; r != nil && r.Restart {
+		words = append(words, "restart")
+	} else if r != nil {
+		for _, p := range r.Failed {
+			words = append(words, "replace:"+p.Member.ID)
+		}
+	}
 	if a.Finish != nil {
 		words = append(words, "finish:"+a.Finish.Reason)
 	}

@@ -1,0 +1,97 @@
+package scheduler
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/cache"
+
+	"gangline.dev/gangline/pkg/gang/lifecycle"
+)
+
+// comebackKeptFor is how long a stopped gang's turn waits for its new pods.
+const comebackKeptFor = 24 * time.Hour
+
+// comebacks passes on what a stopped gang keeps to the gang of its new pods. That may be the same
+// gang after a time without pods, or another of its series.
+type comebacks struct {
+	// bySeries has a list of stoppedGang for each series.
+	bySeries *cache.Expiring
+}
+
+func newComebacks() comebacks { return comebacks{cache.NewExpiring()} }
+
+type stoppedGang struct {
+	key      string
+	comeback lifecycle.Comeback
+}
+
+// seriesOf returns what a pod's gang has in common with the one that follows it, or "" if none can.
+func seriesOf(p *podState) string {
+	if of := p.part.Gang; !of.Alone() {
+		return cmp.Or(of.Series, of.Key)
+	}
+	if owner := metav1.GetControllerOfNoCopy(p.pod); owner != nil {
+		return "alone/" + string(owner.UID)
+	}
+	return ""
+}
+
+func (c comebacks) of(series string) []stoppedGang {
+	list, _ := c.bySeries.Get(series)
+	stopped, _ := list.([]stoppedGang)
+	return stopped
+}
+
+func (c comebacks) set(series string, stopped []stoppedGang) {
+	if len(stopped) == 0 {
+		c.bySeries.Delete(series)
+	} else {
+		c.bySeries.Set(series, stopped, comebackKeptFor)
+	}
+}
+
+// note lists a gang for as long as its comeback is due.
+func (c comebacks) note(series, key string, comeback lifecycle.Comeback) {
+	stopped := c.of(series)
+	if series == "" || len(stopped) == 0 && !comeback.Due {
+		return
+	}
+	stopped = slices.DeleteFunc(stopped, func(s stoppedGang) bool { return s.key == key })
+	if comeback.Due {
+		stopped = append(stopped, stoppedGang{key, comeback})
+	}
+	c.set(series, stopped)
+}
+
+// take returns the first stopped gang of a series that has no new pods of its own, and unlists it.
+func (c comebacks) take(series string, hasNewPods func(key string) bool) (stoppedGang, bool) {
+	stopped := c.of(series)
+	i := slices.IndexFunc(stopped, func(s stoppedGang) bool { return !hasNewPods(s.key) })
+	if i < 0 {
+		return stoppedGang{}, false
+	}
+	first := stopped[i]
+	c.set(series, slices.Delete(stopped, i, i+1))
+	return first, true
+}
+
+// succeed gives a gang that is new to this leader the turn of the stopped gang that it follows, if any.
+func (all *gangs) succeed(g *gangState) {
+	if g.life.Phase != "" || g.life.Comeback.Due || len(all.comebacks.of(g.series)) == 0 {
+		return
+	}
+	if p := g.oldestPod(); p == nil || p.placed() {
+		return
+	}
+	before, found := all.comebacks.take(g.series, func(key string) bool { return all.byKey[key] != nil && len(all.byKey[key].waiting) > 0 })
+	if !found {
+		return
+	}
+	if old := all.byKey[before.key]; old != nil && old != g {
+		old.series = ""
+	}
+	g.life.Comeback = before.comeback
+}

@@ -1,0 +1,76 @@
+package scheduler
+
+import (
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/klog/v2"
+
+	"gangline.dev/gangline/internal/explain"
+	"gangline.dev/gangline/internal/scheduler/report"
+	"gangline.dev/gangline/pkg/gang/lifecycle"
+)
+
+// The reasons of a gang that is degraded by its hardware.
+const (
+	reasonUnreachable = "Unreachable"
+	reasonGPUFailed   = "GPUFailed"
+)
+
+// trouble is what a gang was last told of its hardware. It is zero while that is sound.
+type trouble struct{ reason, message string }
+
+// describeHardware names what has failed under the first of some pods.
+func describeHardware(faulty []*podState) (reason string, h explain.Hardware) {
+	t := faulty[0].trouble
+	h = explain.Hardware{Pod: faulty[0].pod.Name, Node: t.Node, GPU: t.GPU, Deleted: t.Deleted, Others: len(faulty) - 1}
+	if t.GPU != nil {
+		return reasonGPUFailed, h
+	}
+	return reasonUnreachable, h
+}
+
+// recover ends the pods on hardware that has failed, or the whole gang, so that new pods take over.
+func (all *gangs) recover(g *gangState, o lifecycle.Observation, r *lifecycle.Recovery, now time.Time) {
+	victims := g.podsOf(r.Failed)
+	reason, hardware := describeHardware(victims)
+	message := explain.Replaced(g.name, hardware)
+	if r.Restart {
+		victims, message = g.podsOf(o.Placed), explain.Restarted(g.name, hardware)
+		for _, p := range victims {
+			p.keepsPlace = p.trouble == nil
+		}
+	}
+	klog.FromContext(all.ctx).Info("Recovering a gang from failed hardware", "gang", g.name, "node", hardware.Node, "cause", reason, "restart", r.Restart)
+	if !r.Restart && g.trouble.reason != "" {
+		// The record has told of the fault already, and no stop will tell of this.
+		all.records.recorder.Shrunk(g.key, reason, message, now)
+	}
+	g.trouble = trouble{reason, message}
+	all.stop(g, victims, lifecycle.Stop{Reason: report.Recovered, Message: message, At: now, ForHardware: true}, now)
+}
+
+// tellOfTrouble tells a gang that stays on its hardware what is wrong with that, if it is news.
+func (all *gangs) tellOfTrouble(g *gangState, o lifecycle.Observation) {
+	faulty := g.podsOf(slices.DeleteFunc(slices.Clone(o.Placed), func(p lifecycle.Pod) bool { return !p.Faulty }))
+	if len(faulty) == 0 {
+		g.trouble = trouble{}
+		return
+	}
+	reason, hardware := describeHardware(faulty)
+	now := trouble{reason: reason}
+	switch first := faulty[0].trouble; {
+	case first.Widespread:
+		now.message = explain.WidespreadOutage(g.name, hardware)
+	case !o.Spec.Recreates:
+		now.message = explain.NothingRecreates(g.name, hardware)
+	default:
+		now.message = explain.AwaitingNode(g.name, hardware, first.GiveUpAt)
+	}
+	if now != g.trouble {
+		g.trouble = now
+		all.reporter.Announce(g.message(now.message, faulty), corev1.EventTypeWarning, "Degraded")
+		all.reporter.Tell(report.PodReference(faulty[0].pod), corev1.EventTypeWarning, "Degraded", now.message)
+	}
+}
