@@ -501,6 +501,24 @@ spec:
                   description: GangProgress is how far a gang has come in its waits,
                     and what is being done for it or to it.
                   properties:
+                    comeback:
+                      description: Comeback is set once the scheduler has stopped
+                        the gang. It outlasts the gang's pods.
+                      properties:
+                        age:
+                          description: Age is the gang's age in line from before its
+                            first stop, in the form of GangWait's Since.
+                          format: date-time
+                          type: string
+                        first:
+                          description: First is true if the gang goes first in line,
+                            because it has lost hardware.
+                          type: boolean
+                        series:
+                          description: Series is set until the gang has places again.
+                            The next gang of that series takes its turn.
+                          type: string
+                      type: object
                     kept:
                       description: Kept lists the places that are kept for members
                         without a pod.
@@ -2424,6 +2442,7 @@ data:
               releaseAfter: 5m
               reserveAfter: 5m
               reserveFor: 12h
+              unreachableFor: 1m
 ---
 # Source: gangline/templates/podgroup-crd.yaml
 apiVersion: apiextensions.k8s.io/v1
@@ -3238,7 +3257,7 @@ spec:
         app.kubernetes.io/component: scheduler
       annotations:
         # The scheduler reads its configuration once, so a change must restart it.
-        checksum/config: 997054a54481726e7a4aef98f66f723f0491ef9180c500256078b0559c1afdbd
+        checksum/config: f704b7d12be37e94e8a850ba7e6ec25aff58598ca32faf0bc5d69055bbf744f0
     spec:
       serviceAccountName: gangline-scheduler
       priorityClassName: "system-cluster-critical"

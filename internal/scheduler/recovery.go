@@ -36,14 +36,15 @@ func (all *gangs) recover(g *gangState, o lifecycle.Observation, r *lifecycle.Re
 	victims := g.podsOf(r.Failed)
 	reason, hardware := describeHardware(victims)
 	message := explain.Replaced(g.name, hardware)
-	if r.Restart {
+	restart := r.Restart || all.failsWithout(victims) != ""
+	if restart {
 		victims, message = g.podsOf(o.Placed), explain.Restarted(g.name, hardware)
 		for _, p := range victims {
 			p.keepsPlace = p.trouble == nil
 		}
 	}
-	klog.FromContext(all.ctx).Info("Recovering a gang from failed hardware", "gang", g.name, "node", hardware.Node, "cause", reason, "restart", r.Restart)
-	if !r.Restart && g.trouble.reason != "" {
+	klog.FromContext(all.ctx).Info("Recovering a gang from failed hardware", "gang", g.name, "node", hardware.Node, "cause", reason, "restart", restart)
+	if !restart && g.trouble.reason != "" {
 		// The record has told of the fault already, and no stop will tell of this.
 		all.records.recorder.Shrunk(g.key, reason, message, now)
 	}

@@ -43,7 +43,7 @@ func (all *gangs) finishStops(now time.Time) {
 	}
 	byGang := map[*gangState][]*podState{}
 	for _, p := range all.stops.unfinished {
-		if p.gang.pods[p.pod.UID] == p && report.EvictionOf(p.pod) != nil {
+		if p.gang != nil && p.gang.pods[p.pod.UID] == p && report.EvictionOf(p.pod) != nil {
 			byGang[p.gang] = append(byGang[p.gang], p)
 		}
 	}

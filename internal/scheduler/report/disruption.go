@@ -13,7 +13,7 @@ const (
 var EvictionEvents = map[string]string{
 	Preempted: "Preempted",
 	Released:  "Released",
-	Recovered: "Recovered",
+	Recovered: "HardwareFailed",
 }
 
 // EvictionOf returns the condition with which this or an earlier leader marked a victim, or nil.

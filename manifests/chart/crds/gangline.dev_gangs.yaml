@@ -191,6 +191,24 @@ spec:
                   description: GangProgress is how far a gang has come in its waits,
                     and what is being done for it or to it.
                   properties:
+                    comeback:
+                      description: Comeback is set once the scheduler has stopped
+                        the gang. It outlasts the gang's pods.
+                      properties:
+                        age:
+                          description: Age is the gang's age in line from before its
+                            first stop, in the form of GangWait's Since.
+                          format: date-time
+                          type: string
+                        first:
+                          description: First is true if the gang goes first in line,
+                            because it has lost hardware.
+                          type: boolean
+                        series:
+                          description: Series is set until the gang has places again.
+                            The next gang of that series takes its turn.
+                          type: string
+                      type: object
                     kept:
                       description: Kept lists the places that are kept for members
                         without a pod.
