@@ -267,10 +267,17 @@ spec:
                       format: int32
                       type: integer
                     reservation:
-                      description: Reservation is the places that are kept for a waiting
-                        gang.
+                      description: Reservation is the places and the quota that are
+                        kept for a waiting gang.
                       properties:
+                        from:
+                          description: From is set if the start is so far off that
+                            nothing is kept yet, and says when that begins.
+                          format: date-time
+                          type: string
                         nodes:
+                          description: Nodes is empty while the gang waits for quota,
+                            and only that is kept.
                           items:
                             type: string
                           type: array
@@ -283,8 +290,6 @@ spec:
                             runs on them has said when it ends.
                           format: date-time
                           type: string
-                      required:
-                      - nodes
                       type: object
                     since:
                       description: Since is when the gang began to wait, or to run.

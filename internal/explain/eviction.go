@@ -21,6 +21,34 @@ func PreemptedForStranger(name string, grounds gang.Grounds, by *gang.Gang) stri
 	return sentences("Preempted for", stranger+":", groundsFor(name, grounds, by, "its owner"))
 }
 
+// PreemptedPod tells a pod of another scheduler for whom it is evicted. Its namespace may have nothing
+// to do with Gangline, so it learns the name only of a gang of its own.
+func PreemptedPod(namespace string, by *gang.Gang) string {
+	whom := stranger
+	if inNamespace(by, namespace) {
+		whom = "gang " + by.Name
+	}
+	return sentences("Preempted for", whom+":", fmt.Sprintf("its priority is %d, which is higher than that of this pod.", by.Priority))
+}
+
+// ForeignPod names a pod of another scheduler to the gang that has evicted it.
+func ForeignPod(namespace, name string, reader *gang.Gang) string {
+	if inNamespace(reader, namespace) {
+		return "pod " + namespace + "/" + name
+	}
+	return "pods of another scheduler"
+}
+
+func inNamespace(g *gang.Gang, namespace string) bool {
+	return strings.HasPrefix(g.Name, namespace+"/")
+}
+
+// PlacesTaken tells a gang that places which were kept for it have gone to another.
+func PlacesTaken(name string, places int) string {
+	return sentences("A gang of higher priority, or within its owner's guarantee, has taken", Counted(places, "place"), "that",
+		agree(places, "was", "were"), "kept for gang", name+".")
+}
+
 const stranger = "a gang of another namespace"
 
 func groundsFor(name string, grounds gang.Grounds, by *gang.Gang, owner string) string {
@@ -76,11 +104,18 @@ func ownHold(c *gang.HoldSummary) string {
 	if c == nil {
 		return ""
 	}
-	start := "its start is not known, since some job there has no " + v1alpha1.AnnotationMaxRuntime + "."
+	what, where := "GPUs on "+Nodes(c.Nodes), "there"
+	if len(c.Nodes) == 0 {
+		what, where = "the quota that it needs", "in its way"
+	}
+	start := "its start is not known, since some job " + where + " has no " + v1alpha1.AnnotationMaxRuntime + "."
 	if !c.Start.IsZero() {
 		start = "it should start by " + dayAndTime(c.Start) + "."
 	}
-	return "It has reserved GPUs on " + Nodes(c.Nodes) + "; " + start
+	if !c.From.IsZero() {
+		what += " from " + dayAndTime(c.From) + ", and other jobs are not held back until then"
+	}
+	return "It has reserved " + what + "; " + start
 }
 
 // othersHold tells a gang whose hold is in its way. A hold without a gang's name is a stranger's.

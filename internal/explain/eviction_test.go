@@ -17,6 +17,11 @@ func TestEvictions(t *testing.T) {
 		{Preempted("b/old", gang.Extra, by), preempted + "this pod is above the minimum of gang b/old, whose other pods keep running."},
 		{Preempted("b/old", gang.Overrun, by), preempted + "gang b/old has run longer than its gangline.dev/max-runtime."},
 		{Preempted("b/old", gang.Borrowed, by), preempted + "ann is within their guaranteed GPUs, and gang b/old ran on borrowed ones."},
+		{PreemptedPod("a", by), "Preempted for gang a/urgent: its priority is 900, which is higher than that of this pod."},
+		{PreemptedPod("b", by), "Preempted for a gang of another namespace: its priority is 900, which is higher than that of this pod."},
+		{ForeignPod("a", "web", by), "pod a/web"},
+		{ForeignPod("b", "web", by), "pods of another scheduler"},
+		{PlacesTaken("b/old", 1), "A gang of higher priority, or within its owner's guarantee, has taken 1 place that was kept for gang b/old."},
 		{Preempting("a/urgent", 3, []string{"b/old", "c/old"}), "Evicted 3 pods to make room for gang a/urgent: b/old, c/old."},
 		{
 			Released("b/old", 3, 4, 5*time.Minute),

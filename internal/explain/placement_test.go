@@ -104,6 +104,8 @@ func TestSummaries(t *testing.T) {
 		{Holding(topology.SetOf(0, 1), shares), "GPUs 0,1, 10 GiB of GPU 2"},
 		{Reservation(nil), ""},
 		{Reservation(&v1alpha1.Reservation{Nodes: []string{"n1"}}), "n1"},
+		{Reservation(&v1alpha1.Reservation{}), "quota"},
+		{Reservation(&v1alpha1.Reservation{Nodes: []string{"n1"}, From: &metav1.Time{Time: noon}}), "n1 from Mar 1 12:00 UTC"},
 		{Reservation(&v1alpha1.Reservation{Nodes: []string{"n1", "n2"}, Start: &metav1.Time{Time: noon}}), "n1, n2, free by 12:00 UTC"},
 		{Nodes([]string{"a", "b", "c", "d"}), "a, b, c, d"},
 		{Nodes([]string{"a", "b", "c", "d", "e", "f"}), "a, b, c, d and 2 more"},

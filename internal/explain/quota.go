@@ -67,8 +67,12 @@ func quotaFacts(r *quota.Refusal, subject string) string {
 	name := quotaName(r.Allowance)
 	unit := cmp.Or(map[string]string{quota.GPU: "GPUs", "cpu": "CPUs"}[name], name)
 	amount := func(n int64) string { return QuotaAmount(r.Allowance, n) }
-	return fmt.Sprintf("Over quota: %s %s of %s %s (UserQuota %s) and %s needs %s%s",
-		holder, amount(r.Used), amount(r.Limit), unit, r.Quota, subject, amount(r.Ask), more)
+	reserved := ""
+	if r.Reserved > 0 && !r.Never {
+		reserved = ", gangs that have waited long have reserved " + amount(r.Reserved) + ","
+	}
+	return fmt.Sprintf("Over quota: %s %s of %s %s (UserQuota %s)%s and %s needs %s%s",
+		holder, amount(r.Used-r.Reserved), amount(r.Limit), unit, r.Quota, reserved, subject, amount(r.Ask), more)
 }
 
 func quotaRelief(r *quota.Refusal) string {

@@ -63,15 +63,19 @@ func Holding(whole topology.Set, shares []v1alpha1.GPUShare) string {
 	return strings.Join(parts, ", ")
 }
 
-// Reservation says which nodes are kept for a waiting gang, or is empty.
+// Reservation says what is kept for a waiting gang, or is empty.
 func Reservation(r *v1alpha1.Reservation) string {
-	switch {
-	case r == nil:
+	if r == nil {
 		return ""
-	case r.Start == nil:
-		return Nodes(r.Nodes)
 	}
-	return Nodes(r.Nodes) + ", free by " + r.Start.UTC().Format(clockTime)
+	what := cmp.Or(Nodes(r.Nodes), "quota")
+	switch {
+	case r.From != nil:
+		return what + " from " + dayAndTime(r.From.Time)
+	case r.Start == nil:
+		return what
+	}
+	return what + ", free by " + r.Start.UTC().Format(clockTime)
 }
 
 // Nodes names the first few of some nodes.

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"gangline.dev/gangline/pkg/gang"
+	"gangline.dev/gangline/pkg/quota"
 )
 
 func TestWaiting(t *testing.T) {
@@ -80,6 +81,19 @@ func TestWaiting(t *testing.T) {
 		"too few GPUs, with a reservation": {
 			gang.Reason{Cause: gang.TooFewGPUs, Demand: whole, Free: 5, Hold: &gang.HoldSummary{Nodes: []string{"n1", "n2"}, Start: noon.Add(time.Second)}},
 			"Waiting for GPUs: " + needs + ", and 5 of those 8 are free. It starts when other jobs free 3 more. It has reserved GPUs on n1, n2; it should start by Mar 1 12:01 UTC.",
+		},
+		"too few GPUs, with a reservation that is far off": {
+			gang.Reason{Cause: gang.TooFewGPUs, Demand: whole, Free: 5, Hold: &gang.HoldSummary{Nodes: []string{"n1"}, From: noon, Start: noon.Add(time.Hour)}},
+			"Waiting for GPUs: " + needs + ", and 5 of those 8 are free. It starts when other jobs free 3 more. " +
+				"It has reserved GPUs on n1 from Mar 1 12:00 UTC, and other jobs are not held back until then; it should start by Mar 1 13:00 UTC.",
+		},
+		"over quota, with a reservation behind another": {
+			gang.Reason{Cause: gang.OverQuota, Hold: &gang.HoldSummary{}, Quota: &quota.Refusal{
+				Allowance: quota.Allowance{Kind: quota.Total, Quota: "lab", Name: quota.GPU, Limit: 16000, Used: 14000, Reserved: 4000}, Ask: 8000,
+			}},
+			"Over quota: all covered users together hold 10 of 16 GPUs (UserQuota lab), gangs that have waited long have reserved 4, and gang train/bert needs 8 more. " +
+				"It fits once other pods end or an administrator raises the limit. " +
+				"It has reserved the quota that it needs; its start is not known, since some job in its way has no gangline.dev/max-runtime.",
 		},
 		"fragmented, with a reservation of unknown start": {
 			gang.Reason{Cause: gang.Fragmented, Demand: whole, Free: 9, Largest: 3, Where: "n1", Hold: &gang.HoldSummary{Nodes: []string{"n1"}}},

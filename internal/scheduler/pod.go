@@ -48,7 +48,7 @@ func (p *podState) placed() bool  { return p.pod.Spec.NodeName != "" || p.planne
 
 // occupant describes a bound pod to the cluster.
 func (p *podState) occupant() cluster.Occupant {
-	o := cluster.Occupant{Place: gang.Place{Member: p.member, Node: p.pod.Spec.NodeName, UUIDs: p.gpus}, Leaving: p.leaving(), Uncharged: p.writtenOff}
+	o := cluster.Occupant{Place: gang.Place{Member: p.member, Node: p.pod.Spec.NodeName, UUIDs: p.gpus}, Leaving: p.leaving(), Uncharged: p.writtenOff, Terms: foreignTerms(p.pod)}
 	if grace := p.pod.Spec.TerminationGracePeriodSeconds; p.pod.DeletionTimestamp != nil {
 		o.Until = p.pod.DeletionTimestamp.Time
 	} else if o.Leaving && grace != nil {

@@ -133,7 +133,7 @@ func (all *pods) set(pod *corev1.Pod, now time.Time) {
 	switch {
 	case ours && (old == nil || !sameAsk(old, pod)):
 		all.identify(p)
-	case bound && (old == nil || !maps.Equal(p.member.Charge, accounting.Requests(pod))):
+	case bound && (old == nil || !old.DeletionTimestamp.Equal(pod.DeletionTimestamp) || !maps.Equal(p.member.Charge, accounting.Requests(pod))):
 		p.member = workload.MemberOf(pod, p.part)
 		all.occupy(p)
 	default:

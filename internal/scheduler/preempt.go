@@ -5,20 +5,31 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	corev1helpers "k8s.io/component-helpers/scheduling/corev1"
 	"k8s.io/klog/v2"
 
 	"gangline.dev/gangline/internal/explain"
 	"gangline.dev/gangline/internal/scheduler/report"
+	"gangline.dev/gangline/pkg/apis/v1alpha1"
 	"gangline.dev/gangline/pkg/gang"
 	"gangline.dev/gangline/pkg/gang/lifecycle"
 )
 
-// preempt stops the victims that the queue has chosen.
-func (all *gangs) preempt(p *gang.Preemption, now time.Time) {
+// preempt stops the victims that the queue has chosen. Pods has those of other schedulers too.
+func (all *gangs) preempt(p *gang.Preemption, pods map[types.UID]*podState, now time.Time) {
+	newcomer, log := all.byKey[p.Gang.Key], klog.FromContext(all.ctx)
 	var names []string
-	evicted := 0
+	evicted, placesTaken := 0, map[*gangState]int{}
 	for _, v := range p.Victims {
+		if v.Gang == "" {
+			foreign := pods[types.UID(v.Members[0].ID)]
+			log.Info("Preempting a pod of another scheduler", "for", p.Gang.Name, "pod", klog.KObj(foreign.pod))
+			all.evict(foreign, explain.PreemptedPod(foreign.pod.Namespace, p.Gang), now)
+			names, evicted = append(names, explain.ForeignPod(foreign.pod.Namespace, foreign.pod.Name, p.Gang)), evicted+1
+			continue
+		}
 		g := all.byKey[v.Gang]
 		var victims []*podState
 		for _, m := range v.Members {
@@ -28,14 +39,36 @@ func (all *gangs) preempt(p *gang.Preemption, now time.Time) {
 				g.news.Taken = append(g.news.Taken, m.ID)
 			}
 		}
-		klog.FromContext(all.ctx).Info("Preempting", "for", p.Gang.Name, "gang", g.name, "members", len(v.Members), "grounds", v.Grounds)
+		log.Info("Preempting", "for", p.Gang.Name, "gang", g.name, "members", len(v.Members), "grounds", v.Grounds)
+		if len(victims) == 0 {
+			placesTaken[g] += len(v.Members)
+			continue
+		}
 		all.stop(g, victims, lifecycle.Stop{Reason: report.Preempted, Message: explain.Preempted(g.name, v.Grounds, p.Gang), At: now}, now)
 		all.records.preempted(g, victims, v.Grounds, p.Gang, now)
 		names, evicted = append(names, g.name), evicted+len(victims)
 	}
+	for g, places := range placesTaken {
+		all.markStale(g)
+		all.reporter.Announce(g.message(explain.PlacesTaken(g.name, places), g.waiting), corev1.EventTypeWarning, "PlacesTaken")
+	}
+	if evicted == 0 {
+		return
+	}
 	// The gang is not reviewed for this news: it stays in the queue as it is until its next attempt.
-	g := all.byKey[p.Gang.Key]
-	g.news.Preempted = true
+	newcomer.news.Preempted = true
 	slices.Sort(names)
-	all.reporter.Announce(g.message(explain.Preempting(g.name, evicted, slices.Compact(names)), g.waiting), corev1.EventTypeNormal, "Preempting")
+	text := explain.Preempting(newcomer.name, evicted, slices.Compact(names))
+	all.reporter.Announce(newcomer.message(text, newcomer.waiting), corev1.EventTypeNormal, "Preempting")
+}
+
+// foreignTerms returns those on which a pod of another scheduler may be evicted, or nil. Deleting a
+// static pod's mirror frees nothing, and a DaemonSet would put its pod straight back.
+func foreignTerms(pod *corev1.Pod) *gang.Terms {
+	_, static := pod.Annotations[corev1.MirrorPodAnnotationKey]
+	owner := metav1.GetControllerOfNoCopy(pod)
+	if pod.Spec.SchedulerName == v1alpha1.SchedulerName || static || owner != nil && owner.Kind == "DaemonSet" {
+		return nil
+	}
+	return &gang.Terms{Priority: corev1helpers.PodPriority(pod), Started: boundAt(pod)}
 }

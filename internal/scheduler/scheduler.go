@@ -215,7 +215,7 @@ func (s *scheduler) decide(now time.Time) bool {
 		s.binder.begin(d.Plan)
 		return true
 	case d.Preemption != nil:
-		s.gangs.preempt(d.Preemption, now)
+		s.gangs.preempt(d.Preemption, s.pods.byUID, now)
 		return true
 	}
 	reasons, more := s.queue.Explain(now, round)

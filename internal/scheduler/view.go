@@ -113,7 +113,7 @@ func (v *view) waitingGang(g *gangState) v1alpha1.WaitingGang {
 		count(&w.GangSummary, p.member)
 	}
 	if h := g.why.hold; h != nil {
-		w.Reservation = &v1alpha1.Reservation{Nodes: h.Nodes, Start: timeOrNil(h.Start), Preempted: h.Evicted}
+		w.Reservation = &v1alpha1.Reservation{Nodes: h.Nodes, From: timeOrNil(h.From), Start: timeOrNil(h.Start), Preempted: h.Evicted}
 	}
 	return w
 }

@@ -3,6 +3,7 @@ package gang
 import (
 	"time"
 
+	"gangline.dev/gangline/pkg/quota"
 	"gangline.dev/gangline/pkg/topology"
 )
 
@@ -52,9 +53,9 @@ type Extent struct {
 type HoldKind string
 
 const (
-	// Reservation is places that a gang waits to come free. It is not charged, and some gangs may pass it.
+	// Reservation is places and quota that a gang waits to come free. It is not charged, and some gangs may pass it.
 	Reservation HoldKind = "Reservation"
-	// Eviction is the room that a gang's victims are leaving. No other gang may take it.
+	// Eviction is the room that a gang's victims are leaving. Only a higher priority may take it.
 	Eviction HoldKind = "Eviction"
 	// Kept is the places of a running gang's missing members, each occupied by a placeholder.
 	Kept HoldKind = "Kept"
@@ -68,10 +69,15 @@ type Hold struct {
 	Priority   int32
 	// Places are in the order of a plan.
 	Places []Place
+	// Quota is the kind of limit that a reservation waits for, if any. Such a reservation keeps only
+	// quota, and other gangs may take its places.
+	Quota quota.Kind
 	// Awaited has the IDs of the occupants that are in the way, and Start is when all of them will
 	// have left, or zero if that is not known.
 	Awaited []string
 	Start   time.Time
+	// LastStatedEnd is the latest end that any of them has stated, or zero.
+	LastStatedEnd time.Time
 	// End is when the hold's maker gives it up, or zero. A reservation ends only if its Start is not known.
 	End time.Time
 	// Follows has the keys of the gangs whose holds were on the same nodes first. This hold left room
@@ -86,9 +92,9 @@ type Preemption struct {
 	Victims []Victim
 }
 
-// Victim is a whole gang, or one of its extras.
+// Victim is a whole gang, one of its extras or kept places, or a pod of another scheduler.
 type Victim struct {
-	// Gang is the key of the members' gang.
+	// Gang is the key of the members' gang, or empty for a pod of another scheduler.
 	Gang    string
 	Members []*Member
 	Grounds Grounds
@@ -102,7 +108,9 @@ const (
 	Overrun Grounds = "Overrun"
 	// Extra is a member above its gang's minimum.
 	Extra Grounds = "Extra"
-	// LowerPriority is a gang of lower priority than the newcomer's.
+	// KeptPlace is a place that is kept for a gang of lower priority. No pod is in it.
+	KeptPlace Grounds = "KeptPlace"
+	// LowerPriority is a gang, or a pod of another scheduler, of lower priority than the newcomer's.
 	LowerPriority Grounds = "LowerPriority"
 	// Borrowed is a gang whose owner holds more than is guaranteed, while the newcomer's holds less.
 	Borrowed Grounds = "Borrowed"

@@ -72,12 +72,15 @@ type Reason struct {
 // HoldSummary describes a waiting gang's reservation, or the room that evictions make for it.
 type HoldSummary struct {
 	// Gang is the Name of that gang.
-	Gang  string
+	Gang string
+	// Nodes is empty for a reservation that keeps only quota.
 	Nodes []string
 	// Awaited counts the occupants that have yet to leave.
 	Awaited int
 	// Start is when the last of them will have, or zero if that is not known.
 	Start time.Time
+	// From is set if the reservation keeps nothing from others yet, and says when it will.
+	From time.Time
 	// Evicted is true if they were evicted for it.
 	Evicted bool
 }

@@ -14,6 +14,7 @@ type Ledger struct {
 	accounts map[string]*usage
 	totals   map[string]Resources
 	spent    map[string]Spent
+	outlook  Outlook
 	// room counts how many more holders may be made before the idle ones are dropped.
 	room int
 }
@@ -235,5 +236,10 @@ func (l *Ledger) filled(h *holder, a Allowance) Allowance {
 			}
 		}
 	}
+	a.Reserved = l.sum(a, l.outlook.Reserved)
+	if a.Kind != Total {
+		a.Reserved += l.sum(a, l.outlook.ReservedFromOwner)
+	}
+	a.Used += a.Reserved - l.sum(a, l.outlook.Released)
 	return a
 }

@@ -109,6 +109,8 @@ type Allowance struct {
 	// Name is a resource, a model name or a Period, according to Kind.
 	Name        string
 	Limit, Used int64
+	// Reserved is the part of Used that nobody holds yet, under an Outlook.
+	Reserved int64
 	// Reject is the quota's setting.
 	Reject bool
 }

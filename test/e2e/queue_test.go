@@ -3,9 +3,11 @@ package e2e
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	v1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -123,6 +125,92 @@ func TestOnlyWorkThatEndsInTimeBackfillsAReservation(t *testing.T) {
 	c.finish(v1.PodSucceeded, slices.Concat(c.podsOf("running"), c.podsOf("in-time"), c.podsOf("deadline"))...)
 	c.waitBound("large", 1)
 	c.waitEvent("liar", "Preempted for gang "+c.ns+"/large", "has run longer than its gangline.dev/max-runtime")
+}
+
+func TestGangsReserveInTwoPoolsAtOnce(t *testing.T) {
+	c := newCluster(t)
+	c.configure(control.Scheduler, "reserveAfter: 5m", "reserveAfter: 0s")
+	c.addBareNode("hgx-h100", nodeLabel("pool", "a"))
+	c.addBareNodes(2, "hgx-h100", nodeLabel("pool", "b"))
+	inA, inB := selecting("pool", "a"), selecting("pool", "b")
+	c.create(c.pod("server", 1, inA), c.pod("early", 1, inB))
+	c.waitBound("", 2)
+	c.create(c.pod("first", 8, inA))
+	c.waitReason("first", "It has reserved GPUs on")
+
+	c.create(c.gang("large", 2, 8, inB)...)
+
+	c.waitReason("large", "It has reserved GPUs on")
+	c.create(c.pod("late", 1, inB))
+	c.waitReason("late", "Waiting behind a reservation", c.ns+"/large")
+	c.waitQueue("both reservations", func(q *v1alpha1.GangQueueStatus) error {
+		nodes := map[string]int{}
+		for _, w := range q.Waiting {
+			if w.Reservation != nil {
+				nodes[w.Name] = len(w.Reservation.Nodes)
+			}
+		}
+		if !maps.Equal(nodes, map[string]int{"first": 1, "large": 2}) {
+			return fmt.Errorf("the reserved nodes are %v", nodes)
+		}
+		return nil
+	})
+	c.finish(v1.PodSucceeded, c.getPod("early"))
+	c.waitBound("large", 2)
+}
+
+func TestSmallJobsDoNotStarveAGangOfItsTeamsTotal(t *testing.T) {
+	c := newCluster(t)
+	c.configure(control.Scheduler, "reserveAfter: 5m", "reserveAfter: 0s")
+	a, b := c.person("a"), c.person("b")
+	c.setQuota("team", "{users: [%s, %s], total: {nvidia.com/gpu: 8}}", a.user(), b.user())
+	c.addBareNodes(2, "hgx-h100")
+	a.create(c.pod("early", 1))
+	c.waitBound("early", 1)
+
+	b.create(c.pod("large", 8))
+
+	c.waitReason("large", "Over quota", "It has reserved the quota that it needs")
+	a.create(c.pod("late", 1))
+	c.waitReason("late", "together hold 1 of 8 GPUs", "have reserved 8")
+	c.eventually("the plugin shows the reservation", func() error { return hasParts(c.gangline("queue"), "has reserved quota") })
+	c.create(c.pod("outsider", 8))
+	c.finish(v1.PodSucceeded, c.waitBound("outsider", 1)[0], c.getPod("early"))
+	c.waitBound("large", 1)
+}
+
+func TestAPodOfTheDefaultSchedulerDoesNotStopAnUrgentGang(t *testing.T) {
+	c := newCluster(t)
+	c.addBareNodes(2, "hgx-h100")
+	c.create(c.pod("quick", 8, terminateFor(time.Hour)), c.pod("slow", 8, terminateFor(time.Hour)))
+	c.waitRunning("", 2)
+	c.create(c.gang("urgent", 2, 8, c.urgent())...)
+	c.waitReason("urgent", "Waiting for pods to end")
+	c.create(c.pod("guest", 8, defaultScheduler()))
+
+	c.finish(v1.PodFailed, c.getPod("quick"))
+
+	c.waitEvent("guest", "Preempted for gang "+c.ns+"/urgent", "higher than that of this pod")
+	c.finish(v1.PodFailed, c.getPod("slow"))
+	c.waitBound("urgent", 2)
+	c.wantVictims("guest", "quick", "slow")
+}
+
+func TestNobodyIsEvictedForGPUsThatAnotherSchedulersPodIsFreeing(t *testing.T) {
+	c := newCluster(t)
+	nodes := c.addBareNodes(2, "hgx-h100")
+	c.create(c.pod("guest", 8, boundTo(nodes[0]), c.withPriority(200, v1.PreemptNever), terminateFor(time.Hour)))
+	guest := c.waitRunning("guest", 1)[0]
+	c.create(c.pod("bystander", 8))
+	c.waitRunning("bystander", 1)
+	c.delete(guest)
+
+	c.create(c.pod("urgent", 8, c.urgent()))
+
+	c.waitReason("urgent", "Waiting for pods to end", nodes[0])
+	c.finish(v1.PodFailed, guest)
+	c.waitBound("urgent", 1)
+	c.wantVictims()
 }
 
 func TestDeletedGangQueueComesBack(t *testing.T) {

@@ -26,6 +26,11 @@ func CPUs(n int64) Option {
 	return eachMember(func(m *gang.Member) { m.Charge["cpu"], m.Shape = n, fmt.Sprint(n) })
 }
 
+// On keeps each member to some nodes, as a node selector does.
+func On(nodes ...string) Option {
+	return eachMember(func(m *gang.Member) { m.Pod, m.Shape = nodes, fmt.Sprint(m.Shape, nodes) })
+}
+
 // Memory makes each member without GPUs ask for a share.
 func Memory(gib int) Option {
 	return eachMember(func(m *gang.Member) { m.Devices = gang.DevicesFor(m.Devices.GPUs(), gib) })

@@ -64,8 +64,8 @@ func (w *World) NewQueue() { w.Queue = queue.New(w.Cluster, w.Settings) }
 
 // Fits implements gang.Filters.
 func (w *World) Fits(m *gang.Member, node string) string {
-	if w.Tainted[node] {
-		return "tainted"
+	if refusal := w.rulesOut(m, node); refusal != "" {
+		return refusal
 	}
 	if w.Taken[node]+w.tried[node]+m.Charge["cpu"] > NodeCPUs {
 		return "Insufficient cpu"
@@ -75,10 +75,20 @@ func (w *World) Fits(m *gang.Member, node string) string {
 
 // Capacity implements gang.Filters.
 func (w *World) Capacity(m *gang.Member, node string) (int, string) {
-	if w.Tainted[node] {
-		return 0, "tainted"
+	if refusal := w.rulesOut(m, node); refusal != "" {
+		return 0, refusal
 	}
 	return int(NodeCPUs / max(1, m.Charge["cpu"])), "too few CPUs"
+}
+
+func (w *World) rulesOut(m *gang.Member, node string) (refusal string) {
+	if w.Tainted[node] {
+		return "tainted"
+	}
+	if selected, selects := m.Pod.([]string); selects && !slices.Contains(selected, node) {
+		return "not selected"
+	}
+	return ""
 }
 
 // Add implements gang.Filters.
@@ -137,6 +147,33 @@ func (w *World) Occupy(key, node string, gpus topology.Set, options ...Option) {
 	w.Taken[node] += p.Member.Charge["cpu"]
 }
 
+// OccupyForeign puts a pod of another scheduler on exactly these GPUs. Its ID is the key.
+func (w *World) OccupyForeign(key, node string, gpus topology.Set, options ...Option) {
+	g := w.Gang(key, 1, gpus.Len(), options...)
+	m := g.Waiting()[0]
+	m.ID, m.Gang = key, ""
+	place := gang.Place{Member: m, Node: node, UUIDs: w.Cluster.Nodes.Get(node).UUIDsOf(gpus)}
+	w.Cluster.Put(cluster.Occupant{Place: place, Terms: &gang.Terms{Priority: g.Priority, Started: w.Now}})
+	w.Taken[node] += m.Charge["cpu"]
+}
+
+// HeedAllHolds returns a transaction for a gang that may pass no hold but its own, and has the ledger
+// count all reserved quota until done is called.
+func HeedAllHolds(c *cluster.Cluster, filters gang.Filters, key string) (txn *cluster.Txn, done func()) {
+	txn = c.Begin(filters)
+	txn.Rights.Passes = func(h *gang.Hold) bool { return h.Gang == key }
+	var outlook quota.Outlook
+	for h := range c.Holds() {
+		for _, p := range h.Places {
+			if n := c.Nodes.Get(p.Node); n != nil && h.Kind == gang.Reservation && h.Gang != key {
+				outlook.Reserved = append(outlook.Reserved, n.Charge(p.Member, n.SetOf(p.UUIDs)))
+			}
+		}
+	}
+	c.Ledger().Assume(outlook)
+	return txn, func() { c.Ledger().Assume(quota.Outlook{}) }
+}
+
 // Fill starts gangs of one on all 8 GPUs of a node, named after the node and their first GPU.
 func (w *World) Fill(node string, each int, options ...Option) {
 	for i := 0; i < 8; i += each {
@@ -169,7 +206,7 @@ func (w *World) Next() queue.Decision {
 }
 
 // Run decides until nothing is left to decide. It returns the gangs that started, and with a minus
-// the victims: a gang, or a member that is an extra.
+// the victims: a gang, or a member that goes alone.
 func (w *World) Run() string {
 	var log []string
 	w.Pass(time.Second)
@@ -180,7 +217,7 @@ func (w *World) Run() string {
 		}
 		var victims []string
 		for _, v := range d.Preemption.Victims {
-			if v.Grounds == gang.Extra {
+			if v.Grounds == gang.Extra || v.Grounds == gang.KeptPlace || v.Gang == "" {
 				victims = append(victims, "-"+v.Members[0].ID)
 			} else {
 				victims = append(victims, "-"+v.Gang)

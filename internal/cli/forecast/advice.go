@@ -168,7 +168,7 @@ func byEnd(a, b *v1alpha1.RunningGang) int {
 // or for a total those of all the quota's users.
 func (f *Forecast) Charged(j *Job) []*v1alpha1.RunningGang {
 	owners := map[string]bool{f.snapshot.Standing(j.owner).Account: true}
-	if total := f.overTotal(j); total != nil {
+	if total := f.overSharedLimit(j); total != nil && total.Kind == quota.Total {
 		for _, a := range f.snapshot.Accounts() {
 			owners[a.User] = owners[a.User] || slices.Contains(a.Quotas, total.Quota)
 		}

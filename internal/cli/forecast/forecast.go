@@ -67,7 +67,7 @@ func (f *Forecast) avoidReserved(j *Job, plan *gang.Plan) (*gang.Plan, *gang.Rea
 	var hold *gang.HoldSummary
 	for i := range f.snapshot.Queue.Waiting {
 		w := &f.snapshot.Queue.Waiting[i]
-		if w.Reservation == nil || view.GangName(&w.GangSummary) == j.Name() {
+		if !keepsFrom(w, j) {
 			continue
 		}
 		for _, node := range w.Reservation.Nodes {
@@ -113,7 +113,7 @@ func (f *Forecast) plan(j *Job, t trial) (*gang.Plan, *gang.Reason) {
 	}
 	if t.ended != nil {
 		rules.Load = nil
-	} else if refusal := f.overTotal(j); refusal != nil {
+	} else if refusal := f.overSharedLimit(j); refusal != nil {
 		return nil, &gang.Reason{Cause: gang.OverQuota, Quota: refusal}
 	} else {
 		f.snapshot.Charge(c.Ledger(), j.owner)
@@ -121,8 +121,9 @@ func (f *Forecast) plan(j *Job, t trial) (*gang.Plan, *gang.Reason) {
 	return place.Preview(c, j.whole(), rules, true)
 }
 
-// overTotal checks the limits that the owner shares with others, whose use the planner is not given.
-func (f *Forecast) overTotal(j *Job) *quota.Refusal {
+// overSharedLimit checks the limits that the owner shares with others or with a reservation, whose
+// use the planner is not given.
+func (f *Forecast) overSharedLimit(j *Job) *quota.Refusal {
 	ask, held := quota.Resources{}, quota.Resources{}
 	largest := 0
 	for i := range f.nodes {
@@ -140,14 +141,39 @@ func (f *Forecast) overTotal(j *Job) *quota.Refusal {
 		}
 	}
 	for _, l := range f.snapshot.Standing(j.owner).Limits {
-		if a := l.Allowance; a.Kind == quota.Total {
-			a.Used += held[a.Name]
+		a := l.Allowance
+		a.Reserved = f.reservedOf(a, j)
+		if a.Kind == quota.Total || a.Reserved > 0 {
+			a.Used += held[a.Name] + a.Reserved
 			if refusal := a.Check(ask); refusal != nil {
 				return refusal
 			}
 		}
 	}
 	return nil
+}
+
+// reservedOf returns what other waiting gangs have reserved of a limit. The GangQueue tells only of
+// their whole GPUs.
+func (f *Forecast) reservedOf(a quota.Allowance, j *Job) (reserved int64) {
+	if a.Name != quota.GPU {
+		return 0
+	}
+	for i := range f.snapshot.Queue.Waiting {
+		w := &f.snapshot.Queue.Waiting[i]
+		if !keepsFrom(w, j) {
+			continue
+		}
+		if w.Owner == a.Account || a.Kind == quota.Total && f.snapshot.Covers(a.Quota, w.Owner) {
+			reserved += int64(w.GPUs) * 1000
+		}
+	}
+	return reserved
+}
+
+// keepsFrom reports whether a waiting gang has a reservation that is in force, and is not the job itself.
+func keepsFrom(w *v1alpha1.WaitingGang, j *Job) bool {
+	return w.Reservation != nil && w.Reservation.From == nil && view.GangName(&w.GangSummary) != j.Name()
 }
 
 // cluster rebuilds the scheduler's state, without the gangs that have ended.

@@ -87,6 +87,14 @@ func TestAJobKeepsOffWhatItMayNotHave(t *testing.T) {
 		"a reserved node and another": {reserve, 2, "on b"},
 		"a cordoned node":             {func(p *published) { p.queue.Nodes[0].Closed = "Cordoned" }, 4, "cordoned (1 node)"},
 		"gangs that are not listed":   {func(p *published) { p.queue.Running, p.queue.Nodes = nil, p.queue.Nodes[1:] }, 4, "3 of those 4 are free"},
+		"a reservation that is far off": {func(p *published) {
+			reserve(p)
+			p.queue.Waiting[0].Reservation.From = new(metav1.Now())
+		}, 4, "on a"},
+		"a teammate's reserved quota": {func(p *published) {
+			p.quotas = []v1alpha1.UserQuota{{Spec: v1alpha1.UserQuotaSpec{Users: []string{"me", "mate"}, Total: gpuList(8)}, Status: v1alpha1.UserQuotaStatus{Used: gpuList(1)}}}
+			p.queue.Waiting = []v1alpha1.WaitingGang{{GangSummary: v1alpha1.GangSummary{Name: "first", Owner: "mate", GPUs: 8}, Reservation: &v1alpha1.Reservation{}}}
+		}, 1, "have reserved 8"},
 		"others' use of a total": {func(p *published) {
 			p.quotas = []v1alpha1.UserQuota{{Spec: v1alpha1.UserQuotaSpec{Default: true, Total: gpuList(8)}, Status: v1alpha1.UserQuotaStatus{Used: gpuList(5)}}}
 		}, 4, "together hold 5 of 8 GPUs"},

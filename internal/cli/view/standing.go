@@ -115,6 +115,21 @@ func (s *Snapshot) Standing(user quota.User) Standing {
 	return st
 }
 
+// Covers reports whether a quota is known to cover an account. Other people's groups are not known,
+// so for a quota of groups it goes by the users that the controller has listed.
+func (s *Snapshot) Covers(quotaName, account string) bool {
+	at := slices.IndexFunc(s.Quotas, func(q *v1alpha1.UserQuota) bool { return q.Name == quotaName })
+	if at < 0 {
+		return false
+	}
+	for _, covered := range s.Quotas[at].Status.Users {
+		if covered.User == account {
+			return true
+		}
+	}
+	return slices.Contains(accounting.Quota(s.Quotas[at]).Users, account)
+}
+
 // Accounts lists everyone who has used GPUs or whom a quota names, those with the most GPUs first.
 // It needs Quotas and Usages.
 func (s *Snapshot) Accounts() []Account {

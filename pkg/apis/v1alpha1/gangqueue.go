@@ -96,9 +96,14 @@ type WaitingGang struct {
 	Reservation *Reservation `json:"reservation,omitempty"`
 }
 
-// Reservation is the places that are kept for a waiting gang.
+// Reservation is the places and the quota that are kept for a waiting gang.
 type Reservation struct {
-	Nodes []string `json:"nodes"`
+	// Nodes is empty while the gang waits for quota, and only that is kept.
+	// +optional
+	Nodes []string `json:"nodes,omitempty"`
+	// From is set if the start is so far off that nothing is kept yet, and says when that begins.
+	// +optional
+	From *metav1.Time `json:"from,omitempty"`
 	// Start is when they will be free, if all that runs on them has said when it ends.
 	// +optional
 	Start *metav1.Time `json:"start,omitempty"`

@@ -902,6 +902,10 @@ func (in *Reservation) DeepCopyInto(out *Reservation) {
 		*out = make([]string, len(*in))
 		copy(*out, *in)
 	}
+	if in.From != nil {
+		in, out := &in.From, &out.From
+		*out = (*in).DeepCopy()
+	}
 	if in.Start != nil {
 		in, out := &in.Start, &out.Start
 		*out = (*in).DeepCopy()

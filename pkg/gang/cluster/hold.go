@@ -19,8 +19,12 @@ type heldPlace struct {
 
 // AddHold makes a reservation or an eviction count against other gangs, beside any other holds.
 // Its places may still have occupants. An eviction is charged, so that its owner's other gangs
-// cannot use up the quota that it counts on.
+// cannot use up the quota that it counts on. A reservation that keeps only quota is on no node.
 func (c *Cluster) AddHold(h *gang.Hold) {
+	if h.Quota != "" {
+		c.holds[h] = nil
+		return
+	}
 	var charges []quota.Charge
 	for i, p := range h.Places {
 		n := c.Nodes.ensure(p.Node)
@@ -54,6 +58,9 @@ func (c *Cluster) RemoveHold(h *gang.Hold) {
 // Holds yields the reservations and evictions with what each is charged, in no order.
 func (c *Cluster) Holds() iter.Seq2[*gang.Hold, []quota.Charge] { return maps.All(c.holds) }
 
+// ChargesOf returns what a hold is charged.
+func (c *Cluster) ChargesOf(h *gang.Hold) []quota.Charge { return c.holds[h] }
+
 // Holds returns the reservation or eviction of each held place on the node, the oldest first.
 func (n *Node) Holds() (holds []*gang.Hold) {
 	for _, held := range n.state.held {
@@ -82,6 +89,10 @@ func (c *Cluster) Keep(key string, holds []gang.Hold) {
 		if o.kept && !kept[o.Member.ID] {
 			c.Remove(o.Member.ID)
 		}
+	}
+	if _, running := c.Terms.Of(key); !running && len(holds) > 0 {
+		// A gang that has nothing but kept places needs terms too, or no priority could take them.
+		c.SetTerms(key, gang.Terms{Priority: holds[0].Priority})
 	}
 }
 

@@ -20,6 +20,9 @@ type Occupant struct {
 	Until time.Time
 	// Uncharged marks one that is leaving and may never end. It counts against no quota.
 	Uncharged bool
+	// Terms are those of a pod of another scheduler, which is a victim by itself. Without them it is
+	// never evicted. A member of a gang has its gang's.
+	Terms *gang.Terms
 
 	host *Node
 	gpus topology.Set
@@ -34,6 +37,9 @@ func (o *Occupant) Host() *Node { return o.host }
 
 // GPUs returns the GPUs that the occupant is known to hold.
 func (o *Occupant) GPUs() topology.Set { return o.gpus }
+
+// Kept reports whether the occupant is the placeholder in a kept place.
+func (o *Occupant) Kept() bool { return o.kept }
 
 // Charge returns what the occupant counts against its owner's quota.
 func (o *Occupant) Charge() quota.Charge {

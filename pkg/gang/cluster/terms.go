@@ -28,7 +28,7 @@ func (ts *Terms) AnyExtras() bool { return ts.elastic > 0 }
 // AnyEnds reports whether any gang has said when it ends.
 func (ts *Terms) AnyEnds() bool { return ts.timed > 0 }
 
-// AnyBelow reports whether any gang has a lower priority than this.
+// AnyBelow reports whether any gang, or pod of another scheduler, has a lower priority than this.
 func (ts *Terms) AnyBelow(priority int32) bool {
 	for p := range ts.priorities {
 		if p < priority {
@@ -76,7 +76,8 @@ func (c *Cluster) SetTerms(key string, t gang.Terms) {
 func (c *Cluster) Start(p *gang.Plan, now time.Time) {
 	g := p.Gang
 	t, running := c.Terms.Of(g.Key)
-	if !running || c.Roster.Staying(g.Key) == 0 {
+	runs := func(o *Occupant) bool { return !o.Leaving && !o.kept }
+	if !running || !slices.ContainsFunc(c.Roster.Of(g.Key), runs) {
 		t = gang.Terms{Priority: g.Priority, Started: now}
 		if g.Runtime > 0 {
 			t.Ends = now.Add(g.Runtime)

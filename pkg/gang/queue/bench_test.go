@@ -2,6 +2,8 @@ package queue_test
 
 import (
 	"fmt"
+	"math/rand/v2"
+	"slices"
 	"testing"
 	"time"
 
@@ -134,4 +136,36 @@ func BenchmarkFinishByPod(b *testing.B) {
 			running = running[1:]
 		}
 	})
+}
+
+// BenchmarkStarvingBacklog ends a gang each second on 1,000 nodes, while this many gangs that all
+// differ have waited long enough to reserve.
+func BenchmarkStarvingBacklog(b *testing.B) {
+	for _, waiting := range []int{20, 200, 2000} {
+		b.Run(fmt.Sprint(waiting), func(b *testing.B) {
+			w := fleet(b, 1000)
+			fillWithPairs(w)
+			var running []string
+			for key := range w.Cluster.Roster.Gangs() {
+				running = append(running, key)
+			}
+			slices.Sort(running)
+			rand.New(rand.NewPCG(1, 2)).Shuffle(len(running), func(i, j int) { running[i], running[j] = running[j], running[i] })
+			submit := func() { w.Submit(fmt.Sprint("g", w.Made), 1+w.Made%4, 2<<(w.Made%3), By(fmt.Sprint("user-", w.Made))) }
+			for range waiting {
+				submit()
+			}
+			w.Pass(time.Hour)
+			b.ReportAllocs()
+			for b.Loop() {
+				w.Pass(time.Second)
+				w.Finish(running[0])
+				running = running[1:]
+				for d := w.Queue.Next(w.Now, gang.NoFilters{}); d.Plan != nil; d = w.Queue.Next(w.Now, gang.NoFilters{}) {
+					running = append(running, d.Plan.Gang.Key)
+					submit()
+				}
+			}
+		})
+	}
 }

@@ -270,8 +270,8 @@ func (h *history) checkEvictions(p *gang.Preemption) error {
 		}
 	}
 	fits := func(c *cluster.Cluster, patient bool, except int) bool {
-		txn := c.Begin(h.World)
-		txn.Rights.Passes = func(*gang.Hold) bool { return false }
+		txn, done := HeedAllHolds(c, h.World, p.Gang.Key)
+		defer done()
 		defer txn.RollBack(0)
 		victims := map[string]bool{}
 		for i, v := range p.Victims {

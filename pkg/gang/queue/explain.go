@@ -75,27 +75,33 @@ func (q *Queue) Explain(now time.Time, filters gang.Filters) (reasons map[string
 		if patient && reason.Cause == gang.NoLinkedSet {
 			reason.Until = e.holdsOutUntil(q.settings.NVLinkWait)
 		}
+		if reason.Hold == nil {
+			reason.Hold = e.deferred
+		}
 		reasons[e.gang.Key] = &reason
 	}
 	return reasons, more || len(u.entries) > 0
 }
 
 // reason plans a gang once more, to see why it fails. The figures count held GPUs as free, and a
-// hold is blamed only if the gang would start without it.
+// hold on places is blamed only if the gang would start without it.
 func (q *Queue) reason(e *entry, now time.Time, filters gang.Filters) *gang.Reason {
 	noHolds := q.cluster.Begin(filters)
 	if e.holds(gang.Eviction) {
 		return &gang.Reason{Cause: gang.Preempting, Demand: place.NeedsOf(noHolds, e.gang).Demands(), Hold: q.holds.summary(e.hold)}
 	}
-	t := newTurn(q, e, now, filters)
-	request := place.Request{Gang: e.gang, Patient: t.patient}
-	unhindered, failure := place.Place(noHolds, request)
-	if unhindered == nil {
-		r := failure.Reason(noHolds)
+	withOwnHold := func(r *gang.Reason) *gang.Reason {
 		if e.hold != nil {
 			r.Hold = q.holds.summary(e.hold)
 		}
 		return r
+	}
+	t := newTurn(q, e, now, filters)
+	defer t.end()
+	request := place.Request{Gang: e.gang, Patient: t.patient}
+	unhindered, failure := place.Place(noHolds, request)
+	if unhindered == nil {
+		return withOwnHold(failure.Reason(noHolds))
 	}
 	plan, failure := place.Place(t.txn, request)
 	if plan != nil {
@@ -108,5 +114,5 @@ func (q *Queue) reason(e *entry, now time.Time, filters gang.Filters) *gang.Reas
 			}
 		}
 	}
-	return failure.Reason(t.txn)
+	return withOwnHold(failure.Reason(t.txn))
 }

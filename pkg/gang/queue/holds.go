@@ -5,32 +5,59 @@ import (
 
 	"gangline.dev/gangline/pkg/gang"
 	"gangline.dev/gangline/pkg/gang/cluster"
+	"gangline.dev/gangline/pkg/quota"
 )
 
 // holds keeps the holds of the waiting gangs and those in the cluster in step.
 type holds struct {
 	cluster *cluster.Cluster
-	// reserver is the one gang that has a reservation, if any.
-	reserver *entry
+	// of has the gang of each hold.
+	of map[*gang.Hold]*entry
+	// asked counts the gangs that have asked for a reservation, and ended the holds that were given up.
+	asked, ended uint64
 }
 
-// replace gives an entry the hold that its turn came to, or none. Its own was out of the cluster for
-// the turn. A new reservation takes the place of another gang's.
+// replace gives an entry the hold that its turn came to, or none. Its own was out of the cluster for the turn.
 func (hs *holds) replace(e *entry, next *gang.Hold) {
-	switch {
-	case next == nil:
+	if next == nil {
 		hs.drop(e)
 		return
-	case next.Kind == gang.Reservation:
-		if hs.reserver != nil && hs.reserver != e {
-			hs.drop(hs.reserver)
-		}
-		hs.reserver = e
-	case hs.reserver == e:
-		hs.reserver = nil
 	}
-	e.hold = next
+	if next != e.hold && (e.hold != nil || hs.sharesNode(next)) {
+		// The old hold's room is free for others, and a gang whose room was taken must look for another.
+		hs.cluster.Changes.Open()
+	}
+	delete(hs.of, e.hold)
+	e.hold, e.reserved, hs.of[next] = next, nil, e
+	if next.Kind == gang.Reservation {
+		e.reserved = hs.chargesOf(next)
+	}
 	hs.cluster.AddHold(next)
+}
+
+// sharesNode reports whether a new hold is on a node with one that it has left no room for.
+func (hs *holds) sharesNode(h *gang.Hold) bool {
+	return h.Quota == "" && slices.ContainsFunc(h.Places, func(p gang.Place) bool {
+		return slices.ContainsFunc(hs.cluster.Nodes.Get(p.Node).Holds(), func(other *gang.Hold) bool { return !h.Follows[other.Gang] })
+	})
+}
+
+// chargesOf adds up what a reservation's members will be charged, by owner and GPU model.
+func (hs *holds) chargesOf(h *gang.Hold) (sums []quota.Charge) {
+	for _, p := range h.Places {
+		n := hs.cluster.Nodes.Get(p.Node)
+		// A member that replaces a placeholder is paid for by its kept place.
+		if n == nil || p.Member.Replaces != "" {
+			continue
+		}
+		c := n.Charge(p.Member, n.SetOf(p.UUIDs))
+		at := slices.IndexFunc(sums, func(sum quota.Charge) bool { return sum.User.Name == c.User.Name && sum.Model == c.Model })
+		if at < 0 {
+			at, sums = len(sums), append(sums, quota.Charge{User: c.User, Resources: quota.Resources{}, Model: c.Model})
+		}
+		sums[at].Resources.Add(c.Resources, 1)
+	}
+	return sums
 }
 
 func (hs *holds) drop(e *entry) {
@@ -39,10 +66,9 @@ func (hs *holds) drop(e *entry) {
 	}
 	hs.cluster.RemoveHold(e.hold)
 	hs.cluster.Changes.Open()
-	e.hold = nil
-	if hs.reserver == e {
-		hs.reserver = nil
-	}
+	delete(hs.of, e.hold)
+	e.hold, e.reserved = nil, nil
+	hs.ended++
 }
 
 // passOn gives the places of an entry's hold to the members of a newer state of its gang, or drops
@@ -71,18 +97,22 @@ func (hs *holds) passOn(e *entry) {
 	h.Name, h.Priority = g.Name, g.Priority
 }
 
-// awaitAlso lets the reservation wait for the members of a plan that backfills it.
-func (hs *holds) awaitAlso(plan *gang.Plan) {
-	h := hs.reserver.hold
+// awaitAlso lets the reservations that a plan backfills wait for its members.
+func (hs *holds) awaitAlso(plan *gang.Plan, backfills func(*gang.Hold) bool) {
 	for _, a := range plan.Assignments {
-		if len(hs.cluster.Nodes.Get(a.Node).Holds()) > 0 {
-			h.Awaited = append(h.Awaited, a.Member.ID)
+		for _, h := range slices.Compact(hs.cluster.Nodes.Get(a.Node).Holds()) {
+			if backfills(h) {
+				h.Awaited = append(h.Awaited, a.Member.ID)
+			}
 		}
 	}
 }
 
 func (hs *holds) summary(h *gang.Hold) *gang.HoldSummary {
 	s := &gang.HoldSummary{Gang: h.Name, Awaited: len(hs.cluster.Roster.Find(h.Awaited)), Start: h.Start, Evicted: h.Kind == gang.Eviction}
+	if h.Quota != "" {
+		return s
+	}
 	for _, p := range h.Places {
 		s.Nodes = append(s.Nodes, p.Node)
 	}

@@ -33,6 +33,18 @@ type entry struct {
 	hold *gang.Hold
 	// forLinks is true if that is an eviction which leaves linked GPUs to a gang that only prefers them.
 	forLinks bool
+	// guaranteed is true if that is an eviction which keeps its owner within their guarantee.
+	guaranteed bool
+	// reserved is the quota that its reservation keeps.
+	reserved []quota.Charge
+	// asked numbers the gangs in the order in which they first asked for a reservation. It is 0 until then.
+	asked uint64
+	// deferred is the reservation that it will make when its start is near, and deferredUntil when
+	// that was first expected to be.
+	deferred      *gang.HoldSummary
+	deferredUntil time.Time
+	// gpus counts the GPUs of its minimum.
+	gpus int
 	// inTheWay counts the occupants that its reservation awaited when its End was last set.
 	inTheWay int
 	// stuck has the IDs of the victims that have outstayed their time, for which no others are taken.
@@ -61,8 +73,8 @@ type class struct {
 	refused bool
 	// outOfHours is true if the owner's GPU-hours were spent.
 	outOfHours bool
-	// noReserveUntil keeps a gang that no waiting helps from being tried against the whole cluster at every change.
-	noReserveUntil time.Time
+	// fruitless is the last search that gave none of them a reservation.
+	fruitless fruitless
 	// reasons has what was found for an impatient and a patient gang, since the last refresh.
 	reasons map[bool]*gang.Reason
 }
@@ -87,7 +99,12 @@ type line struct {
 func (l *line) add(e *entry) {
 	g := e.gang
 	key, placed := classKey{starting, "\x00" + g.Key}, l.cluster.Roster.Staying(g.Key)
-	e.fulfilled = 0
+	e.fulfilled, e.gpus = 0, 0
+	for _, members := range g.Minimum() {
+		for _, m := range members {
+			e.gpus += m.Devices.Count
+		}
+	}
 	switch {
 	case g.Need() == 0 && placed > 0:
 		key.stage, e.fulfilled = growing, float64(placed)/float64(placed+len(g.Waiting()))
@@ -172,11 +189,16 @@ func (l *line) sortDue() {
 	for _, c := range l.due {
 		c.due = c.next < len(c.entries)
 		if c.due {
-			c.share = l.cluster.Nodes.DominantShare(l.cluster.Ledger().Used(c.entries[0].gang.Owner()))
+			c.share = l.shareOf(c.entries[0])
 		}
 	}
 	l.due = slices.DeleteFunc(l.due, func(c *class) bool { return !c.due })
 	heap.Init(&l.due)
+}
+
+// shareOf returns the dominant share of a gang's owner.
+func (l *line) shareOf(e *entry) float64 {
+	return l.cluster.Nodes.DominantShare(l.cluster.Ledger().Used(e.gang.Owner()))
 }
 
 // first returns the entry to try next, or nil.
@@ -231,6 +253,8 @@ func compareEntries(a, b *entry, shareA, shareB float64) int {
 		return -1
 	case a.hold == nil && b.hold != nil:
 		return 1
+	case a.hold != nil && a.asked != b.asked:
+		return cmp.Compare(a.asked, b.asked)
 	}
 	return cmp.Or(cmp.Compare(a.fulfilled, b.fulfilled), cmp.Compare(shareA, shareB), byAge(a, b))
 }

@@ -13,14 +13,17 @@ import (
 	"gangline.dev/gangline/pkg/gang/cluster"
 )
 
+// awayFor is how long the other gangs wait for one that grows to take its next turn.
+const awayFor = 5 * time.Second
+
 // Settings are the waits of a Queue.
 type Settings struct {
 	// NVLinkWait is how long a gang that prefers NVLink holds out for it.
 	NVLinkWait time.Duration
 	// ReserveAfter is how long a gang waits before it may reserve places.
 	ReserveAfter time.Duration
-	// ReserveFor is how long a reservation whose start is not known lasts without any gang in its
-	// way ending. Zero is for ever.
+	// ReserveFor is how long before its start a reservation begins, and how long one whose start is
+	// not known lasts without any gang in its way ending. Zero is for ever.
 	ReserveFor time.Duration
 	// MinRuntime is how long a gang runs before it may be evicted.
 	MinRuntime time.Duration
@@ -33,12 +36,13 @@ type Queue struct {
 	settings    Settings
 	line        line
 	holds       holds
+	searches    searches
 	unexplained unexplained
 	// lowest is the least priority in line as of this round.
 	lowest int32
-	// away has the gangs that left with extras still to place. Until they are back, no other gang
-	// may grow ahead of its turn.
-	away map[string]bool
+	// away has the gangs that left with extras still to place. Until they are back, or their time
+	// here has come, no other gang may grow ahead of its turn.
+	away map[string]time.Time
 
 	// seen has the cluster's openings when all classes last became due, and all its changes at refreshed.
 	seen      cluster.Changes
@@ -59,7 +63,7 @@ type Decision struct {
 // New returns an empty queue for a cluster.
 func New(c *cluster.Cluster, s Settings) *Queue {
 	return &Queue{
-		cluster: c, settings: s, holds: holds{cluster: c}, away: map[string]bool{},
+		cluster: c, settings: s, holds: holds{cluster: c, of: map[*gang.Hold]*entry{}}, searches: newSearches(0, 0), away: map[string]time.Time{},
 		line: line{cluster: c, entries: map[string]*entry{}, classes: map[classKey]*class{}},
 	}
 }
@@ -108,7 +112,7 @@ func (q *Queue) Line() []*gang.Gang { return q.line.inOrder() }
 // Retry has every gang planned again, after a change that the cluster does not know of.
 func (q *Queue) Retry() {
 	for _, c := range q.line.classes {
-		c.noReserveUntil = time.Time{}
+		c.fruitless = fruitless{}
 	}
 	q.retry(func(*class) bool { return true })
 }
@@ -142,7 +146,11 @@ func (q *Queue) nextRefresh() time.Time {
 	if q.seen.All == q.cluster.Changes.All {
 		return time.Time{}
 	}
-	return q.refreshed.Add(200*time.Millisecond + time.Duration(len(q.line.classes))*10*time.Millisecond + time.Duration(len(q.line.entries))*200*time.Microsecond)
+	return q.refreshed.Add(q.betweenRefreshes())
+}
+
+func (q *Queue) betweenRefreshes() time.Duration {
+	return 200*time.Millisecond + time.Duration(len(q.line.classes))*10*time.Millisecond + time.Duration(len(q.line.entries))*200*time.Microsecond
 }
 
 // Next tries the gangs that are due, in order, until one can start or evicts others.
@@ -151,8 +159,14 @@ func (q *Queue) Next(now time.Time, filters gang.Filters) Decision {
 	q.catchUp(now)
 	for {
 		e := q.line.first()
-		if e == nil || e.class.key.stage == growing && len(q.away) > 0 {
+		if e == nil {
 			return Decision{}
+		}
+		if e.class.key.stage == growing {
+			if back := q.firstBack(now); !back.IsZero() {
+				q.wake = gang.Earlier(q.wake, back)
+				return Decision{}
+			}
 		}
 		hadHold := e.hold != nil
 		d := q.try(e, now, filters)
@@ -171,6 +185,19 @@ func (q *Queue) Next(now time.Time, filters gang.Filters) Decision {
 			q.catchUp(now)
 		}
 	}
+}
+
+// firstBack forgets the gangs that have been away for too long, as for a slow volume. It returns when
+// the next will have been, or zero if none is left.
+func (q *Queue) firstBack(now time.Time) (first time.Time) {
+	for key, until := range q.away {
+		if now.Before(until) {
+			first = gang.Earlier(first, until)
+		} else {
+			delete(q.away, key)
+		}
+	}
+	return first
 }
 
 // noteLowest notes the lowest priority in line. When a lower one arrives, it has all gangs tried
@@ -196,6 +223,7 @@ func (q *Queue) catchUp(now time.Time) {
 	all := refresh || changes.Openings != q.seen.Openings
 	if refresh {
 		q.seen.All, q.refreshed = changes.All, now
+		q.searches = newSearches(len(q.line.classes), q.betweenRefreshes())
 		q.unexplained.addAll(&q.line)
 	}
 	if !all && !woken {
@@ -220,6 +248,7 @@ func (q *Queue) try(e *entry, now time.Time, filters gang.Filters) Decision {
 	}
 	t := newTurn(q, e, now, filters)
 	d, hold := t.take()
+	t.end()
 	if d.Plan != nil {
 		return d
 	}
@@ -245,6 +274,6 @@ func (q *Queue) start(plan *gang.Plan, now time.Time) {
 	q.Delete(g.Key)
 	q.cluster.Start(plan, now)
 	if len(plan.Assignments) < len(g.Waiting()) {
-		q.away[g.Key] = true
+		q.away[g.Key] = now.Add(awayFor)
 	}
 }

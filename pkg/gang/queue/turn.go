@@ -11,13 +11,6 @@ import (
 	"gangline.dev/gangline/pkg/quota"
 )
 
-const (
-	// reserveAgainAfter is how long a class that no waiting helps makes no reservation.
-	reserveAgainAfter = 30 * time.Second
-	// mostDoublings bounds how often a gang's reservations double in length.
-	mostDoublings = 8
-)
-
 // turn is one try of a waiting gang, with the rights that it has at that time.
 type turn struct {
 	queue *Queue
@@ -26,14 +19,14 @@ type turn struct {
 	timer gang.Timer
 	// patient is true while the gang holds out for NVLink, and starving once it may reserve.
 	patient, starving bool
-	// entitled is true if its owner would still be within their guarantee with it.
-	entitled bool
+	rights            rights
 	// outOfHours is set if it failed because its owner's GPU-hours are spent.
 	outOfHours bool
 }
 
+// newTurn begins a turn, which the caller must end.
 func newTurn(q *Queue, e *entry, now time.Time, filters gang.Filters) *turn {
-	t := &turn{queue: q, entry: e, txn: q.cluster.Begin(filters), timer: gang.Timer{Now: now}}
+	t := &turn{queue: q, entry: e, txn: q.cluster.Begin(filters), timer: gang.Timer{Now: now}, rights: rights{queue: q, entry: e, now: now}}
 	if e.gang.NVLink == gang.Preferred {
 		t.timer.Set(e.holdsOutUntil(q.settings.NVLinkWait))
 	}
@@ -46,11 +39,15 @@ func newTurn(q *Queue, e *entry, now time.Time, filters gang.Filters) *turn {
 	if !t.grows() {
 		starvesAt := e.gang.Since.Add(q.settings.ReserveAfter)
 		t.timer.Set(starvesAt)
-		t.starving, t.entitled = !now.Before(starvesAt), t.withinGuarantee()
+		t.starving, t.rights.entitled = !now.Before(starvesAt), t.withinGuarantee()
 	}
-	t.txn.Rights = cluster.Rights{Own: e.hold, Passes: t.passes}
+	t.txn.Rights = cluster.Rights{Own: e.hold, Passes: t.rights.passes}
+	q.cluster.Ledger().Assume(t.rights.outlook())
 	return t
 }
+
+// end lets the ledger answer for everybody again.
+func (t *turn) end() { t.queue.cluster.Ledger().Assume(quota.Outlook{}) }
 
 func (t *turn) grows() bool { return t.entry.class.key.stage == growing }
 
@@ -75,18 +72,6 @@ func (t *turn) withinGuarantee() bool {
 	return asked > 0 && ledger.Used(owner)[quota.GPU]+asked <= floor
 }
 
-// passes reports whether the gang may take the places of another gang's hold.
-func (t *turn) passes(h *gang.Hold) bool {
-	g := t.entry.gang
-	return h.Kind == gang.Reservation && (g.Resuming || t.entitled || !t.grows() && g.Priority > h.Priority || t.backfills(h))
-}
-
-// backfills reports whether the gang will have ended before a reservation is needed.
-func (t *turn) backfills(h *gang.Hold) bool {
-	runtime := t.entry.gang.Runtime
-	return runtime > 0 && !t.timer.Now.Add(runtime).After(h.Start)
-}
-
 // take is the life of a waiting gang: it starts, or evicts, or reserves, or only waits. The hold is
 // the one that it should have afterwards.
 func (t *turn) take() (Decision, *gang.Hold) {
@@ -95,9 +80,7 @@ func (t *turn) take() (Decision, *gang.Hold) {
 	extras := len(q.line.entries) == 1 || t.grows() && q.line.growers == 1
 	plan, failure := place.Place(t.txn, place.Request{Gang: e.gang, Patient: t.patient, Extras: extras})
 	if plan != nil {
-		if q.holds.reserver != nil && t.backfills(q.holds.reserver.hold) {
-			q.holds.awaitAlso(plan)
-		}
+		q.holds.awaitAlso(plan, t.rights.backfills)
 		return Decision{Plan: plan}, nil
 	}
 	refusal, overQuota := failure.OverQuota()
@@ -108,8 +91,8 @@ func (t *turn) take() (Decision, *gang.Hold) {
 	}
 	r := victims.Request{Txn: t.txn, Gang: e.gang, Failure: failure, Timer: &t.timer}
 	hold, preemption := t.makeRoom(r)
-	if hold == nil && t.starving && !overQuota {
-		hold = t.reserve(r)
+	if hold == nil && t.starving {
+		hold = reserver{t, r}.reserve()
 	}
 	return Decision{Preemption: preemption}, hold
 }
@@ -130,22 +113,22 @@ func (t *turn) makeRoom(r victims.Request) (*gang.Hold, *gang.Preemption) {
 	}
 	terms := &q.cluster.Terms
 	outranks := g.Priority > q.lowest || terms.AnyBelow(g.Priority)
-	mayHaveVictims := t.entitled || terms.AnyBelow(g.Priority) || terms.AnyExtras() || t.starving && terms.AnyEnds()
+	mayHaveVictims := t.rights.entitled || terms.AnyBelow(g.Priority) || terms.AnyExtras() || t.starving && terms.AnyEnds()
 	if g.NeverPreempts || !mayHaveVictims && (!outranks || !q.cluster.Roster.AnyLeaving()) {
 		return nil, nil
 	}
-	policy := victims.Policy{Entitled: t.entitled, Starving: t.starving, MinRuntime: q.settings.MinRuntime}
+	policy := victims.Policy{Entitled: t.rights.entitled, Starving: t.starving, MinRuntime: q.settings.MinRuntime}
 	if t.patient {
 		// Evictions settle for GPUs without links by the gang's age, whether it was crowded out or not.
 		policy.HoldsOutUntil = g.Since.Add(q.settings.NVLinkWait)
 	}
 	room, chosen := r.Evict(policy)
 	// Where others are leaving anyway, only a gang that could evict whoever came next may keep them out.
-	if room == nil || len(chosen) == 0 && !evicted && !outranks && !t.entitled {
+	if room == nil || len(chosen) == 0 && !evicted && !outranks && !t.rights.entitled {
 		return nil, nil
 	}
 	hold := room.Hold(t.txn, gang.Eviction)
-	e.forLinks = room.Patient
+	e.forLinks, e.guaranteed = room.Patient, t.rights.entitled
 	if len(chosen) == 0 {
 		return hold, nil
 	}
@@ -165,45 +148,4 @@ func (t *turn) noteStuck(r victims.Request) {
 		o := t.queue.cluster.Roster.Get(id)
 		return o == nil || !r.Failure.Needs().Lead().Eligible(t.txn, o.Host())
 	})
-}
-
-// reserve gives the one reservation to the first starving gang that can use it. Only a higher
-// priority takes it away again.
-func (t *turn) reserve(r victims.Request) *gang.Hold {
-	e, now := t.entry, t.timer.Now
-	var held *gang.Hold
-	if other := t.queue.holds.reserver; other == e {
-		held = e.hold
-	} else if other != nil && other.gang.Priority >= e.gang.Priority {
-		return nil
-	}
-	for _, notBefore := range []time.Time{e.class.noReserveUntil, e.wait.RestsUntil} {
-		if now.Before(notBefore) {
-			t.timer.Set(notBefore)
-			return nil
-		}
-	}
-	h := r.Reserve(held)
-	if h == nil {
-		e.class.noReserveUntil = now.Add(reserveAgainAfter)
-		return nil
-	}
-	// A reservation lasts for a while after the last occupant in its way has left.
-	lasts := t.queue.settings.ReserveFor << min(e.wait.Lapses, mostDoublings)
-	if left := len(t.queue.cluster.Roster.Find(h.Awaited)); lasts > 0 && (left != e.inTheWay || h.End.IsZero()) {
-		e.inTheWay, h.End = left, now.Add(lasts)
-	}
-	switch {
-	case !h.Start.IsZero() || h.End.IsZero():
-		t.timer.Set(h.Start)
-	case now.Before(h.End):
-		t.timer.Set(h.End)
-	default:
-		// The gangs in its way may never end, so it lapses, and others use the GPUs for as long as it
-		// lasted. The next one lasts twice as long, so in the end one outlasts any gang that does end.
-		e.wait.Lapses, e.wait.RestsUntil = e.wait.Lapses+1, now.Add(lasts)
-		t.timer.Set(e.wait.RestsUntil)
-		return nil
-	}
-	return h
 }

@@ -201,6 +201,10 @@ func (l *leader) preempt(p *gang.Preemption) {
 			}
 		}
 		l.w.history.note(v.Gang, "evicted: "+string(v.Grounds), len(v.Members), "for", p.Gang.Key)
+		if v.Grounds == gang.KeptPlace {
+			l.touch(g.job)
+			continue
+		}
 		g.stop(victims, lifecycle.Stop{Reason: "Preempted", At: l.w.now})
 	}
 	l.w.history.note(p.Gang.Key, "preempted")

@@ -205,7 +205,7 @@ func checkPreemption(w *world, p *gang.Preemption) {
 		}
 		spared := func(p *pod) bool { return l.staying(p) && !evicted[p.member.ID] }
 		for _, r := range j.roles {
-			if j.count(spared) > 0 && (v.Grounds != gang.Extra || j.lacks(r, spared) > j.lacks(r, l.staying)) {
+			if j.count(spared) > 0 && (v.Grounds != gang.Extra && v.Grounds != gang.KeptPlace || j.lacks(r, spared) > j.lacks(r, l.staying)) {
 				w.history.fail(j.key, "loses part of its minimum to %s", newcomer.key)
 			}
 		}
@@ -214,6 +214,9 @@ func checkPreemption(w *world, p *gang.Preemption) {
 
 func hasGrounds(w *world, grounds gang.Grounds, victim, newcomer *job, borrowed bool) bool {
 	theirs, ours, ran := victim.wishes.Priority, newcomer.wishes.Priority, w.held.runningFor(w, victim)
+	if grounds == gang.KeptPlace {
+		return theirs < ours
+	}
 	if ran+time.Second < w.forQueue.MinRuntime {
 		return false
 	}

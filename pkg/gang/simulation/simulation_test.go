@@ -38,14 +38,13 @@ const (
 	excuseVolumes          = "excused: its volumes keep being refused"
 	excuseLaterVolumes     = "excused: its later pods find no disk"
 	excuseLapses           = "excused: reservations lapse behind a gang that is short for good"
-	excuseTeamTotal        = "excused: waits for the team's total"
 )
 
 var mustHappen = []string{
 	nodeDied, nodeReturned, nodeRemoved, gpuFailed, refusedBeforePermit, refusedAfterPermit, volumeRefused, string(crashed), string(rejected),
 	currentRecord, staleRecord, noRecord, longestBackoffReached, plannedLater, plannedInKeptPlace, plannedShare, plannedMixed, released, stopFinished,
 	"Incomplete", "Queued", "Starting", "Running", "Degraded", "Stopping", "Succeeded", "Failed",
-	"hold: Reservation", "hold: Eviction", "evicted: LowerPriority", "evicted: Extra", "evicted: Overrun", "evicted: Borrowed",
+	"hold: Reservation", "hold: Eviction", "evicted: LowerPriority", "evicted: KeptPlace", "evicted: Extra", "evicted: Overrun", "evicted: Borrowed",
 }
 
 // simulate submits jobs for two hours of faults, waits for them without faults, and deletes what is left.

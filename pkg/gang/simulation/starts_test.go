@@ -9,7 +9,7 @@ import (
 	"gangline.dev/gangline/pkg/gang/cluster"
 	"gangline.dev/gangline/pkg/gang/lifecycle"
 	"gangline.dev/gangline/pkg/gang/place"
-	"gangline.dev/gangline/pkg/quota"
+	"gangline.dev/gangline/test/gangtest"
 )
 
 const (
@@ -33,8 +33,7 @@ func checkAllStart(w *world) {
 			w.history.fail(owed[at].key, "can fit and has not finished. These are left:\n%s", describeJobs(w))
 		}
 		if w.now.Sub(began) > reliefAfter {
-			relieve(w, owed, owner)
-			owner = outsider
+			relieve(w, owed)
 		}
 		for range 10 {
 			feedStream(w, owner)
@@ -46,7 +45,7 @@ func checkAllStart(w *world) {
 
 // relieve notes the cases in which a policy lets a gang starve, and deletes the jobs that cause them.
 // All other jobs must still finish.
-func relieve(w *world, jobs []*job, streamOwner string) {
+func relieve(w *world, jobs []*job) {
 	lapsed := slices.ContainsFunc(jobs, func(j *job) bool {
 		wait, _ := w.leader.queue.Wait(j.key)
 		return wait.Lapses > 0
@@ -68,10 +67,6 @@ func relieve(w *world, jobs []*job, streamOwner string) {
 			// behind it may choose the same room again.
 			w.history.note(j.key, excuseLapses)
 			j.controller.delete()
-		case streamOwner == teammate && waitsForTotal(w.leader.gangs[j.key]) && canFinish(w, j):
-			// Policy: a gang that waits for a team's total reserves nothing, so a teammate's small jobs
-			// pass it for ever. The caller has them come from outside the team from now on.
-			w.history.note(j.key, excuseTeamTotal)
 		}
 	}
 }
@@ -85,10 +80,6 @@ func describeJobs(w *world) (text string) {
 		}
 	}
 	return text
-}
-
-func waitsForTotal(g *gangState) bool {
-	return g != nil && g.reason != nil && g.reason.Cause == gang.OverQuota && g.reason.Quota.Kind == quota.Total
 }
 
 // feedStream submits a small job, unless two of its owner's wait already.
@@ -171,9 +162,10 @@ func checkNoWakeUpWasLost(w *world) {
 		if g.Need() == 0 {
 			continue
 		}
-		txn := l.cluster.Begin(l.filters())
-		txn.Rights.Passes = func(*gang.Hold) bool { return false }
-		if plan, _ := place.Place(txn, place.Request{Gang: g, Patient: true}); plan != nil {
+		txn, done := gangtest.HeedAllHolds(l.cluster, l.filters(), g.Key)
+		plan, _ := place.Place(txn, place.Request{Gang: g, Patient: true})
+		done()
+		if plan != nil {
 			w.history.fail(g.Key, "fits, and the queue leaves it waiting")
 		}
 	}

@@ -12,7 +12,7 @@ import (
 	"gangline.dev/gangline/pkg/quota"
 )
 
-// Policy says whom a gang may evict, beside extras and gangs of lower priority, and for what.
+// Policy says whom a gang may evict, beside extras and whatever has a lower priority, and for what.
 type Policy struct {
 	// Entitled lets it evict gangs that borrow, since its owner would still be within their guarantee.
 	Entitled bool
@@ -28,6 +28,19 @@ type Policy struct {
 type worth struct {
 	kind     int
 	priority int32
+	// inUse is false for a kept place, which goes before the running gangs of its priority.
+	inUse bool
+}
+
+func (w worth) compare(other worth) int {
+	c := cmp.Or(cmp.Compare(w.kind, other.kind), cmp.Compare(w.priority, other.priority))
+	switch {
+	case c != 0 || w.inUse == other.inUse:
+		return c
+	case w.inUse:
+		return 1
+	}
+	return -1
 }
 
 const (
@@ -81,12 +94,14 @@ func (r Request) targets(p Policy) (all []*target) {
 		for _, o := range leaving {
 			all = append(all, &target{candidate: newCandidate(o)})
 		}
-		if terms, ok := c.Terms.Of(key); ok && key != r.Gang.Key && len(staying) > 0 {
+		if key == "" {
+			all = r.appendForeign(all, staying)
+		} else if terms, ok := c.Terms.Of(key); ok && key != r.Gang.Key && len(staying) > 0 {
 			all = r.appendTargets(all, p, staying, terms)
 		}
 	}
 	slices.SortFunc(all, func(a, b *target) int {
-		if c := cmp.Or(cmp.Compare(a.worth.kind, b.worth.kind), cmp.Compare(a.worth.priority, b.worth.priority), cmp.Compare(a.gpus, b.gpus),
+		if c := cmp.Or(a.worth.compare(b.worth), cmp.Compare(a.gpus, b.gpus),
 			cmp.Compare(a.candidate.loss.work, b.candidate.loss.work), cmp.Compare(a.extra, b.extra)); c != 0 {
 			return c
 		}
@@ -98,7 +113,35 @@ func (r Request) targets(p Policy) (all []*target) {
 	return all
 }
 
-// appendTargets adds those of one gang: the whole of it and each of its extras, as far as there are grounds.
+// newTarget returns the target of some members that run on these terms.
+func (r Request) newTarget(kind int, grounds gang.Grounds, t gang.Terms, members ...*cluster.Occupant) *target {
+	// Each pod counts a little, so that one without GPUs is not thought to be free.
+	gpus := float64(thousandthsOf(members))/1000 + float64(len(members))/1e6
+	made := &target{candidate: newCandidate(members...), worth: worth{kind, t.Priority, grounds != gang.KeptPlace}, grounds: grounds, gpus: gpus}
+	made.candidate.loss.work = gpus * r.Timer.Now.Sub(t.Started).Seconds()
+	return made
+}
+
+func thousandthsOf(members []*cluster.Occupant) (gpus int64) {
+	for _, o := range members {
+		gpus += o.Charge().Resources[quota.GPU]
+	}
+	return gpus
+}
+
+// appendForeign adds the pods of other schedulers that have a lower priority. As under
+// kube-scheduler, each goes alone, and however briefly it has run.
+func (r Request) appendForeign(all []*target, occupants []*cluster.Occupant) []*target {
+	for _, o := range occupants {
+		if o.Terms != nil && o.Terms.Priority < r.Gang.Priority {
+			all = append(all, r.newTarget(wholeGang, gang.LowerPriority, *o.Terms, o))
+		}
+	}
+	return all
+}
+
+// appendTargets adds those of one gang, as far as there are grounds: the whole of it, and each of its
+// extras and kept places.
 func (r Request) appendTargets(all []*target, p Policy, occupants []*cluster.Occupant, t gang.Terms) []*target {
 	ours, now, ledger := r.Gang.Priority, r.Timer.Now, r.Txn.Cluster.Ledger()
 	borrowed := false
@@ -114,17 +157,22 @@ func (r Request) appendTargets(all []*target, p Policy, occupants []*cluster.Occ
 		return all
 	}
 	add := func(kind int, grounds gang.Grounds, extra int, members ...*cluster.Occupant) {
-		var thousandths int64
-		for _, o := range members {
-			thousandths += o.Charge().Resources[quota.GPU]
-		}
-		if grounds == gang.Borrowed && thousandths == 0 {
+		if grounds == gang.Borrowed && thousandthsOf(members) == 0 {
 			return
 		}
-		// Each pod counts a little, so that one without GPUs is not thought to be free.
-		made := &target{newCandidate(members...), worth{kind, t.Priority}, grounds, float64(thousandths)/1000 + float64(len(members))/1e6, extra}
-		made.candidate.loss.work = made.gpus * now.Sub(t.Started).Seconds()
+		made := r.newTarget(kind, grounds, t, members...)
+		made.extra = extra
 		all = append(all, made)
+	}
+	runs := false
+	for _, o := range occupants {
+		runs = runs || !o.Kept()
+		if o.Kept() && t.Priority < ours {
+			add(wholeGang, gang.KeptPlace, 0, o)
+		}
+	}
+	if !runs && t.Priority < ours {
+		return all
 	}
 	for i, id := range t.Extras {
 		if o := r.Txn.Cluster.Roster.Get(id); o != nil && !o.Leaving {

@@ -1,6 +1,7 @@
 package victims
 
 import (
+	"cmp"
 	"iter"
 	"maps"
 	"slices"
@@ -11,55 +12,96 @@ import (
 	"gangline.dev/gangline/pkg/gang/cluster"
 )
 
-// Reserve returns a reservation of the places that will come free soonest, or nil if no waiting
-// would help. Held is the gang's reservation so far, whose Start it brings up to date. That one stays
-// unless another is surely nearer: a reservation that moved about would never see its nodes empty.
-func (r Request) Reserve(held *gang.Hold) *gang.Hold {
-	if held != nil {
-		stuck := r.Stuck(held)
-		if len(stuck) > 0 || !r.StillGood(held) {
-			held = nil
-		}
+// leastGuess is how long a gang that has not stated its end is expected to run on at least. One that
+// has run for longer is expected to run for as long again.
+const leastGuess = time.Hour
+
+// Renew reports whether the gang's reservation still stands, and if so brings its times up to date.
+func (r Request) Renew(held *gang.Hold) bool {
+	if len(r.Stuck(held)) > 0 || !r.StillGood(held) {
+		return false
 	}
-	var heldLoss loss
-	if held != nil {
-		awaited := map[string][]*cluster.Occupant{}
-		for _, o := range r.Txn.Cluster.Roster.Find(held.Awaited) {
-			awaited[o.Member.Gang] = append(awaited[o.Member.Gang], o)
-		}
-		heldLoss = lossOf(r.departures(maps.All(awaited)))
-		held.Start = startAfter(heldLoss)
-		if !r.hasRoomBeside(held) {
-			return held
-		}
-	} else if r.Failure.Hopeless(r.Txn) || r.Failure.OverModelLimit(r.Txn) {
+	setTimes(held, r.waitFor(held))
+	return true
+}
+
+// Reserve returns a reservation of the places that will come free soonest, or nil if no waiting
+// would help.
+func (r Request) Reserve() *gang.Hold {
+	if r.Failure.Hopeless(r.Txn) {
 		return nil
 	}
-	room := r.soonest()
-	if room == nil || held != nil && !nearer(lossOf(room.candidates), heldLoss) {
-		return held
+	return r.reservation(r.soonest())
+}
+
+// Move returns a reservation that is surely nearer than the one that stands, or else that one. A
+// reservation that moved about would never see its nodes empty.
+func (r Request) Move(held *gang.Hold) *gang.Hold {
+	if room := r.soonest(); room != nil && nearer(lossOf(room.candidates), r.waitFor(held)) {
+		return r.reservation(room)
+	}
+	return held
+}
+
+func (r Request) reservation(room *Room) *gang.Hold {
+	if room == nil {
+		return nil
 	}
 	h := room.Hold(r.Txn, gang.Reservation)
-	h.Start = startAfter(lossOf(room.candidates))
+	setTimes(h, lossOf(room.candidates))
 	return h
 }
 
-// soonest waits for the gangs whose ends are known, in the order of those. If that is not enough, it
-// waits for as few of the others as it can.
+// waitFor returns the loss of waiting for the occupants that are still in a hold's way.
+func (r Request) waitFor(h *gang.Hold) loss {
+	awaited := map[string][]*cluster.Occupant{}
+	for _, o := range r.Txn.Cluster.Roster.Find(h.Awaited) {
+		awaited[o.Member.Gang] = append(awaited[o.Member.Gang], o)
+	}
+	return lossOf(r.departures(maps.All(awaited)))
+}
+
+// soonest returns the room that is expected to come free first, or nil.
 func (r Request) soonest() *Room {
 	defer r.Txn.RollBack(r.Txn.Mark())
 	r.Failure.Needs().Vacate(r.Txn)
-	order := r.departures(r.Txn.Cluster.Roster.Gangs())
-	if known := slices.IndexFunc(order, func(c *candidate) bool { return c.loss.major > 0 }); known >= 0 {
-		others := nodeByNode(nodeCosts(r.Txn, r.Failure.Needs().Lead(), order), false)
-		order = append(order[:known], slices.DeleteFunc(others, func(c *candidate) bool { return c.position < known })...)
-	}
-	room := clearing{r.Txn, r.Gang, true}.along(order)
+	all := r.departures(r.Txn.Cluster.Roster.Gangs())
+	room := r.soonestOf(clearing{r.Txn, r.Gang, true}, all)
 	if room == nil && r.Gang.NVLink == gang.Preferred {
 		// No waiting gives it links for all its members at once, so it will settle for less.
-		room = clearing{r.Txn, r.Gang, false}.along(order)
+		room = r.soonestOf(clearing{r.Txn, r.Gang, false}, all)
 	}
 	return room
+}
+
+// soonestOf waits for the gangs whose ends are known, in the order of those. If that is not enough, it
+// waits for as few of the others as it can. It never waits for a gang that is far from its end while
+// others would do.
+func (r Request) soonestOf(cl clearing, all []*candidate) *Room {
+	order := withoutDistant(cl, all)
+	isKnown := func(c *candidate) bool { return c.loss.major == 0 }
+	if known := slices.IndexFunc(order, func(c *candidate) bool { return !isKnown(c) }); known >= 0 {
+		others := nodeByNode(nodeCosts(r.Txn, r.Failure.Needs().Lead(), order), false)
+		order = append(order[:known], slices.DeleteFunc(others, isKnown)...)
+	}
+	return cl.along(order)
+}
+
+// withoutDistant finds the shortest wait after which the gang is expected to fit, and returns the
+// candidates that are expected to go within twice that. Guesses are too rough to be followed more closely.
+func withoutDistant(cl clearing, all []*candidate) []*candidate {
+	shortest := leastGuess
+	isDistant := func(c *candidate) bool { return c.wait/2 > shortest }
+	if slices.ContainsFunc(all, isDistant) {
+		byWait := slices.SortedStableFunc(slices.Values(all), func(a, b *candidate) int { return cmp.Compare(a.wait, b.wait) })
+		depth, plan, _ := cl.fewestOf(byWait)
+		cl.set(false, byWait...)
+		if plan == nil {
+			return nil
+		}
+		shortest = max(shortest, byWait[depth-1].wait)
+	}
+	return slices.DeleteFunc(slices.Clone(all), isDistant)
 }
 
 // departures returns other gangs as candidates, soonest first. The major loss counts those whose end
@@ -69,9 +111,10 @@ func (r Request) departures(gangs iter.Seq2[string, []*cluster.Occupant]) (all [
 	now := r.Timer.Now
 	add := func(started, ends time.Time, occupants ...*cluster.Occupant) {
 		c := new(newCandidate(occupants...))
-		c.loss = loss{ends: ends}
+		c.loss, c.wait = loss{ends: ends}, ends.Sub(now)
 		if !now.Before(ends) {
-			c.loss = loss{major: 1, minor: now.Sub(started).Hours()}
+			age := now.Sub(started)
+			c.loss, c.wait = loss{major: 1, minor: age.Hours()}, max(age, leastGuess)
 		}
 		all = append(all, c)
 	}
@@ -83,7 +126,7 @@ func (r Request) departures(gangs iter.Seq2[string, []*cluster.Occupant]) (all [
 		if key == "" {
 			// Each pod of another scheduler ends by itself.
 			for _, o := range staying {
-				add(time.Time{}, time.Time{}, o)
+				add(cmp.Or(o.Terms, &gang.Terms{}).Started, time.Time{}, o)
 			}
 		} else if key != r.Gang.Key && len(staying) > 0 {
 			terms, _ := r.Txn.Cluster.Terms.Of(key)
@@ -102,11 +145,11 @@ func (r Request) departures(gangs iter.Seq2[string, []*cluster.Occupant]) (all [
 	return all
 }
 
-func startAfter(l loss) time.Time {
-	if l.major > 0 {
-		return time.Time{}
+func setTimes(h *gang.Hold, wait loss) {
+	h.Start, h.LastStatedEnd = wait.ends, wait.ends
+	if wait.major > 0 {
+		h.Start = time.Time{}
 	}
-	return l.ends
 }
 
 // nearer reports whether a wait is for fewer unknown ends than another, or else for an earlier time.
@@ -114,8 +157,8 @@ func nearer(a, b loss) bool {
 	return loss{major: a.major, ends: a.ends}.compare(loss{major: b.major, ends: b.ends}) < 0
 }
 
-// hasRoomBeside reports whether a leading member would fit now on a node that a hold does not have.
-func (r Request) hasRoomBeside(h *gang.Hold) bool {
+// HasRoomBeside reports whether a leading member would fit now on a node that a hold does not have.
+func (r Request) HasRoomBeside(h *gang.Hold) bool {
 	ours, lead := map[string]bool{}, r.Failure.Needs().Lead()
 	for _, p := range h.Places {
 		ours[p.Node] = true

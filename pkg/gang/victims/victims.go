@@ -49,7 +49,7 @@ func (r *Room) Hold(txn *cluster.Txn, kind gang.HoldKind) *gang.Hold {
 	return h
 }
 
-// StillGood reports whether the gang can take the places of its hold once the awaited occupants have left.
+// StillGood reports whether the gang can have what its hold keeps once the awaited occupants have left.
 func (r Request) StillGood(h *gang.Hold) bool {
 	defer r.Txn.RollBack(r.Txn.Mark())
 	// An extra is named twice if its whole gang goes too, and is not found the second time.
@@ -57,6 +57,11 @@ func (r Request) StillGood(h *gang.Hold) bool {
 		if o := r.Txn.Cluster.Roster.Get(id); o != nil {
 			r.Txn.Lift(o)
 		}
+	}
+	if h.Quota != "" {
+		needs := r.Failure.Needs()
+		needs.Vacate(r.Txn)
+		return needs.CheckQuota(r.Txn) == nil
 	}
 	return place.Confirm(r.Txn, r.Gang, h.Places)
 }
@@ -107,6 +112,8 @@ type candidate struct {
 	// id is the first occupant's, kept at hand because it breaks the many ties in a sort.
 	id   string
 	loss loss
+	// wait is how long a reservation expects to wait for it.
+	wait time.Duration
 	// position is its index among all candidates, the first to be taken first.
 	position int
 	aside    bool

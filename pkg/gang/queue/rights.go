@@ -1,0 +1,109 @@
+package queue
+
+import (
+	"cmp"
+	"time"
+
+	"gangline.dev/gangline/pkg/gang"
+	"gangline.dev/gangline/pkg/quota"
+)
+
+// rights says which holds of other gangs bind a gang during one turn.
+type rights struct {
+	queue *Queue
+	entry *entry
+	now   time.Time
+	// entitled is true if its owner would still be within their guarantee with it.
+	entitled bool
+	// precedence has the answers of precedes, which the planner needs for every held place.
+	precedence map[*gang.Hold]bool
+}
+
+// passes reports whether the gang may start in the places of another gang's hold.
+func (r *rights) passes(h *gang.Hold) bool {
+	return h.Kind == gang.Reservation && (r.entry.gang.Resuming || r.entitled || r.backfills(h)) || r.outranks(h)
+}
+
+// backfills reports whether the gang will have ended before a reservation is needed.
+func (r *rights) backfills(h *gang.Hold) bool {
+	runtime := r.entry.gang.Runtime
+	return h.Kind == gang.Reservation && runtime > 0 && !r.now.Add(runtime).After(h.Start)
+}
+
+// outranks reports whether the gang may take what another's hold keeps, even for a reservation of its
+// own. No two gangs outrank each other, so nothing is taken back and forth.
+func (r *rights) outranks(h *gang.Hold) bool {
+	g := r.entry.gang
+	switch {
+	case r.entry.class.key.stage == growing || g.Priority < h.Priority:
+		return false
+	case h.Kind == gang.Eviction:
+		// A gang that never evicts must not have others evict for it. And a borrower that started in the
+		// room of a guarantee would only be evicted for it in turn.
+		return g.Priority > h.Priority && !g.NeverPreempts && (r.entitled || !r.queue.holds.of[h].guaranteed)
+	case g.Priority > h.Priority:
+		return true
+	case r.entry.asked == 0 && !g.Resuming:
+		return false
+	}
+	precedes, known := r.precedence[h]
+	if !known {
+		precedes = r.precedes(r.queue.holds.of[h])
+		if r.precedence == nil {
+			r.precedence = map[*gang.Hold]bool{}
+		}
+		r.precedence[h] = precedes
+	}
+	return precedes
+}
+
+// precedes reports whether the gang outranks a reservation of its own priority. It must have asked
+// first. Otherwise a large gang could be kept from reserving for ever, by smaller reservations of
+// which some always stand.
+func (r *rights) precedes(other *entry) bool {
+	e, line := r.entry, &r.queue.line
+	switch {
+	case e.gang.Resuming != other.gang.Resuming:
+		return e.gang.Resuming
+	case e.asked == 0 || e.asked > other.asked:
+		return false
+	case e.hold != nil || e.gpus > other.gpus:
+		return true
+	}
+	return cmp.Or(cmp.Compare(line.shareOf(e), line.shareOf(other)), byAge(e, other)) < 0
+}
+
+// outlook returns what the holds of other gangs mean for the gang's quota.
+func (r *rights) outlook() (o quota.Outlook) {
+	c, owner := r.queue.cluster, r.entry.gang.Owner()
+	if len(r.queue.holds.of) == 0 || !c.Ledger().Limited(owner) {
+		return o
+	}
+	for h, other := range r.queue.holds.of {
+		switch {
+		case other == r.entry || !c.Ledger().Compete(owner, h.Places[0].Member.Owner):
+		case h.Kind == gang.Eviction:
+			if r.outranks(h) {
+				o.Released = append(o.Released, c.ChargesOf(h)...)
+			}
+		case r.passesQuota(h):
+		case h.Quota == "" || h.Quota == quota.Total:
+			o.Reserved = append(o.Reserved, other.reserved...)
+		default:
+			o.ReservedFromOwner = append(o.ReservedFromOwner, other.reserved...)
+		}
+	}
+	return o
+}
+
+// passesQuota reports whether the gang may use the quota that a reservation keeps.
+func (r *rights) passesQuota(h *gang.Hold) bool {
+	g, ledger := r.entry.gang, r.queue.cluster.Ledger()
+	if r.entry.holds(gang.Eviction) && g.Priority >= h.Priority {
+		// Its victims are leaving already.
+		return true
+	}
+	// A guarantee is against other users, and lets nobody's small gangs starve their own large one.
+	entitled := r.entitled && ledger.Account(g.Owner()) != ledger.Account(h.Places[0].Member.Owner)
+	return g.Resuming || entitled || r.backfills(h) || r.outranks(h)
+}
