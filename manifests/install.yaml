@@ -2791,6 +2791,8 @@ rules:
   - {apiGroups: [""], resources: [limitranges, resourcequotas], verbs: [list, watch]}
   - {apiGroups: [apps], resources: [deployments, replicasets], verbs: [list, watch]}
   - {apiGroups: [scheduling.k8s.io], resources: [priorityclasses], verbs: [list, watch]}
+  # A TrainJob is read while it is kept suspended for a ResourceQuota.
+  - {apiGroups: [trainer.kubeflow.org], resources: [trainjobs], verbs: [list, watch]}
 ---
 # Source: gangline/templates/workload-rbac.yaml
 # The kinds from which the scheduler infers gangs. A rule for a kind that is not installed does no harm.

@@ -1,6 +1,41 @@
 package explain
 
-import "fmt"
+import (
+	"fmt"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/api/resource"
+
+	"gangline.dev/gangline/pkg/gang/giveway"
+)
+
+// WithResourceQuota adds the words of RefusedPods to a reason.
+func WithResourceQuota(reason, refused string) string { return sentences(reason, refused) }
+
+// RefusedPods says which ResourceQuota refuses a gang's missing pods. The amounts are in thousandths.
+func RefusedPods(s giveway.Shortage) string {
+	amount := func(thousandths int64) string {
+		format := resource.DecimalSI
+		if strings.Contains(s.Resource, "memory") || strings.Contains(s.Resource, "storage") || strings.Contains(s.Resource, "hugepages") {
+			format = resource.BinarySI
+		}
+		return resource.NewMilliQuantity(thousandths, format).String()
+	}
+	if s.Never() {
+		return fmt.Sprintf("ResourceQuota %s limits %s to %s, and the whole gang needs %s: raise the quota, or ask for less.",
+			s.Quota, s.Resource, amount(s.Hard), amount(s.Has+s.Lacks))
+	}
+	return fmt.Sprintf("ResourceQuota %s refuses its missing pods: they need %s more of %s, and %s of %s are in use.",
+		s.Quota, amount(s.Lacks), s.Resource, amount(s.Used), amount(s.Hard))
+}
+
+// GaveWay says why a gang is suspended. To names the gang that gets the room, if one does.
+func GaveWay(name, to string, s giveway.Shortage) string {
+	if to == "" {
+		return sentences("Gang", name, "is suspended until it can have all its pods.", RefusedPods(s))
+	}
+	return sentences("Gang", name, "is suspended until the quota has room for it, so that gang", to, "can have all its pods.", RefusedPods(s))
+}
 
 // WithRollout adds to a reason that the gang is a Deployment's new version, of which the strategy
 // allows some pods while the old ones stay.

@@ -18,7 +18,7 @@ const (
 	replacedWithin = 2 * time.Second
 )
 
-// changes follows what a gang's workload is doing to its pods: scaling them down, or replacing them.
+// changes follows what a gang's workload is doing to its pods: making, replacing or deleting them.
 type changes struct {
 	// spec is as of the last review. It is empty if the gang had no active pod.
 	spec workload.Spec
@@ -29,6 +29,8 @@ type changes struct {
 	surplusUntil time.Time
 	// replaceAt is when Gangline deletes the outdated pods, or zero if there are none.
 	replaceAt time.Time
+	// refused says which ResourceQuota refuses the missing pods, and gaveWay why the gang was suspended for that.
+	refused, gaveWay string
 }
 
 // follow comes after each review of a gang.
@@ -38,6 +40,7 @@ func (c *changes) follow(all *gangs, g *gangState, o *lifecycle.Observation, now
 	}
 	c.expectDeletions(all, g, now)
 	c.replaceOutdated(all, g, now)
+	all.resourceQuotas.note(all, g, now)
 }
 
 // expectDeletions has the surplus of a workload count as leaving anyway. If those pods were evicted
@@ -86,9 +89,11 @@ func (c *changes) replaceOutdated(all *gangs, g *gangState, now time.Time) {
 	all.reviewAt(g, c.replaceAt)
 }
 
-// withCause adds to the reason why a gang waits what its workload's rollout has to do with it.
+// withCause adds to the reason why a gang waits what a ResourceQuota or a rollout has to do with it.
 func (c *changes) withCause(message string) string {
 	switch r := c.spec.Rollout; {
+	case c.refused != "":
+		return explain.WithResourceQuota(message, c.refused)
 	case r == nil || r.Replaceable:
 		return message
 	case len(r.Outdated) > 0:

@@ -36,6 +36,8 @@ type gangs struct {
 	records      *records
 	stops        stops
 	comebacks    comebacks
+	// resourceQuotas has the gangs that lack pods, by namespace.
+	resourceQuotas resourceQuotas
 
 	byKey map[string]*gangState
 	// stale has the gangs that something has happened to since they were last reviewed.

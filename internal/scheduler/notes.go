@@ -50,6 +50,8 @@ func outcomeIn(objects workload.Objects) record.Outcome {
 				return pods
 			}
 			return workloadDeleted
+		case state.Suspended && pods.Reason == reasonGaveWay:
+			return record.Ending{Message: pods.Message}
 		case state.Suspended:
 			return record.Ending{Message: "Its workload is suspended."}
 		}
@@ -195,6 +197,8 @@ func (g *gangState) whyStopping() (reason, message string) {
 // ending says how the last pods of a gang ended, as far as its life cycle knows.
 func (g *gangState) ending() record.Ending {
 	switch n := &g.recorded.note; {
+	case g.changes.gaveWay != "":
+		return record.Ending{Phase: v1alpha1.GangFailed, Reason: reasonGaveWay, Message: g.changes.gaveWay}
 	case n.Phase == v1alpha1.GangStopping:
 		return record.Ending{Phase: v1alpha1.GangFailed, Reason: n.Reason, Message: n.Message}
 	case g.life.Phase == lifecycle.Succeeded:

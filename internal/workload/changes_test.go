@@ -10,6 +10,8 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
+
+	"gangline.dev/gangline/pkg/apis/v1alpha1"
 )
 
 const replicaType = "training.kubeflow.org/replica-type="
@@ -116,6 +118,7 @@ func TestOutdatedAreTheWaitingPodsThatAnUpdateShouldReplace(t *testing.T) {
 func TestMissingPodsAreLikeTheirSiblingsOrTheirTemplate(t *testing.T) {
 	j, three := batchJob("j", "parallelism: 4", ""), batchJob("three", "parallelism: 3", "")
 	torch := object("kubeflow.org/v1", "PyTorchJob", "k", "spec: {pytorchReplicaSpecs: {Master: {template: $ours}, Worker: {replicas: 3, template: $ours}}}")
+	training := object("gangline.dev/v1alpha1", "TrainingJob", "t", "spec: {trainer: {minReplicas: 3, maxReplicas: 9, template: $ours}}")
 	for name, tc := range map[string]struct {
 		pods []*corev1.Pod
 		want string
@@ -124,9 +127,10 @@ func TestMissingPodsAreLikeTheirSiblingsOrTheirTemplate(t *testing.T) {
 		"siblings":                     {numbered(j, "w"), "3 like p-0;"},
 		"only up to a stated size":     {numbered(j, "w", gangSize+"2"), "1 like p-0;"},
 		"a role without pods":          {numbered(torch, "w", replicaType+"worker"), "1 like ;2 like p-0;"},
+		"a TrainingJob's minimum":      {numbered(training, "w", v1alpha1.LabelRole+"="+v1alpha1.RoleTrainer), "2 like p-0;"},
 		"not what others add to group": {numbered(three, "w", inGroup), "2 like p-0;"},
 	} {
-		spec, err := describe(t, store{j, three, torch, podGroup("5")}, tc.pods...)
+		spec, err := describe(t, store{j, three, torch, training, podGroup("5")}, tc.pods...)
 		got := ""
 		for _, b := range spec.Missing {
 			got += fmt.Sprintf("%d like %s;", b.Pods, b.Pod.Name)

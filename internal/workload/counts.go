@@ -54,6 +54,18 @@ func (all roles) missing(objects Objects, active []Pod, present map[string][]int
 	return batches, nil
 }
 
+// countTrainingJob sets Surplus and Missing for the one kind that has roles and no layout.
+func (s *Spec) countTrainingJob(objects Objects, c Census) error {
+	job, err := objects.Get(refOf(s.Object))
+	if job == nil {
+		return err
+	}
+	all := slices.DeleteFunc(trainingJobRoles(field[fields](job.Object, "spec")), func(r role) bool { return field[fields](r.template, "spec") == nil })
+	missing, err := all.missing(objects, c.Active, byRole(c.Active))
+	s.Surplus, s.Missing = all.surplus(c.Active), firstOf(missing, s.Min-len(c.Active))
+	return err
+}
+
 // firstOf cuts batches down to some number of pods.
 func firstOf(batches []Batch, pods int) (first []Batch) {
 	for _, b := range batches {

@@ -97,7 +97,7 @@ func TestWishesAndTerms(t *testing.T) {
 	} {
 		t.Run(tc.name, func(t *testing.T) {
 			got, err := describe(t, store{tc.owner}, tc.pods...)
-			if diff := cmp.Diff(tc.want, got, cmpopts.IgnoreFields(Spec{}, "Min", "Ranked", "Extras", "Later", "Missing", "Object", "Recreates")); diff != "" || errorText(err) != tc.err {
+			if diff := cmp.Diff(tc.want, got, cmpopts.IgnoreFields(Spec{}, "Min", "Ranked", "Extras", "Later", "Missing", "Object", "Recreates", "ReplacesLost")); diff != "" || errorText(err) != tc.err {
 				t.Errorf("error %v, -want +got:\n%s", err, diff)
 			}
 		})

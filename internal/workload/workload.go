@@ -213,6 +213,9 @@ func (g Gang) Describe(objects Objects, c Census) (Spec, error) {
 		c.gangSize = max(c.gangSize, p.Options.GangSize)
 	}
 	spec, err := g.members(objects, c)
+	if err == nil && spec.Object.Kind == "TrainingJob" {
+		err = spec.countTrainingJob(objects, c)
+	}
 	conflict := spec.readWishes(c)
 	toPlaceholders(spec.Later, c.Active[0].Pod)
 	spec.readPriority(c.Active)

@@ -63,7 +63,7 @@ func TestOperatorsElasticJobKeepsThePlaceOfItsMaster(t *testing.T) {
 
 func TestOperatorsLaterPodsArePlannedAsTheyWillBe(t *testing.T) {
 	c := newOperatorCluster(t, lwsOperator)
-	// Where GPU nodes have this taint, admission gives each GPU pod the toleration, but no template has it.
+	// Admission gives the workers the toleration of this taint, which their template lacks.
 	tainted := editingNode(func(n *v1.Node) {
 		n.Spec.Taints = []v1.Taint{{Key: string(v1alpha1.ResourceGPU), Value: "present", Effect: v1.TaintEffectNoSchedule}}
 	})
@@ -73,6 +73,13 @@ func TestOperatorsLaterPodsArePlannedAsTheyWillBe(t *testing.T) {
 	group, leader := subtree(set.Object, "spec.leaderWorkerTemplate"), copyOf(set, "spec.leaderWorkerTemplate.workerTemplate")
 	subtree(leader, "spec")["tolerations"] = []any{tree{"key": string(v1alpha1.ResourceGPU), "operator": "Exists", "effect": "NoSchedule"}}
 	group["leaderTemplate"] = leader
+	c.apply(`
+apiVersion: node.k8s.io/v1
+kind: RuntimeClass
+metadata: {name: gpus}
+handler: gpus
+scheduling: {tolerations: [{key: nvidia.com/gpu, operator: Exists, effect: NoSchedule}]}`)
+	subtree(group, "workerTemplate.spec")["runtimeClassName"] = "gpus"
 	subtree(group, "workerTemplate.metadata.annotations")[v1alpha1.AnnotationWithin] = "rack"
 
 	c.createServed(set)

@@ -7,6 +7,7 @@ const (
 	Preempted = corev1.PodReasonPreemptionByScheduler
 	Released  = "ReleasedByScheduler"
 	Recovered = "RecoveredByScheduler"
+	GaveWay   = "GaveWayByScheduler"
 )
 
 // EvictionEvents has the reason of the event that goes with each reason of the condition.
@@ -14,6 +15,7 @@ var EvictionEvents = map[string]string{
 	Preempted: "Preempted",
 	Released:  "Released",
 	Recovered: "HardwareFailed",
+	GaveWay:   "GaveWay",
 }
 
 // EvictionOf returns the condition with which this or an earlier leader marked a victim, or nil.

@@ -11,6 +11,8 @@ rules:
   - {apiGroups: [""], resources: [limitranges, resourcequotas], verbs: [list, watch]}
   - {apiGroups: [apps], resources: [deployments, replicasets], verbs: [list, watch]}
   - {apiGroups: [scheduling.k8s.io], resources: [priorityclasses], verbs: [list, watch]}
+  # A TrainJob is read while it is kept suspended for a ResourceQuota.
+  - {apiGroups: [trainer.kubeflow.org], resources: [trainjobs], verbs: [list, watch]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
