@@ -22,7 +22,7 @@ func RefusedPods(s giveway.Shortage) string {
 		return resource.NewMilliQuantity(thousandths, format).String()
 	}
 	if s.Never() {
-		return fmt.Sprintf("ResourceQuota %s limits %s to %s, and the whole gang needs %s: raise the quota, or ask for less.",
+		return fmt.Sprintf("ResourceQuota %s caps %s at %s, and the whole gang needs %s: raise the quota, or ask for less.",
 			s.Quota, s.Resource, amount(s.Hard), amount(s.Has+s.Lacks))
 	}
 	return fmt.Sprintf("ResourceQuota %s refuses its missing pods: they need %s more of %s, and %s of %s are in use.",
