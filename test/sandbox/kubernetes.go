@@ -28,7 +28,7 @@ var controllers = []string{
 	"garbage-collector-controller", "pod-garbage-collector-controller", "ttl-after-finished-controller",
 	"namespace-controller", "serviceaccount-controller", "root-ca-certificate-publisher-controller",
 	"disruption-controller", "node-lifecycle-controller", "taint-eviction-controller", "resourcequota-controller",
-	"persistentvolume-binder-controller", "persistentvolume-protection-controller",
+	"persistentvolume-binder-controller", "persistentvolume-protection-controller", "ephemeral-volume-controller",
 	"persistentvolumeclaim-protection-controller", "clusterrole-aggregation-controller",
 }
 
