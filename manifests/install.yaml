@@ -2447,6 +2447,7 @@ data:
               releaseAfter: 5m
               reserveAfter: 5m
               reserveFor: 12h
+              storageWait: 2m
               unreachableFor: 1m
 ---
 # Source: gangline/templates/podgroup-crd.yaml
@@ -3264,7 +3265,7 @@ spec:
         app.kubernetes.io/component: scheduler
       annotations:
         # The scheduler reads its configuration once, so a change must restart it.
-        checksum/config: f704b7d12be37e94e8a850ba7e6ec25aff58598ca32faf0bc5d69055bbf744f0
+        checksum/config: b2160d6a9d5107aba5f4d8dfa3f2cb305e09db45b4e70ccb6f7926ce7a25dc6a
     spec:
       serviceAccountName: gangline-scheduler
       priorityClassName: "system-cluster-critical"

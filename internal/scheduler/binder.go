@@ -3,6 +3,7 @@ package scheduler
 import (
 	"errors"
 	"sync/atomic"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -11,8 +12,8 @@ import (
 
 	"gangline.dev/gangline/internal/explain"
 	"gangline.dev/gangline/internal/scheduler/report"
+	"gangline.dev/gangline/internal/scheduler/volumes"
 	"gangline.dev/gangline/internal/scheduler/watch"
-	"gangline.dev/gangline/internal/workload"
 	"gangline.dev/gangline/pkg/gang"
 	"gangline.dev/gangline/pkg/gang/lifecycle"
 )
@@ -24,12 +25,17 @@ type binder struct {
 	framework framework.Framework
 	gangs     *gangs
 	metrics   *report.Metrics
+	storage   *volumes.Listers
+	// storageWait is how long an attempt may stay at its barrier.
+	storageWait time.Duration
 
 	// current is the attempt whose pods are going through their scheduling cycles.
 	current *attempt
 	// unsettled has the bindings whose outcome is not known yet, and attempts counts the attempts that have some.
 	unsettled map[types.UID]*binding
 	attempts  int
+	// preparing has the attempts that are at their barriers.
+	preparing map[*attempt]struct{}
 }
 
 // attempt is a plan that is being carried out.
@@ -44,6 +50,10 @@ type attempt struct {
 	handed, open int
 	// unreserved is set by Unreserve, on any goroutine, so that the others are not permitted after all.
 	unreserved atomic.Bool
+	// prepares is true if some pod has a volume or a ResourceClaim to wait for. Such an attempt gets a
+	// barrier before any of its pods is let out of Permit.
+	prepares bool
+	barrier  *barrier
 }
 
 // binding is one pod's part in an attempt. Binding goroutines read neither state nor reserved.
@@ -54,13 +64,24 @@ type binding struct {
 	placement string
 	// gpuClaim names a ResourceClaim through which the pod gets GPUs.
 	gpuClaim string
+	// shared names the pod's claims whose volumes are bound for a member before it.
+	shared []string
+	// prepared is set when the pod has reached its attempt's barrier.
+	prepared atomic.Bool
 
 	state    *podState
 	reserved bool
 }
 
-func newBinder(log klog.Logger, f framework.Framework, g *gangs, m *report.Metrics) *binder {
-	return &binder{log: log, framework: f, gangs: g, metrics: m, unsettled: map[types.UID]*binding{}}
+func newBinder(log klog.Logger, f framework.Framework, g *gangs, m *report.Metrics, storageWait time.Duration) *binder {
+	core, storage := f.SharedInformerFactory().Core().V1(), f.SharedInformerFactory().Storage().V1()
+	return &binder{
+		log: log, framework: f, gangs: g, metrics: m, storageWait: storageWait, unsettled: map[types.UID]*binding{}, preparing: map[*attempt]struct{}{},
+		storage: &volumes.Listers{
+			Claims: core.PersistentVolumeClaims().Lister(), Volumes: core.PersistentVolumes().Lister(), Classes: storage.StorageClasses().Lister(),
+			Drivers: storage.CSIDrivers().Lister(), CSINodes: storage.CSINodes().Lister(), Capacities: storage.CSIStorageCapacities().Lister(),
+		},
+	}
 }
 
 // begin starts to carry out a plan, whose places the cluster holds already.
@@ -84,6 +105,7 @@ func (b *binder) begin(plan *gang.Plan) {
 		p.planned, b.unsettled[p.pod.UID], a.bindings = true, one, append(a.bindings, one)
 		b.gangs.nodes.Sent(p.pod.UID, assigned.Node)
 	}
+	b.shareClaims(a)
 	a.open, b.current = len(a.bindings), a
 	b.attempts++
 	g.attempting, g.news.Began = true, plan
@@ -93,8 +115,47 @@ func (b *binder) begin(plan *gang.Plan) {
 	b.endIfSettled(a)
 }
 
+// shareClaims leaves each claim that has no volume yet to the first member that mounts it. The
+// framework would otherwise bind it once for each, and allow none of them another node than the first's.
+func (b *binder) shareClaims(a *attempt) {
+	seen := map[string]bool{}
+	for _, one := range a.bindings {
+		unbound := b.storage.Unbound(one.pod)
+		for _, claim := range unbound {
+			if seen[claim] {
+				one.shared, a.prepares = append(one.shared, claim), true
+			}
+		}
+		for _, claim := range unbound {
+			seen[claim] = true
+		}
+	}
+}
+
+// binding yields the pods of the attempts that are at their barriers, each with its node.
+func (b *binder) binding(yield func(*corev1.Pod, string) bool) {
+	for a := range b.preparing {
+		for _, one := range a.bindings {
+			if !yield(one.pod, one.Node) {
+				return
+			}
+		}
+	}
+}
+
+// placed returns where the pods of a gang are, but for those that are ending.
+func (b *binder) placed(key string) (places []gang.Place) {
+	for _, o := range b.gangs.cluster.Roster.Of(key) {
+		if !o.Leaving {
+			places = append(places, o.Place)
+		}
+	}
+	return places
+}
+
 // nextPod returns the next pod of the current attempt, or nil if there is none.
 func (b *binder) nextPod() *framework.QueuedPodInfo {
+	b.openBarriers()
 	a := b.current
 	if a == nil {
 		return nil
@@ -111,9 +172,10 @@ func (b *binder) nextPod() *framework.QueuedPodInfo {
 			b.gangs.placeholders.show(assigned.Place)
 			continue
 		}
-		p := a.bindings[a.handed].state
+		one := a.bindings[a.handed]
+		p := one.state
 		// The framework writes the node into its copy.
-		info, err := framework.NewPodInfo(p.pod.DeepCopy())
+		info, err := framework.NewPodInfo(volumes.Without(p.pod, one.shared).DeepCopy())
 		if err == nil && p.leaving() {
 			err = errors.New("it is being deleted")
 		}
@@ -150,18 +212,31 @@ func (b *binder) settle(o watch.Outcome) {
 		o.Failure = "someone else bound it to " + o.Node
 	}
 	b.close(one, o.Failure != "")
-	if o.Failure != "" && a.result.Failure == nil {
-		b.log.Info("A plan was dropped", "gang", a.gang.name, "pod", one.pod.Name, "node", one.Node, "cause", o.Failure)
-		a.result.Failure = one.failure(o.Failure)
-		if a.aborted() {
-			b.abort(a)
-		}
+	if o.Failure != "" {
+		b.fail(one, o.Failure)
 	}
 	b.endIfSettled(a)
 }
 
-func (failed *binding) failure(cause string) *lifecycle.Failure {
-	f := &lifecycle.Failure{Member: failed.Member, Node: failed.Node, Cause: cause, Unforeseeable: workload.HasOwnStorage(&failed.pod.Spec)}
+// fail notes the first thing that goes wrong in an attempt, and aborts that if no pod can have been bound.
+func (b *binder) fail(one *binding, cause string) {
+	a := one.attempt
+	if a.result.Failure != nil {
+		return
+	}
+	b.log.Info("A plan was dropped", "gang", a.gang.name, "pod", one.pod.Name, "node", one.Node, "cause", cause)
+	a.result.Failure = b.failure(one, cause)
+	if a.aborted() {
+		b.abort(a)
+	}
+}
+
+func (b *binder) failure(failed *binding, cause string) *lifecycle.Failure {
+	f := &lifecycle.Failure{Member: failed.Member, Node: failed.Node, Cause: cause, Unforeseeable: len(failed.pod.Spec.ResourceClaims) > 0}
+	if a := failed.attempt; a.barrier != nil && !a.result.Permitted {
+		// The pod's claims may be tied to its node by now, so it leaves that only if a provisioner asks.
+		f.Unforeseeable, f.Idled = b.storage.GivenBack(failed.pod), time.Since(a.barrier.since)
+	}
 	for _, other := range failed.attempt.bindings {
 		if other != failed && other.reserved && other.Node == failed.Node {
 			f.Beside++
@@ -180,9 +255,13 @@ func (b *binder) close(one *binding, failed bool) {
 	}
 }
 
-// abort releases all members of an attempt. Those that wait in Permit settle when the framework has
-// forgotten them, so that the next plan does not find their places taken.
+// abort releases all members of an attempt. Those that wait in Permit or at the barrier settle when the
+// framework has forgotten them, so that the next plan does not find their places taken.
 func (b *binder) abort(a *attempt) {
+	if a.barrier != nil {
+		delete(b.preparing, a)
+		a.barrier.fail()
+	}
 	for _, one := range a.bindings {
 		if one.reserved {
 			b.framework.RejectWaitingPod(one.pod.UID)

@@ -14,6 +14,16 @@ import (
 // channels has another name.
 const gpuDriver = "gpu.nvidia.com"
 
+// resourceClaimsOf returns the names of a pod's ResourceClaims, as far as they have been made.
+func resourceClaimsOf(pod *corev1.Pod) (names []string) {
+	for i := range pod.Spec.ResourceClaims {
+		if name, _, err := resourceclaim.Name(pod, &pod.Spec.ResourceClaims[i]); err == nil && name != nil {
+			names = append(names, *name)
+		}
+	}
+	return names
+}
+
 // gpuClaimOf names a ResourceClaim through which a pod asks for GPUs, if it has one.
 func gpuClaimOf(dra fwk.SharedDRAManager, pod *corev1.Pod) string {
 	if dra == nil {
@@ -25,17 +35,13 @@ func gpuClaimOf(dra fwk.SharedDRAManager, pod *corev1.Pod) string {
 			return s.CEL != nil && strings.Contains(s.CEL.Expression, gpuDriver)
 		})
 	}
-	for i := range pod.Spec.ResourceClaims {
-		name, _, err := resourceclaim.Name(pod, &pod.Spec.ResourceClaims[i])
-		if err != nil || name == nil {
-			continue
-		}
-		claim, err := dra.ResourceClaims().Get(pod.Namespace, *name)
+	for _, name := range resourceClaimsOf(pod) {
+		claim, err := dra.ResourceClaims().Get(pod.Namespace, name)
 		if err == nil && slices.ContainsFunc(claim.Spec.Devices.Requests, func(r resourcev1.DeviceRequest) bool {
 			return r.Exactly != nil && isGPU(r.Exactly.DeviceClassName) ||
 				slices.ContainsFunc(r.FirstAvailable, func(r resourcev1.DeviceSubRequest) bool { return isGPU(r.DeviceClassName) })
 		}) {
-			return *name
+			return name
 		}
 	}
 	return ""

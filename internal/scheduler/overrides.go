@@ -21,11 +21,26 @@ import (
 
 // This file has the parts of kube-scheduler that Gangline replaces.
 
-// quietProfile drops kube-scheduler's event for a bound pod. Bind records one in its place that has
-// the placement, since kubectl describe cuts the annotation short.
-type quietProfile struct{ framework.Framework }
+// gangProfile is the framework as kube-scheduler's cycles see it.
+type gangProfile struct {
+	framework.Framework
+	inbox *watch.Inbox
+}
 
-func (p quietProfile) EventRecorder() events.EventRecorderLogger {
+// RunPreBindPlugins ends at the barrier of the pod's attempt. A plugin of its own could wait there
+// too, but could not cut the other plugins short when a sibling fails.
+func (p gangProfile) RunPreBindPlugins(ctx context.Context, state fwk.CycleState, pod *corev1.Pod, node string) *fwk.Status {
+	preBind := func(ctx context.Context) *fwk.Status { return p.Framework.RunPreBindPlugins(ctx, state, pod, node) }
+	one := bindingIn(state)
+	if one.attempt.barrier == nil {
+		return preBind(ctx)
+	}
+	return one.attempt.barrier.pass(ctx, one, p.inbox, preBind)
+}
+
+// EventRecorder drops kube-scheduler's event for a bound pod. Bind records one in its place that has
+// the placement, since kubectl describe cuts the annotation short.
+func (p gangProfile) EventRecorder() events.EventRecorderLogger {
 	return quietRecorder{p.Framework.EventRecorder()}
 }
 

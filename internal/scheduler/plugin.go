@@ -23,6 +23,7 @@ const (
 	bindingKey fwk.StateKey = "gangline.dev/binding"
 	// permitTimeout is a backstop: a gang's cycles follow each other with nothing in between.
 	permitTimeout = 10 * time.Minute
+	placeLost     = "its planned GPUs failed or were taken"
 )
 
 // plugin is the scheduler's face to the framework. It carries out what the planner decided.
@@ -86,7 +87,7 @@ func (p plugin) Filter(_ context.Context, state fwk.CycleState, _ *corev1.Pod, n
 		return refuse("the gang's plan puts it on " + b.Node)
 	}
 	if !p.cluster.Intact(b.Member.ID) {
-		return refuse("its planned GPUs failed or were taken")
+		return refuse(placeLost)
 	}
 	return nil
 }
@@ -118,10 +119,11 @@ func (plugin) Unreserve(_ context.Context, state fwk.CycleState, _ *corev1.Pod, 
 	}
 }
 
-// Permit holds each member until the last is reserved, and then lets all bind.
-func (p plugin) Permit(_ context.Context, state fwk.CycleState, _ *corev1.Pod, _ string) (*fwk.Status, time.Duration) {
+// Permit holds each member until the last is reserved, and then lets all go on.
+func (p plugin) Permit(ctx context.Context, state fwk.CycleState, pod *corev1.Pod, node string) (*fwk.Status, time.Duration) {
 	b := bindingIn(state)
 	a := b.attempt
+	a.prepares = a.prepares || !p.binder.framework.RunPreBindPreFlights(ctx, state, pod, node).IsSkip()
 	if a.handed < len(a.bindings) {
 		b.reserved = true
 		return fwk.NewStatus(fwk.Wait), permitTimeout
@@ -134,7 +136,8 @@ func (p plugin) Permit(_ context.Context, state fwk.CycleState, _ *corev1.Pod, _
 		}
 		waiting = append(waiting, w)
 	}
-	b.reserved, a.result.Permitted = true, true
+	b.reserved = true
+	p.binder.permit(a)
 	for _, w := range waiting {
 		w.Allow(pluginName)
 	}

@@ -99,10 +99,11 @@ func newScheduler(ctx context.Context, args runtime.Object, handle fwk.Handle) (
 		Pods: informers.Core().V1().Pods().Lister(), Nodes: informers.Core().V1().Nodes().Lister(),
 	})
 	s.gangs.records = newRecords(own, settings.forRecords(), s.gangs)
-	s.binder = newBinder(log, profile, s.gangs, s.metrics)
+	s.binder = newBinder(log, profile, s.gangs, s.metrics, settings.StorageWait.Duration)
 	s.pods = newPods(s.gangs, s.binder)
 	s.view = &view{gangs: s.gangs, metrics: s.metrics, publisher: report.NewPublisher(own, names)}
 	s.filters = &filters.Profile{Framework: profile, Snapshot: snapshot, Informers: informers, Evicted: s.pods.evicted}
+	s.filters.Storage, s.filters.Placed, s.filters.Binding = s.binder.storage, s.binder.placed, s.binder.binding
 	s.watches, err = watch.New(informers, handle.ClientSet(), own.REST, s.inbox)
 	return s, err
 }
@@ -110,7 +111,7 @@ func newScheduler(ctx context.Context, args runtime.Object, handle fwk.Handle) (
 // drive makes kube-scheduler take its pods from this scheduler, and tell it what became of them.
 func (s *scheduler) drive(kube *kubescheduler.Scheduler) {
 	s.cache, s.pods.cache, s.gangs.placeholders.cache = kube.Cache, kube.Cache, kube.Cache
-	kube.Profiles[v1alpha1.SchedulerName] = quietProfile{s.filters.Framework}
+	kube.Profiles[v1alpha1.SchedulerName] = gangProfile{s.filters.Framework, s.inbox}
 	kube.NextEntity = s.next
 	kube.FailureHandler = postFailures(s.inbox)
 	kube.SchedulingQueue = idleQueue{kube.SchedulingQueue, s.inbox}

@@ -38,6 +38,8 @@ type settings struct {
 	AvoidFor metav1.Duration `json:"avoidFor"`
 	// UnreachableFor is how long a node is unreachable before its gangs are moved off it. Zero is for ever.
 	UnreachableFor metav1.Duration `json:"unreachableFor"`
+	// StorageWait is how long a gang may hold its places while its volumes and ResourceClaims are made ready.
+	StorageWait metav1.Duration `json:"storageWait"`
 	// KeepRecordsFor is how long the record of a gang that has ended is kept, and MaxEndedRecords how many such.
 	KeepRecordsFor  metav1.Duration `json:"keepRecordsFor"`
 	MaxEndedRecords int             `json:"maxEndedRecords"`
@@ -68,6 +70,7 @@ func parseSettings(args runtime.Object) (settings, error) {
 		ReserveAfter: metav1.Duration{Duration: 5 * time.Minute},
 		ReserveFor:   metav1.Duration{Duration: 12 * time.Hour},
 		ReleaseAfter: metav1.Duration{Duration: 5 * time.Minute},
+		StorageWait:  metav1.Duration{Duration: 2 * time.Minute},
 		AvoidFor:     metav1.Duration{Duration: 2 * time.Minute},
 
 		UnreachableFor: metav1.Duration{Duration: time.Minute},
@@ -93,11 +96,15 @@ func (s settings) validate() error {
 	for name, d := range map[string]metav1.Duration{
 		"nvlinkWait": s.NVLinkWait, "holdFor": s.HoldFor, "reserveAfter": s.ReserveAfter,
 		"reserveFor": s.ReserveFor, "minRuntime": s.MinRuntime, "releaseAfter": s.ReleaseAfter, "avoidFor": s.AvoidFor,
-		"unreachableFor": s.UnreachableFor, "keepRecordsFor": s.KeepRecordsFor,
+		"unreachableFor": s.UnreachableFor,
+		"storageWait": s.StorageWait, "keepRecordsFor": s.KeepRecordsFor,
 	} {
 		if d.Duration < 0 || d.Duration > longestSetting {
 			return fmt.Errorf("%s is %s, and must be from 0s to %s", name, d.Duration, longestSetting)
 		}
+	}
+	if s.StorageWait.Duration < shortestStorageWait {
+		return fmt.Errorf("storageWait is %s, and must be at least %s", s.StorageWait.Duration, shortestStorageWait)
 	}
 	if s.MaxEndedRecords < 0 {
 		return fmt.Errorf("maxEndedRecords is %d, and must be 0 or more", s.MaxEndedRecords)

@@ -11,6 +11,7 @@ func TestWrongSettingsAreNamed(t *testing.T) {
 	for args, want := range map[string]string{
 		`{"nvlinkWiat": "1m"}`:                              "nvlinkWiat",
 		`{"maxEndedRecords": -1}`:                           "maxEndedRecords is -1",
+		`{"storageWait": "0s"}`:                             "storageWait is 0s",
 		`{"reserveAfter": "-1s"}`:                           "reserveAfter is -1s",
 		`{"levels": [{"name": "node", "labels": ["a"]}]}`:   `level "node" needs a name`,
 		`{"levels": [{"name": "rack"}]}`:                    "at least one node label",

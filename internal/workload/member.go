@@ -23,7 +23,7 @@ func MemberOf(pod *corev1.Pod, part Member) *gang.Member {
 		Owner:   accounting.Owner(pod), Charge: accounting.Requests(pod),
 	}
 	if spec.NodeName == "" {
-		m.Shape, m.Entangled = shapeOf(spec, m.Charge), dependsOnPods(spec) || HasOwnStorage(spec)
+		m.Shape, m.Entangled = shapeOf(spec, m.Charge), DependsOnPods(spec) || HasOwnStorage(spec)
 	}
 	return m
 }
@@ -57,8 +57,8 @@ func hostPorts(spec *corev1.PodSpec) (ports []int32) {
 	return ports
 }
 
-// dependsOnPods reports whether a pod has rules that require or forbid neighbours.
-func dependsOnPods(spec *corev1.PodSpec) bool {
+// DependsOnPods reports whether a pod has rules that require or forbid neighbours.
+func DependsOnPods(spec *corev1.PodSpec) bool {
 	if a := spec.Affinity; a != nil {
 		if a.PodAffinity != nil && len(a.PodAffinity.RequiredDuringSchedulingIgnoredDuringExecution) > 0 ||
 			a.PodAntiAffinity != nil && len(a.PodAntiAffinity.RequiredDuringSchedulingIgnoredDuringExecution) > 0 {
@@ -72,9 +72,12 @@ func dependsOnPods(spec *corev1.PodSpec) bool {
 
 // HasOwnStorage reports whether a pod has volumes or ResourceClaims that may tie it to some nodes.
 func HasOwnStorage(spec *corev1.PodSpec) bool {
-	return len(spec.ResourceClaims) > 0 || slices.ContainsFunc(spec.Volumes, func(v corev1.Volume) bool {
-		return v.PersistentVolumeClaim != nil || v.Ephemeral != nil
-	})
+	return len(spec.ResourceClaims) > 0 || HasVolumeClaims(spec)
+}
+
+// HasVolumeClaims reports whether a pod mounts a PersistentVolumeClaim, which may be made for it alone.
+func HasVolumeClaims(spec *corev1.PodSpec) bool {
+	return slices.ContainsFunc(spec.Volumes, func(v corev1.Volume) bool { return v.PersistentVolumeClaim != nil || v.Ephemeral != nil })
 }
 
 // HasPreferences reports whether a pod would rather have some nodes than others.

@@ -13,6 +13,16 @@ type Filters interface {
 	// Score returns a figure for each node, higher where the member would rather be, or nil if all
 	// are alike to it.
 	Score(m *Member, nodes []string) []int64
+	// Mutual reports whether the score of one of these members depends on where another of them is.
+	Mutual(members []*Member) bool
+	// Unready says which of a waiting member's volumes no node can have now, or returns "".
+	Unready(m *Member) string
+	// Confined returns the names of the only nodes that can reach a waiting member's volumes in the
+	// tried state, or nil if no such bound is known. The caller must not change the set.
+	Confined(m *Member) map[string]bool
+	// Alike reports whether some entangled members of one shape can still take each other's places,
+	// and none helps another to fit.
+	Alike(members []*Member) bool
 	// Add puts a member on a node in the tried state. For a place in a hold, the planner adds a
 	// copy of the member without devices, which keeps only its CPUs, ports and the like from others.
 	Add(m *Member, node string)
@@ -24,6 +34,9 @@ type Filters interface {
 	// Budgets returns the disruption budgets that evicting an occupant draws on.
 	Budgets(m *Member) []DisruptionBudget
 }
+
+// Storage is the cause of waiting for a volume or a ResourceClaim, which the Detail of a Reason names.
+const Storage Cause = "Storage"
 
 // DisruptionBudget is how many more of some occupants may be evicted.
 type DisruptionBudget struct {
@@ -42,6 +55,18 @@ func (NoFilters) Capacity(*Member, string) (int, string) { return math.MaxInt32,
 
 // Score implements Filters.
 func (NoFilters) Score(*Member, []string) []int64 { return nil }
+
+// Mutual implements Filters.
+func (NoFilters) Mutual([]*Member) bool { return false }
+
+// Unready implements Filters.
+func (NoFilters) Unready(*Member) string { return "" }
+
+// Confined implements Filters.
+func (NoFilters) Confined(*Member) map[string]bool { return nil }
+
+// Alike implements Filters.
+func (NoFilters) Alike([]*Member) bool { return false }
 
 // Add implements Filters.
 func (NoFilters) Add(*Member, string) {}

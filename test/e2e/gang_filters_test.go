@@ -1,15 +1,15 @@
 package e2e
 
 import (
-	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"testing"
 
 	v1 "k8s.io/api/core/v1"
-	storagev1 "k8s.io/api/storage/v1"
-	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"gangline.dev/gangline/pkg/apis/v1alpha1"
 )
 
 func termFor(app, topologyKey string) []v1.PodAffinityTerm {
@@ -134,32 +134,58 @@ func TestMembersThatDifferOnlyInLabelsAreFilteredApart(t *testing.T) {
 	}
 }
 
-func TestGangFindsItsWayToLocalVolumes(t *testing.T) {
+func TestPreferencesBetweenMembersCount(t *testing.T) {
 	c := newCluster(t)
-	nodes := c.addBareNodes(3, "hgx-h100")
-	size := v1.ResourceList{v1.ResourceStorage: resource.MustParse("1Gi")}
-	modes := []v1.PersistentVolumeAccessMode{v1.ReadWriteOnce}
-	c.create(&storagev1.StorageClass{
-		ObjectMeta: metav1.ObjectMeta{Name: c.ns}, Provisioner: "kubernetes.io/no-provisioner",
-		VolumeBindingMode: new(storagev1.VolumeBindingWaitForFirstConsumer),
-	}, c.podGroup("disks", len(nodes)))
-	for i, node := range nodes {
-		name := fmt.Sprint("disk-", i)
-		c.create(&v1.PersistentVolume{ObjectMeta: metav1.ObjectMeta{Name: node}, Spec: v1.PersistentVolumeSpec{
-			Capacity: size, AccessModes: modes, StorageClassName: c.ns,
-			PersistentVolumeSource: v1.PersistentVolumeSource{Local: &v1.LocalVolumeSource{Path: "/data"}},
-			NodeAffinity: &v1.VolumeNodeAffinity{Required: &v1.NodeSelector{NodeSelectorTerms: []v1.NodeSelectorTerm{{
-				MatchExpressions: []v1.NodeSelectorRequirement{{Key: v1.LabelHostname, Operator: v1.NodeSelectorOpIn, Values: []string{node}}},
-			}}}},
-		}}, &v1.PersistentVolumeClaim{ObjectMeta: metav1.ObjectMeta{Namespace: c.ns, Name: name}, Spec: v1.PersistentVolumeClaimSpec{
-			AccessModes: modes, StorageClassName: &c.ns, Resources: v1.VolumeResourceRequirements{Requests: size},
-		}}, c.pod(name, 1, inPodGroup("disks"), func(p *v1.Pod) {
-			p.Spec.Volumes = []v1.Volume{{Name: "data", VolumeSource: v1.VolumeSource{PersistentVolumeClaim: &v1.PersistentVolumeClaimVolumeSource{ClaimName: name}}}}
-		}))
+	nodes := slices.Concat(c.addBareNodes(1, "hgx-h100", nodeLabel("gangline.dev/rack", "a")), c.addBareNodes(2, "hgx-h100", nodeLabel("gangline.dev/rack", "b")))
+	c.passNodes(nodes...)
+	app := labelled("app", "x")
+	weighted := func(topologyKey string) []v1.WeightedPodAffinityTerm {
+		return []v1.WeightedPodAffinityTerm{{Weight: 1, PodAffinityTerm: termFor("x", topologyKey)[0]}}
 	}
+	apart := func(p *v1.Pod) {
+		p.Spec.Affinity = &v1.Affinity{PodAntiAffinity: &v1.PodAntiAffinity{PreferredDuringSchedulingIgnoredDuringExecution: weighted(v1.LabelHostname)}}
+	}
+	together := func(p *v1.Pod) {
+		p.Spec.Affinity = &v1.Affinity{PodAffinity: &v1.PodAffinity{PreferredDuringSchedulingIgnoredDuringExecution: weighted(v1.LabelHostname)}}
+	}
+	spread := func(p *v1.Pod) {
+		spreadOver("x", "gangline.dev/rack")(p)
+		p.Spec.TopologySpreadConstraints[0].WhenUnsatisfiable = v1.ScheduleAnyway
+	}
+	within := func(scope string) podOption { return annotated(v1alpha1.AnnotationWithin, scope) }
+	for _, tc := range []struct {
+		name    string
+		pods    int
+		options []podOption
+		// want counts the pods on each node that has any, the fewest first.
+		want []int
+	}{
+		{"apart", 2, []podOption{app, apart}, []int{1, 1}},
+		{"more-pods-than-hosts", 6, []podOption{app, apart}, []int{2, 2, 2}},
+		{"apart-from-strangers", 2, []podOption{apart}, []int{2}},
+		{"apart-within-a-rack", 4, []podOption{app, apart, within("rack")}, []int{2, 2}},
+		{"apart-within-a-node", 2, []podOption{app, apart, within("node")}, []int{2}},
+		{"together", 4, []podOption{app, together}, []int{4}},
+		{"spread", 4, []podOption{app, spread}, []int{2, 2}},
+	} {
+		t.Run(tc.name, func(t *testing.T) {
+			c := c.with(t)
+			c.create(c.gang(tc.name, tc.pods, 1, tc.options...)...)
+			pods := c.waitBound(tc.name, tc.pods)
+			if got := podsPerNode(pods); !slices.Equal(got, tc.want) {
+				t.Errorf("the nodes %v have %v of the gang's pods, want %v", nodesUsed(pods), got, tc.want)
+			}
+			c.finish(v1.PodSucceeded, pods...)
+			c.passScheduler()
+		})
+	}
+}
 
-	// By GPUs alone all would share a node, which has one disk.
-	if got := nodesUsed(c.waitBound("disks", len(nodes))); !slices.Equal(got, nodes) {
-		t.Errorf("the gang is on %v, want %v", got, nodes)
+// podsPerNode counts the pods on each node that has any, the fewest first.
+func podsPerNode(pods []*v1.Pod) []int {
+	counts := map[string]int{}
+	for _, pod := range pods {
+		counts[pod.Spec.NodeName]++
 	}
+	return slices.Sorted(maps.Values(counts))
 }

@@ -2,6 +2,7 @@ package filters
 
 import (
 	"maps"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
@@ -10,7 +11,7 @@ import (
 	"k8s.io/kubernetes/pkg/scheduler/framework"
 	"k8s.io/kubernetes/pkg/scheduler/framework/plugins/names"
 
-	"gangline.dev/gangline/internal/workload"
+	"gangline.dev/gangline/internal/scheduler/volumes"
 	"gangline.dev/gangline/pkg/gang"
 )
 
@@ -28,7 +29,14 @@ func IsPlanning(state fwk.CycleState) bool {
 }
 
 // cycleKey is equal for the members that the PreFilter plugins would find alike.
-type cycleKey struct{ gang, role, shape, labels, member string }
+type cycleKey struct {
+	gang, role, shape, labels string
+	// claims names the bound PersistentVolumeClaims, and late is true if there are others.
+	claims string
+	late   bool
+	// member is the ID of one that has ResourceClaims.
+	member string
+}
 
 // cycle is what the PreFilter plugins worked out for one kind of member.
 type cycle struct {
@@ -59,8 +67,13 @@ func (c *cycle) canFollow(t try) bool {
 func (f *Round) cycleOf(m *gang.Member) *cycle {
 	pod := PodOf(m)
 	key := cycleKey{gang: m.Gang, role: m.Role, shape: m.Shape, labels: f.shunnedLabels(pod)}
-	if workload.HasOwnStorage(&pod.Spec) {
+	if len(pod.Spec.ResourceClaims) > 0 {
 		key.member = m.ID
+	}
+	var late, bound []string
+	if storage := f.storageOf(m); storage != nil {
+		late, bound = storage.Claims(pod)
+		key.claims, key.late = strings.Join(bound, " "), len(late) > 0
 	}
 	if c := f.cycles[key]; c != nil {
 		f.catchUp(c, pod)
@@ -70,7 +83,12 @@ func (f *Round) cycleOf(m *gang.Member) *cycle {
 	}
 	c := &cycle{state: framework.NewCycleState(), seen: len(f.tries)}
 	c.state.Write(planningKey, planning{})
-	nodes, status, _ := f.profile.Framework.RunPreFilterPlugins(f.ctx, c.state, pod)
+	// The ledger answers for the late claims. VolumeBinding would search all volumes again for each node.
+	nodes, status, _ := f.profile.Framework.RunPreFilterPlugins(f.ctx, c.state, volumes.Without(pod, late))
+	if key.late {
+		// The limit on a node's volumes keeps no state, and counts the claims of the pod that it is asked about.
+		c.state.GetSkipFilterPlugins().Delete(names.NodeVolumeLimits)
+	}
 	c.nodes, c.refusal = nodes, Phrase(status.Message())
 	f.cycles[key] = c
 	return c

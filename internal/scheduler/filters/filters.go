@@ -4,6 +4,7 @@ package filters
 
 import (
 	"context"
+	"iter"
 	"maps"
 	"slices"
 	"strings"
@@ -19,6 +20,7 @@ import (
 	"k8s.io/kubernetes/pkg/scheduler/framework/plugins/names"
 
 	"gangline.dev/gangline/internal/request"
+	"gangline.dev/gangline/internal/scheduler/volumes"
 	"gangline.dev/gangline/internal/workload"
 	"gangline.dev/gangline/pkg/apis/v1alpha1"
 	"gangline.dev/gangline/pkg/gang"
@@ -37,6 +39,11 @@ type Profile struct {
 	Informers informers.SharedInformerFactory
 	// Evicted reports whether a pod was chosen as a victim, which the watch shows only later.
 	Evicted func(types.UID) bool
+	Storage *volumes.Listers
+	// Placed returns where the pods of the gang with a key are, but for those that are ending.
+	Placed func(key string) []gang.Place
+	// Binding yields the pods that wait for their volumes in an attempt, each with its node.
+	Binding iter.Seq2[*corev1.Pod, string]
 }
 
 // Veto is a refusal of the scheduler's own, or "". There counts the members tried on the node so far.
@@ -64,6 +71,9 @@ type Round struct {
 	preferences *bool
 	demands     map[string]*workload.Demand
 	budgets     map[string][]disruptionBudget
+	// storage is nil until needed. Mounted has the claims of each gang's placed members, by its key.
+	storage *volumes.Ledger
+	mounted map[string]volumes.Mounted
 	// partial is set by a refusal that may rest on more than a member's shape.
 	partial bool
 }
@@ -105,6 +115,10 @@ func (f *Round) Fits(m *gang.Member, node string) string {
 		return unknownNode
 	}
 	if refusal := f.veto(m, node, f.there[node]); refusal != "" {
+		return refusal
+	}
+	if refusal := f.volumesFit(m, info.Node()); refusal != "" {
+		f.partial = true
 		return refusal
 	}
 	c := f.cycleOf(m)
@@ -155,6 +169,12 @@ func (f *Round) Add(m *gang.Member, node string) {
 	f.check(f.profile.Snapshot.AssumePod(info), node)
 	f.added[key] = info
 	f.there[node]++
+	if storage := f.storageOf(m); storage != nil {
+		storage.Add(PodOf(m), nodeInfo.Node())
+	}
+	if wishesForNeighbours(info) {
+		f.preferences = new(true)
+	}
 	f.record(try{info, nodeInfo, true})
 }
 
@@ -169,6 +189,9 @@ func (f *Round) Remove(m *gang.Member, node string) {
 		f.check(f.profile.Snapshot.ForgetPod(log, info.Pod), node)
 		delete(f.added, key)
 		f.there[node]--
+		if storage := f.storageOf(m); storage != nil {
+			storage.Remove(PodOf(m))
+		}
 		f.record(try{info, nodeInfo, false})
 		return
 	}

@@ -4,6 +4,8 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/klog/v2"
 	fwk "k8s.io/kube-scheduler/framework"
 
@@ -50,7 +52,54 @@ func (f *Round) Score(m *gang.Member, nodes []string) []int64 {
 // hasPreferences reports whether a node would rather be avoided, or has a pod with wishes about its neighbours.
 func hasPreferences(n fwk.NodeInfo) bool {
 	return slices.ContainsFunc(n.Node().Spec.Taints, func(t corev1.Taint) bool { return t.Effect == corev1.TaintEffectPreferNoSchedule }) ||
-		slices.ContainsFunc(n.GetPodsWithAffinity(), func(p fwk.PodInfo) bool {
-			return len(p.GetPreferredAffinityTerms())+len(p.GetPreferredAntiAffinityTerms()) > 0
-		})
+		slices.ContainsFunc(n.GetPodsWithAffinity(), wishesForNeighbours)
+}
+
+func wishesForNeighbours(p fwk.PodInfo) bool {
+	return len(p.GetPreferredAffinityTerms())+len(p.GetPreferredAntiAffinityTerms()) > 0
+}
+
+// Mutual implements gang.Filters.
+func (f *Round) Mutual(members []*gang.Member) bool {
+	type template struct{ role, shape string }
+	var seen map[template]bool
+	for _, m := range members {
+		pod := PodOf(m)
+		if !workload.HasPreferences(&pod.Spec) || seen[template{m.Role, m.Shape}] {
+			continue
+		}
+		if seen == nil {
+			seen = map[template]bool{}
+		}
+		seen[template{m.Role, m.Shape}] = true
+		for _, selector := range preferredNeighbours(&pod.Spec) {
+			// The API server has checked the selector, and one that fails to parse matches nothing.
+			parsed, err := metav1.LabelSelectorAsSelector(selector)
+			meant := func(other *gang.Member) bool { return other != m && parsed.Matches(labels.Set(PodOf(other).Labels)) }
+			if err == nil && slices.ContainsFunc(members, meant) {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+// preferredNeighbours returns the selectors of the pods that a pod would rather be near, or away from.
+func preferredNeighbours(spec *corev1.PodSpec) (selectors []*metav1.LabelSelector) {
+	var terms []corev1.WeightedPodAffinityTerm
+	if a := spec.Affinity; a != nil && a.PodAffinity != nil {
+		terms = append(terms, a.PodAffinity.PreferredDuringSchedulingIgnoredDuringExecution...)
+	}
+	if a := spec.Affinity; a != nil && a.PodAntiAffinity != nil {
+		terms = append(terms, a.PodAntiAffinity.PreferredDuringSchedulingIgnoredDuringExecution...)
+	}
+	for _, term := range terms {
+		selectors = append(selectors, term.PodAffinityTerm.LabelSelector)
+	}
+	for _, c := range spec.TopologySpreadConstraints {
+		if c.WhenUnsatisfiable == corev1.ScheduleAnyway {
+			selectors = append(selectors, c.LabelSelector)
+		}
+	}
+	return selectors
 }

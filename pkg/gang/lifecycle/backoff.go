@@ -19,6 +19,8 @@ type Backoff struct {
 	failures int
 	last     *Failure
 	retryAt  time.Time
+	// idled counts the attempts that kept GPUs idle while they waited for storage.
+	idled int
 
 	// evicted is true if the gang has preempted for its next attempt.
 	evicted bool
@@ -26,8 +28,8 @@ type Backoff struct {
 	wasted        int
 	evictsAgainAt time.Time
 
-	// avoided has the choices that failed. Volumes and claims cannot be tried out, so a plan may give
-	// a node more pods than it has disks for.
+	// avoided has the choices that failed. ResourceClaims cannot be tried out, so a plan may give a
+	// node more pods than it has devices for. Nor can a plan know which nodes a provisioner turns down.
 	avoided     map[choice]Failure
 	avoidsUntil time.Time
 }
@@ -46,6 +48,12 @@ func (b Backoff) after(a *Attempt, now time.Time) Backoff {
 	}
 	b.retryAt = now.Add(time.Duration(min(float64(firstRetry)*math.Pow(1.5, float64(b.failures)), float64(slowestRetry))))
 	b.failures, b.last = b.failures+1, f
+	var rest time.Duration
+	if f.Idled > 0 {
+		// From the second such attempt on, other gangs get an ever larger part of the GPUs' time.
+		rest = f.Idled<<min(b.idled, mostDoublings) - f.Idled
+		b.retryAt, b.idled = b.retryAt.Add(rest), b.idled+1
+	}
 	if b.evicted {
 		b.evictsAgainAt = now.Add(avoidFor << min(b.wasted, mostDoublings))
 		b.evicted, b.wasted = false, b.wasted+1
@@ -61,7 +69,7 @@ func (b Backoff) after(a *Attempt, now time.Time) Backoff {
 			maps.Copy(avoided, b.avoided)
 		}
 		avoided[failed] = *f
-		b.avoided, b.avoidsUntil = avoided, now.Add(avoidFor)
+		b.avoided, b.avoidsUntil = avoided, now.Add(rest+avoidFor)
 	}
 	return b
 }

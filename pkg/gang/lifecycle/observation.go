@@ -105,10 +105,13 @@ type Failure struct {
 	Node   string
 	// Cause is a short phrase, like a filter's refusal.
 	Cause string
-	// Unforeseeable is true if the member has volumes or claims, which a plan cannot try out.
+	// Unforeseeable is true if a plan would make the same choice again: the member has ResourceClaims,
+	// which a plan cannot try out, or the provisioner of its volume turned the node down.
 	Unforeseeable bool
 	// Beside counts the other members that the node had accepted.
 	Beside int
+	// Idled is how long the gang had held its places by then, waiting for volumes or ResourceClaims.
+	Idled time.Duration
 }
 
 // short reports whether the gang has some places, and fewer than its minimum.

@@ -11,7 +11,7 @@ import (
 )
 
 // checker applies the rules beside devices: the filters, and the quotas that depend on which GPUs a
-// member gets. It remembers the last refusal of each.
+// member gets. It remembers the last refusal of each, for the filters that of the try which got furthest.
 type checker struct {
 	txn    *cluster.Txn
 	policy gang.Policy
@@ -19,6 +19,8 @@ type checker struct {
 	limited, shares bool
 	refusal         string
 	overShare       *quota.Refusal
+	// furthest is the mark of the transaction at which refusal was given.
+	furthest int
 }
 
 func newChecker(txn *cluster.Txn, n *Needs) *checker {
@@ -28,8 +30,8 @@ func newChecker(txn *cluster.Txn, n *Needs) *checker {
 // ask returns the filters' refusal of a member on a node, or "".
 func (c *checker) ask(m *gang.Member, n *cluster.Node) string {
 	refusal := c.txn.Ask(m, n)
-	if refusal != "" {
-		c.refusal = refusal
+	if refusal != "" && c.txn.Mark() >= c.furthest {
+		c.refusal, c.furthest = refusal, c.txn.Mark()
 	}
 	return refusal
 }

@@ -1,6 +1,7 @@
 package place
 
 import (
+	"cmp"
 	"slices"
 
 	"gangline.dev/gangline/pkg/gang"
@@ -16,7 +17,7 @@ type Failure struct {
 	// overQuota is the limit that the members pass wherever they go, and overShare the last one that
 	// they passed only because a share is a larger part of a smaller GPU.
 	overQuota, overShare *quota.Refusal
-	// refusal is the last thing that a filter refused.
+	// refusal is what a filter said to the try that got furthest.
 	refusal string
 }
 
@@ -62,12 +63,14 @@ type diagnosis struct {
 	txn   *cluster.Txn
 	needs *Needs
 	check *checker
+	// refusal is that of the Failure, which says more than those that the diagnosis meets.
+	refusal string
 }
 
 func (f *Failure) diagnose(txn *cluster.Txn) diagnosis {
 	check := newChecker(txn, f.needs)
-	check.refusal, check.overShare = f.refusal, f.overShare
-	return diagnosis{txn, f.needs, check}
+	check.overShare = f.overShare
+	return diagnosis{txn, f.needs, check, f.refusal}
 }
 
 func (d diagnosis) findCause() *gang.Reason {
@@ -87,7 +90,7 @@ func (d diagnosis) findCause() *gang.Reason {
 	if free < wanted {
 		return &gang.Reason{Cause: gang.TooFewGPUs, Free: free}
 	}
-	return &gang.Reason{Cause: gang.NotTogether, Free: free, Detail: d.check.refusal}
+	return &gang.Reason{Cause: gang.NotTogether, Free: free, Detail: cmp.Or(d.refusal, d.check.refusal)}
 }
 
 // overQuotaForNow blames a limit that the members would not pass on a larger GPU or another model,
@@ -100,6 +103,9 @@ func overQuotaForNow(refusal quota.Refusal) *gang.Reason {
 func (d diagnosis) whyHopeless() *gang.Reason {
 	if r := d.eachShape(d.whyNever); r != nil {
 		return r
+	}
+	if why := unready(d.txn, d.needs.members...); why != "" {
+		return &gang.Reason{Cause: gang.Storage, Detail: why}
 	}
 	// Shapes that each fit by themselves may still be larger together than all that they may use.
 	if wanted, installed, _ := d.countGPUs(); installed < wanted {
@@ -190,6 +196,9 @@ func (d diagnosis) whyNotNow(s survey, sh *shape) *gang.Reason {
 
 	short, unlinked := &gang.Reason{Cause: gang.Fragmented}, &gang.Reason{Cause: gang.NoLinkedSet}
 	passed, refusals, linked := 0, map[string]int{}, map[*cluster.Node]int{}
+	// What a node answers a confined member says nothing of the others.
+	confined := confinedOf(d.txn, sh.members)
+	loose := &shape{except(sh.members, confined), sh.ask}
 	for _, n := range eligible {
 		stock := d.txn.Stock(n)
 		room := min(want, anyLinks.room(stock))
@@ -198,12 +207,12 @@ func (d diagnosis) whyNotNow(s survey, sh *shape) *gang.Reason {
 		if size := stock.Largest(devices.Class); size > short.Largest {
 			short.Largest, short.Where = size, n.Name
 		}
-		accepted, refusal := d.check.probe(sh, n, room)
+		accepted, refusal := d.check.probe(loose, n, min(room, len(loose.members)))
 		passed += accepted
 		if refusal != "" {
 			refusals[refusal]++
 		}
-		linked[n] = min(accepted, sh.room(stock))
+		linked[n] = min(accepted+len(confined), want, sh.room(stock))
 		unlinked.Fit += linked[n]
 		if stock.Count > 0 && linked[n] == 0 {
 			if size := min(stock.Count, largestIsland(n, stock.Free)); size > unlinked.Largest {
@@ -212,6 +221,13 @@ func (d diagnosis) whyNotNow(s survey, sh *shape) *gang.Reason {
 		}
 	}
 	unlinked.Free = short.Free
+	if len(confined) > 0 {
+		accepted, theirs := d.check.probeConfined(anyLinks, confined, eligible)
+		passed = accepted + min(passed, len(loose.members))
+		if theirs != nil {
+			refusals = theirs
+		}
+	}
 	switch {
 	case devices.Class == gang.SharedGPU && short.Fit < want:
 		short.Cause, short.Free = gang.NoShare, 0

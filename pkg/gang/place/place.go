@@ -27,7 +27,7 @@ type Request struct {
 func Place(txn *cluster.Txn, r Request) (*gang.Plan, *Failure) {
 	plan, last := choose(txn, r)
 	if plan != nil {
-		return plan, nil
+		return heedWishes(txn, last.needs, plan), nil
 	}
 	return nil, last
 }
@@ -74,7 +74,7 @@ func Confirm(txn *cluster.Txn, g *gang.Gang, places []gang.Place) bool {
 }
 
 // choose decides which of the waiting members to place: all, the minimum, or as many as fit between
-// the two. The Failure is the record of the last try, whether that failed or not.
+// the two. The Failure is the record of the try that gave the plan, or else of the last.
 func choose(txn *cluster.Txn, r Request) (best *gang.Plan, last *Failure) {
 	g, chosen := r.Gang, r.Gang.Minimum()
 	waiting := make([][]*gang.Member, len(g.Groups))
@@ -89,7 +89,7 @@ func choose(txn *cluster.Txn, r Request) (best *gang.Plan, last *Failure) {
 	}
 	best, last = try(txn, r, chosen)
 	if best == nil && count(chosen) < count(waiting) {
-		waiting = smallestFirst(g)
+		waiting = smallestFirst(txn, g)
 		for _, other := range otherMinimums(g, chosen, waiting) {
 			if best == nil {
 				chosen = other
@@ -106,9 +106,9 @@ func choose(txn *cluster.Txn, r Request) (best *gang.Plan, last *Failure) {
 		most := min(len(waiting[i])-least, count(waiting)-count(chosen)-1)
 		sort.Search(most, func(extras int) bool {
 			more[i] = waiting[i][:least+extras+1]
-			plan, _ := try(txn, r, more)
+			plan, record := try(txn, r, more)
 			if plan != nil {
-				best, chosen[i] = plan, more[i]
+				best, last, chosen[i] = plan, record, more[i]
 			}
 			return plan == nil
 		})
@@ -124,12 +124,17 @@ func count(groups [][]*gang.Member) (n int) {
 }
 
 // smallestFirst returns each group's waiting members, by size where any of them will do for the minimum.
-func smallestFirst(g *gang.Gang) [][]*gang.Member {
+// Those whose volumes are not ready come last.
+func smallestFirst(txn *cluster.Txn, g *gang.Gang) [][]*gang.Member {
 	sorted := make([][]*gang.Member, len(g.Groups))
 	for i, group := range g.Groups {
 		sorted[i] = slices.Clone(group.Waiting)
 		if !group.Ranked {
 			slices.SortStableFunc(sorted[i], func(a, b *gang.Member) int { return cmp.Compare(a.Devices.GPUs(), b.Devices.GPUs()) })
+			ready := slices.DeleteFunc(slices.Clone(sorted[i]), func(m *gang.Member) bool { return unready(txn, m) != "" })
+			if len(ready) < len(sorted[i]) {
+				sorted[i] = append(ready, except(sorted[i], ready)...)
+			}
 		}
 	}
 	return sorted
@@ -166,7 +171,7 @@ func try(txn *cluster.Txn, r Request, members [][]*gang.Member) (*gang.Plan, *Fa
 	}
 	txn.RollBack(start)
 	record.overQuota = needs.CheckQuota(txn)
-	if record.overQuota != nil {
+	if record.overQuota != nil || unready(txn, needs.members...) != "" {
 		return nil, record
 	}
 	// An early group's choice can shut out a later one, so a group that fails is tried again first.

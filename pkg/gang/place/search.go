@@ -99,10 +99,14 @@ func (s *search) placeAll() bool {
 	return byCount && s.group.gang.NVLink != gang.Required && s.placeIn(everywhere)
 }
 
-// couldFit is a quick test that a shape fits somewhere by itself. Only a group of several shapes
-// needs it to ask the filters: it would otherwise be tried in one domain after another in vain.
+// couldFit is a quick test that a shape fits somewhere by itself. It asks the filters only for a
+// group of several shapes, which would otherwise be tried in one domain after another in vain, and
+// for members with volumes of one kind, which would be tried one by one.
 func (s *search) couldFit(sh *shape) bool {
-	measure := len(s.group.shapes) > 1 && !sh.members[0].Entangled
+	measure := len(s.group.shapes) > 1
+	if slices.ContainsFunc(sh.members, isEntangled) {
+		measure = s.txn.Filters.Alike(sh.members)
+	}
 	left := len(sh.members)
 	for _, n := range s.txn.Nodes {
 		if n.Full() && sh.size() > 0 {
@@ -136,12 +140,13 @@ func (s *search) placeIn(pools [][]*cluster.Node) bool {
 	if refused {
 		placed, refused = s.placeAcrossNodes(pools, measured)
 	}
-	entangled := slices.ContainsFunc(s.group.members, func(m *gang.Member) bool { return m.Entangled })
-	if !placed && (refused || entangled) {
+	if !placed && (refused || slices.ContainsFunc(s.group.members, isEntangled)) {
 		placed, _ = s.placeAcrossNodes(pools, oneByOne)
 	}
 	return placed
 }
+
+func isEntangled(m *gang.Member) bool { return m.Entangled }
 
 // alone reports whether there is one member to place, and none that it must be near.
 func (s *search) alone() bool { return len(s.group.members) == 1 && s.group.home(s.txn).members == 0 }
@@ -316,9 +321,20 @@ func (s *search) placeLayout(sh *shape, l layout) bool {
 // placeSingly is the last resort. An early member's choice can shut out a later one, so it tries
 // the members in both directions, and starts afresh a few times without the nodes that failed.
 func (s *search) placeSingly(c candidate) bool {
-	reversed := slices.Clone(s.group.members)
+	start, confined := s.txn.Mark(), confinedOf(s.txn, s.group.members)
+	if len(confined) > 0 {
+		if s.placeAround(confined, c) {
+			return true
+		}
+		s.txn.RollBack(start)
+		if len(s.group.members)*len(c.pool) > s.asksLeft {
+			return false
+		}
+	}
+	forward := append(confined, except(s.group.members, confined)...)
+	reversed := slices.Clone(forward)
 	slices.Reverse(reversed)
-	for _, order := range [][]*gang.Member{s.group.members, reversed} {
+	for _, order := range [][]*gang.Member{forward, reversed} {
 		barred := map[*cluster.Node]bool{}
 		for range domainsTried {
 			mark := s.txn.Mark()
@@ -340,7 +356,7 @@ func (s *search) placeSingly(c candidate) bool {
 // placeEach places members in order, the first of them on a node that is not barred.
 func (s *search) placeEach(order []*gang.Member, c candidate, barred map[*cluster.Node]bool) bool {
 	for i, m := range order {
-		nodes := s.nodesFor(m, c)
+		nodes := reachable(s.txn, m, s.nodesFor(m, c))
 		if i == 0 {
 			nodes = slices.DeleteFunc(slices.Clone(nodes), func(n *cluster.Node) bool { return barred[n] })
 		}

@@ -1,0 +1,94 @@
+package filters
+
+import (
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"gangline.dev/gangline/internal/scheduler/volumes"
+	"gangline.dev/gangline/internal/workload"
+	"gangline.dev/gangline/pkg/gang"
+)
+
+// storageOf returns the round's ledger of volumes, or nil for a waiting member that has no claims.
+func (f *Round) storageOf(m *gang.Member) *volumes.Ledger {
+	if !m.Entangled || !workload.HasVolumeClaims(&PodOf(m).Spec) {
+		return nil
+	}
+	if f.storage == nil {
+		infos, _ := f.profile.Snapshot.List()
+		nodes := make([]*corev1.Node, len(infos))
+		for i, info := range infos {
+			nodes[i] = info.Node()
+		}
+		f.storage, f.mounted = volumes.NewLedger(f.profile.Storage, nodes, f.binding), map[string]volumes.Mounted{}
+	}
+	return f.storage
+}
+
+// tied returns the node that a member must share with the placed members of its gang, if any, and
+// what other nodes answer.
+func (f *Round) tied(m *gang.Member) (node, refusal string) {
+	// No waiting member with a claim is tried on a node before this has been asked about it.
+	if f.mounted[m.Gang] == nil {
+		f.mounted[m.Gang] = volumes.Mounted{}
+		for _, p := range f.profile.Placed(m.Gang) {
+			f.mounted[m.Gang].Add(PodOf(p.Member), p.Node)
+		}
+	}
+	return f.storage.Tied(PodOf(m), f.mounted[m.Gang])
+}
+
+// volumesFit returns why a member cannot have its volumes on a node, or "".
+func (f *Round) volumesFit(m *gang.Member, node *corev1.Node) string {
+	storage := f.storageOf(m)
+	if storage == nil {
+		return ""
+	}
+	if only, refusal := f.tied(m); only != "" && only != node.Name {
+		return refusal
+	}
+	return storage.Fits(PodOf(m), node)
+}
+
+func (f *Round) binding(yield func(*corev1.Pod, *corev1.Node) bool) {
+	for pod, node := range f.profile.Binding {
+		if info, err := f.profile.Snapshot.Get(node); err == nil && workload.HasVolumeClaims(&pod.Spec) && !yield(pod, info.Node()) {
+			return
+		}
+	}
+}
+
+// Unready implements gang.Filters.
+func (f *Round) Unready(m *gang.Member) (why string) {
+	if storage := f.storageOf(m); storage != nil {
+		why = storage.Unready(PodOf(m))
+	}
+	f.partial = f.partial || why != ""
+	return why
+}
+
+// Confined implements gang.Filters.
+func (f *Round) Confined(m *gang.Member) map[string]bool {
+	storage := f.storageOf(m)
+	if storage == nil {
+		return nil
+	}
+	if only, _ := f.tied(m); only != "" {
+		return map[string]bool{only: true}
+	}
+	return storage.Confined(PodOf(m))
+}
+
+// Alike implements gang.Filters.
+func (f *Round) Alike(members []*gang.Member) bool {
+	storage := f.storageOf(members[0])
+	pods := make([]*corev1.Pod, len(members))
+	for i, m := range members {
+		pods[i] = PodOf(m)
+	}
+	hasOtherTies := func(pod *corev1.Pod) bool {
+		return workload.DependsOnPods(&pod.Spec) || len(pod.Spec.ResourceClaims) > 0
+	}
+	return storage != nil && !slices.ContainsFunc(pods, hasOtherTies) && storage.Alike(pods)
+}
