@@ -75,6 +75,8 @@ type class struct {
 	outOfHours bool
 	// fruitless is the last search that gave none of them a reservation.
 	fruitless fruitless
+	// further spaces out the searches for a reservation beside many others.
+	further backoff
 	// reasons has what was found for an impatient and a patient gang, since the last refresh.
 	reasons map[bool]*gang.Reason
 }

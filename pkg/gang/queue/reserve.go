@@ -108,15 +108,17 @@ func (r reserver) first(limit quota.Kind) *gang.Hold {
 		r.setDeferred(nil)
 		return nil
 	}
-	if !r.takeSearch() {
+	further := &t.entry.class.further
+	if crowded && further.skip() || !r.takeSearch() {
 		return nil
 	}
 	h := r.search(limit)
-	if h != nil && crowded && !r.keepsIdle(h) {
-		r.pause(time.Time{})
+	if crowded && (h == nil || !r.keepsIdle(h)) {
+		further.failed()
 		r.setDeferred(nil)
 		return nil
 	}
+	*further = backoff{}
 	return h
 }
 

@@ -32,3 +32,24 @@ type fruitless struct {
 	// openings and holdsEnded are the counts at that time.
 	openings, holdsEnded uint64
 }
+
+// mostSkips bounds how many turns a backoff skips.
+const mostSkips = 255
+
+// backoff skips twice as many turns after each failure. It counts turns and not time, so that it
+// saves the same part of the work however far apart the turns are.
+type backoff struct{ skips, left int }
+
+// skip uses up one of the turns to skip, and reports whether any was left.
+func (b *backoff) skip() bool {
+	if b.left == 0 {
+		return false
+	}
+	b.left--
+	return true
+}
+
+func (b *backoff) failed() {
+	b.skips = min(2*b.skips+1, mostSkips)
+	b.left = b.skips
+}
