@@ -72,7 +72,7 @@ func (all *gangs) observePods(g *gangState, o *lifecycle.Observation, now time.T
 				p.trouble = all.nodes.TroubleWith(node, p.gpus, now)
 			}
 			if p.trouble != nil {
-				seen.Faulty, seen.GiveUpAt, seen.Rejoins = true, p.trouble.GiveUpAt, p.part.Rejoins()
+				seen.Faulty, seen.GiveUpAt, seen.Rejoins = true, p.trouble.GiveUpAt, workload.Rejoins(p.pod, p.part)
 			}
 			o.Placed = append(o.Placed, seen)
 		case len(p.pod.Spec.SchedulingGates) > 0:
