@@ -5,12 +5,14 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/klog/v2"
 
 	"gangline.dev/gangline/internal/explain"
 	"gangline.dev/gangline/internal/scheduler/report"
 	"gangline.dev/gangline/internal/scheduler/stop"
 	"gangline.dev/gangline/internal/workload"
+	"gangline.dev/gangline/pkg/gang"
 	"gangline.dev/gangline/pkg/gang/lifecycle"
 )
 
@@ -83,6 +85,7 @@ func (all *gangs) stopUntil(g *gangState, victims []*podState, why lifecycle.Sto
 		}
 	}
 	if kind := all.failsWithout(victims); kind != "" && len(placed) > 0 {
+		// The gang's news points to why, and so says this too.
 		why.Message = explain.StoppedWhole(why.Message, kind)
 		for _, p := range placed {
 			all.setLeaving(p, now)
@@ -113,6 +116,16 @@ func (all *gangs) setLeaving(p *podState, now time.Time) {
 	if p.pod.Spec.NodeName != "" {
 		all.cluster.Put(p.occupant())
 	}
+}
+
+// withoutVitalExtras keeps extras from being evicted by themselves if their workload would fail for
+// it. Each such eviction would stop the whole gang, and two elastic gangs could do that in turns.
+func (all *gangs) withoutVitalExtras(g *gangState, terms gang.Terms) gang.Terms {
+	terms.Extras = slices.DeleteFunc(slices.Clone(terms.Extras), func(id string) bool {
+		p := g.pods[types.UID(id)]
+		return p != nil && all.stoppingOf(p).Deletion == workload.Fatal
+	})
+	return terms
 }
 
 // failsWithout returns the kind of a workload that would fail if it lost just these pods, or "".

@@ -15,6 +15,7 @@ import (
 const (
 	trainingOperatorAPI = kubeflowGroup + "/v1"
 	kubeflowJobLabel    = "training.kubeflow.org/job-name"
+	rayShutdown         = "shutdownAfterJobFinishes"
 )
 
 // Deletion is what deleting a pod does to its workload, once a Job's tracking finalizer is off it.
@@ -76,11 +77,16 @@ func StoppingOf(pod *corev1.Pod, objects Objects) (s Stopping, err error) {
 			top, s.Deletion = above(top, maker)
 		}
 	case top.is(rayAPI, "RayCluster"):
+		cluster := read(top)
+		if cluster.Object == nil {
+			// A suspended RayJob has deleted its cluster, and the next one does not wait for these pods.
+			return Stopping{}, err
+		}
 		s.Stuck = Removable
 		if pod.Labels[rayTypeLabel] == rayHead {
 			s.Stuck = Blocks
 		}
-		switch maker := ownerOf(read(top)); {
+		switch maker := ownerOf(cluster); {
 		case maker.is(rayAPI, "RayJob"):
 			top, s.Deletion = maker, Disruptive
 		case maker.uid != "":
@@ -133,13 +139,15 @@ func failsWith(job *unstructured.Unstructured, kind string, pod *corev1.Pod) boo
 // maySuspendRayJob is false where KubeRay would fail the job as invalid, or pay no heed.
 func maySuspendRayJob(job *unstructured.Unstructured) bool {
 	spec := field[fields](job.Object, "spec")
-	return field[bool](spec, "shutdownAfterJobFinishes") && len(field[fields](spec, "clusterSelector")) == 0 &&
+	// Switch.Needs sets shutdownAfterJobFinishes, which a deletionStrategy may rule out.
+	valid := field[bool](spec, rayShutdown) || spec["deletionStrategy"] == nil
+	return spec != nil && valid && len(field[fields](spec, "clusterSelector")) == 0 &&
 		ending(job) == NotEnded && field[string](job.Object, "status", "jobDeploymentStatus") != "Waiting"
 }
 
-// FinishedPodsOf returns a label selector for the pods of a workload whose operator would count a
+// PodsToOutwait returns a label selector for the pods of a workload whose operator would count a
 // deleted pod that has finished and not yet gone. It returns "" for other workloads.
-func FinishedPodsOf(workload corev1.ObjectReference) string {
+func PodsToOutwait(workload corev1.ObjectReference) string {
 	if workload.APIVersion != trainingOperatorAPI {
 		return ""
 	}

@@ -72,6 +72,15 @@ func (s Switch) IsSet(object map[string]any) bool {
 	return field[any](object, s.Path...) == any(s.Suspends)
 }
 
+// Needs returns the path of one more field that must be true while an object is suspended, or nil.
+// KubeRay suspends only a RayJob whose cluster ends with it.
+func (s Switch) Needs(object *unstructured.Unstructured) []string {
+	if s.Kind == "RayJob" && !field[bool](object.Object, "spec", rayShutdown) {
+		return []string{"spec", rayShutdown}
+	}
+	return nil
+}
+
 // Controls returns the workload that an object of the kind suspends: itself, or under Kueue its owner.
 func (s Switch) Controls(object *unstructured.Unstructured) corev1.ObjectReference {
 	if object.GroupVersionKind().Group == kueueGroup {

@@ -34,7 +34,7 @@ spec:
       flavors:
         - name: %[2]s
           resources:
-            - {name: nvidia.com/gpu, nominalQuota: 16}
+            - {name: nvidia.com/gpu, nominalQuota: 64}
             - {name: cpu, nominalQuota: 100}
             - {name: memory, nominalQuota: 1Ti}
 ---
@@ -43,6 +43,14 @@ kind: LocalQueue
 metadata: {name: team}
 spec: {clusterQueue: %[2]s}
 `
+
+func (c *cluster) addKueueQueue() {
+	c.t.Helper()
+	c.eventually("the queue is made", func() error {
+		_, err := c.tryApply(fmt.Sprintf(kueueQueue, kueueAPI, c.ns, poolLabel))
+		return err
+	})
+}
 
 // kueueWorkload returns the one Workload in the namespace.
 func (c *cluster) kueueWorkload() *unstructured.Unstructured {
@@ -61,6 +69,20 @@ func TestOperatorsJobsThatKueueAdmitsStartWholeAndStayTheirSubmitters(t *testing
 	c.install(kueueOperator)
 	defer c.uninstall(kueueOperator)
 
+	t.Run("preempted by Gangline", func(t *testing.T) {
+		c := newCluster(t)
+		jobs := slices.DeleteFunc(c.samplesOf(slices.Concat(builtInKinds, operatorKinds)...), func(j *stoppedJob) bool { return j.name == "rayservice" })
+		for _, j := range jobs {
+			j.addKueueQueue()
+			j.objects.workload().SetLabels(map[string]string{kueueQueueLabel: "team"})
+			if j.name == "rayjob" {
+				// Kueue accepts no other RayJob.
+				subtree(j.objects.workload().Object, "spec")["shutdownAfterJobFinishes"] = true
+			}
+		}
+		preemptThrice(c, jobs, nodeLabel(poolLabel, "gpu"))
+	})
+
 	for _, k := range slices.Concat(builtInKinds, operatorKinds) {
 		if k.name == "rayservice" {
 			// This Kueue sets a suspend field that this KubeRay reads only when it makes the cluster.
@@ -68,10 +90,7 @@ func TestOperatorsJobsThatKueueAdmitsStartWholeAndStayTheirSubmitters(t *testing
 		}
 		t.Run(k.name, func(t *testing.T) {
 			c := newCluster(t)
-			c.eventually("the queue is made", func() error {
-				_, err := c.tryApply(fmt.Sprintf(kueueQueue, kueueAPI, c.ns, poolLabel))
-				return err
-			})
+			c.addKueueQueue()
 			// Kueue suspends each job as it is submitted.
 			l := newJobLife(c, k, k.example.resumed(), 16, c.readExample(k.name), nodeLabel(poolLabel, "gpu"))
 			l.job.workload().SetLabels(map[string]string{kueueQueueLabel: "team"})

@@ -45,6 +45,10 @@ func (k operatorKind) testSample(t *testing.T) {
 func TestOperatorsMPIJobV1(t *testing.T) {
 	k := kubeflowKind("mpijob-v1", trainingOperatorWithMPI, "mpi", "mpi/tensorflow-mnist.yaml", gangShape{}, gangOf(3, 8))
 	t.Run("sample", k.testSample)
+	t.Run("preempted", func(t *testing.T) {
+		c := newOperatorCluster(t, k.operators...)
+		preemptThrice(c, c.samplesOf(k))
+	})
 	t.Run("unharmed", func(t *testing.T) { testUnharmed(t, k) })
 }
 

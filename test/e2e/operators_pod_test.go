@@ -142,14 +142,21 @@ func writeFiles(dir string, files map[string][]byte) error {
 	return os.Rename(cert+".new", cert)
 }
 
+// succeededRayJobs has the IDs of the jobs that rayDashboard reports as done.
+var succeededRayJobs sync.Map
+
 // rayDashboard stands in for every Ray head, since no container runs. KubeRay reaches it as its HTTP
-// proxy, and hears that each job and each application is running.
+// proxy, and hears that each application is running, and each job until a test says otherwise.
 var rayDashboard = sync.OnceValue(func() *httptest.Server {
 	return httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		answer := "{}"
 		switch {
 		case strings.HasPrefix(r.URL.Path, "/api/jobs/"):
-			answer = fmt.Sprintf(`{"submission_id": %q, "status": "RUNNING"}`, path.Base(r.URL.Path))
+			id, status := path.Base(r.URL.Path), "RUNNING"
+			if _, done := succeededRayJobs.Load(id); done {
+				status = "SUCCEEDED"
+			}
+			answer = fmt.Sprintf(`{"submission_id": %q, "status": %q}`, id, status)
 		case strings.HasPrefix(r.URL.Path, "/api/serve/applications"):
 			answer = `{"applications": {"app": {"status": "RUNNING"}}}`
 		}

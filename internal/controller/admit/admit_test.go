@@ -61,6 +61,7 @@ func TestStamps(t *testing.T) {
 		{"editing a template takes the job over", "bob", annsJob(2, ""), annsJob(1, ""), "bob ml"},
 		{"scaling does not", "bob", annsJob(1, "parallelism: 2"), annsJob(1, ""), "ann theirs"},
 		{"resuming a TrainJob does not", "bob", manifest("TrainJob", ann, "suspend: false"), manifest("TrainJob", ann, "suspend: true"), "ann theirs"},
+		{"nor does the scheduler's resume, which drops the field", "scheduler", manifest("TrainJob", ann, ""), manifest("TrainJob", ann, "suspend: true"), "ann theirs"},
 		{"an operator's defaults do not", trusted, annsJob(2, ""), annsJob(1, ""), "ann theirs"},
 		{"a delegate leaves an old job to its namespace", delegate, job(1, 2, ""), job(1, 1, ""), ""},
 		{"a job's stamp is put back", "bob", job(1, 1, ""), annsJob(1, ""), "ann theirs"},
@@ -189,6 +190,7 @@ func TestQuotaAtSubmit(t *testing.T) {
 		"an edit past the limit":      {call{object: job(5, 2, ""), old: job(3, 2, ""), books: sixOfEight}, "refused: needs 10"},
 		"too large, and growing":      {call{object: job(6, 2, ""), old: job(5, 2, ""), books: sixOfEight}, "refused: needs 12"},
 		"too large, but no larger":    {call{object: job(10, 1, ""), old: job(5, 2, ""), books: sixOfEight}, "warned: needs 10"},
+		"a resume past the limit":     {call{object: job(5, 2, ""), old: job(5, 2, "suspend: true"), books: strict}, "accepted"},
 		"an autoscaler's extras":      {call{object: ray(1, 9), old: ray(0, 9), books: sixOfEight}, "accepted"},
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -75,7 +75,7 @@ func (s *Stopper) see(ctx context.Context, p *part, object corev1.ObjectReferenc
 			}
 		}
 		if !waits {
-			if p.suspended && workload.FinishedPodsOf(p.workload) != "" {
+			if p.suspended && workload.PodsToOutwait(p.workload) != "" {
 				// The operator watches pods and jobs apart, and must learn of the pods' end first.
 				sleep(ctx, 500*time.Millisecond)
 			}

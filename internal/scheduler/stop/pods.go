@@ -127,7 +127,7 @@ func (p *pods) of(ctx context.Context, w corev1.ObjectReference, but []*corev1.P
 	belongs := map[types.UID]bool{}
 	for _, pod := range all {
 		parent := metav1.GetControllerOfNoCopy(pod)
-		if parent == nil || known.Has(pod.UID) {
+		if parent == nil || w.UID == "" || known.Has(pod.UID) {
 			continue
 		}
 		if _, asked := belongs[parent.UID]; !asked {
@@ -148,7 +148,7 @@ func (p *pods) left(ctx context.Context, of *part) (left []*corev1.Pod, err erro
 			left = append(left, pod)
 		}
 	}
-	selector := workload.FinishedPodsOf(of.workload)
+	selector := workload.PodsToOutwait(of.workload)
 	if len(left) > 0 || selector == "" || !of.suspended {
 		return left, nil
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"time"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/klog/v2"
 
@@ -26,6 +27,10 @@ func repeat(ctx context.Context, what string, request func(context.Context) erro
 }
 
 func logRetry(ctx context.Context, err error, what string) {
+	// A conflict only means that somebody else wrote first.
+	if apierrors.IsConflict(err) || ctx.Err() != nil {
+		return
+	}
 	klog.FromContext(ctx).Error(err, "A step of a stop failed, and is repeated", "step", what)
 }
 

@@ -7,7 +7,6 @@ package stop
 
 import (
 	"context"
-	"errors"
 	"slices"
 	"sync"
 	"time"
@@ -174,7 +173,7 @@ func (s *Stopper) Inherit(ctx context.Context) {
 		}
 		// The last write of an earlier leader may land late, and a workload may be restored from a backup.
 		again := 5 * time.Minute
-		if err != nil && !errors.Is(err, context.Canceled) {
+		if err != nil {
 			logRetry(ctx, err, "Looking for workloads that were left suspended")
 			again = 5 * time.Second
 		}

@@ -79,6 +79,11 @@ func (t target) suspend(ctx context.Context, object *unstructured.Unstructured) 
 	if err := unstructured.SetNestedField(ours.Object, t.field.Suspends, t.field.Path...); err != nil {
 		return err
 	}
+	if also := t.field.Needs(object); also != nil {
+		if err := unstructured.SetNestedField(ours.Object, true, also...); err != nil {
+			return err
+		}
+	}
 	_, err := t.client.Apply(ctx, t.name, ours, metav1.ApplyOptions{FieldManager: manager, Force: true})
 	return err
 }
