@@ -18,6 +18,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/metadata"
+	"k8s.io/client-go/tools/cache"
 	"k8s.io/klog/v2"
 	fwk "k8s.io/kube-scheduler/framework"
 	kubescheduler "k8s.io/kubernetes/pkg/scheduler"
@@ -93,6 +94,10 @@ func newScheduler(ctx context.Context, args runtime.Object, handle fwk.Handle) (
 		readers:      newReaders(watch.NewObjects(ctx, workloads, handle.ClientSet().Discovery(), s.inbox)),
 		placeholders: newPlaceholders(log, state), reporter: s.reporter, reasons: report.NewReasons(s.reporter),
 		byKey: map[string]*gangState{}, stale: map[*gangState]struct{}{}, comebacks: newComebacks(),
+	}
+	// The stopper lists pods by namespace, which kube-scheduler itself never does.
+	if err := informers.Core().V1().Pods().Informer().AddIndexers(cache.Indexers{cache.NamespaceIndex: cache.MetaNamespaceIndexFunc}); err != nil {
+		return nil, err
 	}
 	s.gangs.stops.stopper = stop.New(stop.Cluster{
 		Client: handle.ClientSet().CoreV1(), Workloads: workloads, Objects: s.gangs.readers.objects, Events: s.reporter,

@@ -34,7 +34,7 @@ spec:
       flavors:
         - name: %[2]s
           resources:
-            - {name: nvidia.com/gpu, nominalQuota: 64}
+            - {name: nvidia.com/gpu, nominalQuota: 16}
             - {name: cpu, nominalQuota: 100}
             - {name: memory, nominalQuota: 1Ti}
 ---

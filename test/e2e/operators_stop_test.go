@@ -24,15 +24,15 @@ import (
 // stoppedJob is a job that a test preempts. It has a namespace to itself.
 type stoppedJob struct {
 	*cluster
-	name       string
-	objects    operatorJob
-	pods, gpus int
+	name    string
+	objects operatorJob
+	pods    int
 	// earlier has the pods that it has run on so far.
 	earlier sets.Set[types.UID]
 }
 
-func (c *cluster) newStoppedJob(name string, objects operatorJob, pods, gpus int) *stoppedJob {
-	return &stoppedJob{cluster: c.in(c.newNamespace()), name: name, objects: objects, pods: pods, gpus: gpus, earlier: sets.New[types.UID]()}
+func (c *cluster) newStoppedJob(name string, objects operatorJob, pods int) *stoppedJob {
+	return &stoppedJob{cluster: c.in(c.newNamespace()), name: name, objects: objects, pods: pods, earlier: sets.New[types.UID]()}
 }
 
 // samplesOf returns a job of each kind with its operator's defaults, or our example if it has no sample.
@@ -43,9 +43,9 @@ func (c *cluster) samplesOf(kinds ...operatorKind) (jobs []*stoppedJob) {
 			k.prepare = nil
 		}
 		if len(k.sampleFiles) == 0 {
-			jobs = append(jobs, c.newStoppedJob(k.name, c.readExample(k.name), k.example.pods, 16))
+			jobs = append(jobs, c.newStoppedJob(k.name, c.readExample(k.name), k.example.pods))
 		} else {
-			jobs = append(jobs, c.newStoppedJob(k.name, c.readSample(k).withGPUs(v1alpha1.SchedulerName), k.sample.pods, 8*k.sample.pods))
+			jobs = append(jobs, c.newStoppedJob(k.name, c.readSample(k).withGPUs(v1alpha1.SchedulerName), k.sample.pods))
 		}
 	}
 	return jobs
@@ -86,19 +86,23 @@ func waitAllAfresh(c *cluster, jobs []*stoppedJob) (times []string) {
 	return times
 }
 
-// preemptThrice runs jobs side by side, has one urgent gang take all their GPUs three times, and
-// then lets them finish.
+// preemptThrice runs jobs side by side with one GPU a pod, has one urgent gang take all their GPUs
+// three times, and then lets them finish.
 func preemptThrice(c *cluster, jobs []*stoppedJob, options ...nodeOption) {
 	c.t.Helper()
-	// The spare node makes up for small pods that are packed badly.
-	nodes, owner := 1, c.workloadUser("a")
+	pods, owner := 0, c.workloadUser("a")
 	for _, j := range jobs {
-		nodes += j.gpus / 8
+		pods += j.pods
 	}
+	nodes := (pods + 7) / 8
 	c.addOperatorNodes(nodes, options...)
 	for _, j := range jobs {
 		for _, o := range j.objects {
-			eachPodSpec(o.Object, func(spec tree) { delete(spec, "terminationGracePeriodSeconds") })
+			eachPodSpec(o.Object, func(spec tree) {
+				if limits := subtree(spec, "containers.0.resources.limits"); limits[string(v1alpha1.ResourceGPU)] != nil {
+					limits[string(v1alpha1.ResourceGPU)] = int64(1)
+				}
+			})
 		}
 		owner.in(j.ns).submitAll(j.objects)
 	}
@@ -212,13 +216,13 @@ func TestOperatorsEveryKindSurvivesThreePreemptions(t *testing.T) {
 		withLabels(template, tree{schedv1alpha1.PodGroupLabel: "both"})
 	}
 	grouped[1].SetName("beside")
-	both := c.newStoppedJob("podgroup", grouped, 4, 16)
+	both := c.newStoppedJob("podgroup", grouped, 4)
 	both.create(both.podGroup("both", 4))
 	jobs := append(c.samplesOf(slices.Concat(builtInKinds, operatorKinds)...), both,
-		c.newStoppedJob("jobset without retries", c.readStopInput("jobset-without-retries"), 2, 8),
-		c.newStoppedJob("pytorchjob without restarts", c.readStopInput("pytorchjob-without-restarts"), 2, 8),
-		c.newStoppedJob("trainjob of eight", c.readStopInput("trainjob-of-eight"), 8, 8),
-		c.newStoppedJob("tfjob example", c.readExample("tfjob"), 5, 16),
+		c.newStoppedJob("jobset without retries", c.readStopInput("jobset-without-retries"), 2),
+		c.newStoppedJob("pytorchjob without restarts", c.readStopInput("pytorchjob-without-restarts"), 2),
+		c.newStoppedJob("trainjob of eight", c.readStopInput("trainjob-of-eight"), 8),
+		c.newStoppedJob("tfjob example", c.readExample("tfjob"), 5),
 	)
 
 	preemptThrice(c, jobs)
@@ -252,7 +256,7 @@ func TestOperatorsJobSetRestartsAllRanksWhenOneIsDrained(t *testing.T) {
 func TestOperatorsJobIsResumedOnlyWhenItsFailedPodsHaveGone(t *testing.T) {
 	c := newOperatorCluster(t, trainingOperator)
 	c.addOperatorNodes(1)
-	j := c.newStoppedJob("pytorchjob", c.readStopInput("pytorchjob-without-restarts"), 1, 8)
+	j := c.newStoppedJob("pytorchjob", c.readStopInput("pytorchjob-without-restarts"), 1)
 	job := j.objects.workload()
 	worker := subtree(job.Object, "spec.pytorchReplicaSpecs.Worker.template.spec")
 	delete(worker, "schedulerName")
@@ -277,7 +281,7 @@ func TestOperatorsJobIsResumedOnlyWhenItsFailedPodsHaveGone(t *testing.T) {
 func TestOperatorsExtraWhoseLossWouldFailItsJobIsNotEvictedAlone(t *testing.T) {
 	c := newOperatorCluster(t, trainingOperator)
 	c.addOperatorNodes(1)
-	j := c.newStoppedJob("pytorchjob", c.readStopInput("pytorchjob-without-restarts"), 2, 8)
+	j := c.newStoppedJob("pytorchjob", c.readStopInput("pytorchjob-without-restarts"), 2)
 	subtree(j.objects.workload().Object, "spec.runPolicy.schedulingPolicy")["minAvailable"] = int64(1)
 	j.submitAll(j.objects)
 	j.waitRunning("", 2)

@@ -6,6 +6,7 @@ metadata:
 spec:
   pytorchReplicaSpecs:
     Master:
+      replicas: 1
       restartPolicy: Never
       template: &rank
         spec:
