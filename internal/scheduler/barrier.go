@@ -10,6 +10,7 @@ import (
 	fwk "k8s.io/kube-scheduler/framework"
 
 	"gangline.dev/gangline/internal/explain"
+	"gangline.dev/gangline/internal/scheduler/filters"
 	"gangline.dev/gangline/internal/scheduler/watch"
 	"gangline.dev/gangline/pkg/gang"
 )
@@ -160,5 +161,5 @@ func (b *binder) awaited(pod *corev1.Pod) string {
 	if matter := b.storage.Awaited(pod); matter != "" {
 		return matter
 	}
-	return explain.ClaimsNotReady(resourceClaimsOf(pod))
+	return explain.ClaimsNotReady(filters.ResourceClaimsOf(pod))
 }

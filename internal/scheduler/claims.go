@@ -6,23 +6,14 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	resourcev1 "k8s.io/api/resource/v1"
-	"k8s.io/dynamic-resource-allocation/resourceclaim"
 	fwk "k8s.io/kube-scheduler/framework"
+
+	"gangline.dev/gangline/internal/scheduler/filters"
 )
 
 // gpuDriver is NVIDIA's DRA driver for GPUs, and its class for whole ones. Its driver for IMEX
 // channels has another name.
 const gpuDriver = "gpu.nvidia.com"
-
-// resourceClaimsOf returns the names of a pod's ResourceClaims, as far as they have been made.
-func resourceClaimsOf(pod *corev1.Pod) (names []string) {
-	for i := range pod.Spec.ResourceClaims {
-		if name, _, err := resourceclaim.Name(pod, &pod.Spec.ResourceClaims[i]); err == nil && name != nil {
-			names = append(names, *name)
-		}
-	}
-	return names
-}
 
 // gpuClaimOf names a ResourceClaim through which a pod asks for GPUs, if it has one.
 func gpuClaimOf(dra fwk.SharedDRAManager, pod *corev1.Pod) string {
@@ -35,7 +26,7 @@ func gpuClaimOf(dra fwk.SharedDRAManager, pod *corev1.Pod) string {
 			return s.CEL != nil && strings.Contains(s.CEL.Expression, gpuDriver)
 		})
 	}
-	for _, name := range resourceClaimsOf(pod) {
+	for _, name := range filters.ResourceClaimsOf(pod) {
 		claim, err := dra.ResourceClaims().Get(pod.Namespace, name)
 		if err == nil && slices.ContainsFunc(claim.Spec.Devices.Requests, func(r resourcev1.DeviceRequest) bool {
 			return r.Exactly != nil && isGPU(r.Exactly.DeviceClassName) ||

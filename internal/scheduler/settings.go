@@ -97,7 +97,7 @@ func (s settings) validate() error {
 		"nvlinkWait": s.NVLinkWait, "holdFor": s.HoldFor, "reserveAfter": s.ReserveAfter,
 		"reserveFor": s.ReserveFor, "minRuntime": s.MinRuntime, "releaseAfter": s.ReleaseAfter, "avoidFor": s.AvoidFor,
 		"unreachableFor": s.UnreachableFor,
-		"storageWait": s.StorageWait, "keepRecordsFor": s.KeepRecordsFor,
+		"storageWait":    s.StorageWait, "keepRecordsFor": s.KeepRecordsFor,
 	} {
 		if d.Duration < 0 || d.Duration > longestSetting {
 			return fmt.Errorf("%s is %s, and must be from 0s to %s", name, d.Duration, longestSetting)

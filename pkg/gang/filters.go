@@ -17,8 +17,8 @@ type Filters interface {
 	Mutual(members []*Member) bool
 	// Unready says which of a waiting member's volumes no node can have now, or returns "".
 	Unready(m *Member) string
-	// Confined returns the names of the only nodes that can reach a waiting member's volumes in the
-	// tried state, or nil if no such bound is known. The caller must not change the set.
+	// Confined returns the names of the only nodes that can reach a waiting member's volumes and
+	// claimed devices in the tried state, or nil if no such bound is known. The caller must not change the set.
 	Confined(m *Member) map[string]bool
 	// Alike reports whether some entangled members of one shape can still take each other's places,
 	// and none helps another to fit.

@@ -256,3 +256,21 @@ func TestMemberMovesOnWhenItsProvisionerTurnsANodeDown(t *testing.T) {
 	c.provision(claim.Name, v1.LabelHostname)
 	c.waitBound("train", 2)
 }
+
+func TestOtherGangsGrowWhileAVolumeIsProvisioned(t *testing.T) {
+	c := newCluster(t)
+	c.passNodes(c.addBareNode("hgx-h100"))
+	c.create(c.gang("elastic", 1, 1)...)
+	c.waitBound("elastic", 1)
+	// The slow gang's plan leaves an extra behind, which is too large for the node's free GPUs.
+	c.create(c.pod("slow-1", 8, inPodGroup("slow")))
+	c.create(c.gang("slow", 1, 1, withScratch(c.lateClass("slow", true)))...)
+	c.waitOrdered("slow-0-scratch")
+
+	c.create(c.pod("elastic-1", 1, inPodGroup("elastic")))
+	c.waitBound("elastic", 2)
+	c.waitBound("slow", 0)
+	c.provision("slow-0-scratch", v1.LabelHostname)
+	c.waitBound("slow", 1)
+	c.expectNoDroppedPlan()
+}
