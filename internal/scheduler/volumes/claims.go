@@ -108,6 +108,12 @@ func (l *Listers) OutOfReach(namespace, claim string, node *corev1.Node) string 
 	return ""
 }
 
+// attaches is false for a CSI driver that says that its volumes are only mounted.
+func (l *Listers) attaches(name string) bool {
+	driver, err := l.Drivers.Get(name)
+	return err != nil || driver.Spec.AttachRequired == nil || *driver.Spec.AttachRequired
+}
+
 // hasPlainAffinity reports whether a volume's node affinity means what it says. Kubernetes rewrites
 // that of the old built-in cloud disks for their CSI drivers, so only its own filter can judge those.
 func hasPlainAffinity(pv *corev1.PersistentVolume) bool {

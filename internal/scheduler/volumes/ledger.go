@@ -174,7 +174,7 @@ func (l *Ledger) check(c *claim, node *corev1.Node) string {
 	switch v := c.known(); {
 	case c.users > 0 && c.allows(corev1.ReadWriteOncePod):
 		return onePodOnly
-	case c.users > 0 && c.oneNode() && c.node.Name != node.Name:
+	case c.users > 0 && l.oneNode(c) && c.node.Name != node.Name:
 		return oneNodeOnly
 	case v != nil:
 		if reach := l.stock.reach(v); reach != nil && !reach[node.Name] {
@@ -233,18 +233,27 @@ func (c *claim) allows(mode corev1.PersistentVolumeAccessMode) bool {
 }
 
 // oneNode reports whether all pods that mount the claim must be on one node.
-func (c *claim) oneNode() bool {
-	if v := c.known(); v != nil && slices.Contains(v.pv.Spec.AccessModes, corev1.ReadWriteMany) {
+// Kubernetes holds a volume to ReadWriteOnce only when it attaches it, so jobs do share file systems
+// through such claims.
+func (l *Ledger) oneNode(c *claim) bool {
+	if c.allows(corev1.ReadWriteMany) || c.allows(corev1.ReadOnlyMany) {
 		return false
 	}
-	return !c.allows(corev1.ReadWriteMany) && !c.allows(corev1.ReadOnlyMany)
+	v := c.known()
+	if v == nil {
+		class := l.stock.classOf(c.pvc)
+		return class == nil || l.listers.attaches(class.Provisioner)
+	}
+	spec := &v.pv.Spec
+	unattached := spec.NFS != nil || spec.HostPath != nil || spec.CSI != nil && !l.listers.attaches(spec.CSI.Driver)
+	return !unattached && !slices.Contains(spec.AccessModes, corev1.ReadWriteMany)
 }
 
 // Confined returns some nodes outside of which a pod cannot have its volumes in the tried state, or
 // nil if it knows of no such bound. The caller must not change the set.
 func (l *Ledger) Confined(pod *corev1.Pod) (fewest map[string]bool) {
 	for _, c := range l.mountsOf(pod).claims {
-		if c.users > 0 && c.oneNode() {
+		if c.users > 0 && l.oneNode(c) {
 			return map[string]bool{c.node.Name: true}
 		}
 		if v := c.known(); v != nil {
@@ -314,7 +323,7 @@ func (m Mounted) Add(pod *corev1.Pod, node string) {
 // nodes answer.
 func (l *Ledger) Tied(pod *corev1.Pod, mounted Mounted) (node, refusal string) {
 	for _, c := range l.mountsOf(pod).claims {
-		if mounted[c.name] != "" && c.oneNode() {
+		if mounted[c.name] != "" && l.oneNode(c) {
 			return mounted[c.name], about(c.name, oneNodeOnly)
 		}
 	}

@@ -172,6 +172,16 @@ func TestLedger(t *testing.T) {
 			bind(w.claims("z", "static", 1, once), w.disk(1, many, "", ""))
 			w.claims("p", "csi", 1, corev1.ReadWriteOncePod)
 		}, []step{{"xyzp", "a1", ""}, {"x", "a2", oneNodeOnly}, {"y", "a2", oneNodeOnly}, {"xy", "a1", ""}, {"z", "a2", ""}, {"p", "a1", onePodOnly}}},
+		"a file system that is never attached is shared whatever its claim says": {func(w *world) {
+			w.add(&storagev1.CSIDriver{ObjectMeta: metav1.ObjectMeta{Name: "csi"}, Spec: storagev1.CSIDriverSpec{AttachRequired: new(false)}})
+			nfs, mounted, attached := w.disk(1, once, "", ""), w.disk(1, once, "", ""), w.disk(1, once, "", "")
+			nfs.Spec.NFS = &corev1.NFSVolumeSource{}
+			mounted.Spec.CSI, attached.Spec.CSI = &corev1.CSIPersistentVolumeSource{Driver: "csi"}, &corev1.CSIPersistentVolumeSource{Driver: "block"}
+			bind(w.claims("n", "static", 1, once), nfs)
+			bind(w.claims("m", "static", 1, once), mounted)
+			bind(w.claims("b", "static", 1, once), attached)
+			w.claims("x", "csi", 1, once)
+		}, []step{{"nmbx", "a1", ""}, {"nmx", "a2", ""}, {"b", "a2", oneNodeOnly}}},
 		"capacity adds up": {func(w *world) {
 			w.capacity(5, 3, zone, "a")
 			w.claims("xyz", "csi", 2, once)
