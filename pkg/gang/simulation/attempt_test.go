@@ -58,9 +58,6 @@ func (a *attempt) cycle(p *pod, f *filters) (refusal string) {
 	w, place := p.w, a.gang.leader.planned[p]
 	refusal = f.Fits(p.member, place.Node)
 	switch {
-	case refusal == noDisk:
-		p.job.volumeRefusedAt = w.now
-		w.history.note(p.job.key, volumeRefused, p.member.ID, place.Node)
 	case refusal != "":
 		w.history.fail(p.job.key, "has a plan that the filters refuse on %s: %s", place.Node, refusal)
 	case w.faults.strikes(40):
@@ -113,7 +110,7 @@ func (a *attempt) settle(p *pod, failure string) {
 	}
 	a.open = slices.Delete(a.open, at, at+1)
 	if failure != "" && a.result.Failure == nil {
-		f := &lifecycle.Failure{Member: p.member, Node: l.planned[p].Node, Cause: failure, Unforeseeable: p.role.volume}
+		f := &lifecycle.Failure{Member: p.member, Node: l.planned[p].Node, Cause: failure}
 		for _, assigned := range a.result.Plan.Assignments {
 			other := p.job.pod(assigned.Member.ID)
 			if other != p && assigned.Node == f.Node && slices.Contains(a.reserved, other) {

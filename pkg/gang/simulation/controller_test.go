@@ -14,12 +14,14 @@ type controller struct {
 	w   *world
 	job *job
 
-	// backsOff makes it wait after each pod that fails or is evicted, as the Job controller does.
+	// backsOff makes it wait after each pod that fails or is drained, as the Job controller does.
 	backsOff bool
 	// awaitsEnd makes it replace a pod only once that has gone, as podReplacementPolicy: Failed does.
 	awaitsEnd bool
 	// bare makes it replace no pod.
 	bare bool
+	// suspends is true if Gangline stops the whole gang by suspending its workload, and suspended while it does.
+	suspends, suspended bool
 	// stageDelay is how long the first stage runs before the second is made.
 	stageDelay time.Duration
 
@@ -51,7 +53,12 @@ func (c *controller) sync() {
 	}
 	if !c.over() {
 		c.trackStage()
+	}
+	if !c.over() && !c.suspended {
 		c.makePod()
+	}
+	if c.suspended {
+		c.w.watch(func(l *leader) { l.resumeIfEnded(c.job) })
 	}
 	if c.deleted && len(c.job.pods) == 0 {
 		c.w.jobs = slices.DeleteFunc(c.w.jobs, func(j *job) bool { return j == c.job })
@@ -119,6 +126,20 @@ func (c *controller) noteFailure() {
 			c.w.history.note(c.job.key, longestBackoffReached)
 		}
 	}
+}
+
+// suspend deletes all pods, and makes no more until the workload is resumed.
+func (c *controller) suspend() {
+	c.w.history.note(c.job.key, suspended)
+	pods := slices.Clone(c.job.pods)
+	c.suspended = true
+	for _, p := range pods {
+		p.uncounted = true
+	}
+	for _, p := range pods {
+		p.delete()
+	}
+	c.sync()
 }
 
 // finish has the running pods succeed one after another, and the workload deleted a little later.

@@ -10,6 +10,8 @@ import (
 const (
 	// toleration is how long Kubernetes leaves a pod on a node that cannot be reached.
 	toleration = 5 * time.Minute
+	// unreachableFor is how long the leader waits for such a node.
+	unreachableFor = time.Minute
 	// longestOutage is the longest until hardware is repaired or removed, if it ever is.
 	longestOutage = 30 * time.Minute
 	// takeover is how long there is no leader.
@@ -87,7 +89,7 @@ func (f *faults) killNode() {
 		return
 	}
 	n := pick(w.dice, alive...)
-	n.dead = true
+	n.dead, n.diedAt = true, w.now
 	w.history.note("", nodeDied, n.spec.Name)
 	w.watch(func(l *leader) { l.nodeChanged(n) })
 	for _, p := range w.podsOn(n) {

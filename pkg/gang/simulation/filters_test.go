@@ -13,8 +13,6 @@ type filters struct {
 	w *world
 	// veto is the refusal of the gang's back-off. There counts the members tried on the node.
 	veto func(m *gang.Member, node string, there int) string
-	// triesDisks makes volumes follow the planner's tries, which kube-scheduler's do not.
-	triesDisks bool
 
 	cpus         map[string]int64
 	disks, there map[string]int
@@ -70,28 +68,29 @@ func (f *filters) Capacity(m *gang.Member, node string) (int, string) {
 func (f *filters) Impartial() bool { return !f.partial }
 
 func (f *filters) Add(m *gang.Member, node string) {
-	f.count(m, node, 1)
+	f.cpus[node] += m.Charge["cpu"]
 	if f.lifted[m.ID] {
 		delete(f.lifted, m.ID)
 		return
 	}
 	f.added[m] = true
-	f.there[node]++
+	f.countAdded(m, node, 1)
 }
 
 func (f *filters) Remove(m *gang.Member, node string) {
-	f.count(m, node, -1)
+	f.cpus[node] -= m.Charge["cpu"]
 	if !f.added[m] {
 		f.lifted[m.ID] = true
 		return
 	}
 	delete(f.added, m)
-	f.there[node]--
+	f.countAdded(m, node, -1)
 }
 
-func (f *filters) count(m *gang.Member, node string, by int) {
-	f.cpus[node] += int64(by) * m.Charge["cpu"]
-	if f.triesDisks && hasVolume(m) {
+// countAdded counts a waiting member. Only those take a disk in a try: lifting an occupant frees none.
+func (f *filters) countAdded(m *gang.Member, node string, by int) {
+	f.there[node] += by
+	if hasVolume(m) {
 		f.disks[node] += by
 	}
 }

@@ -11,7 +11,8 @@ import (
 // apiDelay is the longest that a write to the API server takes.
 const apiDelay = 300 * time.Millisecond
 
-// gangState is one gang as gangs.go, observe.go, stop.go and placeholders.go of internal/scheduler treat it.
+// gangState is one gang as gangs.go, observe.go, stop.go, recovery.go and placeholders.go of
+// internal/scheduler treat it.
 type gangState struct {
 	leader *leader
 	job    *job
@@ -41,7 +42,11 @@ func (g *gangState) review() {
 	if o.Attempting {
 		return
 	}
-	if len(o.Placed) > 0 {
+	l.comebacks[j.key] = lifecycle.Comeback{}
+	if life.Comeback.Due {
+		l.comebacks[j.key] = life.Comeback
+	}
+	if len(o.Placed)+len(life.Holds) > 0 {
 		l.cluster.SetTerms(j.key, life.Terms)
 	}
 	if do.Request != nil {
@@ -60,10 +65,30 @@ func (g *gangState) review() {
 		l.w.history.note(j.key, stopFinished)
 		checkFinish(l.w, j)
 		g.stop(placed, *do.Finish)
+	case do.Recover != nil:
+		g.recover(placed, do.Recover)
 	}
-	if len(j.pods)+o.Succeeded == 0 {
+	if j.count(func(p *pod) bool { return !l.writtenOff[p] })+o.Succeeded+len(life.Holds) == 0 {
 		delete(l.gangs, j.key)
 	}
+}
+
+func (g *gangState) recover(placed []*pod, r *lifecycle.Recovery) {
+	l, victims := g.leader, placed
+	if r.Restart {
+		l.w.history.note(g.job.key, restarted)
+		for _, p := range placed {
+			faulty, _ := p.trouble()
+			l.keepsPlace[p] = !faulty
+		}
+	} else {
+		l.w.history.note(g.job.key, repaired)
+		victims = nil
+		for _, failed := range r.Failed {
+			victims = append(victims, g.job.pod(failed.Member.ID))
+		}
+	}
+	g.stop(victims, lifecycle.Stop{Reason: "Recovered", At: l.w.now, ForHardware: true})
 }
 
 func (g *gangState) observe() lifecycle.Observation {
@@ -75,9 +100,12 @@ func (g *gangState) observe() lifecycle.Observation {
 	if !o.Attempting {
 		g.observePods(&o)
 	}
-	if o.Attempting || len(o.Placed) > 0 {
-		for _, p := range g.gone {
+	for _, p := range g.gone {
+		if o.Attempting || len(o.Placed) > 0 || g.leader.keepsPlace[p] {
 			lost := p.place()
+			if p.node.dead {
+				lost = gang.Place{}
+			}
 			lost.Member = j.member(lifecycle.PlaceholderID(p.member.ID), p.role, p.member.Rank)
 			o.News.Lost = append(o.News.Lost, lost)
 		}
@@ -90,14 +118,17 @@ func (g *gangState) observePods(o *lifecycle.Observation) {
 	l := g.leader
 	spec, extras := g.job.describe(l.active, l.placed)
 	for _, p := range g.job.pods {
-		seen := lifecycle.Pod{Member: p.member, Created: p.created, Bound: p.bound, Extra: extras[p], Faulty: p.node != nil && p.node.dead}
+		seen := lifecycle.Pod{Member: p.member, Created: p.created, Bound: p.bound, Extra: extras[p]}
+		seen.Faulty, seen.GiveUpAt = p.trouble()
+		seen.Rejoins = seen.Faulty && g.job.rejoins
 		switch {
 		case l.staying(p):
 			o.Placed, o.Spec = append(o.Placed, seen), spec
 		case l.active(p):
 			o.Waiting, o.Spec = append(o.Waiting, seen), spec
-		case l.placed(p):
+		case l.placed(p) && !l.writtenOff[p]:
 			o.Leaving++
+			o.LeavingMade = gang.Earlier(o.LeavingMade, p.created)
 		}
 	}
 }
@@ -122,17 +153,31 @@ func (g *gangState) dropPlaceholder(id string) {
 	g.placeholders = slices.DeleteFunc(g.placeholders, func(p gang.Place) bool { return p.Member.ID == id })
 }
 
-// stop marks each victim and then deletes it. The leader may die between any two of those writes.
+// stop marks each victim, and then deletes it or suspends the workload. The leader may die between
+// any two of those writes.
 func (g *gangState) stop(victims []*pod, why lifecycle.Stop) {
-	l, d := g.leader, g.leader.w.dice
+	l, j, d := g.leader, g.job, g.leader.w.dice
 	for _, p := range victims {
 		l.evicted[p] = l.w.now
 		l.podChanged(p)
+	}
+	suspends := j.controller.suspends && j.count(l.staying) == 0
+	for _, p := range victims {
 		l.after(d.between(0, apiDelay), func() {
-			p.marked = &why
-			l.after(d.between(0, apiDelay), p.delete)
+			p.marked, p.uncounted = &why, true
+			if !suspends {
+				l.after(d.between(0, apiDelay), p.delete)
+			}
 		})
 	}
-	l.touch(g.job).news.Stopped = &why
+	if suspends {
+		for _, p := range j.pods {
+			if l.active(p) {
+				l.evicted[p] = l.w.now
+			}
+		}
+		l.after(apiDelay+d.between(0, apiDelay), j.controller.suspend)
+	}
+	l.touch(j).news.Stopped = &why
 	l.w.faults.interrupt()
 }

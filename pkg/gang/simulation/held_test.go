@@ -23,6 +23,8 @@ type heldClocks struct {
 	// running has since when a job has had any place, short since when too few, and due since when
 	// it has had too few without an excuse.
 	running, short, due map[*job]time.Time
+	// failed has since when each pod has been on hardware that is given up.
+	failed map[*pod]time.Time
 	// unrecorded has the jobs that have been short since a leader came that had no current record.
 	unrecorded map[*job]bool
 }
@@ -35,7 +37,7 @@ func keptPlaceOf(p gang.Place) keptPlace {
 
 func newHeldClocks() heldClocks {
 	return heldClocks{
-		kept: map[keptPlace]time.Time{}, emptied: map[*gang.Hold]time.Time{},
+		kept: map[keptPlace]time.Time{}, emptied: map[*gang.Hold]time.Time{}, failed: map[*pod]time.Time{},
 		running: map[*job]time.Time{}, short: map[*job]time.Time{}, due: map[*job]time.Time{}, unrecorded: map[*job]bool{},
 	}
 }
@@ -72,6 +74,7 @@ func (c *heldClocks) newLeader(w *world, hasCurrentRecords bool) {
 func (c *heldClocks) check(w *world) {
 	c.checkKeptPlaces(w)
 	c.checkEvictionHolds(w)
+	checkNobodyStaysOnFailedHardware(w, c.failed)
 	for _, j := range w.jobs {
 		short := isShort(w.leader, j)
 		track(c.running, j, w.leader.cluster.Roster.Staying(j.key) > 0, w.now)
@@ -81,11 +84,15 @@ func (c *heldClocks) check(w *world) {
 			delete(c.due, j)
 			continue
 		}
-		excuse, limit := c.excuse(w, j), w.forLifecycle.ReleaseAfter+slack
+		// A replacement may come at the last moment, and then gets its own time to find a place.
+		waits := w.forLifecycle
+		excuse, limit := c.excuse(w, j), max(waits.HoldFor, waits.ReleaseAfter)+waits.ReleaseAfter+slack
 		if excuse != "" && shortFor > limit {
 			w.history.counts[excuse]++
 		}
-		if dueFor := track(c.due, j, excuse == "", w.now); dueFor > limit {
+		// A member is lost when its pod has ended, or has been written off soon after its grace period.
+		ending := j.count(func(p *pod) bool { return !w.leader.active(p) && w.leader.placed(p) && !w.leader.isOverdue(p) }) > 0
+		if dueFor := track(c.due, j, excuse == "" && !ending, w.now); dueFor > limit {
 			w.history.fail(j.key, "has held places below its minimum for %s", dueFor)
 		}
 	}
@@ -94,20 +101,33 @@ func (c *heldClocks) check(w *world) {
 // excuse names the policy by which a gang that is short is not released, or returns "".
 func (c *heldClocks) excuse(w *world, j *job) string {
 	l := w.leader
-	replacementWaits := slices.ContainsFunc(j.roles, func(r *role) bool { return j.lacks(r, l.active) < j.lacks(r, l.settled) })
+	neededPodWaits := slices.ContainsFunc(j.roles, func(r *role) bool { return j.lacks(r, l.active) < j.lacks(r, l.settled) })
+	firstStageIsWhole := !slices.ContainsFunc(j.roles, func(r *role) bool { return !r.staged && j.lacks(r, l.settled) > 0 })
 	switch {
-	case !replacementWaits:
-		// Policy: the time until a release runs only while a needed pod waits. So the others keep
-		// their GPUs for as long as the controller backs off, and for ever if it makes no such pod.
-		return excuseNoPodWaits
-	case j.count(func(p *pod) bool { return !l.active(p) && l.placed(p) }) > 0:
-		// Policy: a member counts as lost only once its pod has gone, which on a dead node is never.
-		return excuseStillTerminating
+	case !neededPodWaits && j.controller.bare:
+		// Nothing would make the other pods again, so they are left to go on.
+		return excuseBare
+	case !neededPodWaits && firstStageIsWhole:
+		// The first stage has work of its own, and its workload says when the second begins.
+		return excuseFirstStage
 	case c.unrecorded[j] && !j.wishes.NeverEdited:
 		// Without a record, the gang of an edited workload looks like one that is being scaled up.
 		return excuseNoRecord
 	}
 	return ""
+}
+
+// checkNobodyStaysOnFailedHardware fails if a pod that would be made again is left on hardware that is given up.
+func checkNobodyStaysOnFailedHardware(w *world, since map[*pod]time.Time) {
+	for _, j := range w.jobs {
+		for _, p := range j.pods {
+			faulty, giveUpAt := p.trouble()
+			stays := faulty && !w.now.Before(giveUpAt) && w.leader.active(p) && !j.controller.bare
+			if track(since, p, stays, w.now) > slack {
+				w.history.fail(j.key, "has %s left on failed hardware", p.member.ID)
+			}
+		}
+	}
 }
 
 // notePlan starts the times of a gang's kept places again if it starts anew.
@@ -124,7 +144,9 @@ func (c *heldClocks) checkKeptPlaces(w *world) {
 	maps.DeleteFunc(c.kept, func(p keptPlace, _ time.Time) bool { return l.cluster.Roster.Get(p.id) == nil })
 	for key, g := range l.gangs {
 		for _, p := range g.placeholders {
-			if keptFor := track(c.kept, keptPlaceOf(p), true, w.now); keptFor > w.forLifecycle.HoldFor+slack {
+			// A restarting gang's places are kept from when the last of its old pods has ended.
+			oldPodsEnd := g.life.Comeback.Due && g.job.count(func(p *pod) bool { return !l.active(p) && !l.isOverdue(p) }) > 0
+			if keptFor := track(c.kept, keptPlaceOf(p), !oldPodsEnd, w.now); keptFor > w.forLifecycle.HoldFor+slack {
 				w.history.fail(key, "has had a place kept for %s for %s", p.Member.ID, keptFor)
 			}
 		}

@@ -22,8 +22,10 @@ type job struct {
 	// pods are in the order of their ranks.
 	pods       []*pod
 	controller controller
-	// volumeRefusedAt is when a plan last failed for one of its volumes, and releasedAt when it was last released.
-	volumeRefusedAt, releasedAt time.Time
+	// rejoins is true if its other members can go on while one is replaced.
+	rejoins bool
+	// releasedAt is when it was last released.
+	releasedAt time.Time
 }
 
 // role is the pods of one template.
@@ -59,6 +61,8 @@ func randomJob(d dice) *job {
 			stageDelay: pick(d, time.Second, time.Minute, 8*time.Minute),
 		},
 	}
+	j.wishes.Recreates, j.wishes.ReplacesLost = !j.controller.bare, !j.controller.bare
+	j.rejoins, j.controller.suspends = d.oneIn(4), !j.controller.bare && d.oneIn(2)
 	workers := &role{name: "worker", pods: 1 + d.IntN(4), gpus: pick(d, 0, 1, 1, 2, 2, 4, 8), cpus: pick[int64](d, 1, 4, 20), volume: d.oneIn(6)}
 	if workers.gpus == 0 {
 		workers.gib = pick(d, 4, 12, 20)
@@ -80,8 +84,8 @@ func randomJob(d dice) *job {
 
 func (j *job) String() string {
 	s, c := j.wishes, j.controller
-	text := fmt.Sprintf("%s priority=%d nvlink=%d within=%q runtime=%s byRole=%t neverEdited=%t backsOff=%t awaitsEnd=%t bare=%t",
-		j.owner, s.Priority, s.NVLink, s.Within, s.Runtime, s.ByRole, s.NeverEdited, c.backsOff, c.awaitsEnd, c.bare)
+	text := fmt.Sprintf("%s priority=%d nvlink=%d within=%q runtime=%s byRole=%t neverEdited=%t backsOff=%t awaitsEnd=%t bare=%t suspends=%t rejoins=%t",
+		j.owner, s.Priority, s.NVLink, s.Within, s.Runtime, s.ByRole, s.NeverEdited, c.backsOff, c.awaitsEnd, c.bare, c.suspends, j.rejoins)
 	for _, r := range j.roles {
 		text += fmt.Sprintf(" %+v", *r)
 	}

@@ -21,19 +21,38 @@ type leader struct {
 	// planned has the places of the pods that are being bound, and evicted when each victim was chosen.
 	planned map[*pod]gang.Place
 	evicted map[*pod]time.Time
+	// keepsPlace has the pods that are ended for a restart, and writtenOff those that outstay their grace periods.
+	keepsPlace, writtenOff map[*pod]bool
+	// comebacks has what the stopped gangs keep while they have no pods.
+	comebacks map[string]lifecycle.Comeback
 }
 
+// reportingTime is how long after its grace period a pod is written off.
+const reportingTime = 5 * time.Second
+
 func newLeader(w *world, found records) *leader {
-	l := &leader{w: w, cluster: w.emptyCluster(), gangs: map[string]*gangState{}, planned: map[*pod]gang.Place{}, evicted: map[*pod]time.Time{}}
+	l := &leader{
+		w: w, cluster: w.emptyCluster(), gangs: map[string]*gangState{}, planned: map[*pod]gang.Place{}, evicted: map[*pod]time.Time{},
+		keepsPlace: map[*pod]bool{}, writtenOff: map[*pod]bool{}, comebacks: map[string]lifecycle.Comeback{},
+	}
 	l.queue = queue.New(l.cluster, w.forQueue)
 	for _, j := range w.jobs {
 		l.touch(j)
+		var marked []*pod
 		for _, p := range j.pods {
-			l.podChanged(p)
 			if p.marked != nil && p.active() {
-				l.touch(j).stop([]*pod{p}, *p.marked)
+				marked = append(marked, p)
 			}
+			if l.isOverdue(p) {
+				// This leader has never seen it as a member.
+				l.writtenOff[p] = true
+			}
+			l.podChanged(p)
 		}
+		if len(marked) > 0 {
+			l.touch(j).stop(marked, *marked[0].marked)
+		}
+		l.after(apiDelay, j.controller.sync)
 	}
 	for _, g := range l.stale {
 		g.restore(found[g.job.key])
@@ -61,7 +80,7 @@ func (l *leader) settled(p *pod) bool { return l.active(p) && p.node != nil }
 func (l *leader) touch(j *job) *gangState {
 	g := l.gangs[j.key]
 	if g == nil {
-		g = &gangState{leader: l, job: j}
+		g = &gangState{leader: l, job: j, life: lifecycle.State{Comeback: l.comebacks[j.key]}}
 		l.gangs[j.key] = g
 	}
 	if !slices.Contains(l.stale, g) {
@@ -76,11 +95,53 @@ func (l *leader) podChanged(p *pod) {
 		return
 	}
 	delete(l.planned, p)
-	o := cluster.Occupant{Place: p.place(), Leaving: !l.active(p), Until: p.until}
+	o := cluster.Occupant{Place: p.place(), Leaving: !l.active(p), Until: p.until, Uncharged: l.writtenOff[p]}
+	if l.writtenOff[p] {
+		o.Member = new(*p.member)
+		o.Member.Gang = ""
+	} else if !p.active() {
+		l.after(p.until.Add(reportingTime).Sub(l.w.now), func() { l.writeOff(p) })
+	}
 	if o.Leaving && p.active() {
 		o.Until = l.evicted[p].Add(p.job.grace)
 	}
 	l.cluster.Put(o)
+}
+
+func (l *leader) isOverdue(p *pod) bool {
+	return !p.active() && !l.w.now.Before(p.until.Add(reportingTime))
+}
+
+// writeOff takes a pod that has not ended out of its gang and its owner's quota.
+func (l *leader) writeOff(p *pod) {
+	if p.gone || l.writtenOff[p] {
+		return
+	}
+	l.w.history.note(p.job.key, writtenOff, p.member.ID)
+	l.lose(p)
+	l.writtenOff[p] = true
+	l.podChanged(p)
+}
+
+// lose has a pod's place kept, unless the pod was evicted for good.
+func (l *leader) lose(p *pod) {
+	if p.node != nil && !l.writtenOff[p] && (l.evicted[p].IsZero() || l.keepsPlace[p]) {
+		g := l.touch(p.job)
+		g.gone = append(g.gone, p)
+	}
+}
+
+// resumeIfEnded resumes a suspended workload once its pods have ended, or never will.
+func (l *leader) resumeIfEnded(j *job) {
+	if j.count(func(p *pod) bool { return !p.stuck() }) > 0 {
+		return
+	}
+	l.after(apiDelay, func() {
+		if c := &j.controller; c.suspended {
+			c.suspended = false
+			c.sync()
+		}
+	})
 }
 
 func (l *leader) podEnded(p *pod, how ending) {
@@ -90,8 +151,8 @@ func (l *leader) podEnded(p *pod, how ending) {
 	}
 	l.cluster.Remove(p.member.ID)
 	knownAtOnce := l.w.dice.oneIn(2)
-	if p.node != nil && l.evicted[p].IsZero() && (how != succeeded || !knownAtOnce) {
-		g.gone = append(g.gone, p)
+	if how != succeeded || !knownAtOnce {
+		l.lose(p)
 	}
 	delete(l.evicted, p)
 	learn := func() {
@@ -201,12 +262,12 @@ func (l *leader) preempt(p *gang.Preemption) {
 			}
 		}
 		l.w.history.note(v.Gang, "evicted: "+string(v.Grounds), len(v.Members), "for", p.Gang.Key)
-		if v.Grounds == gang.KeptPlace {
+		if len(victims) == 0 {
 			l.touch(g.job)
 			continue
 		}
 		g.stop(victims, lifecycle.Stop{Reason: "Preempted", At: l.w.now})
+		l.gangs[p.Gang.Key].news.Preempted = true
 	}
 	l.w.history.note(p.Gang.Key, "preempted")
-	l.gangs[p.Gang.Key].news.Preempted = true
 }

@@ -24,6 +24,8 @@ type pod struct {
 	until time.Time
 	// marked is the stop that a leader has written into its status.
 	marked *lifecycle.Stop
+	// uncounted is true if its controller does not count its end as a failure.
+	uncounted bool
 }
 
 // ending is how a pod ended.
@@ -41,6 +43,18 @@ func (p *pod) runs() bool   { return p.started && p.active() && !p.node.dead }
 
 // stuck reports whether the pod is being deleted on a node that will not confirm its end.
 func (p *pod) stuck() bool { return !p.active() && p.node.dead }
+
+// trouble reports whether a bound pod's hardware has failed, and when to stop waiting for that.
+func (p *pod) trouble() (faulty bool, giveUpAt time.Time) {
+	switch n := p.node; {
+	case n == nil:
+	case p.w.node(n.spec.Name) == nil || n.spec.SetOf(p.uuids)&n.spec.Unavailable != 0:
+		return true, p.w.now
+	case n.dead:
+		return true, n.diedAt.Add(unreachableFor)
+	}
+	return false, time.Time{}
+}
 
 func (p *pod) place() gang.Place {
 	return gang.Place{Member: p.member, Node: p.node.spec.Name, UUIDs: p.uuids}
@@ -99,7 +113,7 @@ func (p *pod) delete() {
 		p.w.history.note(p.job.key, "pod deleted", p.member.ID)
 		p.w.after(p.job.grace, p.kubelet)
 		p.w.watch(func(l *leader) { l.podChanged(p) })
-		if !p.job.controller.awaitsEnd {
+		if !p.job.controller.awaitsEnd && !p.uncounted {
 			p.job.controller.noteFailure()
 		}
 		p.job.controller.sync()
@@ -112,7 +126,7 @@ func (p *pod) end(how ending) {
 	p.w.history.note(j.key, string(how), p.member.ID)
 	if how == succeeded {
 		p.role.succeeded++
-	} else if j.controller.counts(p) {
+	} else if j.controller.counts(p) && !p.uncounted {
 		j.controller.noteFailure()
 	}
 	p.w.watch(func(l *leader) { l.podEnded(p, how) })

@@ -12,11 +12,14 @@ type records map[string]lifecycle.State
 
 func (l *leader) records() records {
 	all := records{}
+	for key, comeback := range l.comebacks {
+		all[key] = lifecycle.State{Comeback: comeback}
+	}
 	for key, g := range l.gangs {
 		s := g.life
 		wait, _ := l.queue.Wait(key)
-		recorded := lifecycle.State{Phase: s.Phase, WaitingSince: s.WaitingSince, Wait: wait, Holds: s.Holds, Shortfall: s.Shortfall}
-		recorded.Shortfall.Cause = s.Shortfall.Why()
+		recorded := lifecycle.State{Phase: s.Phase, WaitingSince: s.WaitingSince, Wait: wait, Holds: s.Holds, Comeback: s.Comeback}
+		recorded.Shortfall = lifecycle.Shortfall{Cause: s.Shortfall.Why(), Lost: s.Shortfall.Lost, Since: s.Shortfall.Since}
 		if s.Phase == lifecycle.Stopping {
 			recorded.Stop = s.Stop
 		}

@@ -18,12 +18,28 @@ func price(m *gang.Member) int64 {
 }
 
 // usage adds up the prices of some places by user.
-func usage(places []gang.Place) map[string]int64 {
+func usage(w *world, places []gang.Place) map[string]int64 {
 	used := map[string]int64{}
-	for _, p := range places {
+	for _, p := range charged(w, places) {
 		used[p.Member.Owner.Name] += price(p.Member)
 	}
 	return used
+}
+
+// charged returns some places without those of the pods that have outstayed their grace periods.
+func charged(w *world, places []gang.Place) []gang.Place {
+	return slices.DeleteFunc(slices.Clone(places), func(p gang.Place) bool {
+		pod := podAt(w, p)
+		return pod != nil && w.leader.isOverdue(pod)
+	})
+}
+
+// podAt returns the pod in a place, or nil for a placeholder. The job of that may have gone.
+func podAt(w *world, p gang.Place) *pod {
+	if lifecycle.IsPlaceholder(p.Member) {
+		return nil
+	}
+	return w.job(p.Member.Gang).pod(p.Member.ID)
 }
 
 // checkState has the rules that hold whenever the leader has nothing left to do.
@@ -32,6 +48,21 @@ func checkState(w *world) {
 	checkNothingIsOversold(w, places)
 	checkQuotas(w, places)
 	checkBooks(w, places)
+	countReservations(w)
+}
+
+func countReservations(w *world) {
+	reservations := 0
+	for h := range w.leader.cluster.Holds() {
+		if h.Quota != "" {
+			w.history.counts[reservedQuota]++
+		} else if h.Kind == gang.Reservation {
+			reservations++
+		}
+	}
+	if reservations > 1 {
+		w.history.counts[reservedTogether]++
+	}
 }
 
 func checkNothingIsOversold(w *world, places []gang.Place) {
@@ -51,7 +82,7 @@ func checkNothingIsOversold(w *world, places []gang.Place) {
 }
 
 func checkQuotas(w *world, places []gang.Place) {
-	used := usage(places)
+	used := usage(w, places)
 	for _, q := range w.quotas {
 		var total int64
 		for _, user := range q.Users {
@@ -73,7 +104,7 @@ func checkBooks(w *world, places []gang.Place) {
 		w.history.fail("", "the cluster has %d occupants for %d pods and kept places", occupants, len(places))
 	}
 	for _, p := range places {
-		o, pod := l.cluster.Roster.Get(p.Member.ID), w.job(p.Member.Gang).pod(p.Member.ID)
+		o, pod := l.cluster.Roster.Get(p.Member.ID), podAt(w, p)
 		if o == nil || o.Node != p.Node || !slices.Equal(o.UUIDs, p.UUIDs) || o.Leaving != (pod != nil && !l.active(pod)) {
 			w.history.fail(p.Member.Gang, "has %s at %s %v, and the cluster says %+v", p.Member.ID, p.Node, p.UUIDs, o)
 		}
@@ -86,7 +117,7 @@ func checkBooks(w *world, places []gang.Place) {
 			used[p.Member.Owner.Name] += gangtest.Milli - price(p.Member)
 		}
 	}
-	for _, p := range places {
+	for _, p := range charged(w, places) {
 		charge(p)
 	}
 	for h := range l.cluster.Holds() {
@@ -188,14 +219,14 @@ func checkPreemption(w *world, p *gang.Preemption) {
 		}
 	}
 	staying := slices.DeleteFunc(l.places(), func(p gang.Place) bool {
-		pod := w.job(p.Member.Gang).pod(p.Member.ID)
+		pod := podAt(w, p)
 		return pod != nil && !l.active(pod)
 	})
-	before := usage(staying)
-	after := usage(slices.DeleteFunc(staying, func(p gang.Place) bool { return evicted[p.Member.ID] }))
+	before := usage(w, staying)
+	after := usage(w, slices.DeleteFunc(staying, func(p gang.Place) bool { return evicted[p.Member.ID] }))
 	floor := func(j *job) int64 { return l.cluster.Ledger().Guaranteed(quota.User{Name: j.owner}) }
 	for _, v := range p.Victims {
-		j := w.job(v.Gang)
+		j := l.gangs[v.Gang].job
 		borrowed := j.owner != newcomer.owner && floor(newcomer) > 0 && before[newcomer.owner] <= floor(newcomer) && before[j.owner] > floor(j)
 		if !hasGrounds(w, v.Grounds, j, newcomer, borrowed) {
 			w.history.fail(j.key, "is evicted as %s for %s without grounds", v.Grounds, newcomer.key)

@@ -19,7 +19,6 @@ const (
 	gpuFailed             = "GPU failed"
 	refusedBeforePermit   = "bind refused before permit"
 	refusedAfterPermit    = "bind refused after permit"
-	volumeRefused         = "volume refused"
 	currentRecord         = "leader died, records current"
 	staleRecord           = "leader died, records stale"
 	noRecord              = "leader died, records lost"
@@ -29,20 +28,25 @@ const (
 	plannedShare          = "planned a share"
 	plannedMixed          = "planned beside another shape"
 	released              = "released"
+	suspended             = "workload suspended"
+	restarted             = "restarted for its hardware"
+	repaired              = "member replaced for its hardware"
+	writtenOff            = "pod written off"
+	reservedQuota         = "hold: only quota"
+	reservedTogether      = "hold: several reservations"
 	stopFinished          = "stop finished by a new leader"
 
 	// The excuses are the cases that the two liveness checks let pass. Each has a comment where it applies.
-	excuseNoPodWaits       = "excused: no needed pod waits"
-	excuseStillTerminating = "excused: the lost pod is still terminating"
-	excuseNoRecord         = "excused: edited workload without a record"
-	excuseVolumes          = "excused: its volumes keep being refused"
-	excuseLaterVolumes     = "excused: its later pods find no disk"
-	excuseLapses           = "excused: reservations lapse behind a gang that is short for good"
+	excuseBare         = "excused: bare pods go on without a member"
+	excuseFirstStage   = "excused: its first stage runs alone"
+	excuseNoRecord     = "excused: edited workload without a record"
+	excuseLaterVolumes = "excused: its later pods find no disk"
 )
 
 var mustHappen = []string{
-	nodeDied, nodeReturned, nodeRemoved, gpuFailed, refusedBeforePermit, refusedAfterPermit, volumeRefused, string(crashed), string(rejected),
+	nodeDied, nodeReturned, nodeRemoved, gpuFailed, refusedBeforePermit, refusedAfterPermit, string(crashed), string(rejected),
 	currentRecord, staleRecord, noRecord, longestBackoffReached, plannedLater, plannedInKeptPlace, plannedShare, plannedMixed, released, stopFinished,
+	suspended, restarted, repaired, writtenOff, reservedQuota, reservedTogether,
 	"Incomplete", "Queued", "Starting", "Running", "Degraded", "Stopping", "Succeeded", "Failed",
 	"hold: Reservation", "hold: Eviction", "evicted: LowerPriority", "evicted: KeptPlace", "evicted: Extra", "evicted: Overrun", "evicted: Borrowed",
 }

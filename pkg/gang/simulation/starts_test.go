@@ -43,29 +43,13 @@ func checkAllStart(w *world) {
 	}
 }
 
-// relieve notes the cases in which a policy lets a gang starve, and deletes the jobs that cause them.
-// All other jobs must still finish.
+// relieve deletes the jobs whose later pods find no disk. A placeholder has no volumes, so such a gang
+// may start in a domain without one, be released, and start there again. All other jobs must finish.
 func relieve(w *world, jobs []*job) {
-	lapsed := slices.ContainsFunc(jobs, func(j *job) bool {
-		wait, _ := w.leader.queue.Wait(j.key)
-		return wait.Lapses > 0
-	})
 	for _, j := range jobs {
-		switch {
-		case w.now.Sub(j.volumeRefusedAt) < reliefAfter:
-			// Policy: volumes are not planned for a gang as a whole, and one gang reserves at a time. So
-			// a gang reserves nodes with too few disks again and again, and starves others as well.
-			w.history.note(j.key, excuseVolumes)
-			j.controller.delete()
-		case w.now.Sub(j.releasedAt) < reliefAfter && slices.ContainsFunc(j.roles, func(r *role) bool { return r.staged && r.volume }):
-			// Policy: a placeholder has no volumes. So a gang starts where its later pods find no disk,
-			// is released, and starts there again.
+		laterVolumes := slices.ContainsFunc(j.roles, func(r *role) bool { return r.staged && r.volume })
+		if laterVolumes && w.now.Sub(j.releasedAt) < reliefAfter {
 			w.history.note(j.key, excuseLaterVolumes)
-			j.controller.delete()
-		case lapsed && j.count(func(p *pod) bool { return p.active() && staysForEver(w, p) }) > 0:
-			// Policy: a gang that is short for good keeps its GPUs, and a reservation that has lapsed
-			// behind it may choose the same room again.
-			w.history.note(j.key, excuseLapses)
 			j.controller.delete()
 		}
 	}
@@ -105,21 +89,17 @@ func neverComplete(j *job) bool {
 		last := j.roles[len(j.roles)-1]
 		return c.made == last.first+last.pods && !j.hasMinimum((*pod).active)
 	}
-	// Policy: a pod on a dead node stays terminating, and a controller that awaits its end never replaces it.
+	// A pod on a dead node stays terminating, and a controller that awaits its end never replaces it.
 	return c.awaitsEnd && slices.ContainsFunc(j.roles, func(r *role) bool {
 		return r.pods-j.count(func(p *pod) bool { return p.role == r && p.stuck() }) < r.need()
 	})
 }
 
-// staysForEver reports whether one of the policies in heldClocks.excuse may let a pod keep its place for ever.
+// staysForEver reports whether a pod can never end, or is left in place by a policy in heldClocks.excuse.
 func staysForEver(w *world, p *pod) bool {
 	j := p.job
-	// Policy: a pod on a dead node is charged to its owner for as long as it exists.
-	if p.stuck() {
-		return true
-	}
-	neverReleased := neverComplete(j) || j.count((*pod).stuck) > 0 || w.held.unrecorded[j] && !j.wishes.NeverEdited
-	return p.active() && neverReleased && isShort(w.leader, j)
+	neverReleased := j.controller.bare && neverComplete(j) || w.held.unrecorded[j] && !j.wishes.NeverEdited && neverComplete(j)
+	return p.stuck() || p.active() && neverReleased && isShort(w.leader, j)
 }
 
 // canFinish reports whether a job's minimum fits once all has gone that ever will.
@@ -133,7 +113,7 @@ func canFinish(w *world, j *job) bool {
 	for _, other := range w.jobs {
 		for _, p := range other.pods {
 			if stays(p) {
-				c.Put(cluster.Occupant{Place: p.place(), Leaving: !p.active()})
+				c.Put(cluster.Occupant{Place: p.place(), Leaving: !p.active(), Uncharged: !p.active()})
 				taken = append(taken, p.place())
 			}
 		}
@@ -146,7 +126,6 @@ func canFinish(w *world, j *job) bool {
 		}
 	}
 	f := newFilters(w, taken)
-	f.triesDisks = true
 	plan, _ := place.Preview(c, &gang.Gang{Key: j.key, Groups: []gang.Group{group}, NVLink: j.wishes.NVLink}, f, false)
 	return plan != nil
 }

@@ -51,6 +51,8 @@ type node struct {
 	// disks is how many pods with a volume it can take.
 	disks int
 	dead  bool
+	// diedAt is when it was last marked as unreachable.
+	diedAt time.Time
 }
 
 type dice struct{ *rand.Rand }
