@@ -4,11 +4,15 @@ import (
 	"cmp"
 	"slices"
 	"strings"
+	"time"
 
 	"gangline.dev/gangline/pkg/gang"
 )
 
 const placeholderPrefix = "placeholder-"
+
+// mostStageDoublings bounds how often the time doubles for which a later stage's places are kept.
+const mostStageDoublings = 4
 
 // PlaceholderID returns the ID for a member that has no pod. The name must tell it from all others:
 // the ID of the member that it stands for will do.
@@ -58,14 +62,14 @@ func without[T any](items []T, id func(T) string, ids []string) []T {
 	return slices.DeleteFunc(slices.Clone(items), func(item T) bool { return listed[id(item)] })
 }
 
-func (s *step) addHolds(places []gang.Place) {
+func (s *step) addHolds(places []gang.Place, length time.Duration) {
 	holds := slices.Clip(s.state.Holds)
 	for _, p := range places {
 		if p.Node == "" {
 			continue
 		}
 		holds = append(holds, gang.Hold{
-			Kind: gang.Kept, Gang: s.observed.Key, Priority: s.state.Terms.Priority, Places: []gang.Place{p}, End: s.now.Add(s.settings.HoldFor),
+			Kind: gang.Kept, Gang: s.observed.Key, Priority: s.state.Terms.Priority, Places: []gang.Place{p}, End: s.now.Add(length),
 		})
 	}
 	s.state.Holds = holds

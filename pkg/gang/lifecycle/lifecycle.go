@@ -109,9 +109,9 @@ func (s *step) learn(news News) {
 	}
 	if plan := news.Began; plan != nil {
 		s.dropHolds(replacedBy(plan))
-		s.addHolds(placeholdersOf(plan))
+		s.addHolds(placeholdersOf(plan), s.settings.HoldFor<<min(s.state.Comeback.LateStages, mostStageDoublings))
 	}
-	s.addHolds(news.Lost)
+	s.addHolds(news.Lost, s.settings.HoldFor)
 	s.dropHolds(news.Succeeded)
 	s.dropHolds(news.Taken)
 	s.state.Shortfall = s.state.Shortfall.after(news)
@@ -172,6 +172,9 @@ func (s *step) assess() situation {
 	s.state.Shortfall = s.state.Shortfall.timed(o, s.now)
 	releaseAt := s.state.Shortfall.releaseAt(s.settings)
 	s.actions.Release = s.actions.Finish == nil && !releaseAt.IsZero() && !s.now.Before(releaseAt)
+	if s.actions.Release && s.state.Shortfall.Why() == Staged && len(s.state.Holds) == 0 {
+		s.state.Comeback.LateStages++
+	}
 	if s.actions.Release || s.actions.Finish != nil {
 		s.state.Holds = nil
 		s.forgetWait()

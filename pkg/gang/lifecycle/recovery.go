@@ -17,6 +17,9 @@ type Comeback struct {
 	Due bool
 	// First is true from when the gang loses hardware until it is whole again. It goes first in line.
 	First bool
+	// LateStages counts its releases for a later stage that found no room. Each doubles how long the
+	// places of that stage are kept, or a gang with a slow first stage could be released for ever.
+	LateStages int
 }
 
 // after returns the comeback of a gang that is as observed. Stop is the one that was under way, if any.
@@ -26,7 +29,7 @@ func (c Comeback) after(stop *Stop, o Observation) Comeback {
 	}
 	switch {
 	case len(o.Placed) > 0:
-		return Comeback{Age: c.Age, First: c.First && o.short()}
+		return Comeback{Age: c.Age, First: c.First && o.short(), LateStages: c.LateStages}
 	case c.Due:
 		return c
 	case stop == nil:

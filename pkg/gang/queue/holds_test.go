@@ -121,7 +121,7 @@ func TestABacklogDoesNotReserveTheClusterFromAnotherUser(t *testing.T) {
 		w.Expect("")
 	}
 	w.Submit("newcomer", 1, 1, By("b"))
-	backlog.expectStart(t, "newcomer", 5+4+2)
+	backlog.expectStart(t, "newcomer", 5+2)
 }
 
 func TestSmallReservationsDoNotStarveAGangThatNeedsAllGPUs(t *testing.T) {
@@ -350,14 +350,15 @@ func TestAHigherPriorityTakesAKeptPlaceAndEvictsNobody(t *testing.T) {
 func TestARestartedGangReservesBesideItsKeptPlaces(t *testing.T) {
 	w := NewWorld(t)
 	w.AddNodes(2, "hgx-h100")
-	g := w.Gang("g", 2, 8)
-	g.Resuming, g.Waiting()[0].Replaces = true, keep(w, "g", "n0", 0)
+	kept := keep(w, "g", "n0", 0)
 	small := &stream{w: w}
 	small.fill(8)
 	w.Submit("earlier", 1, 8)
 	w.Pass(time.Hour)
 	expectReserved(t, w, "earlier", "n1")
 
+	g := w.Gang("g", 2, 8)
+	g.Resuming, g.Waiting()[0].Replaces = true, kept
 	w.Queue.Set(g)
 	expectReserved(t, w, "g", "n0", "n1")
 	small.expectStart(t, "g", 8)

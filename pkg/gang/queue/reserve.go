@@ -14,7 +14,7 @@ const (
 	// mostDoublings bounds how often a gang's reservations double in length.
 	mostDoublings = 8
 	// mostAhead is how many reservations of a gang's size or more may stand on its nodes before it
-	// reserves only for the sake of GPUs that are idle.
+	// reserves only for the sake of GPUs that are idle. For a class of more gangs than this, it is one.
 	mostAhead = 4
 )
 
@@ -137,7 +137,7 @@ func (r reserver) crowded() bool {
 		if lead.Eligible(t.txn, t.queue.cluster.Nodes.Get(h.Places[0].Node)) {
 			ahead++
 		}
-		if ahead == mostAhead {
+		if ahead == mostAhead || ahead > 0 && len(t.entry.class.entries) > mostAhead {
 			return true
 		}
 	}

@@ -91,7 +91,8 @@ func (t *turn) take() (Decision, *gang.Hold) {
 	}
 	r := victims.Request{Txn: t.txn, Gang: e.gang, Failure: failure, Timer: &t.timer}
 	hold, preemption := t.makeRoom(r)
-	if hold == nil && t.starving {
+	// A resuming gang's members stand idle, and would be released before it had waited for long enough.
+	if hold == nil && (t.starving || e.gang.Resuming) {
 		hold = reserver{t, r}.reserve()
 	}
 	return Decision{Preemption: preemption}, hold

@@ -57,7 +57,7 @@ func (g *gangState) review() {
 	placed := slices.DeleteFunc(slices.Clone(j.pods), func(p *pod) bool { return !l.staying(p) })
 	switch {
 	case do.Release:
-		j.releasedAt = l.w.now
+		j.releases, j.releasedAt = j.releases+1, l.w.now
 		l.w.history.note(j.key, released)
 		l.w.held.checkRelease(l.w, j)
 		g.stop(placed, lifecycle.Stop{Reason: "Released", At: l.w.now})

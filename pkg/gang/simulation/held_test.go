@@ -144,9 +144,14 @@ func (c *heldClocks) checkKeptPlaces(w *world) {
 	maps.DeleteFunc(c.kept, func(p keptPlace, _ time.Time) bool { return l.cluster.Roster.Get(p.id) == nil })
 	for key, g := range l.gangs {
 		for _, p := range g.placeholders {
+			// Each release may double the time for which the places of a later stage are kept.
+			doublings := 0
+			if strings.Contains(p.Member.ID, "/") {
+				doublings = min(g.job.releases, 4)
+			}
 			// A restarting gang's places are kept from when the last of its old pods has ended.
 			oldPodsEnd := g.life.Comeback.Due && g.job.count(func(p *pod) bool { return !l.active(p) && !l.isOverdue(p) }) > 0
-			if keptFor := track(c.kept, keptPlaceOf(p), !oldPodsEnd, w.now); keptFor > w.forLifecycle.HoldFor+slack {
+			if keptFor := track(c.kept, keptPlaceOf(p), !oldPodsEnd, w.now); keptFor > w.forLifecycle.HoldFor<<doublings+slack {
 				w.history.fail(key, "has had a place kept for %s for %s", p.Member.ID, keptFor)
 			}
 		}

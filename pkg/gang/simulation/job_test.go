@@ -24,7 +24,8 @@ type job struct {
 	controller controller
 	// rejoins is true if its other members can go on while one is replaced.
 	rejoins bool
-	// releasedAt is when it was last released.
+	// releases counts how often it was released, and releasedAt is the last time.
+	releases   int
 	releasedAt time.Time
 }
 

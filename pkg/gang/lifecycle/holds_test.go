@@ -1,0 +1,19 @@
+package lifecycle
+
+import (
+	"testing"
+	"time"
+)
+
+func TestPlacesOfALateStageAreKeptTwiceAsLongAfterARelease(t *testing.T) {
+	stopped := News{Stopped: &Stop{Reason: "Released"}}
+	tell(t, settings, State{}, []moment{
+		{0, seen(2, "", "h0", withLater("w1")), "Queued needs 2 of [h0 +w1]"},
+		{0, seen(2, "h0", "", withLater("w1"), with(bound("h0 +w1"))), "Starting keeps:w1 wake:2m0s"},
+		{3 * time.Minute, seen(2, "h0", "w1b"), "Starting needs 1 of [w1b] resuming wake:8m0s"},
+		{8 * time.Minute, seen(2, "h0", "w1b"), "Stopping release"},
+		{8 * time.Minute, seen(2, "", "", withLeaving(1), with(stopped)), "Stopping"},
+		{9 * time.Minute, seen(2, "", "h0b", withLater("w1")), "Queued needs 2 of [h0b +w1]"},
+		{10 * time.Minute, seen(2, "h0b", "", withLater("w1"), with(bound("h0b +w1"))), "Starting keeps:w1 wake:14m0s"},
+	})
+}
