@@ -1,7 +1,9 @@
 package queue
 
 import (
+	"maps"
 	"slices"
+	"time"
 
 	"gangline.dev/gangline/pkg/gang"
 	"gangline.dev/gangline/pkg/gang/cluster"
@@ -15,6 +17,8 @@ type holds struct {
 	of map[*gang.Hold]*entry
 	// asked counts the gangs that have asked for a reservation, and ended the holds that were given up.
 	asked, ended uint64
+	// stalled has the occupants behind which a reservation has lapsed, each with the end of its rest.
+	stalled map[string]time.Time
 }
 
 // replace gives an entry the hold that its turn came to, or none. Its own was out of the cluster for the turn.
@@ -69,6 +73,17 @@ func (hs *holds) drop(e *entry) {
 	delete(hs.of, e.hold)
 	e.hold, e.reserved = nil, nil
 	hs.ended++
+}
+
+// noteLapse has all gangs share the rest after a reservation, as far as they would wait for the same
+// occupants. Two gangs behind a job that never ends could otherwise keep GPUs idle in turns for ever.
+func (hs *holds) noteLapse(h *gang.Hold, now, restsUntil time.Time) {
+	maps.DeleteFunc(hs.stalled, func(_ string, until time.Time) bool { return !now.Before(until) })
+	for _, o := range hs.cluster.Roster.Find(h.Awaited) {
+		if id := o.Member.ID; restsUntil.After(hs.stalled[id]) {
+			hs.stalled[id] = restsUntil
+		}
+	}
 }
 
 // passOn gives the places of an entry's hold to the members of a newer state of its gang, or drops

@@ -271,6 +271,22 @@ func TestLongJobsDoNotPutADistantReservationOffForEver(t *testing.T) {
 	t.Fatal("the gang has not started after ten days")
 }
 
+func TestGangsBehindAJobThatNeverEndsDoNotKeepGPUsIdleInTurns(t *testing.T) {
+	w := newWorldThatReservesFor(t, time.Hour)
+	w.AddNodes(1, "hgx-h100")
+	w.Occupy("server", "n0", Span(0, 0))
+	w.Submit("first", 1, 8)
+	w.Submit("second", 1, 8)
+	w.Pass(5 * time.Minute)
+	reservedBy(t, w, "first")
+	w.Pass(time.Hour)
+	w.Expect("")
+
+	w.Pass(time.Minute)
+	w.Submit("small", 1, 1)
+	w.Expect("small")
+}
+
 func TestAReservationTakesTheRoomThatIsExpectedSoonest(t *testing.T) {
 	for name, tc := range map[string]struct {
 		long, short []Option

@@ -63,8 +63,9 @@ type Decision struct {
 // New returns an empty queue for a cluster.
 func New(c *cluster.Cluster, s Settings) *Queue {
 	return &Queue{
-		cluster: c, settings: s, holds: holds{cluster: c, of: map[*gang.Hold]*entry{}}, searches: newSearches(0, 0), away: map[string]time.Time{},
-		line: line{cluster: c, entries: map[string]*entry{}, classes: map[classKey]*class{}},
+		cluster: c, settings: s, searches: newSearches(0, 0), away: map[string]time.Time{},
+		holds: holds{cluster: c, of: map[*gang.Hold]*entry{}, stalled: map[string]time.Time{}},
+		line:  line{cluster: c, entries: map[string]*entry{}, classes: map[classKey]*class{}},
 	}
 }
 

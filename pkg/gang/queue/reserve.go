@@ -241,6 +241,7 @@ func (r reserver) lapseIfStalled(h *gang.Hold) bool {
 		// The gangs in its way may never end, so it lapses, and others use the GPUs for as long as it
 		// lasted. The next one lasts twice as long, so in the end one outlasts any gang that does end.
 		e.wait.Lapses, e.wait.RestsUntil, e.asked = e.wait.Lapses+1, now.Add(lasts), 0
+		t.queue.holds.noteLapse(h, now, e.wait.RestsUntil)
 		t.timer.Set(e.wait.RestsUntil)
 		return true
 	}

@@ -89,7 +89,7 @@ func (t *turn) take() (Decision, *gang.Hold) {
 	if t.grows() {
 		return Decision{}, nil
 	}
-	r := victims.Request{Txn: t.txn, Gang: e.gang, Failure: failure, Timer: &t.timer}
+	r := victims.Request{Txn: t.txn, Gang: e.gang, Failure: failure, Timer: &t.timer, Stalled: q.holds.stalled}
 	hold, preemption := t.makeRoom(r)
 	// A resuming gang's members stand idle, and would be released before it had waited for long enough.
 	if hold == nil && (t.starving || e.gang.Resuming) {

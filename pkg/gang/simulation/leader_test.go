@@ -194,9 +194,10 @@ func (l *leader) places() (all []gang.Place) {
 				all = append(all, l.planned[p])
 			}
 		}
-		if g := l.gangs[j.key]; g != nil {
-			all = append(all, g.placeholders...)
-		}
+	}
+	// A restarting gang's places may outlast its workload.
+	for _, g := range l.gangs {
+		all = append(all, g.placeholders...)
 	}
 	return all
 }

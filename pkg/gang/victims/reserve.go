@@ -65,13 +65,33 @@ func (r Request) waitFor(h *gang.Hold) loss {
 func (r Request) soonest() *Room {
 	defer r.Txn.RollBack(r.Txn.Mark())
 	r.Failure.Needs().Vacate(r.Txn)
-	all := r.departures(r.Txn.Cluster.Roster.Gangs())
+	all := r.withoutStalled(r.departures(r.Txn.Cluster.Roster.Gangs()))
 	room := r.soonestOf(clearing{r.Txn, r.Gang, true}, all)
 	if room == nil && r.Gang.NVLink == gang.Preferred {
 		// No waiting gives it links for all its members at once, so it will settle for less.
 		room = r.soonestOf(clearing{r.Txn, r.Gang, false}, all)
 	}
 	return room
+}
+
+// withoutStalled drops the candidates that are stalled, and sets the timer to when one no longer is.
+func (r Request) withoutStalled(all []*candidate) []*candidate {
+	if len(r.Stalled) == 0 {
+		return all
+	}
+	var rest []*candidate
+	for _, c := range all {
+		var until time.Time
+		for _, o := range c.occupants {
+			until = gang.Earlier(until, r.Stalled[o.Member.ID])
+		}
+		if c.loss.major > 0 && !c.occupants[0].Leaving && r.Timer.Now.Before(until) {
+			r.Timer.Set(until)
+		} else {
+			rest = append(rest, c)
+		}
+	}
+	return rest
 }
 
 // soonestOf waits for the gangs whose ends are known, in the order of those. If that is not enough, it

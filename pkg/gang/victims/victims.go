@@ -26,6 +26,9 @@ type Request struct {
 	Failure *place.Failure
 	// Timer has the time, and is set to when the answer may change by itself.
 	Timer *gang.Timer
+	// Stalled has, by ID, the occupants that a reservation has waited for in vain. No new one waits for
+	// them before the time given, unless their ends are known.
+	Stalled map[string]time.Time
 }
 
 // Room is a plan that holds once some occupants have left.
