@@ -43,6 +43,7 @@ func TestFromInstallToUninstall(t *testing.T) {
 	a.step("a container that starts without its GPUs takes its node out", runtimeIgnoresGPUs)
 
 	a.step("a node that has lost its driver's library offers no GPU", libraryRemoved)
+	a.step("a job on two nodes outlives a killed node", jobOutlivesANode)
 
 	var running []v1.Pod
 	a.step("a 2x4 job has exactly its planned devices", func(a admin) {
