@@ -5,13 +5,13 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"os"
+	"slices"
 	"strconv"
 	"testing"
 	"time"
 
 	batchv1 "k8s.io/api/batch/v1"
 	v1 "k8s.io/api/core/v1"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"gangline.dev/gangline/pkg/apis/v1alpha1"
 	"gangline.dev/gangline/test/sandbox/control"
@@ -31,80 +31,71 @@ func chaosSetting(t *testing.T, name string, fallback int) int {
 }
 
 func TestChaos(t *testing.T) {
-	gangs, kills, seed := chaosSetting(t, "GANGS", 32), chaosSetting(t, "KILLS", 4), chaosSetting(t, "SEED", 1)
+	gangs, kills, seed := chaosSetting(t, "GANGS", 24), chaosSetting(t, "KILLS", 4), chaosSetting(t, "SEED", 1)
 	r := rand.New(rand.NewPCG(uint64(seed), 0))
 	c := newCluster(t)
-	for _, setting := range [][2]string{{"nvlinkWait: 10m", "nvlinkWait: 5s"}, {"reserveAfter: 5m", "reserveAfter: 5s"}, {"holdFor: 5m", "holdFor: 5s"}, {"releaseAfter: 5m", "releaseAfter: 10s"}, {"avoidFor: 2m", "avoidFor: 1s"}} {
-		c.configure(control.Scheduler, setting[0], setting[1])
+	c.configure(control.Scheduler, "nvlinkWait: 10m", "nvlinkWait: 5s", "reserveAfter: 5m", "reserveAfter: 5s", "holdFor: 5m", "holdFor: 5s",
+		"releaseAfter: 5m", "releaseAfter: 10s", "avoidFor: 2m", "avoidFor: 1s", "unreachableFor: 1m", "unreachableFor: 2s")
+	users := []*cluster{c.person("a"), c.person("b"), c.person("c"), c.person("d")}
+	ref := &referee{limits: map[string]int{}, guaranteed: users[2].user()}
+	for i, limits := range []struct{ most, guaranteed int }{{24, 0}, {16, 0}, {16, 8}, {24, 0}} {
+		name := users[i].user()
+		ref.limits[name] = limits.most
+		c.setQuota(name, "{users: [%s], perUser: {nvidia.com/gpu: %d}, guaranteedGPUs: %d}", name, limits.most, limits.guaranteed)
 	}
-	nodes := c.addNodes("dgx1-v100", "hgx-h100", "hgx-h100", "bridged-pairs")
-	users := []*cluster{c.person("a"), c.person("b"), c.person("c")}
-	ref := &referee{limits: map[string]int{users[0].user(): 24, users[1].user(): 16, users[2].user(): 16}, guaranteed: users[2].user()}
-	for i, user := range users {
-		c.setQuota(user.user(), "{users: [%s], perUser: {nvidia.com/gpu: %d}, guaranteedGPUs: %d}", user.user(), ref.limits[user.user()], i/2*8)
+	s := &saboteur{
+		c: c, r: r, ref: ref, owner: users[3], topPriority: c.withPriority(1000, v1.PreemptLowerPriority),
+		machines: map[string]string{}, killsInStop: map[string]int{},
 	}
+	s.addNodes("dgx1-v100", "hgx-h100", "hgx-h100", "bridged-pairs")
 	urgent := c.urgent()
 	stop := ref.watch(c)
-	impossible := c.job(impossibleJob, 5, 8, urgent)
-	ref.expect(impossible)
-	c.create(impossible)
+	ref.submit(c, c.job(impossibleJob, 8, 8, urgent))
+	// Its pods are slow to end, which keeps each stop open for a kill.
+	long := c.job(longRun, 2, 2, urgent, selecting(chaosPool, steadyPool), terminateFor(2*time.Second), briefGrace)
+	long.Spec.BackoffLimit = new(int32(0))
+	ref.submit(s.owner, long)
 
 	submitted := 0
 	for round := range kills {
 		for ; submitted < gangs*(round+1)/kills; submitted++ {
-			options := []podOption{runFor(time.Duration(1000+r.IntN(1000)) * time.Millisecond), nvlink([]string{"any", "preferred", "required"}[r.IntN(3)])}
-			if r.IntN(6) == 0 {
-				options = append(options, urgent)
-			}
-			job := c.job(fmt.Sprint("job-", submitted), 1+r.IntN(4), 1<<r.IntN(3), options...)
-			// A pod that reaches a node whose agent is down fails, through no fault of its own.
-			job.Spec.BackoffLimit = new(int32(1000))
-			user := users[r.IntN(len(users))]
-			ref.expect(job)
-			c.eventually(job.Name+" is accepted", func() error { return client.IgnoreAlreadyExists(user.tryCreate(job)) })
+			ref.submit(users[r.IntN(3)], c.chaosJob(fmt.Sprint("job-", submitted), r, urgent))
 		}
 		// Right after a bind is when a gang is most likely to be half bound.
-		ref.waitBinds(c, 1+r.IntN(gangs/kills+1), submitted)
+		ref.waitBinds(c, 1+r.IntN(gangs/kills+1))
 		ref.during(func() {
 			c.do(control.Kill, control.Scheduler)
 			c.do(control.Start, control.Scheduler)
 		})
-		ref.waitBinds(c, 1+r.IntN(gangs/kills+1), submitted)
-		switch node := nodes[r.IntN(len(nodes))]; {
-		case round%8 == 2:
-			ref.during(func() {
-				c.do(control.Kill, control.APIServer)
-				c.do(control.Start, control.APIServer)
-			})
-		case round%2 == 0:
-			c.doOn(node, control.Kill, control.Agent)
-			c.doOn(node, control.Start, control.Agent)
-		default:
-			c.doOn(node, control.Restart, control.Kubelet)
+		ref.waitBinds(c, 1+r.IntN(gangs/kills+1))
+		if round%2 == 0 {
+			s.strike()
 		}
-		t.Logf("round %d of %d: %d gangs submitted, %d finished", round+1, kills, submitted, ref.finished())
+		s.restartSomething(round)
+		t.Logf("round %d of %d: %d gangs submitted, %d unfinished", round+1, kills, submitted, ref.unfinished())
 	}
 
-	for done := ref.finished(); done < gangs; done = ref.finished() {
-		waitUntil(t, 2*waitLimit, "another gang finishes", func() error {
-			if ref.finished() == done {
-				return fmt.Errorf("%d of %d have", done, gangs)
+	s.waitRecovered()
+	for left := ref.unfinished(); left > 0; left = ref.unfinished() {
+		ref.await(c, "another Job completes", func() error {
+			if open := ref.openJobs(); len(open) >= left {
+				return fmt.Errorf("these have not: %v", open)
 			}
 			return nil
 		})
 	}
-	c.eventually("every Job that can fit is complete", func() error {
-		var jobs batchv1.JobList
-		c.must(c.client.List(c.ctx, &jobs, client.InNamespace(c.ns)))
-		for _, job := range jobs.Items {
-			if (job.Status.CompletionTime == nil) != (job.Name == impossibleJob) {
-				return fmt.Errorf("%s has the status %v", job.Name, &job.Status)
+	s.waitRecovered()
+	c.delete(long)
+	// The last dead node still has its pods, which keep their GPUs and cost nobody anything.
+	c.waitQueue("an empty cluster", func(q *v1alpha1.GangQueueStatus) error {
+		free := 0
+		for _, node := range q.Nodes {
+			if node.Name != s.deadNode {
+				free += int(node.FreeGPUs)
 			}
 		}
-		return nil
-	})
-	c.waitQueue("an empty cluster", func(q *v1alpha1.GangQueueStatus) error {
-		if q.RunningGangs != 0 || q.FreeGPUs != 32 || q.WaitingGangs != 1 {
+		runs := slices.ContainsFunc(q.Running, func(g v1alpha1.RunningGang) bool { return len(g.Places) != 1 || g.Places[0].Node != s.deadNode })
+		if runs || free != 40 || q.WaitingGangs != 1 {
 			return fmt.Errorf("it is %+v", q)
 		}
 		return nil
@@ -114,7 +105,29 @@ func TestChaos(t *testing.T) {
 	}
 	stop()
 	c.must(errors.Join(ref.verdict(c)...))
-	t.Logf("seed %d: %d gangs, %d kills of the scheduler; %s", seed, gangs, kills, ref.summary())
+	t.Logf("seed %d: %d gangs, %d kills of the scheduler; %s; %s", seed, gangs, kills, s.summary(), ref.summary())
+}
+
+// briefGrace bounds the wait for a pod on a dead node.
+func briefGrace(pod *v1.Pod) { pod.Spec.TerminationGracePeriodSeconds = new(int64(3)) }
+
+// chaosJob returns a short Job that fits its pool beside the long run and a failed GPU.
+func (c *cluster) chaosJob(name string, r *rand.Rand, urgent podOption) *batchv1.Job {
+	options := []podOption{
+		runFor(time.Duration(1000+r.IntN(1000)) * time.Millisecond), nvlink([]string{"any", "preferred", "required"}[r.IntN(3)]), briefGrace,
+	}
+	if r.IntN(6) == 0 {
+		options = append(options, urgent)
+	}
+	gpus := 1 << r.IntN(3)
+	pool, pods, retries := steadyPool, min(1+r.IntN(4), 12/gpus), 0
+	if r.IntN(6) == 0 {
+		// The Job controller's back-off doubles with each pod that a kubelet refuses.
+		pool, pods, retries = shakyPool, min(pods, 2), 1000
+	}
+	job := c.job(name, pods, gpus, append(options, selecting(chaosPool, pool))...)
+	job.Spec.BackoffLimit = new(int32(retries))
+	return job
 }
 
 func gpusAsked(pod *v1.Pod) int {

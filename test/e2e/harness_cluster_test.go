@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"syscall"
@@ -295,8 +296,8 @@ func (c *cluster) inject(f control.Fault) {
 }
 
 // configure replaces text in the ConfigMap of control.Scheduler or control.Controller, and
-// restarts that component.
-func (c *cluster) configure(component, old, replacement string) {
+// restarts that component. It takes pairs of an old text and its replacement.
+func (c *cluster) configure(component string, pairs ...string) {
 	c.t.Helper()
 	configMaps := c.kube.CoreV1().ConfigMaps(systemNamespace)
 	configMap, err := configMaps.Get(c.ctx, "gangline-"+component, metav1.GetOptions{})
@@ -304,13 +305,15 @@ func (c *cluster) configure(component, old, replacement string) {
 	if c.configMaps[component] == nil {
 		c.configMaps[component] = configMap.DeepCopy().Data
 	}
-	found := false
-	for file, text := range configMap.Data {
-		found = found || strings.Contains(text, old)
-		configMap.Data[file] = strings.ReplaceAll(text, old, replacement)
-	}
-	if !found {
-		c.t.Fatalf("ConfigMap %s does not contain %q", configMap.Name, old)
+	for pair := range slices.Chunk(pairs, 2) {
+		old, replacement, found := pair[0], pair[1], false
+		for file, text := range configMap.Data {
+			found = found || strings.Contains(text, old)
+			configMap.Data[file] = strings.ReplaceAll(text, old, replacement)
+		}
+		if !found {
+			c.t.Fatalf("ConfigMap %s does not contain %q", configMap.Name, old)
+		}
 	}
 	_, err = configMaps.Update(c.ctx, configMap, metav1.UpdateOptions{})
 	c.must(err)

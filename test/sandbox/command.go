@@ -202,7 +202,7 @@ func componentCommand(client *control.Client, verb, short string) *cobra.Command
 	action := control.Action{Verb: verb}
 	cmd := &cobra.Command{
 		Use: verb + " COMPONENT", Short: short, Args: cobra.ExactArgs(1),
-		Long: short + ".\n\nCOMPONENT is apiserver, scheduler, scheduler-2, controller, controller-2, or a node's kubelet or agent.",
+		Long: short + ".\n\nCOMPONENT is apiserver, kube-controller-manager, scheduler, scheduler-2, controller, controller-2, or a node's kubelet or agent.",
 		RunE: func(cmd *cobra.Command, args []string) error {
 			action.Component, action.Args = args[0], args[1:]
 			return client.Do(cmd.Context(), action)

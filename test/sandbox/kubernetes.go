@@ -117,7 +117,7 @@ func (s *sandbox) connect() error {
 }
 
 func (s *sandbox) startControllers(ctx context.Context) error {
-	return s.upstream("kube-controller-manager", runControllers, s.controllersWork,
+	return s.upstream(control.ControllerManager, runControllers, s.controllersWork,
 		"--kubeconfig=controllers.kubeconfig", "--root-ca-file=ca.crt", "--secure-port=0", "--leader-elect=false",
 		// Gangline's webhook trusts controllers by the names of their service accounts.
 		"--use-service-account-credentials", "--controllers="+strings.Join(controllers, ","),

@@ -37,6 +37,8 @@ const (
 	Controller2 = "controller-2"
 	Kubelet     = "kubelet"
 	Agent       = "agent"
+	// ControllerManager is Kubernetes' own, with the Job and node controllers.
+	ControllerManager = "kube-controller-manager"
 )
 
 // What can be done to a component. One that is stopped or killed stays down until it is started.
