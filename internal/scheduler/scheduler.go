@@ -171,6 +171,7 @@ func (s *scheduler) lead() {
 	s.reporter.Start(s.ctx)
 	go s.view.publisher.Run(s.ctx)
 	go s.gangs.stops.stopper.Inherit(s.ctx)
+	go s.gangs.stops.stopper.ClearLeftovers(s.ctx)
 	now := time.Now()
 	s.quotas.turnPeriod(now)
 	s.loadedBy = now.Add(time.Minute)

@@ -4,7 +4,6 @@ import (
 	"errors"
 	"slices"
 
-	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -67,7 +66,7 @@ func StoppingOf(pod *corev1.Pod, objects Objects) (s Stopping, err error) {
 	switch {
 	case top.is(batchAPI, "Job"):
 		job := read(top)
-		if field[string](job.Object, "spec", "podReplacementPolicy") == string(batchv1.Failed) {
+		if outwaitsItsPods(job) {
 			s.Stuck = Blocks
 		}
 		s.Deletion = Disruptive
