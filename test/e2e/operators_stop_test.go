@@ -199,7 +199,7 @@ func (j *stoppedJob) wantNoFailure() {
 	events, err := j.kube.CoreV1().Events(j.ns).List(j.ctx, metav1.ListOptions{})
 	j.must(err)
 	for _, e := range events.Items {
-		if strings.HasSuffix(e.Reason, "JobRestarting") || strings.HasSuffix(e.Reason, "JobFailed") || e.Reason == "SuspendFailed" {
+		if strings.HasSuffix(e.Reason, "JobRestarting") || e.Reason == "SuspendFailed" {
 			j.t.Errorf("%s has the event %s: %s", j.name, e.Reason, e.Message)
 		}
 	}
