@@ -22,7 +22,8 @@ type Assignment struct {
 	Quality topology.Quality
 }
 
-// Plan is a place for at least as many of a gang's waiting members as it needs.
+// Plan is a place for at least as many of a gang's waiting members as it needs. The one exception is a
+// gang whose room another scheduler keeps taking. It may get fewer, and is then half bound.
 type Plan struct {
 	Gang *Gang
 	// Assignments are in the order in which the filters accepted them, which is the order in which

@@ -196,6 +196,19 @@ func TestAPodOfTheDefaultSchedulerDoesNotStopAnUrgentGang(t *testing.T) {
 	c.wantVictims("guest", "quick", "slow")
 }
 
+func TestPodsThatTheDefaultSchedulerPutsBackDoNotStopAnUrgentGang(t *testing.T) {
+	c := newCluster(t)
+	c.addBareNodes(2, "hgx-h100")
+	guests := c.gpuDeployment("guest", 1, defaultScheduler(), terminateFor(time.Second))
+	guests.Spec.Template.Spec.Containers[0].Resources = c.pod("", 8).Spec.Containers[0].Resources
+	c.create(guests)
+	c.waitRunning("", 1)
+
+	c.create(c.gang("urgent", 2, 8, c.urgent())...)
+
+	c.waitBound("urgent", 2)
+}
+
 func TestNobodyIsEvictedForGPUsThatAnotherSchedulersPodIsFreeing(t *testing.T) {
 	c := newCluster(t)
 	nodes := c.addBareNodes(2, "hgx-h100")

@@ -3,6 +3,8 @@ package lifecycle
 import (
 	"testing"
 	"time"
+
+	"gangline.dev/gangline/pkg/gang"
 )
 
 func TestPlacesOfALateStageAreKeptTwiceAsLongAfterARelease(t *testing.T) {
@@ -15,5 +17,14 @@ func TestPlacesOfALateStageAreKeptTwiceAsLongAfterARelease(t *testing.T) {
 		{8 * time.Minute, seen(2, "", "", withLeaving(1), with(stopped)), "Stopping"},
 		{9 * time.Minute, seen(2, "", "h0b", withLater("w1")), "Queued needs 2 of [h0b +w1]"},
 		{10 * time.Minute, seen(2, "h0b", "", withLater("w1"), with(bound("h0b +w1"))), "Starting keeps:w1 wake:14m0s"},
+	})
+}
+
+func TestAGangThatStartsInPartIsHalfBound(t *testing.T) {
+	news := bound("w0")
+	news.Ended.Plan.Gang = &gang.Gang{Groups: []gang.Group{{Need: 2}}}
+	tell(t, settings, State{}, []moment{
+		{0, seen(2, "", "w0 w1"), "Queued needs 2 of [w0 w1]"},
+		{0, seen(2, "w0", "w1", with(news)), "Degraded needs 1 of [w1] resuming wake:5m0s"},
 	})
 }

@@ -69,6 +69,9 @@ func (f Shortfall) after(news News) Shortfall {
 		if placeholders > 0 {
 			f.Cause = graver(f.Cause, Staged)
 		}
+		if g := a.Plan.Gang; g != nil && len(a.Plan.Assignments) < g.Need() {
+			f.Cause = HalfBound
+		}
 	case a.Permitted && len(a.Plan.Assignments)-placeholders > 1:
 		f.Cause = HalfBound
 	}

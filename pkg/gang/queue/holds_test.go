@@ -450,6 +450,25 @@ func TestAPodOfAnotherSchedulerThatTakesHeldRoomIsEvictedToo(t *testing.T) {
 	w.Expect("urgent")
 }
 
+func TestAGangStartsInPartOnlyIfAnotherSchedulerKeepsTakingItsRoom(t *testing.T) {
+	w := NewWorld(t)
+	w.AddNodes(2, "hgx-h100")
+	w.OccupyForeign("first", "n0", Span(0, 7))
+	w.Submit("urgent", 2, 8, Priority(5))
+	w.Expect("-first")
+	w.OccupyForeign("second", "n1", Span(0, 7))
+	w.Expect("-second")
+	w.RemoveMember("first")
+	w.Expect("")
+	w.OccupyForeign("third", "n0", Span(0, 7))
+	w.Expect("-third")
+
+	w.RemoveMember("second")
+	if plan := w.Next().Plan; plan == nil || len(plan.Assignments) != 1 || plan.Assignments[0].Node != "n1" || plan.Gang.Need() != 2 {
+		t.Fatalf("the plan is %+v, want one of two members on n1", plan)
+	}
+}
+
 func TestASlowAttemptKeepsNoOtherGangFromGrowing(t *testing.T) {
 	w := NewWorld(t)
 	w.AddNodes(1, "hgx-h100")

@@ -35,6 +35,8 @@ type entry struct {
 	forLinks bool
 	// guaranteed is true if that is an eviction which keeps its owner within their guarantee.
 	guaranteed bool
+	// raids counts how often a pod of another scheduler has taken some of the room after an eviction.
+	raids int
 	// reserved is the quota that its reservation keeps.
 	reserved []quota.Charge
 	// asked numbers the gangs in the order in which they first asked for a reservation. It is 0 until then.

@@ -11,6 +11,9 @@ import (
 	"gangline.dev/gangline/pkg/quota"
 )
 
+// mostRaids is how often a gang's room is taken by pods of another scheduler before it starts in part.
+const mostRaids = 2
+
 // turn is one try of a waiting gang, with the rights that it has at that time.
 type turn struct {
 	queue *Queue
@@ -90,12 +93,42 @@ func (t *turn) take() (Decision, *gang.Hold) {
 		return Decision{}, nil
 	}
 	r := victims.Request{Txn: t.txn, Gang: e.gang, Failure: failure, Timer: &t.timer, Stalled: q.holds.stalled}
+	if plan := t.startInPart(); plan != nil {
+		return Decision{Plan: plan}, nil
+	}
 	hold, preemption := t.makeRoom(r)
 	// A resuming gang's members stand idle, and would be released before it had waited for long enough.
 	if hold == nil && (t.starving || e.gang.Resuming) {
 		hold = reserver{t, r}.reserve()
 	}
 	return Decision{Preemption: preemption}, hold
+}
+
+// startInPart returns a plan for the members that fit on the nodes of the gang's hold now, if pods of
+// another scheduler keep taking that room. Their scheduler sees no hold, and would put each victim's
+// replacement on the next node to come free. So all would never be free at once.
+func (t *turn) startInPart() *gang.Plan {
+	e := t.entry
+	if e.raids < mostRaids || !e.holds(gang.Eviction) {
+		return nil
+	}
+	part, held := *e.gang, map[string]bool{}
+	part.Groups = slices.Clone(part.Groups)
+	for i, members := range e.gang.Minimum() {
+		part.Groups[i].Waiting, part.Groups[i].Need = members, 0
+	}
+	for _, p := range e.hold.Places {
+		held[p.Node] = true
+	}
+	everywhere := t.txn.Nodes
+	defer func() { t.txn.Nodes = everywhere }()
+	t.txn.Nodes = slices.DeleteFunc(slices.Clone(everywhere), func(n *cluster.Node) bool { return !held[n.Name] })
+	plan, _ := place.Place(t.txn, place.Request{Gang: &part, Patient: e.forLinks, Extras: true})
+	if plan == nil || !slices.ContainsFunc(plan.Assignments, func(a gang.Assignment) bool { return a.Member.Devices.Count > 0 }) {
+		return nil
+	}
+	plan.Gang = e.gang
+	return plan
 }
 
 // makeRoom returns the hold of a gang that waits for victims, and any that must be evicted now.
@@ -132,6 +165,9 @@ func (t *turn) makeRoom(r victims.Request) (*gang.Hold, *gang.Preemption) {
 	e.forLinks, e.guaranteed = room.Patient, t.rights.entitled
 	if len(chosen) == 0 {
 		return hold, nil
+	}
+	if evicted && slices.ContainsFunc(chosen, func(v gang.Victim) bool { return v.Gang == "" }) {
+		e.raids++
 	}
 	q.cluster.Evict(chosen)
 	return hold, &gang.Preemption{Gang: g, Victims: chosen}
