@@ -175,7 +175,7 @@ func (w *whyAnswer) addReason() {
 
 func (w *whyAnswer) addAdvice(ctx context.Context, api client.Reader, d *workload.Draft, g foundGang) error {
 	// No other gang is in the way of one that waits for these causes, or it will soon have gone.
-	if slices.Contains([]string{"", "Blocked", "Incomplete", "Retrying", string(gang.Preempting)}, w.Waiting.Cause) {
+	if slices.Contains([]string{"", "Blocked", "Incomplete", "Retrying", string(gang.Preempting), string(gang.Storage)}, w.Waiting.Cause) {
 		return nil
 	}
 	sight, err := forecast.Look(ctx, api)

@@ -25,6 +25,7 @@ var headlines = map[gang.Cause]string{
 	gang.NoDomain:        "No domain has room",
 	gang.NotTogether:     "No room for all pods",
 	gang.NoShare:         "Too little GPU memory",
+	gang.Storage:         "Waiting for storage",
 	gang.Reserved:        "Behind a reservation",
 	gang.Preempting:      "Preempting others",
 	"Incomplete":         "Pods are missing",

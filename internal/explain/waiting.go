@@ -26,6 +26,9 @@ func obstacle(name string, r *gang.Reason) string {
 	if r.Cause == gang.OverQuota {
 		return Clip(OverQuota(r.Quota, "gang "+name))
 	}
+	if r.Cause == gang.Storage {
+		return AwaitingStorage(name, r.Detail)
+	}
 	members, gpus := 0, 0
 	for _, d := range r.Demand {
 		members, gpus = members+d.Members, gpus+d.Members*d.GPUs

@@ -150,6 +150,10 @@ func TestWaiting(t *testing.T) {
 			gang.Reason{Cause: gang.Reserved, Demand: whole, Hold: &gang.HoldSummary{Gang: "train/gpt", Evicted: true}},
 			"Waiting for GPUs: " + needs + ", and the room that it would take is kept for gang train/gpt, which starts when the pods there have ended.",
 		},
+		"storage": {
+			gang.Reason{Cause: gang.Storage, Demand: whole, Detail: "claim data is not bound"},
+			"Waiting for storage: gang train/bert cannot start, because claim data is not bound. It holds no GPUs meanwhile. kubectl describe pvc tells more.",
+		},
 		"preempting": {
 			gang.Reason{Cause: gang.Preempting, Demand: whole, Hold: &gang.HoldSummary{Nodes: []string{"n1"}, Awaited: 3}},
 			"Waiting for pods to end: " + needs + ", and starts on n1 when 3 more pods have ended. The GPUs are kept for it.",

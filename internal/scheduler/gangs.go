@@ -172,9 +172,6 @@ func inWords(name string, r *lifecycle.Reason) string {
 func (all *gangs) explain(key string, r *gang.Reason, now time.Time) {
 	g := all.byKey[key]
 	why := reason{cause: r.Cause, message: explain.Waiting(g.name, r)}
-	if r.Cause == gang.Storage {
-		why.message = explain.AwaitingStorage(g.name, r.Detail)
-	}
 	if r.Cause != gang.Reserved {
 		why.hold = r.Hold
 	}

@@ -179,6 +179,24 @@ func TestSmallJobsDoNotStarveAGangOfItsTeamsTotal(t *testing.T) {
 	c.waitBound("large", 1)
 }
 
+func TestAHigherPriorityTakesAKeptPlaceAndEvictsNobody(t *testing.T) {
+	c := newCluster(t)
+	c.addBareNodes(2, "hgx-h100")
+	c.create(c.gang("wide", 2, 8)...)
+	lost := c.waitRunning("wide", 2)[1]
+	c.finish(v1.PodFailed, lost)
+	c.create(c.pod("equal", 8))
+	c.waitReason("equal", "Waiting for GPUs")
+
+	c.create(c.pod("urgent", 8, c.urgent()))
+
+	if got := c.waitBound("urgent", 1)[0].Spec.NodeName; got != lost.Spec.NodeName {
+		t.Errorf("it runs on %s, and the place was kept on %s", got, lost.Spec.NodeName)
+	}
+	c.waitEvent("wide", "has taken 1 place")
+	c.wantVictims()
+}
+
 func TestAPodOfTheDefaultSchedulerDoesNotStopAnUrgentGang(t *testing.T) {
 	c := newCluster(t)
 	c.addBareNodes(2, "hgx-h100")

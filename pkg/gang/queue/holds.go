@@ -27,8 +27,9 @@ func (hs *holds) replace(e *entry, next *gang.Hold) {
 		hs.drop(e)
 		return
 	}
-	if next != e.hold && (e.hold != nil || hs.sharesNode(next)) {
+	if next != e.hold && next.Kind == gang.Reservation && (e.hold != nil || hs.sharesNode(next)) {
 		// The old hold's room is free for others, and a gang whose room was taken must look for another.
+		// Evictions are not rationed, so after one of those the next refresh must do, or a round might never end.
 		hs.cluster.Changes.Open()
 	}
 	delete(hs.of, e.hold)

@@ -328,6 +328,7 @@ func TestAHigherPriorityTakesTheRoomOfAnEviction(t *testing.T) {
 			w.Expect("-low")
 
 			w.Submit("ten", 1, 8, Priority(10))
+			w.Expect("")
 			w.ExpectCause("ten", gang.Preempting)
 			if r := w.Reasons["five"]; r.Cause == gang.Preempting {
 				t.Errorf("the lower priority still counts on the room: %+v", r.Hold)
