@@ -292,8 +292,9 @@ func TestOperatorsExtraWhoseLossWouldFailItsJobIsNotEvictedAlone(t *testing.T) {
 	c.delete(c.getPod("peer"))
 
 	c.create(c.pod("urgent", 4, c.urgent()))
-	c.waitRunning("urgent", 1)
+	urgent := c.waitRunning("urgent", 1)
 	c.wantVictims("strict-master-0", "strict-worker-0")
-	j.waitRunning("strict-master-0", 1)
+	c.finish(v1.PodSucceeded, urgent...)
+	j.waitRunning("", 2)
 	j.wantNoFailure()
 }
