@@ -50,7 +50,7 @@ func MasterTemplate(master *v1alpha1.MasterSpec, trainer *corev1.PodSpec) *corev
 		tolerations = trainer.Tolerations
 	}
 	return &corev1.PodTemplateSpec{Spec: corev1.PodSpec{
-		// A gang has the lowest priority of its pods.
+		// A gang without GPUs has the lowest priority of all its pods.
 		PriorityClassName: trainer.PriorityClassName,
 		NodeSelector:      master.NodeSelector, Tolerations: tolerations,
 		Containers: []corev1.Container{{Name: "master", Resources: *resources}},
