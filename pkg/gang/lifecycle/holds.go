@@ -116,6 +116,14 @@ func (o Observation) withoutSurplus(holds []gang.Hold, missing int) []gang.Hold 
 		}
 	}
 	unexpected := without(holds, keptID, match(holds, expected))
+	// Where some must go, the first is one whose rank a placed pod has by now.
+	filled := map[slot]bool{}
+	for _, p := range o.Placed {
+		filled[slotOf(p.Member)] = true
+	}
+	isFilled := func(h gang.Hold) bool { return filled[slotOf(keptFor(h))] }
+	isVacant := func(h gang.Hold) bool { return !isFilled(h) }
+	unexpected = slices.Concat(slices.DeleteFunc(slices.Clone(unexpected), isFilled), slices.DeleteFunc(slices.Clone(unexpected), isVacant))
 	var surplus []string
 	for _, h := range unexpected[min(len(unexpected), max(0, missing-len(expected))):] {
 		surplus = append(surplus, keptID(h))
@@ -123,16 +131,20 @@ func (o Observation) withoutSurplus(holds []gang.Hold, missing int) []gang.Hold 
 	return without(holds, keptID, surplus)
 }
 
+// slot is a member's role and rank.
+type slot struct {
+	role string
+	rank int
+}
+
+func slotOf(m *gang.Member) slot { return slot{m.Role, m.Rank} }
+
 // match returns for each member the ID of the placeholder that keeps a place for its rank, or else
 // of one for its role, or "". No placeholder is given out twice.
 func match(holds []gang.Hold, members []*gang.Member) []string {
-	type slot struct {
-		role string
-		rank int
-	}
 	matches, taken := make([]string, len(members)), map[string]bool{}
 	for _, slotOf := range []func(*gang.Member) slot{
-		func(m *gang.Member) slot { return slot{m.Role, m.Rank} },
+		slotOf,
 		func(m *gang.Member) slot { return slot{role: m.Role} },
 	} {
 		free := map[slot][]string{}

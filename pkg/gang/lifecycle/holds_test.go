@@ -28,3 +28,10 @@ func TestAGangThatStartsInPartIsHalfBound(t *testing.T) {
 		{0, seen(2, "w0", "w1", with(news)), "Degraded needs 1 of [w1] resuming wake:5m0s"},
 	})
 }
+
+func TestThePlaceOfAMemberThatWasReplacedAlreadyGoesFirst(t *testing.T) {
+	tell(t, settings, State{}, []moment{
+		{0, seen(3, "h0b w1 w2", "", byRole), "Running"},
+		{0, seen(3, "h0b w1", "", byRole, with(News{Lost: lost("h0 w2")})), "Degraded keeps:w2 wake:2m0s"},
+	})
+}

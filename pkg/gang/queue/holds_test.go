@@ -287,6 +287,42 @@ func TestGangsBehindAJobThatNeverEndsDoNotKeepGPUsIdleInTurns(t *testing.T) {
 	w.Expect("small")
 }
 
+func TestGangsThatPassAReservationDoNotKeepItFromLapsing(t *testing.T) {
+	w := newWorldThatReservesFor(t, time.Hour)
+	w.AddNodes(1, "hgx-h100")
+	w.Occupy("server", "n0", Span(0, 0))
+	w.Submit("large", 1, 8)
+	w.Pass(5 * time.Minute)
+	reservedBy(t, w, "large")
+	for i := range 6 {
+		w.Finish(fmt.Sprint(i - 1))
+		w.Submit(fmt.Sprint(i), 1, 1, Priority(1))
+		w.Expect(fmt.Sprint(i))
+		w.Pass(10 * time.Minute)
+		w.Expect("")
+	}
+	w.Submit("small", 1, 1)
+	w.Expect("small")
+}
+
+func TestAGangThatPrefersLinksReservesWithoutThemAfterALapse(t *testing.T) {
+	w := newWorldThatReservesFor(t, time.Hour)
+	w.AddNodes(1, "hgx-h100")
+	w.AddNodes(1, "bridged-pairs")
+	w.Occupy("server", "n0", Span(0, 0))
+	w.Submit("large", 1, 8)
+	w.Fill("n1", 8)
+	w.Pass(5 * time.Minute)
+	expectReserved(t, w, "large", "n0")
+	w.Pass(time.Hour)
+	w.Expect("")
+
+	w.Pass(time.Hour)
+	w.Finish("n1-0")
+	w.Fill("n1", 8)
+	expectReserved(t, w, "large", "n1")
+}
+
 func TestAReservationTakesTheRoomThatIsExpectedSoonest(t *testing.T) {
 	for name, tc := range map[string]struct {
 		long, short []Option
@@ -362,6 +398,16 @@ func TestAHigherPriorityTakesAKeptPlaceAndEvictsNobody(t *testing.T) {
 		w.Drain()
 		w.Expect("higher")
 	}
+}
+
+func TestKeptPlacesDoNotOverrun(t *testing.T) {
+	w := NewWorld(t)
+	w.AddNodes(1, "hgx-h100")
+	keep(w, "g", "n0", 0)
+	w.Cluster.SetTerms("g", gang.Terms{Started: w.Now, Ends: w.Now.Add(time.Minute)})
+	w.Submit("equal", 1, 8)
+	w.Pass(time.Hour)
+	w.Expect("")
 }
 
 func TestARestartedGangReservesBesideItsKeptPlaces(t *testing.T) {

@@ -47,8 +47,10 @@ type entry struct {
 	deferredUntil time.Time
 	// gpus counts the GPUs of its minimum.
 	gpus int
-	// inTheWay counts the occupants that its reservation awaited when its End was last set.
-	inTheWay int
+	// inTheWay has the IDs of the occupants that have been in its reservation's way all along, and
+	// lapsesAt is when that lapses unless one of them goes.
+	inTheWay []string
+	lapsesAt time.Time
 	// stuck has the IDs of the victims that have outstayed their time, for which no others are taken.
 	stuck []string
 	// fulfilled is the part of a growing gang's members that have a place.

@@ -229,9 +229,10 @@ func (r reserver) setDeferred(deferred *gang.HoldSummary) {
 // too long, and reports whether it did.
 func (r reserver) lapseIfStalled(h *gang.Hold) bool {
 	t, e, now, lasts := r.turn, r.turn.entry, r.turn.timer.Now, r.lasts()
-	if left := len(t.queue.cluster.Roster.Find(h.Awaited)); lasts > 0 && (left != e.inTheWay || h.End.IsZero()) {
-		e.inTheWay, h.End = left, now.Add(lasts)
+	if r.noteProgress(h) && lasts > 0 {
+		e.lapsesAt = now.Add(lasts)
 	}
+	h.End = e.lapsesAt
 	switch {
 	case !h.Start.IsZero() || h.End.IsZero():
 		t.timer.Set(h.Start)
@@ -246,4 +247,28 @@ func (r reserver) lapseIfStalled(h *gang.Hold) bool {
 		return true
 	}
 	return false
+}
+
+// noteProgress reports whether the reservation is new, or an occupant has left its way that was there
+// all along. Those that came later do not count: gangs that may pass it could come and go for ever.
+func (r reserver) noteProgress(h *gang.Hold) bool {
+	e, roster := r.turn.entry, &r.turn.queue.cluster.Roster
+	if !e.holds(gang.Reservation) {
+		e.inTheWay = nil
+	}
+	had := len(e.inTheWay)
+	isGone := func(id string) bool { return roster.Get(id) == nil }
+	e.inTheWay = slices.DeleteFunc(e.inTheWay, isGone)
+	if h != e.hold {
+		awaited := make(map[string]bool, len(h.Awaited))
+		for _, id := range h.Awaited {
+			awaited[id] = true
+		}
+		e.inTheWay = slices.DeleteFunc(e.inTheWay, func(id string) bool { return !awaited[id] })
+	}
+	if len(e.inTheWay) > 0 {
+		return len(e.inTheWay) < had
+	}
+	e.inTheWay = slices.DeleteFunc(slices.Clone(h.Awaited), isGone)
+	return had > 0 || h != e.hold
 }

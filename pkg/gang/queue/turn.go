@@ -93,6 +93,8 @@ func (t *turn) take() (Decision, *gang.Hold) {
 		return Decision{}, nil
 	}
 	r := victims.Request{Txn: t.txn, Gang: e.gang, Failure: failure, Timer: &t.timer, Stalled: q.holds.stalled}
+	// After a lapse, the only linked room may be behind a job that never ends.
+	r.Settles = e.wait.Lapses > 0
 	if plan := t.startInPart(); plan != nil {
 		return Decision{Plan: plan}, nil
 	}

@@ -1,6 +1,7 @@
 package simulation
 
 import (
+	"maps"
 	"slices"
 	"time"
 
@@ -23,6 +24,8 @@ type leader struct {
 	evicted map[*pod]time.Time
 	// keepsPlace has the pods that are ended for a restart, and writtenOff those that outstay their grace periods.
 	keepsPlace, writtenOff map[*pod]bool
+	// restored has the IDs of the placeholders that it took from records.
+	restored map[string]bool
 	// comebacks has what the stopped gangs keep while they have no pods.
 	comebacks map[string]lifecycle.Comeback
 }
@@ -33,7 +36,7 @@ const reportingTime = 5 * time.Second
 func newLeader(w *world, found records) *leader {
 	l := &leader{
 		w: w, cluster: w.emptyCluster(), gangs: map[string]*gangState{}, planned: map[*pod]gang.Place{}, evicted: map[*pod]time.Time{},
-		keepsPlace: map[*pod]bool{}, writtenOff: map[*pod]bool{}, comebacks: map[string]lifecycle.Comeback{},
+		keepsPlace: map[*pod]bool{}, writtenOff: map[*pod]bool{}, restored: map[string]bool{}, comebacks: map[string]lifecycle.Comeback{},
 	}
 	l.queue = queue.New(l.cluster, w.forQueue)
 	for _, j := range w.jobs {
@@ -260,6 +263,7 @@ func (l *leader) preempt(p *gang.Preemption) {
 				victims = append(victims, pod)
 			} else {
 				g.news.Taken = append(g.news.Taken, m.ID)
+				maps.DeleteFunc(l.w.held.kept, func(place keptPlace, _ time.Time) bool { return place.id == m.ID })
 			}
 		}
 		l.w.history.note(v.Gang, "evicted: "+string(v.Grounds), len(v.Members), "for", p.Gang.Key)

@@ -41,6 +41,7 @@ func (g *gangState) restore(s lifecycle.State) {
 		if !vacant {
 			continue
 		}
+		g.leader.restored[id] = true
 		g.life.Holds = append(g.life.Holds, h)
 		if slices.Contains(s.Shortfall.Lost, id) {
 			g.life.Shortfall.Lost = append(g.life.Shortfall.Lost, id)

@@ -74,7 +74,10 @@ func checkNothingIsOversold(w *world, places []gang.Place) {
 				w.history.fail(p.Member.Gang, "has GPU %s for %s, and so has another", uuid, p.Member.ID)
 			}
 		}
-		cpus[p.Node] += p.Member.Charge["cpu"]
+		// The CPUs of a place in a stale record may have been given away. Its pod then goes elsewhere.
+		if !w.leader.restored[p.Member.ID] {
+			cpus[p.Node] += p.Member.Charge["cpu"]
+		}
 		if cpus[p.Node] > gangtest.NodeCPUs {
 			w.history.fail(p.Member.Gang, "is on %s, whose CPUs are oversold", p.Node)
 		}

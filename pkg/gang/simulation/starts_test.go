@@ -98,7 +98,9 @@ func neverComplete(j *job) bool {
 // staysForEver reports whether a pod can never end, or is left in place by a policy in heldClocks.excuse.
 func staysForEver(w *world, p *pod) bool {
 	j := p.job
-	neverReleased := j.controller.bare && neverComplete(j) || w.held.unrecorded[j] && !j.wishes.NeverEdited && neverComplete(j)
+	// A pod of the second stage that is never made looks like one that is still to come.
+	staged := slices.ContainsFunc(j.roles, func(r *role) bool { return r.staged })
+	neverReleased := neverComplete(j) && (j.controller.bare || staged || w.held.unrecorded[j] && !j.wishes.NeverEdited)
 	return p.stuck() || p.active() && neverReleased && isShort(w.leader, j)
 }
 

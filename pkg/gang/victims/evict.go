@@ -171,7 +171,11 @@ func (r Request) appendTargets(all []*target, p Policy, occupants []*cluster.Occ
 			add(wholeGang, gang.KeptPlace, 0, o)
 		}
 	}
-	if !runs && t.Priority < ours {
+	if !runs {
+		// Its terms may be those of a run that is over, so it cannot have overrun.
+		if borrowed && t.Priority >= ours {
+			add(wholeGang, gang.Borrowed, 0, occupants...)
+		}
 		return all
 	}
 	for i, id := range t.Extras {

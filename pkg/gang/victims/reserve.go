@@ -66,8 +66,8 @@ func (r Request) soonest() *Room {
 	defer r.Txn.RollBack(r.Txn.Mark())
 	r.Failure.Needs().Vacate(r.Txn)
 	all := r.withoutStalled(r.departures(r.Txn.Cluster.Roster.Gangs()))
-	room := r.soonestOf(clearing{r.Txn, r.Gang, true}, all)
-	if room == nil && r.Gang.NVLink == gang.Preferred {
+	room := r.soonestOf(clearing{r.Txn, r.Gang, !r.Settles}, all)
+	if room == nil && r.Gang.NVLink == gang.Preferred && !r.Settles {
 		// No waiting gives it links for all its members at once, so it will settle for less.
 		room = r.soonestOf(clearing{r.Txn, r.Gang, false}, all)
 	}

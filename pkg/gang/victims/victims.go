@@ -29,6 +29,8 @@ type Request struct {
 	// Stalled has, by ID, the occupants that a reservation has waited for in vain. No new one waits for
 	// them before the time given, unless their ends are known.
 	Stalled map[string]time.Time
+	// Settles lets a gang that prefers NVLink reserve GPUs without links, if those come free sooner.
+	Settles bool
 }
 
 // Room is a plan that holds once some occupants have left.
