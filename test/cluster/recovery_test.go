@@ -16,8 +16,8 @@ import (
 // controller on node-2 die with it, whether they lead or not.
 func jobOutlivesANode(a admin) {
 	// The quota has no room for the dead node's pod beside the two new ones.
-	a.apply(`{apiVersion: gangline.dev/v1alpha1, kind: UserQuota, metadata: {name: user-b}, spec: {users: [user-b], perUser: {nvidia.com/gpu: 16}}}`)
-	a.run(`kubectl create rolebinding user-b --clusterrole edit --user user-b; kubectl apply --as user-b -f - <<<"$1"`,
+	a.apply(`{apiVersion: gangline.dev/v1alpha1, kind: UserQuota, metadata: {name: user-z}, spec: {users: [user-z], perUser: {nvidia.com/gpu: 16}}}`)
+	a.run(`kubectl create rolebinding user-z --clusterrole edit --user user-z; kubectl apply --as user-z -f - <<<"$1"`,
 		strings.Replace(job("survivor", 2, 8, v1alpha1.SchedulerName), "parallelism:", "backoffLimit: 0\n  parallelism:", 1))
 	a.waitRunning("survivor", 2)
 
@@ -43,7 +43,7 @@ func jobOutlivesANode(a admin) {
 		a.checkDevices(pod, 8)
 	}
 	a.waitPrints(`kubectl get gangs -o jsonpath='{.items[?(@.status.workload.name=="survivor")].status.history}'`, "node-2")
-	a.waitPrints(`kubectl get userquota user-b -o jsonpath='{.status.summary}'`, "user-b 16/16")
+	a.waitPrints(`kubectl get userquota user-z -o jsonpath='{.status.summary}'`, "user-z 16/16")
 
 	// An administrator clears the dead node away.
 	a.run(`kubectl delete node node-2; kubectl delete pods --all-namespaces --force --field-selector spec.nodeName=node-2`)
