@@ -36,8 +36,12 @@ func (s *Stopper) ClearLeftovers(ctx context.Context) {
 
 // isLeftover does not ask who disrupted the pod: after some minutes Kubernetes writes its own reason over Gangline's.
 func (p *pods) isLeftover(pod *corev1.Pod) bool {
-	// A pod without a grace period has been force-deleted, and is kept by a finalizer.
-	if ptr.Deref(pod.DeletionGracePeriodSeconds, 0) == 0 || pod.Spec.SchedulerName != v1alpha1.SchedulerName {
+	if pod.DeletionTimestamp == nil || pod.Spec.SchedulerName != v1alpha1.SchedulerName {
+		return false
+	}
+	// A forced delete first zeroes the grace period, and then removes the pod. It may have been cut
+	// short in between, so only a finalizer shows that another is of no use.
+	if ptr.Deref(pod.DeletionGracePeriodSeconds, 0) == 0 && len(pod.Finalizers) > 0 {
 		return false
 	}
 	disrupted := slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {
