@@ -25,6 +25,23 @@ race=(-race -gcflags='all=-l -dwarf=false' -gcflags='std=' -gcflags='./...=')
 # make lint runs go vet, which here would analyse all of Kubernetes before the first test.
 run() { go test -vet=off -ldflags='-s -w' "$@" 2>&1 | hack/quiet-cgo.sh; }
 
+# end_to_end deals the tests out to two sandboxes, since each test spends much of its time waiting.
+# Go's test cache cannot see the binaries that they run.
+end_to_end() {
+  local names half halves=() failed=0
+  export GANGLINE_E2E_BUILT=1
+  names=$(run -list '^Test' ./test/e2e) || { echo "$names"; return 1; }
+  for half in 0 1; do
+    GANGLINE_E2E_DIR=${GANGLINE_E2E_DIR:+$GANGLINE_E2E_DIR-$half} run -count=1 -timeout=60m ./test/e2e \
+      -run "^($(awk -v half=$half '/^Test/ && NR % 2 == half' <<<"$names" | paste -sd '|'))\$" &
+    halves+=($!)
+  done
+  for half in "${halves[@]}"; do
+    wait "$half" || failed=1
+  done
+  return $failed
+}
+
 status=0
 # shellcheck disable=SC2086 # The lists are meant to be split.
 {
@@ -35,9 +52,8 @@ status=0
     trap 'kill $(jobs -p) 2>/dev/null || true' EXIT
 
     run $others || status=1
-    echo "Running the end-to-end tests on a sandbox; this takes some minutes."
-    # Go's test cache cannot see the binaries that these tests run.
-    GANGLINE_E2E_BUILT=1 run -count=1 -timeout=60m ./test/e2e || status=1
+    echo "Running the end-to-end tests on two sandboxes; this takes some minutes."
+    end_to_end || status=1
     wait
   fi
   echo "Running the tests under the race detector."

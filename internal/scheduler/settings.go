@@ -28,7 +28,7 @@ type settings struct {
 	HoldFor metav1.Duration `json:"holdFor"`
 	// ReserveAfter is how long a gang waits before it may reserve.
 	ReserveAfter metav1.Duration `json:"reserveAfter"`
-	// ReserveFor is how long a reservation first lasts while nothing in its way ends. Zero is for ever.
+	// ReserveFor is how long a reservation may at first keep GPUs idle. Zero is for ever.
 	ReserveFor metav1.Duration `json:"reserveFor"`
 	// MinRuntime is how long a gang runs before it may be preempted.
 	MinRuntime metav1.Duration `json:"minRuntime"`

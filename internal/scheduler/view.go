@@ -165,7 +165,9 @@ func (v *view) runningGang(m *gang.Member) v1alpha1.RunningGang {
 	g := v.gangs.byKey[m.Gang]
 	r := v1alpha1.RunningGang{GangSummary: v.summary(g, m)}
 	if g == nil {
-		r.Foreign, r.Since = true, metav1.NewTime(boundAt(filters.PodOf(m)))
+		// One of Gangline's own has no gang once it has outstayed its grace period.
+		pod := filters.PodOf(m)
+		r.Foreign, r.Since = pod.Spec.SchedulerName != v1alpha1.SchedulerName, metav1.NewTime(boundAt(pod))
 		return r
 	}
 	terms := g.life.Terms

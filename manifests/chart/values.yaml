@@ -21,7 +21,7 @@ scheduler:
     nvlinkWait: 10m
     # How long a gang waits before it may reserve the GPUs that come free.
     reserveAfter: 5m
-    # How long a reservation first lasts while nothing in its way ends; 0s for ever.
+    # How long before its start a reservation begins, and how long it first lasts while nothing in its way ends; 0s for ever.
     reserveFor: 12h
     # How long a gang runs before it may be preempted.
     minRuntime: 0s
