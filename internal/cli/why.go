@@ -27,6 +27,9 @@ type whyAnswer struct {
 	Gang    string                `json:"gang"`
 	Waiting *v1alpha1.WaitingGang `json:"waiting,omitempty"`
 	Running *v1alpha1.RunningGang `json:"running,omitempty"`
+	// Phase and Message are from its record, if it is degraded, is being stopped or has no pods.
+	Phase   v1alpha1.GangPhase `json:"phase,omitempty"`
+	Message string             `json:"message,omitempty"`
 	// Obstacles are the running gangs that stand in its way.
 	Obstacles    []*v1alpha1.RunningGang `json:"obstacles,omitempty"`
 	Alternatives []plannedChange         `json:"alternatives,omitempty"`
@@ -77,18 +80,25 @@ func whyWaiting(ctx context.Context, api client.Reader, namespace, name string) 
 	}
 	owners := newOwnerReader(ctx, api)
 	g, err := findGang(target, pods.Items, owners, s)
-	if err != nil {
+	a := &answer{}
+	w := &whyAnswer{Gang: cmp.Or(g.name, target.namespace+"/"+target.name), page: &a.page, snapshot: s}
+	a.value = w
+	record := troubleOf(ctx, api, w.Gang)
+	if err != nil && record == nil {
 		return nil, err
 	}
-	a := &answer{}
-	w := &whyAnswer{Gang: g.name, page: &a.page, snapshot: s}
-	a.value = w
 	w.find(g)
-	if w.Waiting == nil {
+	placed := slices.ContainsFunc(g.census.Active, func(p workload.Pod) bool { return p.Spec.NodeName != "" })
+	switch {
+	case record != nil && (record.Phase == v1alpha1.GangDegraded || w.Waiting == nil && !placed):
+		w.addTrouble(record)
+	case w.Waiting == nil:
 		w.addPlacement(g)
+	}
+	if w.Waiting == nil {
 		return a, nil
 	}
-	w.addReason()
+	w.addReason(placed || hidden != nil)
 	if hidden != nil {
 		a.add(inkFaint, "", "You may not list its pods, so what would start instead cannot be worked out.")
 	} else if d := workload.Waiting(g.name, g.census, owners); d != nil {
@@ -156,7 +166,8 @@ func (w *whyAnswer) addPlacement(g foundGang) {
 	}
 }
 
-func (w *whyAnswer) addReason() {
+// addReason says why the gang waits. Runs is false if it is known to have no running pod.
+func (w *whyAnswer) addReason(runs bool) {
 	g := w.Waiting
 	line := "is not in line yet"
 	if g.Position > 0 {
@@ -168,8 +179,10 @@ func (w *whyAnswer) addReason() {
 		g.Message = "The scheduler has given no reason yet. If that lasts, check that gangline-scheduler runs."
 	}
 	w.page.paragraph(inkPlain, "  ", cmp.Or(g.Message, explain.Headline(g.Cause)+"."))
-	if w.Running != nil {
+	if w.Running != nil && runs {
 		w.page.add(inkPlain, "", "  It runs already with "+explain.Size(&w.Running.GangSummary)+".")
+	} else if w.Running != nil {
+		w.page.add(inkPlain, "", "  Its earlier pods, or places that are kept for it, still take "+explain.Size(&w.Running.GangSummary)+".")
 	}
 }
 

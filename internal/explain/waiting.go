@@ -136,8 +136,13 @@ func Incomplete(name string, have, minimum, gated int) string {
 	if gated > 0 {
 		hint = fmt.Sprintf("%d more %s scheduling gates.", gated, agree(gated, "has", "have"))
 	}
+	return IncompleteFor(name, have, minimum, hint)
+}
+
+// IncompleteFor is Incomplete where the cause is known.
+func IncompleteFor(name string, have, minimum int, cause string) string {
 	return sentences("Waiting for members: gang", name, "needs", Counted(minimum, "pod")+",",
-		fmt.Sprintf("and %d of %d exist.", have, minimum), hint)
+		fmt.Sprintf("and %d of %d exist.", have, minimum), cause)
 }
 
 // Blocked says that a gang cannot be planned at all, such as for a wrong annotation.

@@ -36,6 +36,7 @@ type gangs struct {
 	records      *records
 	stops        stops
 	comebacks    comebacks
+	overdue      overdue
 	// resourceQuotas has the gangs that lack pods, by namespace.
 	resourceQuotas resourceQuotas
 
@@ -141,7 +142,7 @@ func (all *gangs) review(g *gangState, now time.Time) lifecycle.Observation {
 	case len(g.waiting) == 0:
 		all.stopWaiting(g)
 	case do.Reason != nil:
-		all.wait(g, reason{cause: do.Reason.Cause, message: inWords(g.name, do.Reason)})
+		all.wait(g, reason{cause: do.Reason.Cause, message: all.inWords(g, do.Reason)})
 	}
 	if len(g.pods)+len(g.succeeded)+len(life.Holds) == 0 {
 		delete(all.byKey, g.key)
@@ -158,9 +159,13 @@ func (all *gangs) wake(g *gangState, at time.Time) {
 	all.reviewAt(g, at)
 }
 
-func inWords(name string, r *lifecycle.Reason) string {
+func (all *gangs) inWords(g *gangState, r *lifecycle.Reason) string {
+	name := g.name
 	switch r.Cause {
 	case lifecycle.TooFewPods:
+		if blockage := all.blockage(g); blockage != "" {
+			return explain.IncompleteFor(name, r.Have, r.Need, blockage)
+		}
 		return explain.Incomplete(name, r.Have, r.Need, r.Gated)
 	case lifecycle.Retrying:
 		return explain.Retrying(name, filters.PodOf(r.Failure.Member).Name, r.Failure.Node, r.Failure.Cause)

@@ -56,6 +56,7 @@ func (all *gangs) observePods(g *gangState, o *lifecycle.Observation, now time.T
 			active = append(active, p)
 		case p.placed():
 			o.Leaving++
+			o.FaultyLeaves = o.FaultyLeaves || p.trouble != nil && p.evictedAt.IsZero()
 			o.LeavingMade = gang.Earlier(o.LeavingMade, p.created)
 		}
 	}
@@ -68,8 +69,8 @@ func (all *gangs) observePods(g *gangState, o *lifecycle.Observation, now time.T
 		seen := lifecycle.Pod{Member: p.member, Created: p.created, Bound: boundAt(p.pod), Extra: spec.Extras.Has(p.pod.UID)}
 		switch {
 		case p.placed():
-			if node := p.pod.Spec.NodeName; node != "" {
-				p.trouble = all.nodes.TroubleWith(node, p.gpus, now)
+			if p.pod.Spec.NodeName != "" {
+				p.trouble = all.nodes.TroubleWith(p.pod, p.gpus, now)
 			}
 			if p.trouble != nil {
 				seen.Faulty, seen.GiveUpAt, seen.Rejoins = true, p.trouble.GiveUpAt, workload.Rejoins(p.pod, p.part)

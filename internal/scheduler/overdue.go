@@ -1,11 +1,14 @@
 package scheduler
 
 import (
+	"slices"
 	"time"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
 	"gangline.dev/gangline/internal/accounting"
+	"gangline.dev/gangline/internal/explain"
 	"gangline.dev/gangline/internal/workload"
 )
 
@@ -39,6 +42,42 @@ func (all *pods) writeOff(p *podState) {
 	}
 	p.writtenOff = true
 	all.lose(p)
+	all.gangs.overdue.add(p)
 	p.gang, p.member = nil, workload.MemberOf(p.pod, workload.Member{})
 	all.occupy(p)
+}
+
+// overdue has the pods that have been written off, by the UID of their controller.
+type overdue map[types.UID][]*podState
+
+func controllerOf(p *podState) types.UID {
+	if owner := metav1.GetControllerOfNoCopy(p.pod); owner != nil {
+		return owner.UID
+	}
+	return ""
+}
+
+func (o overdue) add(p *podState) {
+	p.writtenOffFrom = controllerOf(p)
+	if p.writtenOffFrom != "" {
+		o[p.writtenOffFrom] = append(o[p.writtenOffFrom], p)
+	}
+}
+
+func (o overdue) remove(p *podState) {
+	if rest := slices.DeleteFunc(o[p.writtenOffFrom], func(other *podState) bool { return other == p }); len(rest) > 0 {
+		o[p.writtenOffFrom] = rest
+	} else {
+		delete(o, p.writtenOffFrom)
+	}
+}
+
+// blockage says which old pod keeps the controller of a gang's waiting pods from making the rest, or returns "".
+func (all *gangs) blockage(g *gangState) string {
+	for _, p := range all.overdue[controllerOf(g.waiting[0])] {
+		if node := p.pod.Spec.NodeName; all.stoppingOf(p).Stuck == workload.Blocks {
+			return explain.StuckPod(p.pod.Namespace, p.pod.Name, node, all.nodes.Unreachable(node))
+		}
+	}
+	return ""
 }

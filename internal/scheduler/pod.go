@@ -6,6 +6,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
+	"k8s.io/apimachinery/pkg/types"
 
 	"gangline.dev/gangline/internal/request"
 	"gangline.dev/gangline/internal/scheduler/nodes"
@@ -39,7 +40,9 @@ type podState struct {
 	keepsPlace bool
 	// countsUntil is when it is written off if it has not ended, once it is being deleted.
 	countsUntil time.Time
-	writtenOff  bool
+	// writtenOffFrom is the controller that it had when that happened.
+	writtenOff     bool
+	writtenOffFrom types.UID
 }
 
 func (p *podState) id() string    { return string(p.pod.UID) }

@@ -207,6 +207,7 @@ func (all *pods) remove(p *podState) {
 	all.binder.settle(watch.Outcome{Pod: p.pod.UID, Failure: "it was deleted"})
 	all.gangs.cluster.Remove(p.id())
 	all.lose(p)
+	all.gangs.overdue.remove(p)
 	delete(all.byUID, p.pod.UID)
 }
 
@@ -243,7 +244,7 @@ func (all *pods) absorbNodes(changes nodes.Changes, now time.Time) {
 	for _, uid := range changes.Holders {
 		if p := all.byUID[uid]; p != nil && p.pod.Spec.NodeName != "" {
 			all.occupy(p)
-			if p.gang != nil && all.gangs.nodes.TroubleWith(p.pod.Spec.NodeName, p.gpus, now) != nil {
+			if p.gang != nil && all.gangs.nodes.TroubleWith(p.pod, p.gpus, now) != nil {
 				all.gangs.markStale(p.gang)
 			}
 		}

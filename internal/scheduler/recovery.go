@@ -56,7 +56,9 @@ func (all *gangs) recover(g *gangState, o lifecycle.Observation, r *lifecycle.Re
 func (all *gangs) tellOfTrouble(g *gangState, o lifecycle.Observation) {
 	faulty := g.podsOf(slices.DeleteFunc(slices.Clone(o.Placed), func(p lifecycle.Pod) bool { return !p.Faulty }))
 	if len(faulty) == 0 {
-		g.trouble = trouble{}
+		if !o.FaultyLeaves {
+			g.trouble = trouble{}
+		}
 		return
 	}
 	reason, hardware := describeHardware(faulty)

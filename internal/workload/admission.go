@@ -13,14 +13,19 @@ import (
 	"gangline.dev/gangline/pkg/apis/v1alpha1"
 )
 
+// Lister is an Objects that can also list.
+type Lister interface {
+	// List returns the objects of a kind in a namespace, given a Ref without a name. They are shared.
+	List(Ref) ([]*unstructured.Unstructured, error)
+}
+
 // Admitter is an Objects that can also tell what admission will do to a pod that is still to be made.
 // With any other Objects, such a pod is taken to be as its template says.
 type Admitter interface {
 	// DryRun returns the pod as the API server would store it, or nil if the server refuses it. It
 	// returns ErrLoading until there is an answer. The result is shared.
 	DryRun(*corev1.Pod) (*corev1.Pod, error)
-	// List returns the objects of a kind in a namespace, given a Ref without a name. They are shared.
-	List(Ref) ([]*unstructured.Unstructured, error)
+	Lister
 }
 
 // admit returns the pod that a template's pod will be in a namespace. Exact is false if the API

@@ -6,7 +6,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
-func TestOnlyAJobWithNothingLeftToDoWaitsToEnd(t *testing.T) {
+func TestWhichOverduePodsHoldUpTheirJobs(t *testing.T) {
 	const done = `status: {conditions: [{type: SuccessCriteriaMet, status: "True"}]}`
 	deleted := object(batchAPI, "Job", "x", "spec: {}")
 	deleted.SetDeletionTimestamp(new(metav1.Now()))
@@ -22,7 +22,7 @@ func TestOnlyAJobWithNothingLeftToDoWaitsToEnd(t *testing.T) {
 		"one that is deleted":      {owners: store{deleted}, want: true},
 		"one that allows one copy": {owners: store{object(batchAPI, "Job", "x", "spec: {podReplacementPolicy: Failed}, "+done)}},
 	} {
-		if got := JobWaitsToEnd(chain(tc.owners, ""), tc.owners); got != tc.want {
+		if got := HoldsUpItsJob(chain(tc.owners, ""), tc.owners); got != tc.want {
 			t.Errorf("%s: got %v", name, got)
 		}
 	}

@@ -81,6 +81,46 @@ func TestJobRunsWholeAgainAfterItsNodeDies(t *testing.T) {
 	c.waitRecord("train", "has succeeded", func(s *v1alpha1.GangStatus) bool { return s.Phase == v1alpha1.GangSucceeded })
 }
 
+func TestJobWithAShortTolerationAndAResourceQuotaOutlivesItsNode(t *testing.T) {
+	c := newCluster(t)
+	c.addBareNodes(3, "hgx-h100")
+	c.apply("{apiVersion: v1, kind: ResourceQuota, metadata: {name: gpus}, spec: {hard: {requests.nvidia.com/gpu: 16}}}")
+	c.create(c.jobWithoutRetries("train", 2, 8, func(p *v1.Pod) {
+		p.Spec.Tolerations = []v1.Toleration{{
+			Key: v1.TaintNodeUnreachable, Operator: v1.TolerationOpExists, Effect: v1.TaintEffectNoExecute, TolerationSeconds: new(int64(7)),
+		}}
+	}))
+	old := c.waitRunning("train", 2)
+
+	c.setReachable(false, old[1].Spec.NodeName)
+
+	c.waitNewPods("train", 2, old)
+}
+
+func TestJobThatAllowsOneCopyOfAPodSaysWhichOneBlocksIt(t *testing.T) {
+	c := newCluster(t)
+	c.addBareNodes(3, "hgx-h100")
+	job := c.jobWithoutRetries("train", 2, 8)
+	job.Spec.PodReplacementPolicy = new(batchv1.Failed)
+	c.create(job)
+	old := c.waitRunning("train", 2)
+	c.waitStory("train", "Running: Started")
+	c.setReachable(false, old[1].Spec.NodeName)
+	c.waitRecord("train", "is degraded", func(s *v1alpha1.GangStatus) bool { return s.Phase == v1alpha1.GangDegraded })
+	c.must(hasParts(c.gangline("why", "train"), "is degraded", old[1].Spec.NodeName))
+
+	c.configure(control.Scheduler, "unreachableFor: 1m", "unreachableFor: 1s")
+
+	c.waitRecord("train", "names the pod", func(s *v1alpha1.GangStatus) bool {
+		return hasParts(s.Message, "1 of 2 exist", "kubectl delete pod "+old[1].Name) == nil
+	})
+	if why := c.gangline("why", "train"); strings.Contains(why, "runs already") {
+		t.Errorf("no pod runs, and why says:\n%s", why)
+	}
+	c.kubectl("delete", "pod", old[1].Name, "--force")
+	c.waitNewPods("train", 2, old)
+}
+
 func TestJobLeavesADeletedNodeBeforeKubernetesFailsItsPod(t *testing.T) {
 	c := newCluster(t)
 	c.addBareNodes(3, "hgx-h100")

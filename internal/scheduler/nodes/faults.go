@@ -5,6 +5,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/utils/ptr"
 
 	"gangline.dev/gangline/pkg/apis/v1alpha1"
 	"gangline.dev/gangline/pkg/gang/outage"
@@ -59,8 +60,9 @@ type Trouble struct {
 	Widespread bool
 }
 
-// TroubleWith returns what is wrong with a node or with some of its GPUs, or nil.
-func (s *Set) TroubleWith(name string, gpus []string, now time.Time) *Trouble {
+// TroubleWith returns what is wrong with a bound pod's node or with its GPUs, or nil.
+func (s *Set) TroubleWith(pod *corev1.Pod, gpus []string, now time.Time) *Trouble {
+	name := pod.Spec.NodeName
 	n := s.byName[name]
 	if n == nil || n.object == nil {
 		// Kubernetes fails the pods of a deleted node within a minute, which would count against their job.
@@ -75,9 +77,24 @@ func (s *Set) TroubleWith(name string, gpus []string, now time.Time) *Trouble {
 	}
 	t := &Trouble{Node: name, Widespread: silence.Widespread}
 	if !t.Widespread && s.settings.UnreachableFor > 0 {
-		t.GiveUpAt = silence.Counted.Add(s.settings.UnreachableFor)
+		t.GiveUpAt = silence.Counted.Add(min(s.settings.UnreachableFor, toleratedFor(pod)-aheadOfKubernetes))
 	}
 	return t
+}
+
+// aheadOfKubernetes is how long before Kubernetes would evict a pod it is given up. That eviction
+// would count against its job.
+const aheadOfKubernetes = 5 * time.Second
+
+// toleratedFor returns how long Kubernetes leaves a pod on an unreachable node, and at most a year.
+func toleratedFor(pod *corev1.Pod) time.Duration {
+	const year = 365 * 24 * 3600
+	for _, t := range pod.Spec.Tolerations {
+		if (t.Key == "" || t.Key == corev1.TaintNodeUnreachable) && (t.Effect == "" || t.Effect == corev1.TaintEffectNoExecute) {
+			return time.Duration(min(max(ptr.Deref(t.TolerationSeconds, year), 0), year)) * time.Second
+		}
+	}
+	return 0
 }
 
 // Unreachable reports whether a node is gone, or the control plane has stopped hearing from it.

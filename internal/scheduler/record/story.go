@@ -213,8 +213,11 @@ func (s *story) add(n Note, sign int32) {
 // describe takes from a note what holds for the whole record.
 func (s *story) describe(n Note, now time.Time) {
 	t := &s.status
-	t.Workload, t.Shared, t.Owner, t.Priority = n.Subject.Workload, n.Subject.Shared, n.Owner, n.Priority
-	t.EndsWithPods = n.Subject.EndsWithPods
+	t.Shared, t.Owner, t.Priority = n.Subject.Shared, n.Owner, n.Priority
+	// A new leader that finds only pods which are ending does not read their workload.
+	if n.Subject.Workload.Kind != "" || t.Workload.Kind == "" {
+		t.Workload, t.EndsWithPods = n.Subject.Workload, n.Subject.EndsWithPods
+	}
 	t.Minimum, t.Reason, t.Message = cmp.Or(n.Minimum, t.Minimum), "", ""
 	if t.Submitted.IsZero() || n.Submitted.Before(t.Submitted.Time) {
 		t.Submitted = metav1.NewTime(n.Submitted)

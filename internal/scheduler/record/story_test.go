@@ -110,6 +110,13 @@ func TestStories(t *testing.T) {
 			w.pass(time.Second)
 			w.lead(func(progress) { w.set(g) })
 		}, "Stopping/Preempted 2 pods, 8 GPUs 8h: Started Stopped/Preempted"},
+		"a new leader that finds only ending pods still asks their workload": {func(w *world, g testGang) {
+			w.change(func() { w.goesOn["a"] = true })
+			g = runs(w, g).in(v1alpha1.GangStopping, "Preempted")
+			g.Subject.Workload.Kind, g.Subject.EndsWithPods = "", true
+			w.lead(func(progress) { w.set(g) })
+			w.leave(g, podFailed)
+		}, "Incomplete/NoPods 2 pods, 8 GPUs 8h: Started Stopped/Preempted"},
 		"it vanishes while no scheduler runs": {func(w *world, g testGang) {
 			runs(w, g)
 			w.pass(time.Minute)
@@ -249,6 +256,29 @@ func TestRecordOfAGiantThatRestartsOftenStaysSmall(t *testing.T) {
 		}
 		if len(s.Placement) == 0 || len(s.Progress) != 1 || len(s.Progress[0].Kept) == 0 || !s.History[0].At.Equal(&first) {
 			w.Errorf("it lost its %d places, %d entries of progress or first event", len(s.Placement), len(s.Progress))
+		}
+	})
+}
+
+func TestComebackOutlastsTheGangsPodsUntilNewOnesTakeItUp(t *testing.T) {
+	inWorld(t, func(w *world) {
+		g, stopped := job("a", 2), podFailed
+		stopped.Comeback = v1alpha1.GangComeback{Age: "2026-01-01T00:00:00Z", Series: "a", First: true}
+		w.change(func() { w.goesOn["a"] = true })
+		w.leave(runs(w, g), stopped)
+		w.pass(time.Minute)
+
+		w.lead(func(inherited progress) {
+			if got := inherited["a"].Comeback; got != stopped.Comeback {
+				w.Errorf("a new leader finds %+v", got)
+			}
+		})
+
+		g.Progress.Comeback.Age = stopped.Comeback.Age
+		w.set(g)
+		w.pass(time.Minute)
+		if got := w.status(g).Progress; len(got) != 1 || got[0].Comeback != g.Progress.Comeback {
+			w.Errorf("with new pods the progress is %+v", got)
 		}
 	})
 }

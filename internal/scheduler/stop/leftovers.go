@@ -19,15 +19,15 @@ import (
 // lookForLeftoversEvery bounds how long a Job's end waits for a pod on a dead node.
 const lookForLeftoversEvery = 2 * time.Second
 
-// ClearLeftovers force-deletes the pods that were given up on dead nodes, each once it is all that
-// keeps its Job from ending. Until then such a pod stands for containers that may still use their
+// ClearLeftovers force-deletes the pods that were given up on dead nodes, each once it holds up
+// its Job. Until then such a pod stands for containers that may still use their
 // GPUs. It returns when ctx ends.
 func (s *Stopper) ClearLeftovers(ctx context.Context) {
 	for ; ctx.Err() == nil; sleep(ctx, lookForLeftoversEvery) {
 		// A cache does not fail.
 		all, _ := s.pods.cache.List(labels.Everything())
 		for _, pod := range all {
-			if s.pods.isLeftover(pod) && workload.JobWaitsToEnd(pod, s.pods.objects) {
+			if s.pods.isLeftover(pod) && workload.HoldsUpItsJob(pod, s.pods.objects) {
 				s.pods.clear(ctx, pod)
 			}
 		}

@@ -24,7 +24,9 @@ type Observation struct {
 	Gated, Leaving, Succeeded int
 	// LeavingMade is when the oldest of the leaving pods was made.
 	LeavingMade time.Time
-	Spec        Spec
+	// FaultyLeaves is true if one of them is on failed hardware, and was not ended by a stop.
+	FaultyLeaves bool
+	Spec         Spec
 	// Problem says why the waiting pods cannot be planned, if they cannot.
 	Problem error
 }

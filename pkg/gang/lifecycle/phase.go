@@ -110,7 +110,7 @@ func (o Observation) withoutPods(wasStopped, oneFailed bool) situation {
 // withPlaces names the situation of a gang that has placed members.
 func (o Observation) withPlaces(f Shortfall) situation {
 	switch cause := f.Why(); {
-	case cause == Lost || cause == HalfBound || slices.ContainsFunc(o.Placed, func(p Pod) bool { return p.Faulty }):
+	case cause == Lost || cause == HalfBound || o.FaultyLeaves || slices.ContainsFunc(o.Placed, func(p Pod) bool { return p.Faulty }):
 		return impaired
 	case cause == Staged:
 		return staged

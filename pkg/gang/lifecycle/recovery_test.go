@@ -49,6 +49,10 @@ func TestRecoveryStories(t *testing.T) {
 			{0, seen(3, "w0 w1 w2", "", failing("w1", minute)), "Degraded wake:1m0s"},
 			{minute, seen(3, "w0 w1 w2", ""), "Running"},
 		},
+		"a gang has not recovered while somebody else deletes its pod on a dead node": {
+			{0, seen(3, "w0 w1 w2", "", failing("w1", minute)), "Degraded wake:1m0s"},
+			{second, seen(3, "w0 w2", "", withLeaving(1), func(o *Observation) { o.FaultyLeaves = true }), "Degraded"},
+		},
 		"a member that can rejoin is replaced, and the gang is released if it finds no room": {
 			{0, seen(2, "w0 w1", "", failing("w1", 0), func(o *Observation) { o.Placed[1].Rejoins = true }), "Degraded replace:w1"},
 			{0, seen(2, "w0", "w1b", withLeaving(1), with(forHardware)), "Degraded needs 1 of [w1b] resuming wake:5m0s"},
