@@ -264,11 +264,12 @@ func TestComebackOutlastsTheGangsPodsUntilNewOnesTakeItUp(t *testing.T) {
 	inWorld(t, func(w *world) {
 		g, stopped := job("a", 2), podFailed
 		stopped.Comeback = v1alpha1.GangComeback{Age: "2026-01-01T00:00:00Z", Series: "a", First: true}
+		w.set(g)
 		w.change(func() { w.goesOn["a"] = true })
-		w.leave(runs(w, g), stopped)
+		w.leave(g, stopped)
 		w.pass(time.Minute)
 
-		w.lead(func(inherited progress) {
+		w.lead(func(inherited map[string]v1alpha1.GangProgress) {
 			if got := inherited["a"].Comeback; got != stopped.Comeback {
 				w.Errorf("a new leader finds %+v", got)
 			}
