@@ -257,7 +257,8 @@ func TestAFaultedGPUStaysOutUntilItIsResetOrCleared(t *testing.T) {
 func TestAFullNodeThatLosesGPUsStaysFull(t *testing.T) {
 	c := newCluster(t)
 	full := c.addNode("hgx-h100")
-	c.create(c.job("first", 8, 1))
+	// Bare pods stay on their GPUs, where a Job would be moved.
+	c.create(c.gang("first", 8, 1)...)
 	c.waitRunning("first", 8)
 	c.inject(control.Fault{Node: full, Kind: "lost", GPU: 6})
 	c.inject(control.Fault{Node: full, Kind: "xid", GPU: 7, XID: 48})
