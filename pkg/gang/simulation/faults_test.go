@@ -42,16 +42,29 @@ func (f *faults) inject() {
 	w.after(w.dice.between(time.Second, 4*time.Minute), f.inject)
 }
 
-// hitPod crashes or drains one.
+// hitPod crashes or drains one. Now and then all its peers crash instead, as at a bad collective.
 func (f *faults) hitPod() {
 	pods := f.w.podsOn(pick(f.w.dice, f.w.nodes...))
 	if len(pods) == 0 {
 		return
 	}
-	if p := pick(f.w.dice, pods...); f.w.dice.oneIn(2) {
+	switch p := pick(f.w.dice, pods...); f.w.dice.IntN(8) {
+	case 0:
+		f.crashPeers(p)
+	case 1, 2, 3:
 		p.exit(crashed)
-	} else {
+	default:
 		p.delete()
+	}
+}
+
+func (f *faults) crashPeers(survivor *pod) {
+	for _, n := range f.w.nodes {
+		for _, p := range f.w.podsOn(n) {
+			if p.job == survivor.job && p != survivor {
+				p.exit(crashed)
+			}
+		}
 	}
 }
 
