@@ -121,7 +121,7 @@ func (all *gangs) review(g *gangState, now time.Time) lifecycle.Observation {
 		return o
 	}
 	all.comebacks.note(g.series, g.key, life.Comeback)
-	if len(o.Placed)+len(life.Holds) > 0 {
+	if len(o.Placed)+len(life.Holds) > 0 && life.HasTerms() {
 		all.cluster.SetTerms(g.key, all.withoutVitalExtras(g, life.Terms))
 	}
 	if do.Recover == nil {

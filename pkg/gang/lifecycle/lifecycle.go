@@ -49,6 +49,9 @@ type State struct {
 	reholdUntil time.Time
 }
 
+// HasTerms reports whether the gang's terms are known. A new leader learns them from its first active pod.
+func (s State) HasTerms() bool { return !s.Terms.Started.IsZero() }
+
 // Stop says why Gangline ends a gang's pods.
 type Stop struct {
 	Reason, Message string

@@ -181,6 +181,10 @@ func TestStories(t *testing.T) {
 			{minute, seen(2, "l0", "", neverEdited, withLater("w1")), "Starting needs 1 of [+w1] resuming never-preempts wake:3m0s"},
 			{3 * minute, seen(2, "l0", "", neverEdited, withLater("w1")), "Starting"},
 		},
+		"a new leader does not take a loss in the first stage for a late second": {
+			{minute, seen(4, "w1", "", neverEdited, replaces, withLater("l0")), "Degraded has 2 of 4 wake:3m0s"},
+			{6 * minute, seen(4, "w1", "", neverEdited, replaces, withLater("l0")), "Stopping release"},
+		},
 		"a new leader finishes a stop that was cut short": {
 			{2 * minute, seen(3, "w0 w1", "", withLeaving(1), with(preempted)), "Stopping finish:Preempted"},
 		},

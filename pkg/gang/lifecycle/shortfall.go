@@ -119,7 +119,7 @@ func (o Observation) likelyCause() ShortfallCause {
 		return HalfBound
 	case !o.Spec.NeverEdited:
 		return Inherited
-	case len(o.Spec.Later) > 0:
+	case len(o.Spec.Later) > 0 && len(o.Placed)+len(o.Waiting)+o.Gated+len(o.Spec.Later) >= o.Spec.Min:
 		return Staged
 	}
 	return Lost

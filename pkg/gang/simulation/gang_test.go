@@ -46,7 +46,7 @@ func (g *gangState) review() {
 	if life.Comeback.Due {
 		l.comebacks[j.key] = life.Comeback
 	}
-	if len(o.Placed)+len(life.Holds) > 0 {
+	if len(o.Placed)+len(life.Holds) > 0 && life.HasTerms() {
 		l.cluster.SetTerms(j.key, life.Terms)
 	}
 	if do.Request != nil {

@@ -44,12 +44,17 @@ func checkAllStart(w *world) {
 }
 
 // relieve deletes the jobs whose later pods find no disk. A placeholder has no volumes, so such a gang
-// may start in a domain without one, be released, and start there again. All other jobs must finish.
+// may start in a domain without one, be released, and start there again. It also deletes those
+// that are stranded in one domain because their record was lost. All other jobs must finish.
 func relieve(w *world, jobs []*job) {
 	for _, j := range jobs {
 		laterVolumes := slices.ContainsFunc(j.roles, func(r *role) bool { return r.staged && r.volume })
 		if laterVolumes && w.now.Sub(j.releasedAt) < reliefAfter {
 			w.history.note(j.key, excuseLaterVolumes)
+			j.controller.delete()
+		} else if j.wishes.Within != "" && w.held.unrecorded[j] && !j.wishes.NeverEdited {
+			// It is never released, so its members tie it to a domain that may be too small for the rest.
+			w.history.note(j.key, excuseNoRecord)
 			j.controller.delete()
 		}
 	}
