@@ -952,25 +952,19 @@ spec:
                   Observe, that is every pod with GPUs.
                 items:
                   description: GPUHolder is a pod and the GPUs that the kubelet gave
-                    it.
+                    it. Every user may read it, so it has no name.
                   properties:
                     gpus:
                       description: GPUs lists UUIDs.
                       items:
                         type: string
                       type: array
-                    namespace:
-                      type: string
-                    pod:
-                      type: string
                     uid:
-                      description: UID is absent when the pod has no object in the
-                        API server.
+                      description: UID is the pod's. It is absent when the pod has
+                        no object in the API server.
                       type: string
                   required:
                   - gpus
-                  - namespace
-                  - pod
                   type: object
                 type: array
               mode:
@@ -1065,6 +1059,7 @@ spec:
         description: |-
           GPUUsage says how much the containers on the node that it is named after use their GPUs. The
           node's agent is its one writer. Nothing is decided by it, so the scheduler does not watch it.
+          Every user may read it, so it names no namespace, pod or container.
         properties:
           apiVersion:
             description: |-
@@ -1091,8 +1086,6 @@ spec:
                 items:
                   description: ContainerGPUUsage is one container's use of one GPU.
                   properties:
-                    container:
-                      type: string
                     gpu:
                       description: GPU is the GPU's index.
                       format: int32
@@ -1102,9 +1095,8 @@ spec:
                         run. It is absent while kernels run.
                       format: date-time
                       type: string
-                    namespace:
-                      type: string
-                    pod:
+                    podUID:
+                      description: PodUID is that of the container's pod.
                       type: string
                     requestedMiB:
                       description: RequestedMiB is the share, or all the memory of
@@ -1121,7 +1113,8 @@ spec:
                       format: int64
                       type: integer
                     user:
-                      description: User is the pod's owner.
+                      description: User is the pod's owner. It is absent for a service
+                        account or a namespace, since those name a namespace.
                       type: string
                     utilizationPercent:
                       description: |-
@@ -1130,13 +1123,9 @@ spec:
                       format: int32
                       type: integer
                   required:
-                  - container
                   - gpu
-                  - namespace
-                  - pod
                   - requestedMiB
                   - usedMiB
-                  - user
                   type: object
                 type: array
               measuredAt:

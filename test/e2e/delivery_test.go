@@ -102,10 +102,14 @@ func (c *cluster) waitHolders(node string, want map[string]topology.Set) {
 	c.t.Helper()
 	c.eventually("the holders are reported", func() error {
 		t, got := c.gpuTopology(node), map[string]topology.Set{}
+		names := map[types.UID]string{}
+		for _, pod := range c.podsOf("") {
+			names[pod.UID] = pod.Name
+		}
 		for _, holder := range t.Status.Holders {
 			for _, g := range t.Spec.GPUs {
 				if slices.Contains(holder.GPUs, g.UUID) {
-					got[holder.Pod] |= topology.SetOf(int(g.Index))
+					got[names[holder.UID]] |= topology.SetOf(int(g.Index))
 				}
 			}
 		}

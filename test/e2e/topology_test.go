@@ -11,7 +11,7 @@ func TestTopologyCommandsSeeANode(t *testing.T) {
 	c := newCluster(t)
 	node := c.addBareNode("bridged-pairs", editingTopology(func(o *v1alpha1.GPUTopology) {
 		o.Status.Unavailable = []v1alpha1.GPUFault{{Index: 0, UUID: o.Spec.GPUs[0].UUID, Reason: "XID", Message: "XID 79"}}
-		o.Status.Holders = []v1alpha1.GPUHolder{{Namespace: "other", Pod: "old", GPUs: []string{o.Spec.GPUs[2].UUID}}}
+		o.Status.Holders = []v1alpha1.GPUHolder{{GPUs: []string{o.Spec.GPUs[2].UUID}}}
 	}))
 	c.create(c.pod("pair", 2))
 	c.waitBound("pair", 1)

@@ -127,8 +127,8 @@ func (d *Deliverer) Confirm(uuids []string) ([]string, error) {
 		allowed = a.reusable
 	}
 	if got&^allowed != 0 || got.Len() != c.gpus || len(uuids) != c.gpus {
-		return nil, fmt.Errorf("the kubelet chose GPUs %v for container %s of pod %s, which must get %d of GPUs %v",
-			got, c.name, name(a.pod), c.gpus, allowed)
+		// The kubelet may have gone on to another namespace's pod, which would be shown any name here.
+		return nil, fmt.Errorf("the kubelet chose GPUs %v for a container which must get %d of GPUs %v", got, c.gpus, allowed)
 	}
 	if c.stays {
 		a.reusable &^= got

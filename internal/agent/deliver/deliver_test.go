@@ -209,7 +209,7 @@ func TestHardAdmissions(t *testing.T) {
 		"two pods that could be meant are not guessed between": {func(n *node) *corev1.Pod {
 			n.active = append(n.active, n.bind(newPod("a", "0", "c1")))
 			return n.bind(newPod("b", "1", "c1"))
-		}, "pods /a, /b all wait"},
+		}, "2 pods all wait"},
 		"a refused pod that is being deleted is not meant": {func(n *node) *corev1.Pod {
 			n.active = append(n.active, n.bind(newPod("a", "0", "c1")))
 			n.active[0].DeletionTimestamp = new(metav1.Now())
@@ -244,6 +244,11 @@ func TestHardAdmissions(t *testing.T) {
 			n.bind(newPod("a", "1,2,3,4,5,6,7", "c7"))
 			return n.bind(newPod("b", "0", "c1"))
 		}, "pod /guest took its assigned GPU 0 first, and it needs 1 GPUs where 0 are unassigned"},
+		"another namespace's pod is not named": {func(n *node) *corev1.Pod {
+			n.bind(running(n, "guest", "0")).Namespace = "other"
+			n.bind(newPod("a", "1,2,3,4,5,6,7", "c7"))
+			return n.bind(newPod("b", "0", "c1"))
+		}, "cannot start: another pod took its assigned GPU 0 first"},
 		"a record that cannot be corrected is not contradicted": {func(n *node) *corev1.Pod {
 			n.noPatch = true
 			n.bind(running(n, "guest", "0"))

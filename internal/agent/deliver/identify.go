@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -198,11 +197,8 @@ func (v *view) admitting(size int, reused []string, share bool) (activePod, erro
 	case len(found) == 1:
 		return found[0], nil
 	case len(found) > 1:
-		var names []string
-		for _, p := range found {
-			names = append(names, name(p.Pod))
-		}
-		return activePod{}, fmt.Errorf("pods %.500s all wait for %d GPUs", strings.Join(names, ", "), size)
+		// The kubelet shows the error to one of them, and the others may be of other namespaces.
+		return activePod{}, fmt.Errorf("%d pods all wait for %d GPUs", len(found), size)
 	case len(v.strangers) > 0 && !share:
 		return stranger(size), nil
 	}

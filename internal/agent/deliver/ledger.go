@@ -85,11 +85,9 @@ func (d *Deliverer) Holders(pods []*corev1.Pod) []v1alpha1.GPUHolder {
 	for _, pod := range pods {
 		held := s.Set(heldBy[kubelet.UID(pod)].All())
 		if !request.Ended(pod) && held != 0 && (s.Role.Observing || held&^s.Set(request.Assigned(pod)) != 0) {
-			holders = append(holders, v1alpha1.GPUHolder{Namespace: pod.Namespace, Pod: pod.Name, UID: pod.UID, GPUs: s.UUIDs(held)})
+			holders = append(holders, v1alpha1.GPUHolder{UID: pod.UID, GPUs: s.UUIDs(held)})
 		}
 	}
-	slices.SortFunc(holders, func(a, b v1alpha1.GPUHolder) int {
-		return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Pod, b.Pod))
-	})
+	slices.SortFunc(holders, func(a, b v1alpha1.GPUHolder) int { return cmp.Compare(a.UID, b.UID) })
 	return holders
 }

@@ -122,7 +122,8 @@ func obstacle(s *inventory.Snapshot, v *view, p activePod, assigned, free topolo
 		return fmt.Sprintf("its %s annotation does not name %d GPUs of this node", v1alpha1.AnnotationGPUs, request.GPUs(&p.Spec))
 	}
 	for _, other := range slices.Concat(v.pods, v.strangers) {
-		if both := taken & s.Set(other.held.All()); both != 0 {
+		// The pod's readers may not know the pods of other namespaces.
+		if both := taken & s.Set(other.held.All()); both != 0 && other.Namespace == p.Namespace {
 			return fmt.Sprintf("pod %s took its assigned %s first", name(other.Pod), explain.GPUs(both))
 		}
 	}

@@ -137,8 +137,8 @@ func (d *Deliverer) ConfirmShare(parts []string) (Share, error) {
 	}
 	c := a.waiting[0]
 	if len(parts) != c.gpus || !a.own.HasAll(parts...) {
-		return Share{}, fmt.Errorf("the kubelet chose %d GiB of GPUs %v for container %s of pod %s, which must get the %d GiB of GPU %v that were dealt to it",
-			len(parts), s.Set(parts), c.name, name(a.pod), c.gpus, a.gpu)
+		return Share{}, fmt.Errorf("the kubelet chose %d GiB of GPUs %v for a container which must get the %d GiB of GPU %v that were dealt to it",
+			len(parts), s.Set(parts), c.gpus, a.gpu)
 	}
 	a.waiting, d.sharing = a.waiting[1:], a
 	d.ledger.add(kubelet.UID(a.pod), c.name, parts)

@@ -16,6 +16,7 @@ import (
 
 	"gangline.dev/gangline/internal/accounting"
 	"gangline.dev/gangline/internal/agent/kubelet"
+	"gangline.dev/gangline/internal/explain"
 	"gangline.dev/gangline/internal/request"
 	"gangline.dev/gangline/pkg/apis/v1alpha1"
 )
@@ -142,7 +143,7 @@ func statusOf(pod *corev1.Pod, container string) corev1.ContainerStatus {
 func (s *Sample) usageOf(pod *corev1.Pod, c *corev1.Container, containerID string, index int) v1alpha1.ContainerGPUUsage {
 	gpu, gib := &s.gpus[index], request.ContainerMemoryGiB(c)
 	u := v1alpha1.ContainerGPUUsage{
-		Namespace: pod.Namespace, Pod: pod.Name, Container: c.Name, User: accounting.Owner(pod).Name,
+		Namespace: pod.Namespace, Pod: pod.Name, Container: c.Name, PodUID: pod.UID, User: explain.PublicUser(accounting.Owner(pod).Name),
 		GPU: int32(index), Shared: gib > 0, RequestedMiB: cmp.Or(int64(gib)<<10, s.machine.Machine.GPUs[index].MemoryMiB),
 	}
 	_, id, _ := strings.Cut(containerID, "://")
@@ -182,6 +183,6 @@ func (t *Tracker) report(ctx context.Context, now time.Time, containers []v1alph
 func alike(a, b v1alpha1.ContainerGPUUsage) bool {
 	near := func(x, y, by int64) bool { return max(x-y, y-x) < by }
 	p, q := a.UtilizationPercent, b.UtilizationPercent
-	return compareContainerGPUs(a, b) == 0 && a.User == b.User && a.RequestedMiB == b.RequestedMiB && a.IdleSince.Equal(b.IdleSince) &&
+	return compareContainerGPUs(a, b) == 0 && a.PodUID == b.PodUID && a.User == b.User && a.RequestedMiB == b.RequestedMiB && a.IdleSince.Equal(b.IdleSince) &&
 		near(a.UsedMiB, b.UsedMiB, notableMiB) && (p == nil) == (q == nil) && (p == nil || near(int64(*p), int64(*q), notablePercent))
 }

@@ -174,7 +174,7 @@ func (n *Node) addAgentsHolders(t *v1alpha1.GPUTopology) {
 	for i := range n.GPUs {
 		for _, h := range t.Status.Holders {
 			if gpu := &n.GPUs[i]; gpu.State == Held && len(gpu.Holders) == 0 && slices.Contains(h.GPUs, n.Machine.GPUs[i].UUID) {
-				gpu.Holders = []Holder{{Gang: h.Namespace + "/" + h.Pod}}
+				gpu.Holders = []Holder{{Gang: string(h.UID)}}
 			}
 		}
 	}

@@ -248,25 +248,19 @@ spec:
                   Observe, that is every pod with GPUs.
                 items:
                   description: GPUHolder is a pod and the GPUs that the kubelet gave
-                    it.
+                    it. Every user may read it, so it has no name.
                   properties:
                     gpus:
                       description: GPUs lists UUIDs.
                       items:
                         type: string
                       type: array
-                    namespace:
-                      type: string
-                    pod:
-                      type: string
                     uid:
-                      description: UID is absent when the pod has no object in the
-                        API server.
+                      description: UID is the pod's. It is absent when the pod has
+                        no object in the API server.
                       type: string
                   required:
                   - gpus
-                  - namespace
-                  - pod
                   type: object
                 type: array
               mode:

@@ -24,6 +24,7 @@ spec:
         description: |-
           GPUUsage says how much the containers on the node that it is named after use their GPUs. The
           node's agent is its one writer. Nothing is decided by it, so the scheduler does not watch it.
+          Every user may read it, so it names no namespace, pod or container.
         properties:
           apiVersion:
             description: |-
@@ -50,8 +51,6 @@ spec:
                 items:
                   description: ContainerGPUUsage is one container's use of one GPU.
                   properties:
-                    container:
-                      type: string
                     gpu:
                       description: GPU is the GPU's index.
                       format: int32
@@ -61,9 +60,8 @@ spec:
                         run. It is absent while kernels run.
                       format: date-time
                       type: string
-                    namespace:
-                      type: string
-                    pod:
+                    podUID:
+                      description: PodUID is that of the container's pod.
                       type: string
                     requestedMiB:
                       description: RequestedMiB is the share, or all the memory of
@@ -80,7 +78,8 @@ spec:
                       format: int64
                       type: integer
                     user:
-                      description: User is the pod's owner.
+                      description: User is the pod's owner. It is absent for a service
+                        account or a namespace, since those name a namespace.
                       type: string
                     utilizationPercent:
                       description: |-
@@ -89,13 +88,9 @@ spec:
                       format: int32
                       type: integer
                   required:
-                  - container
                   - gpu
-                  - namespace
-                  - pod
                   - requestedMiB
                   - usedMiB
-                  - user
                   type: object
                 type: array
               measuredAt:

@@ -225,11 +225,9 @@ func (f GPUFault) EndsWork() bool {
 	return f.Reason == ReasonXID || f.Reason == ReasonNeedsReset || f.Reason == ReasonLost
 }
 
-// GPUHolder is a pod and the GPUs that the kubelet gave it.
+// GPUHolder is a pod and the GPUs that the kubelet gave it. Every user may read it, so it has no name.
 type GPUHolder struct {
-	Namespace string `json:"namespace"`
-	Pod       string `json:"pod"`
-	// UID is absent when the pod has no object in the API server.
+	// UID is the pod's. It is absent when the pod has no object in the API server.
 	// +optional
 	UID types.UID `json:"uid,omitempty"`
 	// GPUs lists UUIDs.

@@ -1,11 +1,15 @@
 package v1alpha1
 
-import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+import (
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+)
 
 func init() { kinds = append(kinds, &GPUUsage{}, &GPUUsageList{}) }
 
 // GPUUsage says how much the containers on the node that it is named after use their GPUs. The
 // node's agent is its one writer. Nothing is decided by it, so the scheduler does not watch it.
+// Every user may read it, so it names no namespace, pod or container.
 //
 // +kubebuilder:object:root=true
 // +kubebuilder:resource:scope=Cluster,path=gpuusages
@@ -30,11 +34,16 @@ type GPUUsageStatus struct {
 
 // ContainerGPUUsage is one container's use of one GPU.
 type ContainerGPUUsage struct {
-	Namespace string `json:"namespace"`
-	Pod       string `json:"pod"`
-	Container string `json:"container"`
-	// User is the pod's owner.
-	User string `json:"user"`
+	// Namespace, Pod and Container are for the agent's metrics. They are never stored.
+	Namespace string `json:"-"`
+	Pod       string `json:"-"`
+	Container string `json:"-"`
+	// PodUID is that of the container's pod.
+	// +optional
+	PodUID types.UID `json:"podUID,omitempty"`
+	// User is the pod's owner. It is absent for a service account or a namespace, since those name a namespace.
+	// +optional
+	User string `json:"user,omitempty"`
 	// GPU is the GPU's index.
 	GPU int32 `json:"gpu"`
 	// Shared is true for a share, and false for a whole GPU.
