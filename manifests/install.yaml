@@ -2630,6 +2630,8 @@ rules:
     resources: [mutatingwebhookconfigurations]
     resourceNames: [gangline-controller]
     verbs: [list, watch, update]
+  # To tell a kind's controller from other submitters.
+  - {apiGroups: [authorization.k8s.io], resources: [subjectaccessreviews], verbs: [create]}
   # To read the stamp that a child inherits.
   - {apiGroups: ["batch"], resources: [jobs], verbs: [get]}
   - {apiGroups: ["batch"], resources: [cronjobs], verbs: [get]}
@@ -3158,52 +3160,26 @@ spec:
             - --metrics-address=:8080
             - "--master-image=gangline:0.1.0"
             - --master-image-pull-policy=IfNotPresent
-            # It makes the pods of TrainingJobs.
-            - --trusted-controller=system:serviceaccount:gangline-system:gangline-controller
-            # A cluster may run all of Kubernetes' controllers as this one user.
-            - --trusted-controller=system:kube-controller-manager
             - '--workload={"group":"batch","kind":"Job","resource":"jobs","templates":["spec.template"]}'
-            - --trusted-controller=system:serviceaccount:kube-system:job-controller
             - '--workload={"group":"batch","kind":"CronJob","later":true,"resource":"cronjobs","templates":["spec.jobTemplate.spec.template"]}'
-            - --trusted-controller=system:serviceaccount:kube-system:cronjob-controller
             - '--workload={"group":"apps","kind":"Deployment","resource":"deployments","templates":["spec.template"]}'
-            - --trusted-controller=system:serviceaccount:kube-system:deployment-controller
             - '--workload={"group":"apps","kind":"ReplicaSet","resource":"replicasets","templates":["spec.template"]}'
-            - --trusted-controller=system:serviceaccount:kube-system:replicaset-controller
             - '--workload={"group":"apps","kind":"StatefulSet","resource":"statefulsets","templates":["spec.template"]}'
-            - --trusted-controller=system:serviceaccount:kube-system:statefulset-controller
             - '--workload={"group":"apps","kind":"DaemonSet","resource":"daemonsets","templates":["spec.template"]}'
-            - --trusted-controller=system:serviceaccount:kube-system:daemon-set-controller
             - '--workload={"group":"","kind":"ReplicationController","resource":"replicationcontrollers","templates":["spec.template"]}'
-            - --trusted-controller=system:serviceaccount:kube-system:replication-controller
             - '--workload={"group":"gangline.dev","kind":"TrainingJob","resource":"trainingjobs","templates":["spec.trainer.template","spec.parameterServer.template"]}'
             - '--workload={"group":"jobset.x-k8s.io","kind":"JobSet","resource":"jobsets","templates":["spec.replicatedJobs.*.template.spec.template"]}'
-            - --trusted-controller=system:serviceaccount:jobset-system:jobset-controller-manager
-            - --trusted-controller=system:serviceaccount:jobset-system:jobset-controller
-            - --trusted-controller=system:serviceaccount:kubeflow-system:jobset-controller-manager
-            - --trusted-controller=system:serviceaccount:kubeflow-system:jobset-controller
-            - --trusted-controller=system:serviceaccount:kubeflow:jobset-controller-manager
-            - --trusted-controller=system:serviceaccount:kubeflow:jobset-controller
             - '--workload={"group":"trainer.kubeflow.org","kind":"TrainJob","resource":"trainjobs"}'
-            - --trusted-controller=system:serviceaccount:kubeflow-system:kubeflow-trainer-controller-manager
-            - --trusted-controller=system:serviceaccount:kubeflow:kubeflow-trainer-controller-manager
             - '--workload={"group":"kubeflow.org","kind":"PyTorchJob","resource":"pytorchjobs","templates":["spec.pytorchReplicaSpecs.*.template"]}'
-            - --trusted-controller=system:serviceaccount:kubeflow:training-operator
             - '--workload={"group":"kubeflow.org","kind":"TFJob","resource":"tfjobs","templates":["spec.tfReplicaSpecs.*.template"]}'
             - '--workload={"group":"kubeflow.org","kind":"PaddleJob","resource":"paddlejobs","templates":["spec.paddleReplicaSpecs.*.template"]}'
             - '--workload={"group":"kubeflow.org","kind":"JAXJob","resource":"jaxjobs","templates":["spec.jaxReplicaSpecs.*.template"]}'
             - '--workload={"group":"kubeflow.org","kind":"XGBoostJob","resource":"xgboostjobs","templates":["spec.xgbReplicaSpecs.*.template"]}'
             - '--workload={"group":"kubeflow.org","kind":"MPIJob","resource":"mpijobs","templates":["spec.mpiReplicaSpecs.*.template"]}'
-            - --trusted-controller=system:serviceaccount:mpi-operator:mpi-operator
             - '--workload={"group":"ray.io","kind":"RayCluster","resource":"rayclusters","templates":["spec.headGroupSpec.template","spec.workerGroupSpecs.*.template"]}'
-            - --trusted-controller=system:serviceaccount:ray-system:kuberay-operator
-            - --trusted-controller=system:serviceaccount:kuberay-system:kuberay-operator
             - '--workload={"group":"ray.io","kind":"RayJob","resource":"rayjobs","templates":["spec.rayClusterSpec.headGroupSpec.template","spec.rayClusterSpec.workerGroupSpecs.*.template","spec.submitterPodTemplate"]}'
             - '--workload={"group":"ray.io","kind":"RayService","resource":"rayservices","templates":["spec.rayClusterConfig.headGroupSpec.template","spec.rayClusterConfig.workerGroupSpecs.*.template"]}'
             - '--workload={"group":"leaderworkerset.x-k8s.io","kind":"LeaderWorkerSet","resource":"leaderworkersets","templates":["spec.leaderWorkerTemplate.leaderTemplate","spec.leaderWorkerTemplate.workerTemplate"]}'
-            - --trusted-controller=system:serviceaccount:lws-system:lws-controller-manager
-            # Kueue edits the pod templates of each job that it admits, which would make it the owner.
-            - --delegate=system:serviceaccount:kueue-system:kueue-controller-manager
           ports:
             - {name: webhook, containerPort: 9443}
             - {name: metrics, containerPort: 8080}

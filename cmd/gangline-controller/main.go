@@ -14,7 +14,7 @@ import (
 )
 
 const usage = `gangline-controller serves Gangline's webhooks, records each user's usage and runs TrainingJobs.
-It needs the --workload and --trusted-controller flags that Gangline's chart passes.
+It needs the --workload flags that Gangline's chart passes.
 
 Flags:
 `

@@ -89,11 +89,7 @@ controller:
   # are charged to the namespace.
   skipNamespaces: [gpu-operator, nvidia-gpu-operator]
   # Users who may submit in another's name, such as system:serviceaccount:jupyterhub:hub.
-  # Kueue in kueue-system is always one.
   delegates: []
-  # Users whose objects inherit the owner of their controlling object, besides Kubernetes' own
-  # controllers.
-  trustedControllers: []
   # The image of a TrainingJob's master, with its tag. Empty means Gangline's own, above.
   masterImage: ""
   # Groups that may read every quota, everyone's usage and the queue, as kubectl gangline needs.

@@ -42,6 +42,13 @@ func (r rules) charged(u User) User {
 	return NamespaceUser(namespace)
 }
 
+// Names reports whether a quota names a service account, its namespace, or the group of that
+// namespace's service accounts.
+func (l *Ledger) Names(u User) bool {
+	namespace := u.Namespace()
+	return len(l.rules.byUser[u.Name])+len(l.rules.byUser[namespacePrefix+namespace])+len(l.rules.byGroup[serviceAccountsGroup+":"+namespace]) > 0
+}
+
 // covering returns the quotas that cover u, in lists by precedence: those that name u, then those
 // that name a group of u's. If there are none, it returns the defaults.
 func (r rules) covering(u User) [][]*Quota {

@@ -5,6 +5,8 @@ import "strings"
 const (
 	namespacePrefix      = "namespace:"
 	serviceAccountPrefix = "system:serviceaccount:"
+	serviceAccountsGroup = "system:serviceaccounts"
+	everyoneGroup        = "system:authenticated"
 )
 
 // User is a submitter, with the groups that they had when they submitted.
@@ -18,7 +20,7 @@ type User struct {
 func NamespaceUser(namespace string) User {
 	return User{
 		Name:   namespacePrefix + namespace,
-		Groups: []string{"system:serviceaccounts", "system:serviceaccounts:" + namespace, "system:authenticated"},
+		Groups: []string{serviceAccountsGroup, serviceAccountsGroup + ":" + namespace, everyoneGroup},
 	}
 }
 

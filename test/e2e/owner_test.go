@@ -207,9 +207,9 @@ func TestStampsCannotBeChanged(t *testing.T) {
 
 func TestOnlyDelegatesSubmitInAnothersName(t *testing.T) {
 	c := newCluster(t)
-	const hub, operator = "system:serviceaccount:jupyterhub:hub", "system:serviceaccount:operators:trainer"
-	c.do(control.Restart, control.Controller, "--delegate="+hub, "--trusted-controller="+operator)
-	delegate, trusted, other := c.asEditor(hub), c.asEditor(operator), c.asEditor("system:serviceaccount:operators:other")
+	const hub = "system:serviceaccount:jupyterhub:hub"
+	c.do(control.Restart, control.Controller, "--delegate="+hub)
+	delegate, trusted, other := c.asEditor(hub), c.unrestricted("system:serviceaccount:operators:trainer"), c.asEditor("system:serviceaccount:"+c.ns+":other")
 
 	named, unnamed := c.pod("named", 1, claiming(" user-x "), annotated(v1alpha1.AnnotationOwnerGroups, "ml, vision")), c.pod("unnamed", 1)
 	delegate.create(named, unnamed)
@@ -221,13 +221,14 @@ func TestOnlyDelegatesSubmitInAnothersName(t *testing.T) {
 
 	unowned := c.job("unowned", 1, 1)
 	unowned.Spec.Suspend = new(true)
+	// Anyone can write a stamp on a ConfigMap, so nothing inherits from one.
+	unguarded := &v1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: c.ns, Name: "parent", Annotations: named.Annotations}}
+	c.create(unguarded)
+	unowned.OwnerReferences = []metav1.OwnerReference{*metav1.NewControllerRef(unguarded, v1.SchemeGroupVersion.WithKind("ConfigMap"))}
 	trusted.create(unowned)
 	c.must(delegate.tryMerge(unowned, `{"spec": {"template": {"spec": {"nodeSelector": {"pool": "a"}}}}}`))
 	c.wantOwner(unowned, "")
 
-	// Anyone can write a stamp on a ConfigMap, so nothing inherits from one.
-	unguarded := &v1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: c.ns, Name: "parent", Annotations: named.Annotations}}
-	c.create(unguarded)
 	for i, tc := range []struct {
 		by           *cluster
 		parent       client.Object

@@ -17,6 +17,8 @@ import (
 	"gomodules.xyz/jsonpatch/v2"
 	admissionv1 "k8s.io/api/admission/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	authorizationclient "k8s.io/client-go/kubernetes/typed/authorization/v1"
+	"k8s.io/utils/clock"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
@@ -33,27 +35,23 @@ const (
 
 // Settings are the webhooks' flags.
 type Settings struct {
-	kinds              []kind
-	trusted, delegates []string
-	bypass             string
+	kinds     []kind
+	delegates []string
+	bypass    string
 }
 
 // AddFlags declares the flags that fill s.
 func (s *Settings) AddFlags(fs *flag.FlagSet) {
-	appendTo := func(list *[]string) func(string) error {
-		return func(name string) error {
-			*list = append(*list, strings.TrimSpace(name))
-			return nil
-		}
-	}
-	fs.Func("trusted-controller", "a `user` whose objects inherit the owner of their controlling object; may be repeated", appendTo(&s.trusted))
-	fs.Func("delegate", "a `user` who may submit in another's name; may be repeated", appendTo(&s.delegates))
+	fs.Func("delegate", "a `user` who may submit in another's name; may be repeated", func(name string) error {
+		s.delegates = append(s.delegates, strings.TrimSpace(name))
+		return nil
+	})
 	fs.Func("workload", "a row of the chart's workloads.yaml, as `JSON`; may be repeated", func(row string) error {
 		k, err := parseKind(row)
 		s.kinds = append(s.kinds, k)
 		return err
 	})
-	s.kinds, s.bypass = []kind{{Kind: "Pod"}}, bypassAllow
+	s.kinds, s.bypass = []kind{{Kind: "Pod", Resource: "pods"}}, bypassAllow
 	fs.Func("bypass", "what to do with GPU pods that go round Gangline: `allow` (the default), route or refuse", func(value string) error {
 		s.bypass = strings.ToLower(strings.TrimSpace(value))
 		if !slices.Contains([]string{bypassAllow, bypassRoute, bypassRefuse}, s.bypass) {
@@ -68,18 +66,21 @@ type Books interface {
 	// Ready returns nil once the others can be believed.
 	Ready() error
 	Allowances(quota.User) []quota.Allowance
+	// Names reports whether a quota names a service account or its namespace.
+	Names(quota.User) bool
 	Models() []string
 	// LargestGPU is in GiB, and 0 if no GPU is known.
 	LargestGPU() int
 }
 
-// handler answers for pods and workloads. It changes nothing of its own, so it needs no lock.
+// handler answers for pods and workloads. It is safe for concurrent use.
 type handler struct {
 	Settings
 	books Books
 	// live reads past any cache. An owner changes with its template, moments before its pods are
 	// made, and a cache that was behind would charge them to the person before.
-	live client.Reader
+	live   client.Reader
+	rights *rights
 }
 
 // AddTo serves the webhooks from a manager.
@@ -87,7 +88,11 @@ func AddTo(mgr ctrl.Manager, s Settings, books Books) error {
 	if len(s.kinds) < 2 {
 		return errors.New("no --workload is given: the chart passes one for each kind that is stamped")
 	}
-	h := &handler{Settings: s, books: books, live: mgr.GetAPIReader()}
+	authorization, err := authorizationclient.NewForConfigAndClient(mgr.GetConfig(), mgr.GetHTTPClient())
+	if err != nil {
+		return err
+	}
+	h := &handler{Settings: s, books: books, live: mgr.GetAPIReader(), rights: newRights(authorization.SubjectAccessReviews(), clock.RealClock{})}
 	mgr.GetWebhookServer().Register("/workloads", &admission.Webhook{Handler: h})
 	mgr.GetWebhookServer().Register("/userquotas", &admission.Webhook{Handler: admission.HandlerFunc(h.reviewQuota)})
 	return nil
@@ -108,6 +113,10 @@ func (h *handler) Handle(ctx context.Context, req admission.Request) admission.R
 	s, err := h.read(&req)
 	if err != nil {
 		return admission.Errored(http.StatusBadRequest, err)
+	}
+	s.capacity, err = h.capacityOf(ctx, s)
+	if err != nil {
+		return admission.Errored(http.StatusInternalServerError, fmt.Errorf("cannot tell who owns %s: %w", s.subject(), err))
 	}
 	annotations, err := h.stamped(ctx, s)
 	if err != nil {
@@ -152,8 +161,8 @@ func parseKind(row string) (kind, error) {
 	if err := decoder.Decode(&k); err != nil {
 		return k, err
 	}
-	if k.Kind == "" {
-		return k, errors.New("it has no kind")
+	if k.Kind == "" || k.Resource == "" {
+		return k, errors.New("it needs a kind and a resource")
 	}
 	return k, nil
 }

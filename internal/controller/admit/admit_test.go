@@ -101,7 +101,7 @@ func TestMistakesAreRefusedOrWarnedOf(t *testing.T) {
 	}{
 		{"a sound pod", "bob", pod("gangline.dev/nvlink: any", ours(1)), "accepted"},
 		{"a wrong annotation", "bob", pod("gangline.dev/nvlink: maybe", ours(1)), "refused: required, preferred or any"},
-		{"a controller is never refused", trusted, pod("gangline.dev/nvlink: maybe", ours(1)), "accepted"},
+		{"a controller's whole job", trusted, pod("gangline.dev/nvlink: maybe", ours(1)), "refused: required, preferred or any"},
 		{"work that is none of Gangline's", "bob", pod("gangline.dev/nvlink: maybe", asking("")), "accepted"},
 		{"annotations without the scheduler", "bob", pod("gangline.dev/nvlink: any", asking("nvidia.com/gpu: 1")), "warned: no effect without schedulerName"},
 		{"annotations on the Job", "bob", manifest("Job", "annotations: {gangline.dev/nvlink: any}", template(ours(1))), "warned: put them in its pod template"},

@@ -1,6 +1,7 @@
 package admit
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -14,6 +15,7 @@ import (
 	authenticationv1 "k8s.io/api/authentication/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/utils/clock"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
 	"sigs.k8s.io/yaml"
@@ -23,7 +25,9 @@ import (
 
 // The callers. Any other name is a person in the group ml.
 const (
+	// trusted may do anything anywhere, and so may the person admin.
 	trusted  = "system:serviceaccount:kube-system:job-controller"
+	admin    = "admin"
 	delegate = "hub"
 	operator = "system:serviceaccount:operators:unknown"
 )
@@ -49,10 +53,13 @@ type books struct {
 	limits  []quota.Allowance
 	models  []string
 	loading error
+	// named is the one service account that a quota names.
+	named string
 }
 
 func (b books) Ready() error                            { return b.loading }
 func (b books) Allowances(quota.User) []quota.Allowance { return b.limits }
+func (b books) Names(u quota.User) bool                 { return u.Name == b.named }
 func (b books) Models() []string                        { return b.models }
 func (books) LargestGPU() int                           { return 80 }
 
@@ -78,6 +85,7 @@ type call struct {
 	books       books
 	stored      stored
 	flags       []string
+	authorizer  *authorizer
 }
 
 // submit answers a call with the chart's own table of kinds.
@@ -88,12 +96,11 @@ func submit(t *testing.T, c call) admission.Response {
 	if err := errors.Join(err, yaml.Unmarshal(text, &rows)); err != nil {
 		t.Fatal(err)
 	}
-	args := append([]string{"--trusted-controller=" + trusted, "--delegate=" + delegate}, c.flags...)
+	args := append([]string{"--delegate=" + delegate}, c.flags...)
 	for _, row := range rows {
-		delete(row, "controller")
 		args = append(args, "--workload="+string(marshal(t, row)))
 	}
-	h, flags := &handler{books: c.books, live: c.stored}, flag.NewFlagSet("", flag.ContinueOnError)
+	h, flags := &handler{books: c.books, live: c.stored, rights: newRights(cmp.Or(c.authorizer, &authorizer{}), clock.RealClock{})}, flag.NewFlagSet("", flag.ContinueOnError)
 	h.AddFlags(flags)
 	if err := flags.Parse(args); err != nil {
 		t.Fatal(err)

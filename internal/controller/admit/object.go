@@ -135,6 +135,7 @@ type submission struct {
 	kind      *kind
 	namespace string
 	caller    authenticationv1.UserInfo
+	capacity  capacity
 	// old is nil on create.
 	object, old *object
 }

@@ -55,48 +55,59 @@ func (h *handler) stamp(ctx context.Context, s *submission) (map[string]string, 
 		stored = only(s.old.meta.Annotations, stampKeys)
 	}
 	makesNewPods := s.old == nil || s.templateChanged()
-	switch {
-	case h.trusts(s):
-		if s.old != nil && metav1.GetControllerOfNoCopy(&s.object.meta) == nil {
-			// An operator that writes its defaults into a person's job does not take it over.
-			return stored, nil
-		}
+	owner := quota.User{Name: s.caller.Username, Groups: s.caller.Groups}
+	switch s.capacity {
+	case asParentsController:
 		// The Deployment controller copies annotations onto a ReplicaSet that it takes back into use.
 		if makesNewPods || !maps.Equal(stored, only(s.object.meta.Annotations, stampKeys)) {
 			return h.inherited(ctx, s)
 		}
-	case slices.Contains(h.delegates, s.caller.Username):
+	case asKindsController:
+		// Kueue admits a person's job, or an operator writes its defaults into it.
+		return stored, nil
+	case asDelegate:
 		if supplied, ok := accounting.ReadStamp(s.object.meta.Annotations); ok {
 			return accounting.Stamp(supplied), nil
 		}
 		if s.old != nil && len(stored) == 0 {
-			// A job from before Gangline was installed stays its namespace's when Kueue admits it.
+			// A job from before Gangline was installed stays its namespace's.
 			return nil, nil
 		}
+	case forUnknownParent:
+		if makesNewPods {
+			return nil, nil
+		}
+	case forNamespace:
+		owner = quota.NamespaceUser(s.namespace)
 	}
 	if makesNewPods {
-		return accounting.Stamp(quota.User{Name: s.caller.Username, Groups: s.caller.Groups}), nil
+		return accounting.Stamp(owner), nil
 	}
 	return stored, nil
 }
 
-func (h *handler) trusts(s *submission) bool {
-	return slices.Contains(h.trusted, s.caller.Username)
+// parentsOf returns the objects that an object may inherit its owner from, the nearest first.
+func parentsOf(o *object) []*metav1.OwnerReference {
+	ref := metav1.GetControllerOfNoCopy(&o.meta)
+	if ref == nil {
+		return nil
+	}
+	if set := o.meta.Labels[leaderWorkerSetLabel]; set != "" && ref.Kind == "Pod" {
+		// Workers belong to their leader's pod, which has no stamp if it needs neither Gangline nor GPUs.
+		return []*metav1.OwnerReference{ref, {APIVersion: "leaderworkerset.x-k8s.io/v1", Kind: "LeaderWorkerSet", Name: set}}
+	}
+	return []*metav1.OwnerReference{ref}
 }
 
-// inherited returns the stamp of the object's controlling owner. Only a trusted controller's word
-// is taken for who that is, so a faked owner reference earns nothing.
+// inherited returns the stamp of the object's controlling owner. Only the word of that owner's
+// controller is taken for who that is, so a faked owner reference earns nothing.
 func (h *handler) inherited(ctx context.Context, s *submission) (map[string]string, error) {
-	ref := metav1.GetControllerOfNoCopy(&s.object.meta)
-	if ref == nil {
-		return nil, nil
+	for _, ref := range parentsOf(s.object) {
+		if stamp, err := h.stampOf(ctx, s, ref); len(stamp) > 0 || err != nil {
+			return stamp, err
+		}
 	}
-	stamp, err := h.stampOf(ctx, s, ref)
-	if set := s.object.meta.Labels[leaderWorkerSetLabel]; err == nil && len(stamp) == 0 && set != "" && ref.Kind == "Pod" {
-		// Workers belong to their leader's pod, which has no stamp if it needs neither Gangline nor GPUs.
-		return h.stampOf(ctx, s, &metav1.OwnerReference{APIVersion: "leaderworkerset.x-k8s.io/v1", Kind: "LeaderWorkerSet", Name: set})
-	}
-	return stamp, err
+	return nil, nil
 }
 
 // stampOf reads the stamp of an object in the submission's namespace. The reference may lack a UID.

@@ -23,6 +23,8 @@ rules:
     resources: [mutatingwebhookconfigurations]
     resourceNames: [gangline-controller]
     verbs: [list, watch, update]
+  # To tell a kind's controller from other submitters.
+  - {apiGroups: [authorization.k8s.io], resources: [subjectaccessreviews], verbs: [create]}
   # To read the stamp that a child inherits.
   {{- range include "gangline.workloads" . | fromJsonArray }}
   - {apiGroups: [{{ quote .group }}], resources: [{{ .resource }}], verbs: [get]}

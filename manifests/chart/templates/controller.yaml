@@ -30,21 +30,9 @@ spec:
             - --metrics-address=:8080
             - {{ print "--master-image=" (.Values.controller.masterImage | default (include "gangline.image" . | fromYaml).image) | quote }}
             - --master-image-pull-policy={{ .Values.image.pullPolicy }}
-            # It makes the pods of TrainingJobs.
-            - --trusted-controller=system:serviceaccount:{{ .Release.Namespace }}:gangline-controller
-            # A cluster may run all of Kubernetes' controllers as this one user.
-            - --trusted-controller=system:kube-controller-manager
             {{- range include "gangline.workloads" . | fromJsonArray }}
-            - {{ print "--workload=" (omit . "controller" | toJson) | squote }}
-            {{- range toStrings .controller }}
-            - --trusted-controller={{ . }}
+            - {{ print "--workload=" (toJson .) | squote }}
             {{- end }}
-            {{- end }}
-            {{- range .Values.controller.trustedControllers }}
-            - {{ print "--trusted-controller=" . | quote }}
-            {{- end }}
-            # Kueue edits the pod templates of each job that it admits, which would make it the owner.
-            - --delegate=system:serviceaccount:kueue-system:kueue-controller-manager
             {{- range .Values.controller.delegates }}
             - {{ print "--delegate=" . | quote }}
             {{- end }}
