@@ -38,6 +38,7 @@ import (
 	"gangline.dev/gangline/internal/agent/plugin"
 	"gangline.dev/gangline/internal/agent/role"
 	"gangline.dev/gangline/internal/agent/usage"
+	"gangline.dev/gangline/internal/scrape"
 )
 
 // Process is what the agent takes from the process that it runs in.
@@ -110,11 +111,15 @@ func serve(ctx context.Context, o *options, m *monitor, log *slog.Logger) error 
 	}
 	tracker := &usage.Tracker{Cluster: api, Held: deliverer.Held, Grace: o.shareGrace, ReportEvery: o.reportEvery, Log: log}
 	if o.healthAddress != "" {
-		server, err := serveHealth(o.healthAddress, m, devices, metrics.Source{Node: o.node, Snapshot: m.snapshot, Usage: tracker.Latest})
+		server, err := serveHealth(o.healthAddress, m, devices)
 		if err != nil {
 			return err
 		}
 		defer func() { _ = server.Close() }()
+	}
+	figures := metrics.Source{Node: o.node, Snapshot: m.snapshot, Usage: tracker.Latest}
+	if err := scrape.Serve(ctx, o.metricsAddress, config, metrics.Handler(figures)); err != nil {
+		return err
 	}
 	roles := &arbiter{
 		decider: role.Decider{Mode: role.Mode(o.mode), TakeoverAfter: o.takeoverAfter},
@@ -151,13 +156,12 @@ func restConfig(kubeconfig string) (*rest.Config, error) {
 	return config, err
 }
 
-func serveHealth(address string, m *monitor, devices *plugin.Plugin, figures metrics.Source) (*http.Server, error) {
+func serveHealth(address string, m *monitor, devices *plugin.Plugin) (*http.Server, error) {
 	listener, err := net.Listen("tcp", address)
 	if err != nil {
 		return nil, fmt.Errorf("opening --health-address: %w", err)
 	}
 	mux := http.NewServeMux()
-	mux.Handle("GET /metrics", metrics.Handler(figures))
 	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) {
 		if m.stuck() {
 			http.Error(w, "a call to the NVIDIA driver does not return", http.StatusServiceUnavailable)

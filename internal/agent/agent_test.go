@@ -2,6 +2,7 @@ package agent_test
 
 import (
 	"bytes"
+	"crypto/tls"
 	"encoding/json"
 	"errors"
 	"io"
@@ -203,9 +204,33 @@ func TestBadFlagsAreNamed(t *testing.T) {
 	}
 }
 
-// startAlone runs the agent with no kubelet, and an API server that only fails. It returns the URL
-// of the health endpoints.
-func startAlone(t *testing.T, dir string, args ...string) string {
+// endpoints has the URLs at which an agent serves its probes and its metrics.
+type endpoints struct{ health, metrics string }
+
+// reviewsOnly is an API server that lets anyone read metrics, and fails at all else.
+func reviewsOnly(w http.ResponseWriter, r *http.Request) {
+	w.Header().Set("Content-Type", "application/json")
+	switch filepath.Base(r.URL.Path) {
+	case "tokenreviews":
+		_, _ = io.WriteString(w, `{"status": {"authenticated": true, "user": {"username": "reader"}}}`)
+	case "subjectaccessreviews":
+		_, _ = io.WriteString(w, `{"status": {"allowed": true}}`)
+	default:
+		w.WriteHeader(http.StatusServiceUnavailable)
+	}
+}
+
+func unusedAddress(t *testing.T) string {
+	t.Helper()
+	listener := must(net.Listen("tcp", "127.0.0.1:0"))
+	if err := listener.Close(); err != nil {
+		t.Fatal(err)
+	}
+	return listener.Addr().String()
+}
+
+// startAlone runs the agent with no kubelet, and an API server that has no objects to give.
+func startAlone(t *testing.T, dir string, args ...string) endpoints {
 	t.Helper()
 	url, done := launch(t, dir, args...)
 	t.Cleanup(func() {
@@ -216,25 +241,27 @@ func startAlone(t *testing.T, dir string, args ...string) string {
 	return url
 }
 
-func launch(t *testing.T, dir string, args ...string) (url string, ended <-chan error) {
+func launch(t *testing.T, dir string, args ...string) (url endpoints, ended <-chan error) {
 	t.Helper()
-	api := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusServiceUnavailable) }))
+	api := httptest.NewServer(http.HandlerFunc(reviewsOnly))
 	t.Cleanup(api.Close)
 	kubeconfig := `{"current-context": "c", "contexts": [{"name": "c", "context": {"cluster": "c"}}],
 		"clusters": [{"name": "c", "cluster": {"server": "` + api.URL + `"}}]}`
-	listener := must(net.Listen("tcp", "127.0.0.1:0"))
-	address := listener.Addr().String()
-	if err := errors.Join(listener.Close(), os.WriteFile(dir+"/kubeconfig", []byte(kubeconfig), 0o600)); err != nil {
+	health, metrics := unusedAddress(t), unusedAddress(t)
+	for metrics == health {
+		metrics = unusedAddress(t)
+	}
+	if err := os.WriteFile(dir+"/kubeconfig", []byte(kubeconfig), 0o600); err != nil {
 		t.Fatal(err)
 	}
 	done := make(chan error, 1)
 	go func() {
 		done <- simgpu.RunAgent(t.Context(), dir, append([]string{
 			"--node-name=n", "--kubeconfig", dir + "/kubeconfig", "--kubelet-dir", dir + "/kubelet", "--cdi-dir", dir + "/cdi",
-			"--state-dir", dir + "/state", "--health-address", address, "--scan-interval=10ms",
+			"--state-dir", dir + "/state", "--health-address", health, "--metrics-address", metrics, "--scan-interval=10ms",
 		}, args...), io.Discard, t.Output())
 	}()
-	return "http://" + address, done
+	return endpoints{health: "http://" + health, metrics: "https://" + metrics + "/metrics"}, done
 }
 
 func eventually(t *testing.T, what string, holds func() bool) {
@@ -246,8 +273,15 @@ func eventually(t *testing.T, what string, holds func() bool) {
 	}
 }
 
+var scraper = &http.Client{Transport: &http.Transport{TLSClientConfig: &tls.Config{InsecureSkipVerify: true}}}
+
+// get sends a token over HTTPS only, so the probes must answer without one.
 func get(url string) (code int, body string) {
-	response, err := http.Get(url)
+	request := must(http.NewRequest(http.MethodGet, url, nil))
+	if request.URL.Scheme == "https" {
+		request.Header.Set("Authorization", "Bearer any")
+	}
+	response, err := scraper.Do(request)
 	if err != nil {
 		return 0, ""
 	}
@@ -273,22 +307,22 @@ func matches(url, pattern string) func() bool {
 func TestTheAgentWaitsForItsDriver(t *testing.T) {
 	dir := simulate(t, must(machines.Load("hgx-h100")), simgpu.Options{NoDriver: true})
 	url := startAlone(t, dir)
-	eventually(t, "it is not ready for want of a driver", answers(url+"/readyz", http.StatusServiceUnavailable, "no working NVIDIA driver"))
-	eventually(t, "it is alive", answers(url+"/healthz", http.StatusOK, ""))
+	eventually(t, "it is not ready for want of a driver", answers(url.health+"/readyz", http.StatusServiceUnavailable, "no working NVIDIA driver"))
+	eventually(t, "it is alive", answers(url.health+"/healthz", http.StatusOK, ""))
 	if err := simgpu.Inject(dir, simgpu.Fault{Kind: "driver-up"}); err != nil {
 		t.Fatal(err)
 	}
-	eventually(t, "it lacks only the kubelet", answers(url+"/readyz", http.StatusServiceUnavailable, "kubelet"))
+	eventually(t, "it lacks only the kubelet", answers(url.health+"/readyz", http.StatusServiceUnavailable, "kubelet"))
 }
 
 func TestTheAgentIdlesOnANodeWithoutGPUs(t *testing.T) {
-	eventually(t, "it is ready", answers(startAlone(t, simulate(t, nil, simgpu.Options{}))+"/readyz", http.StatusOK, ""))
+	eventually(t, "it is ready", answers(startAlone(t, simulate(t, nil, simgpu.Options{})).health+"/readyz", http.StatusOK, ""))
 }
 
 func TestTheAgentEndsWhenADriverThatFailedIsReplaced(t *testing.T) {
 	dir := simulate(t, must(machines.Load("hgx-h100")), simgpu.Options{NoDriver: true})
 	url, done := launch(t, dir)
-	eventually(t, "it has tried the driver", answers(url+"/readyz", http.StatusServiceUnavailable, "no working NVIDIA driver"))
+	eventually(t, "it has tried the driver", answers(url.health+"/readyz", http.StatusServiceUnavailable, "no working NVIDIA driver"))
 	if err := os.WriteFile(filepath.Join(simgpu.HostRoot(dir), "usr/lib64/libnvidia-ml.so.1"), nil, 0o644); err != nil {
 		t.Fatal(err)
 	}

@@ -53,12 +53,12 @@ func (c *containerd) serve(t *testing.T) (dir string) {
 	return dir
 }
 
-func healthy(url string, gpu int, is bool) func() bool {
+func healthy(url endpoints, gpu int, is bool) func() bool {
 	value := 0
 	if is {
 		value = 1
 	}
-	return matches(url+"/metrics", fmt.Sprintf(`(?m)^gangline_gpu_healthy\{gpu="%d".*\} %d$`, gpu, value))
+	return matches(url.metrics, fmt.Sprintf(`(?m)^gangline_gpu_healthy\{gpu="%d".*\} %d$`, gpu, value))
 }
 
 func TestNoGPUIsOfferedUntilCDIIsTurnedOn(t *testing.T) {

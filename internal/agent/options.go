@@ -14,6 +14,7 @@ import (
 	"gangline.dev/gangline/internal/agent/containers"
 	"gangline.dev/gangline/internal/agent/driver"
 	"gangline.dev/gangline/internal/agent/role"
+	"gangline.dev/gangline/internal/scrape"
 	"gangline.dev/gangline/internal/version"
 )
 
@@ -31,19 +32,20 @@ Flags:
 const mostShares = 1024
 
 type options struct {
-	kubeconfig, node                   string
-	kubeletDir, cdiDir, stateDir       string
-	hostRoot, driverRoot, cdiHook      string
-	mode                               string
-	handover, podLookup, healthAddress string
-	scanEvery, takeoverAfter           time.Duration
-	maxShares                          int
-	hamiLibrary                        string
-	driverLimits                       bool
-	shareGrace, reportEvery            time.Duration
-	ignoredXIDs                        []int
-	runtimeSockets, extraDevices       []string
-	print, verbose                     bool
+	kubeconfig, node              string
+	kubeletDir, cdiDir, stateDir  string
+	hostRoot, driverRoot, cdiHook string
+	mode                          string
+	handover, podLookup           string
+	healthAddress, metricsAddress string
+	scanEvery, takeoverAfter      time.Duration
+	maxShares                     int
+	hamiLibrary                   string
+	driverLimits                  bool
+	shareGrace, reportEvery       time.Duration
+	ignoredXIDs                   []int
+	runtimeSockets, extraDevices  []string
+	print, verbose                bool
 }
 
 // parse returns pflag.ErrHelp after it has written the help or the version to out.
@@ -74,7 +76,8 @@ func parse(args []string, out io.Writer) (*options, error) {
 	f.StringVar(&o.hamiLibrary, "hami-library", "", "the path of HAMi-core's libvgpu.so on the host, to limit shares with")
 	f.DurationVar(&o.shareGrace, "share-grace", 30*time.Second, "how long a pod may stay over its share before it is evicted")
 	f.DurationVar(&o.reportEvery, "usage-interval", 30*time.Second, "the least time between two writes of the node's GPUUsage")
-	f.StringVar(&o.healthAddress, "health-address", ":8081", "where to serve /healthz, /readyz and /metrics; empty turns them off")
+	f.StringVar(&o.healthAddress, "health-address", ":8081", "where to serve /healthz and /readyz; empty turns them off")
+	f.StringVar(&o.metricsAddress, "metrics-address", scrape.Nowhere, scrape.FlagUsage)
 	f.BoolVarP(&o.verbose, "verbose", "v", false, "log details")
 	printVersion := f.Bool("version", false, "print Gangline's version and exit")
 	if err := f.Parse(args); err != nil {

@@ -14,6 +14,7 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/prometheus/client_golang/prometheus/promhttp"
 	admissionv1 "k8s.io/api/admissionregistration/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/fields"
@@ -23,7 +24,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/healthz"
-	metrics "sigs.k8s.io/controller-runtime/pkg/metrics/server"
+	"sigs.k8s.io/controller-runtime/pkg/metrics"
+	metricsserver "sigs.k8s.io/controller-runtime/pkg/metrics/server"
 	"sigs.k8s.io/controller-runtime/pkg/webhook"
 
 	"gangline.dev/gangline/internal/controller/admit"
@@ -33,6 +35,7 @@ import (
 	"gangline.dev/gangline/internal/controller/trainingjob"
 	"gangline.dev/gangline/internal/controller/usage"
 	"gangline.dev/gangline/internal/preflight"
+	"gangline.dev/gangline/internal/scrape"
 	"gangline.dev/gangline/pkg/apis/v1alpha1"
 )
 
@@ -53,7 +56,7 @@ func (o *Options) AddFlags(fs *flag.FlagSet) {
 	fs.StringVar(&o.namespace, "namespace", "gangline-system", "the namespace of the controller's lease and Secret")
 	fs.StringVar(&o.webhookAddress, "webhook-address", ":9443", "where the webhooks listen")
 	fs.StringVar(&o.healthAddress, "health-address", ":8081", "where /healthz and /readyz listen")
-	fs.StringVar(&o.metricsAddress, "metrics-address", "0", "where /metrics listens; 0 for nowhere")
+	fs.StringVar(&o.metricsAddress, "metrics-address", scrape.Nowhere, scrape.FlagUsage)
 	fs.DurationVar(&o.certificateLifetime, "certificate-lifetime", 365*24*time.Hour, "how long the webhooks' certificate authority lasts; it is renewed after two thirds of that")
 	o.admit.AddFlags(fs)
 	o.trainingJobs.AddFlags(fs)
@@ -93,7 +96,8 @@ func Run(ctx context.Context, config *rest.Config, o Options) error {
 		LeaderElectionNamespace:       o.namespace,
 		LeaderElectionReleaseOnCancel: true,
 		HealthProbeBindAddress:        o.healthAddress,
-		Metrics:                       metrics.Options{BindAddress: o.metricsAddress},
+		// The package scrape serves the manager's metrics.
+		Metrics: metricsserver.Options{BindAddress: "0"},
 		WebhookServer: webhook.NewServer(webhook.Options{Host: host, Port: port, TLSOpts: []func(*tls.Config){
 			func(c *tls.Config) { c.GetCertificate = keeper.Certificate },
 		}}),
@@ -120,6 +124,9 @@ func Run(ctx context.Context, config *rest.Config, o Options) error {
 		mgr.AddReadyzCheck("usage", func(*http.Request) error { return books.Ready() }),
 		mgr.AddReadyzCheck("webhook", mgr.GetWebhookServer().StartedChecker()),
 	); err != nil {
+		return err
+	}
+	if err := scrape.Serve(ctx, o.metricsAddress, config, promhttp.HandlerFor(metrics.Registry, promhttp.HandlerOpts{})); err != nil {
 		return err
 	}
 	return mgr.Start(ctx)

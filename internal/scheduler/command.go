@@ -24,6 +24,7 @@ import (
 	"k8s.io/kubernetes/cmd/kube-scheduler/app/options"
 	"k8s.io/kubernetes/pkg/features"
 
+	"gangline.dev/gangline/internal/scrape"
 	"gangline.dev/gangline/internal/version"
 	"gangline.dev/gangline/pkg/apis/v1alpha1"
 )
@@ -47,7 +48,7 @@ func NewCommand() *cobra.Command {
 		RunE:              func(cmd *cobra.Command, _ []string) error { return run(opts, cmd.Flags(), metricsAddress) },
 	}
 	own := opts.Flags.FlagSet("gangline")
-	own.StringVar(&metricsAddress, "metrics-address", "0", "Where /metrics listens, over plain HTTP; 0 for nowhere.")
+	own.StringVar(&metricsAddress, "metrics-address", scrape.Nowhere, scrape.FlagUsage)
 	own.Bool("version", false, "Print Gangline's version and exit.")
 	globalflag.AddGlobalFlags(opts.Flags.FlagSet("global"), cmd.Name(), logs.SkipLoggingConfigurationFlags())
 	for _, set := range opts.Flags.FlagSets {
@@ -89,7 +90,7 @@ func run(opts *options.Options, flags *pflag.FlagSet, metricsAddress string) err
 	if s == nil || len(kube.Profiles) != 1 || kube.Profiles[v1alpha1.SchedulerName] == nil {
 		return fmt.Errorf("%s must have exactly one profile, named %s, with the plugin %s enabled", opts.ConfigFile, v1alpha1.SchedulerName, pluginName)
 	}
-	if err := s.metrics.Serve(ctx, metricsAddress, legacyregistry.DefaultGatherer); err != nil {
+	if err := scrape.Serve(ctx, metricsAddress, config.KubeConfig, s.metrics.Handler(legacyregistry.DefaultGatherer)); err != nil {
 		return err
 	}
 	s.drive(kube)

@@ -3,7 +3,6 @@ package e2e
 import (
 	"encoding/json"
 	"fmt"
-	"net/http"
 	"regexp"
 	"strings"
 	"testing"
@@ -42,17 +41,15 @@ func shippedQueries(t *testing.T) (queries []string) {
 
 func TestMetricsTellWhatHappenedAndCoverTheDashboardAndAlerts(t *testing.T) {
 	c := newCluster(t)
-	scheduler, controller, agent := c.unusedAddress(), c.unusedAddress(), c.unusedAddress()
-	c.do(control.Restart, control.Scheduler, "--metrics-address="+scheduler)
-	c.do(control.Restart, control.Controller, "--metrics-address="+controller)
-	node := c.addNode("dgx1-v100", agentArgs("--health-address="+agent))
+	addresses, node := c.serveMetrics()
+	reader := c.metricsReader()
 	var scraped string
 	shows := func(series ...string) {
 		t.Helper()
 		c.eventually("the metrics are as expected", func() error {
 			scraped = ""
-			for _, address := range []string{scheduler, controller, agent} {
-				page, err := fetchPage(http.DefaultClient, "http://"+address+"/metrics")
+			for _, address := range addresses {
+				page, err := fetchPage(reader, "https://"+address+"/metrics")
 				if err != nil {
 					return err
 				}

@@ -3,9 +3,7 @@ package e2e
 import (
 	"context"
 	"fmt"
-	"io"
 	"net"
-	"net/http"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -107,20 +105,19 @@ func (c *cluster) newAgentMetrics() agentMetrics {
 	return agentMetrics(listener.Addr().String())
 }
 
-func (m agentMetrics) served() nodeOption { return agentArgs("--health-address=" + string(m)) }
+func (m agentMetrics) served() nodeOption { return agentArgs("--metrics-address=" + string(m)) }
 
 // waitAgentMetric waits until the series of a name that has the labels has a value.
 func (c *cluster) waitAgentMetric(m agentMetrics, name string, want float64, labels ...string) {
 	c.t.Helper()
 	series := regexp.MustCompile(`(?m)^` + name + `\{(.*)\} (\S+)$`)
+	reader := c.metricsReader()
 	c.eventually(fmt.Sprintf("%s%v is %v", name, labels, want), func() error {
-		response, err := http.Get("http://" + string(m) + "/metrics")
+		text, err := fetchPage(reader, "https://"+string(m)+"/metrics")
 		if err != nil {
 			return err
 		}
-		defer func() { _ = response.Body.Close() }()
-		text, _ := io.ReadAll(response.Body)
-		found := series.FindAllStringSubmatch(string(text), -1)
+		found := series.FindAllStringSubmatch(text, -1)
 		for _, match := range found {
 			if got, _ := strconv.ParseFloat(match[2], 64); got == want && hasParts(match[1], labels...) == nil {
 				return nil

@@ -29,7 +29,7 @@ var controllers = []string{
 	"namespace-controller", "serviceaccount-controller", "root-ca-certificate-publisher-controller",
 	"disruption-controller", "node-lifecycle-controller", "taint-eviction-controller", "resourcequota-controller",
 	"persistentvolume-binder-controller", "persistentvolume-protection-controller", "ephemeral-volume-controller",
-	"persistentvolumeclaim-protection-controller", "clusterrole-aggregation-controller",
+	"persistentvolumeclaim-protection-controller", "clusterrole-aggregation-controller", "serviceaccount-token-controller",
 }
 
 // upstream registers one of this binary's hidden commands, to run in the state directory.
@@ -119,6 +119,7 @@ func (s *sandbox) connect() error {
 func (s *sandbox) startControllers(ctx context.Context) error {
 	return s.upstream(control.ControllerManager, runControllers, s.controllersWork,
 		"--kubeconfig=controllers.kubeconfig", "--root-ca-file=ca.crt", "--secure-port=0", "--leader-elect=false",
+		"--service-account-private-key-file=accounts.key",
 		// Gangline's webhook trusts controllers by the names of their service accounts.
 		"--use-service-account-credentials", "--controllers="+strings.Join(controllers, ","),
 		"--kube-api-qps=2000", "--kube-api-burst=4000", "--flex-volume-plugin-dir=volume-plugins",

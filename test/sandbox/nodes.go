@@ -168,7 +168,7 @@ func (s *sandbox) registerAgent(n control.Node, dir string) *process {
 			}
 			cmd.Args = append(cmd.Args, "--kubeconfig="+filepath.Join(dir, "kubeconfig"), "--node-name="+n.Name,
 				"--kubelet-dir="+filepath.Join(node.Here, node.KubeletDir), "--cdi-dir="+filepath.Join(dir, node.CDIDir),
-				"--state-dir="+filepath.Join(dir, "agent"), "--health-address=")
+				"--state-dir="+filepath.Join(dir, "agent"), "--health-address=", "--metrics-address=0")
 			cmd.Args = append(cmd.Args, n.AgentArgs...)
 			return cmd, nil
 		},

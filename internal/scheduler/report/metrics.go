@@ -2,9 +2,6 @@ package report
 
 import (
 	"cmp"
-	"context"
-	"fmt"
-	"net"
 	"net/http"
 	"strconv"
 	"sync/atomic"
@@ -111,21 +108,9 @@ func NewMetrics() *Metrics {
 	return m
 }
 
-// Serve answers scrapes until ctx ends, with other metrics beside Gangline's.
-func (m *Metrics) Serve(ctx context.Context, address string, others prometheus.Gatherer) error {
-	if address == "0" || address == "" {
-		return nil
-	}
-	listener, err := net.Listen("tcp", address)
-	if err != nil {
-		return fmt.Errorf("opening --metrics-address: %w", err)
-	}
-	mux := http.NewServeMux()
-	mux.Handle("GET /metrics", promhttp.HandlerFor(prometheus.Gatherers{m.registry, others}, promhttp.HandlerOpts{}))
-	server := &http.Server{Handler: mux, ReadHeaderTimeout: 10 * time.Second}
-	context.AfterFunc(ctx, func() { _ = server.Close() })
-	go func() { _ = server.Serve(listener) }()
-	return nil
+// Handler serves other metrics beside Gangline's.
+func (m *Metrics) Handler(others prometheus.Gatherer) http.Handler {
+	return promhttp.HandlerFor(prometheus.Gatherers{m.registry, others}, promhttp.HandlerOpts{})
 }
 
 // Decided records how long the queue took since a time, and what it chose.

@@ -44,6 +44,7 @@ spec:
           args:
             - --mode={{ $agent.mode }}
             - --host-root=/host
+            - --metrics-address=:8080
             - {{ printf "--driver-root=%s" $agent.driverRoot | quote }}
             - --handover={{ $agent.handover }}
             - --max-shares={{ $agent.sharing.maxShares }}
@@ -61,7 +62,7 @@ spec:
             # The agent loads the host's driver itself, and must start where there is none.
             - {name: NVIDIA_VISIBLE_DEVICES, value: void}
           ports:
-            # It serves /metrics too.
+            - {name: metrics, containerPort: 8080}
             - {name: health, containerPort: 8081}
           livenessProbe:
             httpGet: {path: /healthz, port: health}

@@ -1,7 +1,34 @@
 {{- $monitoring := .Values.monitoring }}
 {{- $labels := merge (include "gangline.labels" "monitoring" | fromYaml) $monitoring.labels }}
 {{- if $monitoring.podMonitor }}
-{{- range $component, $port := dict "scheduler" "metrics" "controller" "metrics" "agent" "health" }}
+---
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: gangline-metrics-reader
+  namespace: {{ .Release.Namespace }}
+  labels: {{- include "gangline.labels" "monitoring" | nindent 4 }}
+automountServiceAccountToken: false
+---
+# A PodMonitor takes its token only from a Secret in its own namespace. Kubernetes fills this one in.
+apiVersion: v1
+kind: Secret
+type: kubernetes.io/service-account-token
+metadata:
+  name: gangline-metrics-reader
+  namespace: {{ .Release.Namespace }}
+  labels: {{- include "gangline.labels" "monitoring" | nindent 4 }}
+  annotations: {kubernetes.io/service-account.name: gangline-metrics-reader}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: gangline-metrics-reader
+  labels: {{- include "gangline.labels" "monitoring" | nindent 4 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: gangline-metrics-reader}
+subjects:
+  - {kind: ServiceAccount, name: gangline-metrics-reader, namespace: {{ .Release.Namespace | quote }}}
+{{- range $component := list "agent" "controller" "scheduler" }}
 ---
 apiVersion: monitoring.coreos.com/v1
 kind: PodMonitor
@@ -13,8 +40,15 @@ spec:
   selector:
     matchLabels: {{- include "gangline.labels" $component | nindent 6 }}
   podMetricsEndpoints:
-    # The agent's series name the pod that holds a GPU, which must not be renamed for the agent's own.
-    - {port: {{ $port }}, honorLabels: true}
+    - port: metrics
+      scheme: https
+      # Each process signs its own certificate.
+      tlsConfig: {insecureSkipVerify: true}
+      authorization:
+        type: Bearer
+        credentials: {name: gangline-metrics-reader, key: token}
+      # The agent's series name the pod that holds a GPU, which must not be renamed for the agent's own.
+      honorLabels: true
 {{- end }}
 {{- end }}
 {{- if $monitoring.alerts }}
