@@ -2666,6 +2666,18 @@ metadata:
 rules:
   - {apiGroups: [gangline.dev], resources: [userquotas, userusages, gpuusages, gangqueues, gputopologies], verbs: [get, list, watch]}
 ---
+# Source: gangline/templates/metrics-rbac.yaml
+# Bind this to whoever scrapes Gangline. The metrics name users and pods of every namespace.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: gangline-metrics-reader
+  labels:
+    app.kubernetes.io/name: gangline
+    app.kubernetes.io/component: monitoring
+rules:
+  - {nonResourceURLs: [/metrics], verbs: [get]}
+---
 # Source: gangline/templates/quota-admin-rbac.yaml
 # For those who manage quotas, by kubectl gangline quota or the console. It is bound to nobody.
 apiVersion: rbac.authorization.k8s.io/v1
@@ -2847,6 +2859,22 @@ metadata:
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: gangline-quota-reader}
 subjects:
   - {apiGroup: rbac.authorization.k8s.io, kind: Group, name: "system:authenticated"}
+
+---
+# Source: gangline/templates/metrics-rbac.yaml
+# Lets each component ask the API server who a scraper is, and whether it may read.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: gangline-as-auth-delegator
+  labels:
+    app.kubernetes.io/name: gangline
+    app.kubernetes.io/component: monitoring
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: "system:auth-delegator"}
+subjects:
+  - {kind: ServiceAccount, name: gangline-scheduler, namespace: "gangline-system"}
+  - {kind: ServiceAccount, name: gangline-agent, namespace: "gangline-system"}
+  - {kind: ServiceAccount, name: gangline-controller, namespace: "gangline-system"}
 
 ---
 # Source: gangline/templates/scheduler-rbac.yaml
@@ -3059,6 +3087,7 @@ spec:
           args:
             - --mode=auto
             - --host-root=/host
+            - --metrics-address=:8080
             - "--driver-root=/"
             - --handover=auto
             - --max-shares=8
@@ -3070,7 +3099,7 @@ spec:
             # The agent loads the host's driver itself, and must start where there is none.
             - {name: NVIDIA_VISIBLE_DEVICES, value: void}
           ports:
-            # It serves /metrics too.
+            - {name: metrics, containerPort: 8080}
             - {name: health, containerPort: 8081}
           livenessProbe:
             httpGet: {path: /healthz, port: health}
