@@ -2023,6 +2023,16 @@ spec:
                     8, 500m or 1Ti
                   rule: 'self.all(k, type(self[k]) == int ? self[k] >= 0 : !self[k].startsWith(''-'')
                     && isQuantity(self[k]))'
+              priorityClasses:
+                description: |-
+                  PriorityClasses lists the classes above the default priority that its users may name. If it is
+                  absent they may name all but the system's, and if it is empty none.
+                items:
+                  maxLength: 253
+                  minLength: 1
+                  type: string
+                maxItems: 64
+                type: array
               total:
                 additionalProperties:
                   anyOf:
@@ -2431,12 +2441,18 @@ data:
               holdFor: 5m
               keepRecordsFor: 720h
               maxEndedRecords: 20000
+              maxGracePeriod: 15m
               minRuntime: 0s
               nvlinkWait: 10m
               releaseAfter: 5m
               reserveAfter: 5m
               reserveFor: 12h
               storageWait: 2m
+              systemNamespaces:
+              - kube-system
+              - gangline-system
+              - gpu-operator
+              - nvidia-gpu-operator
               unreachableFor: 1m
 ---
 # Source: gangline/templates/podgroup-crd.yaml
@@ -2678,6 +2694,18 @@ metadata:
 rules:
   - {nonResourceURLs: [/metrics], verbs: [get]}
 ---
+# Source: gangline/templates/priority-rbac.yaml
+# The webhook reads the priority classes, to tell a user which of them they may name.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: gangline-controller-priorities
+  labels:
+    app.kubernetes.io/name: gangline
+    app.kubernetes.io/component: controller
+rules:
+  - {apiGroups: [scheduling.k8s.io], resources: [priorityclasses], verbs: [list]}
+---
 # Source: gangline/templates/quota-admin-rbac.yaml
 # For those who manage quotas, by kubectl gangline quota or the console. It is bound to nobody.
 apiVersion: rbac.authorization.k8s.io/v1
@@ -2874,6 +2902,19 @@ roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: "system:
 subjects:
   - {kind: ServiceAccount, name: gangline-scheduler, namespace: "gangline-system"}
   - {kind: ServiceAccount, name: gangline-agent, namespace: "gangline-system"}
+  - {kind: ServiceAccount, name: gangline-controller, namespace: "gangline-system"}
+
+---
+# Source: gangline/templates/priority-rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: gangline-controller-priorities
+  labels:
+    app.kubernetes.io/name: gangline
+    app.kubernetes.io/component: controller
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: gangline-controller-priorities}
+subjects:
   - {kind: ServiceAccount, name: gangline-controller, namespace: "gangline-system"}
 
 ---
@@ -3186,6 +3227,7 @@ spec:
           args:
             - --namespace=gangline-system
             - --bypass=allow
+            - --max-grace-period=15m
             - --metrics-address=:8080
             - "--master-image=gangline:0.1.0"
             - --master-image-pull-policy=IfNotPresent
@@ -3259,7 +3301,7 @@ spec:
         app.kubernetes.io/component: scheduler
       annotations:
         # The scheduler reads its configuration once, so a change must restart it.
-        checksum/config: b2160d6a9d5107aba5f4d8dfa3f2cb305e09db45b4e70ccb6f7926ce7a25dc6a
+        checksum/config: fb525749160daa8f18106495a70828c0009d72075f1a7309e3f6e3ad518ee725
     spec:
       serviceAccountName: gangline-scheduler
       priorityClassName: "system-cluster-critical"
@@ -3349,7 +3391,7 @@ webhooks:
         expression: >-
           request.operation != 'UPDATE' ||
           !(request.userInfo.username in ['system:serviceaccount:gangline-system:gangline-scheduler', 'system:serviceaccount:gangline-system:gangline-agent']) &&
-          (['gangline.dev/owner', 'gangline.dev/owner-groups'] + ['gangline.dev/gpus', 'gangline.dev/placement']).exists(k,
+          (['gangline.dev/owner', 'gangline.dev/owner-groups'] + ['gangline.dev/gpus', 'gangline.dev/placement', 'gangline.dev/terms']).exists(k,
           oldObject.metadata.?annotations[?k].hasValue() && !object.metadata.?annotations[?k].hasValue())
   - name: jobs.batch.gangline.dev
     admissionReviewVersions: [v1]
@@ -3929,7 +3971,7 @@ spec:
   variables:
     - name: changed
       expression: >-
-        (['gangline.dev/owner', 'gangline.dev/owner-groups'] + ['gangline.dev/gpus', 'gangline.dev/placement']).filter(k,
+        (['gangline.dev/owner', 'gangline.dev/owner-groups'] + ['gangline.dev/gpus', 'gangline.dev/placement', 'gangline.dev/terms']).filter(k,
         request.operation == 'CREATE' ? object.metadata.?annotations[?k].hasValue() :
         object.metadata.?annotations[?k] != oldObject.metadata.?annotations[?k])
     - name: newPod
@@ -3945,10 +3987,10 @@ spec:
       message: gangline.dev/owner and gangline.dev/owner-groups are set by Gangline alone. Leave them out, or as they are.
     # The webhook has stripped these from a new pod that it cares about, and on any other they mean nothing.
     - expression: >-
-        variables.seenByWebhook || !variables.changed.exists(k, k in ['gangline.dev/gpus', 'gangline.dev/placement']) ||
+        variables.seenByWebhook || !variables.changed.exists(k, k in ['gangline.dev/gpus', 'gangline.dev/placement', 'gangline.dev/terms']) ||
         request.userInfo.username in ['system:serviceaccount:gangline-system:gangline-scheduler', 'system:serviceaccount:gangline-system:gangline-agent']
       reason: Forbidden
-      message: gangline.dev/gpus and gangline.dev/placement are set by Gangline alone. Leave them out, or as they are.
+      message: gangline.dev/gpus, gangline.dev/placement and gangline.dev/terms are set by Gangline alone. Leave them out, or as they are.
 ---
 # Source: gangline/templates/record-rbac.yaml
 # A new leader takes a gang's age and its kept places from its record. This policy keeps those who

@@ -29,6 +29,9 @@ func Quota(uq *v1alpha1.UserQuota) quota.Quota {
 	if gpus := uq.Spec.GuaranteedGPUs; gpus != nil {
 		q.Guaranteed = new(int64(*gpus) * 1000)
 	}
+	if classes := uq.Spec.PriorityClasses; classes != nil {
+		q.PriorityClasses = trimmed(classes)
+	}
 	if hours := uq.Spec.GPUHours; hours != nil {
 		q.Hours = &quota.HoursLimit{Limit: int64(math.Round(hours.Limit * 1000)), Per: quota.Period(hours.Per)}
 		if hours.Limit > 0 {

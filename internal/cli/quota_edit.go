@@ -22,6 +22,7 @@ var quotaFlags = []struct{ flag, field, usage string }{
 	{"total-gpus", "total." + quota.GPU, "GPUs that all its users may hold together"},
 	{"gpu-hours", "gpuHours", "each user's GPU time, such as 500/month, 100/week or 24/day"},
 	{"guaranteed-gpus", "guaranteedGPUs", "GPUs that each user can take back from others"},
+	{"priority-classes", "priorityClasses", "the classes above the default priority that its users may name, such as high,urgent, or [] for no class"},
 	{"when-exceeded", "whenExceeded", "Queue or Reject a job that does not fit now"},
 	{"default", "default", "cover whoever no other quota covers"},
 	{"per-user", "perUser.", "RESOURCE=AMOUNT that each user may hold"},

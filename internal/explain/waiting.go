@@ -19,7 +19,7 @@ func Waiting(name string, r *gang.Reason) string {
 	if r.Cause == gang.Reserved || r.Cause == gang.Preempting {
 		return obstacle(name, r)
 	}
-	return sentences(obstacle(name, r), ownHold(r.Hold))
+	return sentences(obstacle(name, r), budgetInTheWay(name, r.Budget), ownHold(r.Hold))
 }
 
 func obstacle(name string, r *gang.Reason) string {

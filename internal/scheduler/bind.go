@@ -26,7 +26,7 @@ const (
 	rebindEvery = 500 * time.Millisecond
 )
 
-// Bind writes the node, the GPUs and the placement in one request.
+// Bind writes the node, the GPUs, the placement and the terms in one request.
 //
 // A bind that got no answer may still have happened, or be about to. Giving its GPUs away could
 // book them twice, so it is repeated until the API server says one way or the other.
@@ -85,7 +85,7 @@ func isVerdict(err error) bool {
 }
 
 func (b *binding) annotations() map[string]string {
-	annotations := map[string]string{v1alpha1.AnnotationPlacement: b.placement}
+	annotations := map[string]string{v1alpha1.AnnotationPlacement: b.placement, v1alpha1.AnnotationTerms: formatPromise(b.promise)}
 	// A pod copied from another may bring that one's GPUs, which must not pass for its own.
 	if _, brought := b.pod.Annotations[v1alpha1.AnnotationGPUs]; brought || len(b.UUIDs) > 0 {
 		annotations[v1alpha1.AnnotationGPUs] = strings.Join(b.UUIDs, ",")

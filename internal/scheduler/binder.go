@@ -62,6 +62,7 @@ type binding struct {
 	attempt   *attempt
 	pod       *corev1.Pod
 	placement string
+	promise   lifecycle.Promise
 	// gpuClaim names a ResourceClaim through which the pod gets GPUs.
 	gpuClaim string
 	// shared names the pod's claims whose volumes are bound for a member before it.
@@ -88,6 +89,8 @@ func newBinder(log klog.Logger, f framework.Framework, g *gangs, m *report.Metri
 func (b *binder) begin(plan *gang.Plan) {
 	g := b.gangs.byKey[plan.Gang.Key]
 	a := &attempt{gang: g, result: lifecycle.Attempt{Plan: plan}}
+	terms, _ := b.gangs.cluster.Terms.Of(g.key)
+	promise := g.promiser(plan, terms)
 	for _, assigned := range plan.Assignments {
 		if kept := assigned.Member.Replaces; kept != "" {
 			b.gangs.placeholders.drop(g.key, kept)
@@ -97,6 +100,8 @@ func (b *binder) begin(plan *gang.Plan) {
 		}
 		p := g.pods[types.UID(assigned.Member.ID)]
 		one := &binding{Assignment: assigned, attempt: a, pod: p.pod, state: p, gpuClaim: gpuClaimOf(b.framework.SharedDRAManager(), p.pod)}
+		one.promise = promise(assigned.Member)
+		p.promise = new(one.promise)
 		one.placement = explain.Noting(explain.Placement(plan, assigned, len(p.pod.Spec.ResourceClaims) > 0), b.gangs.nodes.Note(assigned, p.options.ComputePercent))
 		if one.gpuClaim != "" && assigned.Member.Devices == (gang.Devices{}) {
 			// The planner does not see GPUs that are claimed through DRA.

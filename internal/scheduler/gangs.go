@@ -34,6 +34,7 @@ type gangs struct {
 	reporter     *report.Reporter
 	reasons      *report.Reasons
 	records      *records
+	priorities   priorities
 	stops        stops
 	comebacks    comebacks
 	overdue      overdue
@@ -120,9 +121,13 @@ func (all *gangs) review(g *gangState, now time.Time) lifecycle.Observation {
 	if o.Attempting {
 		return o
 	}
+	if !o.Loading {
+		g.fixTerms(o.Placed)
+		all.priorities.tell(all.reporter, g)
+	}
 	all.comebacks.note(g.series, g.key, life.Comeback)
 	if len(o.Placed)+len(life.Holds) > 0 && life.HasTerms() {
-		all.cluster.SetTerms(g.key, all.withoutVitalExtras(g, life.Terms))
+		all.cluster.SetTerms(g.key, all.stops.withoutVitalExtras(g, life.Terms))
 	}
 	if do.Recover == nil {
 		all.tellOfTrouble(g, o)
@@ -134,9 +139,9 @@ func (all *gangs) review(g *gangState, now time.Time) lifecycle.Observation {
 	all.queue.Delete(g.key)
 	switch {
 	case do.Release:
-		all.release(g, o, now)
+		all.stops.release(g, o, now)
 	case do.Finish != nil:
-		all.stop(g, g.podsOf(o.Placed), *do.Finish, now)
+		all.stops.finish(g, g.podsOf(o.Placed), *do.Finish, now)
 	case do.Recover != nil:
 		all.recover(g, o, do.Recover, now)
 	case len(g.waiting) == 0:

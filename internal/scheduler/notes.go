@@ -130,7 +130,7 @@ func (all *gangs) fillNote(g *gangState, o *lifecycle.Observation, now time.Time
 	n.Members, n.Submitted, n.Places, n.HeldGPUs, n.Started = v1alpha1.GangMembers{}, now, nil, 0, now
 	active := len(o.Placed)+len(o.Waiting)+o.Gated > 0
 	if active {
-		n.Priority = o.Spec.Priority
+		n.Priority = g.life.Terms.Priority
 		// The minimum falls as pods succeed, which is no change to the job.
 		if len(g.succeeded) == 0 || int32(o.Spec.Min) > n.Minimum {
 			n.Minimum = int32(o.Spec.Min)

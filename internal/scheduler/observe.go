@@ -64,7 +64,7 @@ func (all *gangs) observePods(g *gangState, o *lifecycle.Observation, now time.T
 		return
 	}
 	slices.SortFunc(active, byRank)
-	spec, err := active[0].part.Gang.Describe(&g.reader, g.census(active, all.levels))
+	spec, err := active[0].part.Gang.Describe(&g.reader, g.census(active, all.levels, &all.priorities))
 	for _, p := range active {
 		seen := lifecycle.Pod{Member: p.member, Created: p.created, Bound: boundAt(p.pod), Extra: spec.Extras.Has(p.pod.UID)}
 		switch {
@@ -75,6 +75,7 @@ func (all *gangs) observePods(g *gangState, o *lifecycle.Observation, now time.T
 			if p.trouble != nil {
 				seen.Faulty, seen.GiveUpAt, seen.Rejoins = true, p.trouble.GiveUpAt, workload.Rejoins(p.pod, p.part)
 			}
+			seen.Promise = p.promised()
 			o.Placed = append(o.Placed, seen)
 		case len(p.pod.Spec.SchedulingGates) > 0:
 			o.Gated++
@@ -104,8 +105,8 @@ func byRank(a, b *podState) int {
 	return cmp.Or(cmp.Compare(len(a.pod.Name), len(b.pod.Name)), strings.Compare(a.pod.Name, b.pod.Name))
 }
 
-func (g *gangState) census(active []*podState, levels []string) workload.Census {
-	c := workload.Census{Levels: levels, Binding: sets.New[types.UID]()}
+func (g *gangState) census(active []*podState, levels []string, rights *priorities) workload.Census {
+	c := workload.Census{Levels: levels, PriorityOf: rights.of, Binding: sets.New[types.UID]()}
 	for _, p := range active {
 		if p.planned {
 			c.Binding.Insert(p.pod.UID)

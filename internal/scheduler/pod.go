@@ -14,6 +14,7 @@ import (
 	"gangline.dev/gangline/internal/workload"
 	"gangline.dev/gangline/pkg/gang"
 	"gangline.dev/gangline/pkg/gang/cluster"
+	"gangline.dev/gangline/pkg/gang/lifecycle"
 )
 
 // podState is a pod, and what has been worked out from it.
@@ -28,12 +29,18 @@ type podState struct {
 	options request.Options
 	problem error
 	member  *gang.Member
+	// priority is what it has a right to. ToldOfPriority is true once it knows that this is less than it names.
+	priority       int32
+	toldOfPriority bool
+	// promise is the terms on which it has its place.
+	promise *lifecycle.Promise
 	// planned is true from when a plan gives it a place until the watch shows it bound.
 	planned bool
 	// gpus has the UUIDs of its GPUs once it is bound.
 	gpus []string
-	// evictedAt is when it was chosen as a victim, which the watch shows only later.
-	evictedAt time.Time
+	// evictedAt is when it was chosen as a victim, which the watch shows only later. GoneBy is the
+	// end of the grace period that it is then given.
+	evictedAt, goneBy time.Time
 	// trouble is what was wrong with its hardware at its gang's last review. KeepsPlace is true if it is
 	// ended for a restart of its gang, whose new pods get its place.
 	trouble    *nodes.Trouble
@@ -51,11 +58,12 @@ func (p *podState) placed() bool  { return p.pod.Spec.NodeName != "" || p.planne
 
 // occupant describes a bound pod to the cluster.
 func (p *podState) occupant() cluster.Occupant {
-	o := cluster.Occupant{Place: gang.Place{Member: p.member, Node: p.pod.Spec.NodeName, UUIDs: p.gpus}, Leaving: p.leaving(), Uncharged: p.writtenOff, Terms: foreignTerms(p.pod)}
-	if grace := p.pod.Spec.TerminationGracePeriodSeconds; p.pod.DeletionTimestamp != nil {
+	o := cluster.Occupant{
+		Place:   gang.Place{Member: p.member, Node: p.pod.Spec.NodeName, UUIDs: p.gpus},
+		Leaving: p.leaving(), Until: p.goneBy, Uncharged: p.writtenOff, Terms: foreignTerms(p.pod, p.priority),
+	}
+	if p.pod.DeletionTimestamp != nil {
 		o.Until = p.pod.DeletionTimestamp.Time
-	} else if o.Leaving && grace != nil {
-		o.Until = p.evictedAt.Add(time.Duration(*grace) * time.Second)
 	}
 	return o
 }

@@ -123,6 +123,9 @@ func (all *pods) set(pod *corev1.Pod, now time.Time) {
 	}
 	old := p.pod
 	p.pod = pod
+	if old == nil {
+		p.priority = all.gangs.priorities.of(pod, pod)
+	}
 	if bound && p.planned {
 		all.binder.settle(watch.Outcome{Pod: pod.UID, Node: pod.Spec.NodeName})
 		p.planned = false
@@ -141,7 +144,7 @@ func (all *pods) set(pod *corev1.Pod, now time.Time) {
 		p.member.Pod = pod
 	}
 	if ours && bound && old == nil {
-		all.gangs.finishStop(p, now)
+		all.gangs.stops.inherit(p)
 	}
 	if pod.Status.Phase == corev1.PodRunning {
 		all.gangs.nodes.Started(pod)

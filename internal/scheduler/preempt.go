@@ -7,7 +7,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
-	corev1helpers "k8s.io/component-helpers/scheduling/corev1"
 	"k8s.io/klog/v2"
 
 	"gangline.dev/gangline/internal/explain"
@@ -26,7 +25,11 @@ func (all *gangs) preempt(p *gang.Preemption, pods map[types.UID]*podState, now 
 		if v.Gang == "" {
 			foreign := pods[types.UID(v.Members[0].ID)]
 			log.Info("Preempting a pod of another scheduler", "for", p.Gang.Name, "pod", klog.KObj(foreign.pod))
-			all.evict(foreign, explain.PreemptedPod(foreign.pod.Namespace, p.Gang), now)
+			message := explain.PreemptedPod(foreign.pod.Namespace, p.Gang)
+			if v.Grounds == gang.Borrowed {
+				message = explain.PreemptedBorrower(foreign.pod, p.Gang)
+			}
+			all.stops.evict(foreign, message, now)
 			names, evicted = append(names, explain.ForeignPod(foreign.pod.Namespace, foreign.pod.Name, p.Gang)), evicted+1
 			continue
 		}
@@ -44,7 +47,7 @@ func (all *gangs) preempt(p *gang.Preemption, pods map[types.UID]*podState, now 
 			placesTaken[g] += len(v.Members)
 			continue
 		}
-		all.stop(g, victims, lifecycle.Stop{Reason: report.Preempted, Message: explain.Preempted(g.name, v.Grounds, p.Gang), At: now}, now)
+		all.stops.stop(g, victims, lifecycle.Stop{Reason: report.Preempted, Message: explain.Preempted(g.name, v.Grounds, p.Gang), At: now}, now)
 		all.records.preempted(g, victims, v.Grounds, p.Gang, now)
 		names, evicted = append(names, g.name), evicted+len(victims)
 	}
@@ -64,11 +67,11 @@ func (all *gangs) preempt(p *gang.Preemption, pods map[types.UID]*podState, now 
 
 // foreignTerms returns those on which a pod of another scheduler may be evicted, or nil. Deleting a
 // static pod's mirror frees nothing, and a DaemonSet would put its pod straight back.
-func foreignTerms(pod *corev1.Pod) *gang.Terms {
+func foreignTerms(pod *corev1.Pod, priority int32) *gang.Terms {
 	_, static := pod.Annotations[corev1.MirrorPodAnnotationKey]
 	owner := metav1.GetControllerOfNoCopy(pod)
 	if pod.Spec.SchedulerName == v1alpha1.SchedulerName || static || owner != nil && owner.Kind == "DaemonSet" {
 		return nil
 	}
-	return &gang.Terms{Priority: corev1helpers.PodPriority(pod), Started: boundAt(pod)}
+	return &gang.Terms{Priority: priority, Started: boundAt(pod)}
 }

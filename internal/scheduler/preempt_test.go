@@ -23,8 +23,7 @@ func TestOnlyForeignPodsThatWouldStayAwayAreVictimsByThemselves(t *testing.T) {
 		"a static pod":   {corev1.Pod{ObjectMeta: metav1.ObjectMeta{Annotations: map[string]string{corev1.MirrorPodAnnotationKey: "hash"}}}, false},
 		"a gang's":       {corev1.Pod{Spec: corev1.PodSpec{SchedulerName: v1alpha1.SchedulerName}}, false},
 	} {
-		tc.pod.Spec.Priority = new(int32(7))
-		if terms := foreignTerms(&tc.pod); (terms != nil) != tc.victim || terms != nil && terms.Priority != 7 {
+		if terms := foreignTerms(&tc.pod, 7); (terms != nil) != tc.victim || terms != nil && terms.Priority != 7 {
 			t.Errorf("%s has the terms %+v", name, terms)
 		}
 	}

@@ -19,8 +19,7 @@ type quotas struct {
 	usages map[string]*v1alpha1.UserUsage
 }
 
-func (all *quotas) absorb(n *watch.News, now time.Time) {
-	limitsChanged := false
+func (all *quotas) absorb(n *watch.News, now time.Time) (limitsChanged bool) {
 	for name, q := range n.Quotas {
 		old := all.limits[name]
 		limitsChanged = limitsChanged || old == nil || q == nil || old.UID != q.UID || old.Generation != q.Generation
@@ -50,6 +49,7 @@ func (all *quotas) absorb(n *watch.News, now time.Time) {
 	if len(n.Usages) > 0 {
 		all.queue.RetryOutOfHours()
 	}
+	return limitsChanged
 }
 
 // turnPeriod gives the limits on GPU-hours their new day, also while the controller is down.

@@ -36,7 +36,7 @@ func (all *gangs) recover(g *gangState, o lifecycle.Observation, r *lifecycle.Re
 	victims := g.podsOf(r.Failed)
 	reason, hardware := describeHardware(victims)
 	message := explain.Replaced(g.name, hardware)
-	restart := r.Restart || all.failsWithout(victims) != ""
+	restart := r.Restart || all.stops.failsWithout(victims) != ""
 	if restart {
 		victims, message = g.podsOf(o.Placed), explain.Restarted(g.name, hardware)
 		for _, p := range victims {
@@ -49,7 +49,7 @@ func (all *gangs) recover(g *gangState, o lifecycle.Observation, r *lifecycle.Re
 		all.records.recorder.Shrunk(g.key, reason, message, now)
 	}
 	g.trouble = trouble{reason, message}
-	all.stop(g, victims, lifecycle.Stop{Reason: report.Recovered, Message: message, At: now, ForHardware: true}, now)
+	all.stops.stop(g, victims, lifecycle.Stop{Reason: report.Recovered, Message: message, At: now, ForHardware: true}, now)
 }
 
 // tellOfTrouble tells a gang that stays on its hardware what is wrong with that, if it is news.

@@ -243,7 +243,7 @@ func (t *namespaceTurns) inspect(g *gangState, e *incomplete) {
 		b := byRole[p.part.Role]
 		if b.Pods == 0 {
 			b.Pod = p.pod
-			w := t.gangs.stoppingOf(p).Workload
+			w := t.gangs.stops.stoppingOf(p).Workload
 			mayStop = mayStop && w.UID != ""
 			if w.UID > top.UID {
 				top = w
@@ -292,7 +292,7 @@ func (t *namespaceTurns) suspend(y giveway.Yield, s giveway.Shortage, now time.T
 	t.decideAt(t.quietUntil)
 	g.changes.gaveWay = explain.GaveWay(g.name, to, s)
 	victims := slices.DeleteFunc(slices.Collect(maps.Values(g.pods)), (*podState).leaving)
-	t.gangs.stopUntil(g, victims, lifecycle.Stop{Reason: report.GaveWay, Message: g.changes.gaveWay, At: now}, now, e.resume)
+	t.gangs.stops.stopUntil(g, victims, lifecycle.Stop{Reason: report.GaveWay, Message: g.changes.gaveWay, At: now}, now, e.resume)
 }
 
 // review has a gang noted afresh, if it has pods.

@@ -99,10 +99,12 @@ func newScheduler(ctx context.Context, args runtime.Object, handle fwk.Handle) (
 	if err := informers.Core().V1().Pods().Informer().AddIndexers(cache.Indexers{cache.NamespaceIndex: cache.MetaNamespaceIndexFunc}); err != nil {
 		return nil, err
 	}
+	s.gangs.priorities = priorities{state.Ledger(), informers.Scheduling().V1().PriorityClasses().Lister(), settings.SystemNamespaces}
+	s.gangs.stops = stops{gangs: s.gangs, maxGrace: settings.MaxGracePeriod.Duration}
 	s.gangs.stops.stopper = stop.New(stop.Cluster{
 		Client: handle.ClientSet().CoreV1(), Workloads: workloads, Objects: s.gangs.readers.objects, Events: s.reporter,
 		Pods: informers.Core().V1().Pods().Lister(), Nodes: informers.Core().V1().Nodes().Lister(),
-	})
+	}, settings.MaxGracePeriod.Duration)
 	s.gangs.records = newRecords(own, settings.forRecords(), s.gangs)
 	s.binder = newBinder(log, profile, s.gangs, s.metrics, settings.StorageWait.Duration)
 	s.pods = newPods(s.gangs, s.binder)
@@ -136,7 +138,7 @@ func (s *scheduler) next(klog.Logger) (framework.QueuedEntityInfo, error) {
 		// While a kind loads, only some of a gang's pods may have found their gang. A review of those
 		// alone would end the waits that the gang has inherited.
 		if !s.loading(now) {
-			s.gangs.finishStops(now)
+			s.gangs.stops.finishInherited(now)
 			rang, reviewed := s.alarms.ring(now), s.gangs.reviewStale(now)
 			s.view.changed = s.view.changed || rang || reviewed
 		}
@@ -186,7 +188,9 @@ func (s *scheduler) absorb(n *watch.News) {
 	}
 	now := time.Now()
 	s.view.changed = true
-	s.quotas.absorb(n, now)
+	if limitsChanged := s.quotas.absorb(n, now); limitsChanged {
+		s.gangs.priorities.reconsider(s.gangs, s.pods.byUID)
+	}
 	changes := s.nodes.Absorb(n.Nodes, n.Topologies, now)
 	s.pods.absorb(n, now)
 	s.pods.absorbNodes(changes, now)

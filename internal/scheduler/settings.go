@@ -13,6 +13,7 @@ import (
 
 	"gangline.dev/gangline/internal/scheduler/nodes"
 	"gangline.dev/gangline/internal/scheduler/record"
+	"gangline.dev/gangline/internal/workload"
 	"gangline.dev/gangline/pkg/gang"
 	"gangline.dev/gangline/pkg/gang/lifecycle"
 	"gangline.dev/gangline/pkg/gang/queue"
@@ -32,6 +33,10 @@ type settings struct {
 	ReserveFor metav1.Duration `json:"reserveFor"`
 	// MinRuntime is how long a gang runs before it may be preempted.
 	MinRuntime metav1.Duration `json:"minRuntime"`
+	// MaxGracePeriod is the longest that a preempted pod may take to end.
+	MaxGracePeriod metav1.Duration `json:"maxGracePeriod"`
+	// SystemNamespaces are those whose pods may name any priority class. The chart passes those that the webhook leaves alone.
+	SystemNamespaces []string `json:"systemNamespaces"`
 	// ReleaseAfter is how long a gang may hold places for fewer members than it needs. Zero is for ever.
 	ReleaseAfter metav1.Duration `json:"releaseAfter"`
 	// AvoidFor is how long a node that keeps rejecting pods is first avoided.
@@ -74,6 +79,9 @@ func parseSettings(args runtime.Object) (settings, error) {
 		AvoidFor:     metav1.Duration{Duration: 2 * time.Minute},
 
 		UnreachableFor: metav1.Duration{Duration: time.Minute},
+		MaxGracePeriod: metav1.Duration{Duration: workload.DefaultMaxGrace},
+
+		SystemNamespaces: []string{metav1.NamespaceSystem},
 
 		KeepRecordsFor:  metav1.Duration{Duration: 30 * 24 * time.Hour},
 		MaxEndedRecords: 20000,
@@ -96,8 +104,8 @@ func (s settings) validate() error {
 	for name, d := range map[string]metav1.Duration{
 		"nvlinkWait": s.NVLinkWait, "holdFor": s.HoldFor, "reserveAfter": s.ReserveAfter,
 		"reserveFor": s.ReserveFor, "minRuntime": s.MinRuntime, "releaseAfter": s.ReleaseAfter, "avoidFor": s.AvoidFor,
-		"unreachableFor": s.UnreachableFor,
-		"storageWait":    s.StorageWait, "keepRecordsFor": s.KeepRecordsFor,
+		"unreachableFor": s.UnreachableFor, "maxGracePeriod": s.MaxGracePeriod,
+		"storageWait": s.StorageWait, "keepRecordsFor": s.KeepRecordsFor,
 	} {
 		if d.Duration < 0 || d.Duration > longestSetting {
 			return fmt.Errorf("%s is %s, and must be from 0s to %s", name, d.Duration, longestSetting)
@@ -105,6 +113,10 @@ func (s settings) validate() error {
 	}
 	if s.StorageWait.Duration < shortestStorageWait {
 		return fmt.Errorf("storageWait is %s, and must be at least %s", s.StorageWait.Duration, shortestStorageWait)
+	}
+	// A grace period of zero would remove a pod while its containers still run.
+	if s.MaxGracePeriod.Duration < time.Second {
+		return fmt.Errorf("maxGracePeriod is %s, and must be at least 1s", s.MaxGracePeriod.Duration)
 	}
 	if s.MaxEndedRecords < 0 {
 		return fmt.Errorf("maxEndedRecords is %d, and must be 0 or more", s.MaxEndedRecords)
@@ -139,7 +151,10 @@ func (s settings) levelNames() []string {
 }
 
 func (s settings) forQueue() queue.Settings {
-	return queue.Settings{NVLinkWait: s.NVLinkWait.Duration, ReserveAfter: s.ReserveAfter.Duration, ReserveFor: s.ReserveFor.Duration, MinRuntime: s.MinRuntime.Duration}
+	return queue.Settings{
+		NVLinkWait: s.NVLinkWait.Duration, ReserveAfter: s.ReserveAfter.Duration, ReserveFor: s.ReserveFor.Duration,
+		MinRuntime: s.MinRuntime.Duration, MaxGrace: s.MaxGracePeriod.Duration,
+	}
 }
 
 func (s settings) forLifecycle() lifecycle.Settings {

@@ -46,7 +46,7 @@ func forDryRun(namespace string, template *corev1.Pod) *corev1.Pod {
 		Namespace: namespace, GenerateName: "gangline-dry-run-", Labels: template.Labels, Annotations: maps.Clone(template.Annotations),
 	}}
 	// The chart's policy lets nobody supply these.
-	for _, key := range []string{v1alpha1.AnnotationOwner, v1alpha1.AnnotationOwnerGroups, v1alpha1.AnnotationGPUs, v1alpha1.AnnotationPlacement} {
+	for _, key := range []string{v1alpha1.AnnotationOwner, v1alpha1.AnnotationOwnerGroups, v1alpha1.AnnotationGPUs, v1alpha1.AnnotationPlacement, v1alpha1.AnnotationTerms} {
 		delete(pod.Annotations, key)
 	}
 	pod.Spec.SchedulerName = v1alpha1.SchedulerName

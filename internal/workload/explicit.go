@@ -9,12 +9,22 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
+
+	"gangline.dev/gangline/internal/accounting"
+	"gangline.dev/gangline/pkg/quota"
 )
 
 // join returns a pod's part in an explicit group. The group decides who belongs and how many must
 // start; the pod's workload, if one is known, still gives its role, its rank and the later pods.
-func (g group) join(namespace string, inferred *Member) Member {
-	m := Member{Gang: Gang{Key: g.by + "/" + namespace + "/" + g.name, Name: namespace + "/" + g.name, describe: g.describe}}
+//
+// Anyone may name a group, so each owner's pods in it are a gang of their own. Otherwise a pod could
+// change the priority or the minimum of another's gang, or hide behind them.
+func (g group) join(pod *corev1.Pod, inferred *Member) Member {
+	name, owner := pod.Namespace+"/"+g.name, accounting.Owner(pod)
+	if namespace := owner.Namespace(); namespace != "" {
+		owner = quota.NamespaceUser(namespace)
+	}
+	m := Member{Gang: Gang{Key: g.by + "/" + name + "/" + owner.Name, Name: name, describe: g.describe}}
 	if inferred != nil {
 		m.Role, m.Rank, m.inferred = rolePrefix(inferred.Gang)+inferred.Role, inferred.Rank, inferred.Gang
 	}

@@ -20,7 +20,7 @@ func MemberOf(pod *corev1.Pod, part Member) *gang.Member {
 	m := &gang.Member{
 		ID: string(pod.UID), Gang: part.Gang.Key, Role: part.Role, Rank: part.Rank, Pod: pod,
 		Devices: gang.DevicesFor(request.GPUs(spec), request.MemoryGiB(spec)),
-		Owner:   accounting.Owner(pod), Charge: accounting.Requests(pod),
+		Owner:   accounting.Owner(pod), Charge: accounting.Requests(pod), Grace: Grace(spec),
 	}
 	if spec.NodeName == "" {
 		m.Shape, m.Entangled = shapeOf(spec, m.Charge), DependsOnPods(spec) || HasOwnStorage(spec)

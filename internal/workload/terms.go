@@ -3,11 +3,13 @@ package workload
 import (
 	"cmp"
 	"fmt"
+	"math"
 	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	corev1helpers "k8s.io/component-helpers/scheduling/corev1"
+	"k8s.io/utils/ptr"
 
 	"gangline.dev/gangline/internal/request"
 	"gangline.dev/gangline/pkg/apis/v1alpha1"
@@ -46,28 +48,34 @@ func (s *Spec) readWishes(c Census) (first error) {
 
 // readPriority sets Priority and NeverPreempts from the members that use GPUs, those without a pod
 // included. A launcher or a head that names no class must not pull its workers down.
-func (s *Spec) readPriority(active []Pod) {
-	var deciding []*corev1.Pod
-	for _, p := range active {
+func (s *Spec) readPriority(c Census) {
+	// owned is the pod whose namespace and owner count for one that is still to be made.
+	type member struct{ pod, owned *corev1.Pod }
+	var deciding []member
+	for _, p := range c.Active {
 		if request.UsesGPUs(&p.Spec) {
-			deciding = append(deciding, p.Pod)
+			deciding = append(deciding, member{p.Pod, p.Pod})
 		}
 	}
 	for _, b := range s.Unmade() {
 		if b.Pod.Spec.Priority != nil && request.UsesGPUs(&b.Pod.Spec) {
-			deciding = append(deciding, b.Pod)
+			deciding = append(deciding, member{b.Pod, c.Active[0].Pod})
 		}
 	}
 	if len(deciding) == 0 {
-		for _, p := range active {
-			deciding = append(deciding, p.Pod)
+		for _, p := range c.Active {
+			deciding = append(deciding, member{p.Pod, p.Pod})
 		}
 	}
-	s.Priority = corev1helpers.PodPriority(deciding[0])
-	for _, pod := range deciding {
+	s.Priority = math.MaxInt32
+	for _, m := range deciding {
+		priority := corev1helpers.PodPriority(m.pod)
+		if c.PriorityOf != nil {
+			priority = c.PriorityOf(m.pod, m.owned)
+		}
 		// One urgent pod must not lift all the others above their own priority.
-		s.Priority = min(s.Priority, corev1helpers.PodPriority(pod))
-		if policy := pod.Spec.PreemptionPolicy; policy != nil && *policy == corev1.PreemptNever {
+		s.Priority = min(s.Priority, priority)
+		if policy := m.pod.Spec.PreemptionPolicy; policy != nil && *policy == corev1.PreemptNever {
 			s.NeverPreempts = true
 		}
 	}
@@ -126,6 +134,14 @@ func (s *Spec) readWorkload(objects Objects) {
 }
 
 func (s *Spec) limitRuntime(limit time.Duration) { s.Runtime = min(cmp.Or(s.Runtime, limit), limit) }
+
+// DefaultMaxGrace is the longest that a preempted pod may take to end, unless the chart says otherwise.
+const DefaultMaxGrace = 15 * time.Minute
+
+// Grace returns how long a pod may take to end once it is deleted, unless the deletion says otherwise.
+func Grace(spec *corev1.PodSpec) time.Duration {
+	return duration(ptr.Deref(spec.TerminationGracePeriodSeconds, corev1.DefaultTerminationGracePeriodSeconds))
+}
 
 // duration stops at a century, which is as good as never and does not overflow.
 func duration(seconds int64) time.Duration {

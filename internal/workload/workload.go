@@ -76,6 +76,9 @@ type Census struct {
 	Succeeded []Pod
 	// Levels names the levels of the network, as for request.Parse.
 	Levels []string
+	// PriorityOf returns the priority that a pod has a right to, with the namespace and the owner of
+	// owned. If it is nil, each pod has the priority that it states.
+	PriorityOf func(pod, owned *corev1.Pod) int32
 
 	// gangSize is the largest minimum that an active pod's annotation sets, or 0.
 	gangSize int
@@ -171,7 +174,7 @@ func Identify(pod *corev1.Pod, objects Objects) (Member, error) {
 		return alone(pod), err
 	}
 	if g := groupOf(pod); g.name != "" {
-		return g.join(pod.Namespace, m), nil
+		return g.join(pod, m), nil
 	}
 	if m != nil && (!m.Gang.onRequest || options.GangSize > 0) {
 		return *m, nil
@@ -218,7 +221,7 @@ func (g Gang) Describe(objects Objects, c Census) (Spec, error) {
 	}
 	conflict := spec.readWishes(c)
 	toPlaceholders(spec.Later, c.Active[0].Pod)
-	spec.readPriority(c.Active)
+	spec.readPriority(c)
 	spec.readRuntime(c.Active)
 	spec.readWorkload(objects)
 	spec.Recreates = recreates(objects, c)

@@ -25,6 +25,8 @@ scheduler:
     reserveFor: 12h
     # How long a gang runs before it may be preempted.
     minRuntime: 0s
+    # The longest that a preempted pod may take to end, whatever its terminationGracePeriodSeconds.
+    maxGracePeriod: 15m
     # How long a place is kept for a member that is lost or still to be made.
     holdFor: 5m
     # How long a gang may hold places for fewer members than it needs; 0s for ever.

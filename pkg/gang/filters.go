@@ -40,6 +40,7 @@ const Storage Cause = "Storage"
 
 // DisruptionBudget is how many more of some occupants may be evicted.
 type DisruptionBudget struct {
+	// Name is "namespace/name".
 	Name    string
 	Allowed int
 }

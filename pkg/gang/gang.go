@@ -169,6 +169,8 @@ type Member struct {
 	// Replaces is the ID of the placeholder in a kept place. That place is given up when this member
 	// gets it or another.
 	Replaces string
+	// Grace is how long its pod may take to end, as the pod states it.
+	Grace time.Duration
 
 	Owner quota.User
 	// Charge is what the member counts against its owner's quota, without the price of a share.

@@ -67,6 +67,8 @@ type Reason struct {
 	Until time.Time
 	// Hold is the gang's own, if it has one, unless the cause is Reserved.
 	Hold *HoldSummary
+	// Budget is the Name of a disruption budget without which the gang would evict others and start.
+	Budget string
 }
 
 // HoldSummary describes a waiting gang's reservation, or the room that evictions make for it.

@@ -76,6 +76,8 @@ type Quota struct {
 	Hours *HoursLimit
 	// Guaranteed is each user's floor of GPUs, in thousandths, unless it is nil.
 	Guaranteed *int64
+	// PriorityClasses has those above the default priority that its users may name, unless it is nil.
+	PriorityClasses []string
 	// Reject asks that work which does not fit now be refused at submit instead of queued.
 	Reject bool
 }

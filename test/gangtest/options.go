@@ -36,6 +36,9 @@ func Memory(gib int) Option {
 	return eachMember(func(m *gang.Member) { m.Devices = gang.DevicesFor(m.Devices.GPUs(), gib) })
 }
 
+// Grace sets how long each member may take to end.
+func Grace(d time.Duration) Option { return eachMember(func(m *gang.Member) { m.Grace = d }) }
+
 // Priority sets the gang's.
 func Priority(p int32) Option { return func(g *gang.Gang) { g.Priority = p } }
 

@@ -53,7 +53,7 @@ func NewWorld(t testing.TB, levels ...string) *World {
 	w := &World{
 		Cluster: cluster.New(levels), Now: Epoch, t: t, Taken: map[string]int64{}, tried: map[string]int64{},
 		Tainted: map[string]bool{}, Guarded: map[string]gang.DisruptionBudget{}, Reasons: map[string]*gang.Reason{},
-		Settings: queue.Settings{NVLinkWait: 10 * time.Minute, ReserveAfter: 5 * time.Minute},
+		Settings: queue.Settings{NVLinkWait: 10 * time.Minute, ReserveAfter: 5 * time.Minute, MaxGrace: 15 * time.Minute},
 	}
 	w.NewQueue()
 	return w

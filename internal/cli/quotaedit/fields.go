@@ -11,14 +11,15 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
+	"k8s.io/apimachinery/pkg/util/validation"
 
 	"gangline.dev/gangline/internal/cli/view"
 	"gangline.dev/gangline/pkg/apis/v1alpha1"
 )
 
 // Fields returns a quota's settings as text, by the names that a Change uses: perUser.RESOURCE,
-// total.RESOURCE, gpuModels.MODEL, gpuHours, guaranteedGPUs, default and whenExceeded. One that is
-// not set is absent.
+// total.RESOURCE, gpuModels.MODEL, gpuHours, guaranteedGPUs, priorityClasses, default and whenExceeded.
+// One that is not set is absent.
 func Fields(spec *v1alpha1.UserQuotaSpec) map[string]string {
 	fields := map[string]string{"default": strconv.FormatBool(spec.Default), "whenExceeded": string(cmp.Or(spec.WhenExceeded, v1alpha1.WhenExceededQueue))}
 	for prefix, list := range map[string]corev1.ResourceList{"perUser.": spec.PerUser, "total.": spec.Total} {
@@ -34,6 +35,9 @@ func Fields(spec *v1alpha1.UserQuotaSpec) map[string]string {
 	}
 	if gpus := spec.GuaranteedGPUs; gpus != nil {
 		fields["guaranteedGPUs"] = strconv.Itoa(int(*gpus))
+	}
+	if classes := spec.PriorityClasses; classes != nil {
+		fields["priorityClasses"] = cmp.Or(strings.Join(classes, ","), noClasses)
 	}
 	return fields
 }
@@ -57,6 +61,8 @@ func set(spec *v1alpha1.UserQuotaSpec, field, value string) (err error) {
 		err = setOptional(&spec.GPUHours, value, readHours)
 	case field == "guaranteedGPUs":
 		err = setOptional(&spec.GuaranteedGPUs, value, readCount)
+	case field == "priorityClasses":
+		spec.PriorityClasses, err = readClasses(value)
 	case field == "default":
 		spec.Default, err = strconv.ParseBool(cmp.Or(value, "false"))
 		if err != nil {
@@ -118,6 +124,26 @@ func readCount(text string) (int32, error) {
 		return 0, errors.New("a whole number of GPUs")
 	}
 	return int32(n), nil
+}
+
+// noClasses is an empty list of priority classes, which allows less than none at all does.
+const noClasses = "[]"
+
+func readClasses(text string) (names []string, err error) {
+	switch text {
+	case "":
+		return nil, nil
+	case noClasses:
+		return []string{}, nil
+	}
+	for name := range strings.SplitSeq(text, ",") {
+		name = strings.TrimSpace(name)
+		if len(validation.IsDNS1123Subdomain(name)) > 0 {
+			return nil, errors.New("names of priority classes with commas between them, or " + noClasses + " for no class")
+		}
+		names = append(names, name)
+	}
+	return names, nil
 }
 
 func readHours(text string) (v1alpha1.GPUHours, error) {

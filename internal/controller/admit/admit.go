@@ -13,6 +13,7 @@ import (
 	"net/http"
 	"slices"
 	"strings"
+	"time"
 
 	"gomodules.xyz/jsonpatch/v2"
 	admissionv1 "k8s.io/api/admission/v1"
@@ -23,6 +24,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
 
+	"gangline.dev/gangline/internal/workload"
 	"gangline.dev/gangline/pkg/quota"
 )
 
@@ -38,6 +40,7 @@ type Settings struct {
 	kinds     []kind
 	delegates []string
 	bypass    string
+	maxGrace  time.Duration
 }
 
 // AddFlags declares the flags that fill s.
@@ -46,6 +49,7 @@ func (s *Settings) AddFlags(fs *flag.FlagSet) {
 		s.delegates = append(s.delegates, strings.TrimSpace(name))
 		return nil
 	})
+	fs.DurationVar(&s.maxGrace, "max-grace-period", workload.DefaultMaxGrace, "the scheduler's maxGracePeriod: a longer grace period is warned of")
 	fs.Func("workload", "a row of the chart's workloads.yaml, as `JSON`; may be repeated", func(row string) error {
 		k, err := parseKind(row)
 		s.kinds = append(s.kinds, k)
@@ -68,6 +72,7 @@ type Books interface {
 	Allowances(quota.User) []quota.Allowance
 	// Names reports whether a quota names a service account or its namespace.
 	Names(quota.User) bool
+	PriorityClasses(quota.User) quota.Classes
 	Models() []string
 	// LargestGPU is in GiB, and 0 if no GPU is known.
 	LargestGPU() int

@@ -53,6 +53,7 @@ type books struct {
 	limits  []quota.Allowance
 	models  []string
 	loading error
+	classes quota.Classes
 	// named is the one service account that a quota names.
 	named string
 }
@@ -76,7 +77,10 @@ func (s stored) Get(_ context.Context, key client.ObjectKey, into client.Object,
 	return errors.New("not found")
 }
 
-func (stored) List(context.Context, client.ObjectList, ...client.ListOption) error { return nil }
+func (stored) List(_ context.Context, list client.ObjectList, _ ...client.ListOption) error {
+	fillPriorityClasses(list)
+	return nil
+}
 
 // call is one request to the webhook, and the cluster that it is made in.
 type call struct {

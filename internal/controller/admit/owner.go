@@ -18,7 +18,7 @@ const leaderWorkerSetLabel = "leaderworkerset.sigs.k8s.io/name"
 
 var (
 	stampKeys     = []string{v1alpha1.AnnotationOwner, v1alpha1.AnnotationOwnerGroups}
-	placementKeys = []string{v1alpha1.AnnotationGPUs, v1alpha1.AnnotationPlacement}
+	placementKeys = []string{v1alpha1.AnnotationGPUs, v1alpha1.AnnotationPlacement, v1alpha1.AnnotationTerms}
 	reservedKeys  = slices.Concat(stampKeys, placementKeys)
 )
 

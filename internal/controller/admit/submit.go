@@ -35,6 +35,11 @@ func (h *handler) check(ctx context.Context, s *submission, annotations map[stri
 	}
 	owner := accounting.Owner(&metav1.ObjectMeta{Namespace: s.namespace, Annotations: annotations})
 	allowances := h.books.Allowances(owner)
+	ofTerms, err := h.checkTerms(ctx, s, owner, len(allowances) > 0)
+	if err != nil {
+		return nil, err
+	}
+	warnings = append(warnings, ofTerms...)
 	if len(allowances) == 0 {
 		return warnings, nil
 	}

@@ -36,6 +36,7 @@ func (h *handler) reviewQuota(ctx context.Context, req admission.Request) admiss
 	offered := sync.OnceValue(func() []string { return h.offeredResources(ctx) })
 	warnings = append(warnings, reviewResources("spec.perUser", q.PerUser, offered)...)
 	warnings = append(warnings, reviewResources("spec.total", q.Total, offered)...)
+	warnings = append(warnings, h.reviewPriorityClasses(ctx, q.PriorityClasses)...)
 	models := h.books.Models()
 	for _, name := range slices.Sorted(maps.Keys(q.Models)) {
 		if len(models) > 0 && !slices.ContainsFunc(models, func(model string) bool { return quota.MatchModel(name, model) }) {

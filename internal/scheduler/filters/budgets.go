@@ -38,7 +38,7 @@ func (p *Profile) budgetsIn(namespace string) (budgets []disruptionBudget) {
 	all, _ := p.Informers.Policy().V1().PodDisruptionBudgets().Lister().PodDisruptionBudgets(namespace).List(labels.Everything())
 	for _, pdb := range all {
 		if selector, err := metav1.LabelSelectorAsSelector(pdb.Spec.Selector); err == nil {
-			budgets = append(budgets, disruptionBudget{gang.DisruptionBudget{Name: string(pdb.UID), Allowed: p.allowedBy(pdb, selector)}, selector})
+			budgets = append(budgets, disruptionBudget{gang.DisruptionBudget{Name: namespace + "/" + pdb.Name, Allowed: p.allowedBy(pdb, selector)}, selector})
 		}
 	}
 	return budgets

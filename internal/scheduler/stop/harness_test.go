@@ -29,7 +29,10 @@ import (
 	"gangline.dev/gangline/pkg/apis/v1alpha1"
 )
 
-const namespace = "team"
+const (
+	namespace = "team"
+	maxGrace  = 15 * time.Minute
+)
 
 var podResource = corev1.SchemeGroupVersion.WithResource("pods")
 
@@ -46,6 +49,10 @@ type cluster struct {
 	// refuse returns the error for a request such as "patch jobs", or nil.
 	refuse         func(request string) error
 	writes, events []string
+	// graces has the grace periods that deletions have stated.
+	graces []int64
+	// outdated, if set, is the answer to each patch of a pod that states a resource version.
+	outdated error
 }
 
 func newCluster(t *testing.T) *cluster {
@@ -73,7 +80,7 @@ func newCluster(t *testing.T) *cluster {
 	c.stopper = New(Cluster{
 		Client: &corefake.FakeCoreV1{Fake: core}, Workloads: dynamic, Objects: c, Events: c,
 		Pods: corelisters.NewPodLister(c.cache), Nodes: corelisters.NewNodeLister(c.nodes),
-	})
+	}, maxGrace)
 	c.check(c.nodes.Add(&corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: "sound"}}))
 	c.check(c.nodes.Add(&corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: "dead"}, Spec: corev1.NodeSpec{Taints: []corev1.Taint{{Key: corev1.TaintNodeUnreachable}}}}))
 	return c
@@ -97,8 +104,15 @@ func (c *cluster) serving(serve clienttesting.ReactionFunc) clienttesting.Reacti
 }
 
 func (c *cluster) servePods(a clienttesting.Action) (bool, runtime.Object, error) {
+	if p, ok := a.(clienttesting.PatchAction); ok && c.outdated != nil && strings.Contains(string(p.GetPatch()), "resourceVersion") {
+		return true, nil, c.outdated
+	}
 	if d, ok := a.(clienttesting.DeleteAction); ok {
-		if grace := d.GetDeleteOptions().GracePeriodSeconds; grace != nil && *grace == 0 {
+		grace := d.GetDeleteOptions().GracePeriodSeconds
+		if grace != nil {
+			c.graces = append(c.graces, *grace)
+		}
+		if grace != nil && *grace == 0 {
 			c.remove(d.GetName())
 		} else {
 			c.terminate(d.GetName())

@@ -41,13 +41,17 @@ func disruption(reason, message string) *corev1.PodCondition {
 // their end, nor a crash at the loss of a peer. The status subresource takes both changes, so the
 // scheduler needs no right to edit pods.
 func (p *pods) mark(ctx context.Context, all []*corev1.Pod, condition *corev1.PodCondition, untrack bool) {
+	began := time.Now()
 	p.forEach(ctx, all, "Marking pod", func(ctx context.Context, pod *corev1.Pod) error {
 		metadata := map[string]any{"uid": pod.UID}
 		fields := map[string]any{"metadata": metadata}
 		tracked := untrack && slices.Contains(pod.Finalizers, batchv1.JobTrackingFinalizer)
 		if tracked {
-			// The resource version keeps a pod that has just succeeded from going uncounted.
-			metadata["resourceVersion"] = pod.ResourceVersion
+			// The resource version keeps a pod that has just succeeded from going uncounted. But a pod
+			// that is edited all the time must not hold up its stop.
+			if time.Since(began) < patience {
+				metadata["resourceVersion"] = pod.ResourceVersion
+			}
 			metadata["$deleteFromPrimitiveList/finalizers"] = []string{batchv1.JobTrackingFinalizer}
 		}
 		if condition != nil {

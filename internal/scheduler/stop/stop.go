@@ -48,14 +48,26 @@ type Stopper struct {
 	pods        *pods
 	suspensions *suspensions
 	events      Events
+	maxGrace    time.Duration
 }
 
-// New returns a Stopper for a cluster.
-func New(c Cluster) *Stopper {
+// GraceOf returns how long a pod gets to end when it is stopped for a reason. Only a preemption has
+// another gang waiting, and so cuts the time to maxGrace.
+func GraceOf(pod *corev1.Pod, reason string, maxGrace time.Duration) time.Duration {
+	grace := workload.Grace(&pod.Spec)
+	if reason == report.Preempted {
+		return min(grace, maxGrace)
+	}
+	return grace
+}
+
+// New returns a Stopper for a cluster, with maxGrace as for GraceOf.
+func New(c Cluster, maxGrace time.Duration) *Stopper {
 	return &Stopper{
 		pods:        &pods{client: c.Client, cache: c.Pods, nodes: c.Nodes, objects: c.Objects},
 		suspensions: &suspensions{client: c.Workloads, events: c.Events, byWorkload: map[types.UID]*suspension{}},
 		events:      c.Events,
+		maxGrace:    maxGrace,
 	}
 }
 
@@ -90,8 +102,9 @@ func (s *Stopper) Stop(ctx context.Context, r Request) {
 	s.pods.mark(ctx, r.Victims.Pods, disruption(r.Reason, r.Victims.Text), true)
 	s.pods.mark(ctx, r.Waiting, nil, true)
 	s.announce(r.Victims, r.Reason)
+	s.deleteSlow(ctx, r.Victims.Pods, r.Reason)
 
-	// No pod is deleted before all workloads are suspended, since its peers may crash at its loss.
+	// No other pod is deleted before all workloads are suspended, since its peers may crash at its loss.
 	var suspending, all sync.WaitGroup
 	suspending.Add(len(parts))
 	for _, p := range parts {
@@ -122,7 +135,19 @@ func (s *Stopper) Stop(ctx context.Context, r Request) {
 func (s *Stopper) Evict(ctx context.Context, m report.Message, reason string) {
 	s.pods.mark(ctx, m.Pods, disruption(reason, m.Text), false)
 	s.announce(m, reason)
+	s.deleteSlow(ctx, m.Pods, reason)
 	s.pods.delete(ctx, m.Pods, nil)
+}
+
+// deleteSlow deletes the victims that do not get all of their grace period. That cannot be left to the
+// operator of a suspended workload and mended afterwards: a kubelet keeps to the grace period of the
+// first deletion that it sees. For the same reason a pod that is ending already is left alone.
+func (s *Stopper) deleteSlow(ctx context.Context, victims []*corev1.Pod, reason string) {
+	slow := slices.DeleteFunc(slices.Clone(victims), func(seen *corev1.Pod) bool {
+		pod := s.pods.latest(seen)
+		return pod == nil || pod.DeletionTimestamp != nil || GraceOf(pod, reason, s.maxGrace) == workload.Grace(&pod.Spec)
+	})
+	s.pods.delete(ctx, slow, new(int64(s.maxGrace.Seconds())))
 }
 
 func (s *Stopper) announce(m report.Message, reason string) {

@@ -144,6 +144,16 @@ spec:
                     8, 500m or 1Ti
                   rule: 'self.all(k, type(self[k]) == int ? self[k] >= 0 : !self[k].startsWith(''-'')
                     && isQuantity(self[k]))'
+              priorityClasses:
+                description: |-
+                  PriorityClasses lists the classes above the default priority that its users may name. If it is
+                  absent they may name all but the system's, and if it is empty none.
+                items:
+                  maxLength: 253
+                  minLength: 1
+                  type: string
+                maxItems: 64
+                type: array
               total:
                 additionalProperties:
                   anyOf:

@@ -34,7 +34,7 @@ namespaceSelector:
 {{- end }}
 
 {{- define "gangline.cel.placementKeys" -}}
-['gangline.dev/gpus', 'gangline.dev/placement']
+['gangline.dev/gpus', 'gangline.dev/placement', 'gangline.dev/terms']
 {{- end }}
 
 {{/* Whether the caller is the scheduler or the agent. */}}

@@ -40,7 +40,7 @@ spec:
         variables.seenByWebhook || !variables.changed.exists(k, k in {{ include "gangline.cel.placementKeys" . }}) ||
         {{ include "gangline.cel.placer" . }}
       reason: Forbidden
-      message: gangline.dev/gpus and gangline.dev/placement are set by Gangline alone. Leave them out, or as they are.
+      message: gangline.dev/gpus, gangline.dev/placement and gangline.dev/terms are set by Gangline alone. Leave them out, or as they are.
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding

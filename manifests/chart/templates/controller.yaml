@@ -27,6 +27,9 @@ spec:
           args:
             - --namespace={{ .Release.Namespace }}
             - --bypass={{ $bypass }}
+            {{- with (.Values.scheduler.settings | default dict).maxGracePeriod }}
+            - --max-grace-period={{ . }}
+            {{- end }}
             - --metrics-address=:8080
             - {{ print "--master-image=" (.Values.controller.masterImage | default (include "gangline.image" . | fromYaml).image) | quote }}
             - --master-image-pull-policy={{ .Values.image.pullPolicy }}

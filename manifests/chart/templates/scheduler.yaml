@@ -1,3 +1,4 @@
+{{- $settings := merge (dict "systemNamespaces" (include "gangline.skippedNamespaces" . | fromJsonArray)) (.Values.scheduler.settings | default dict) -}}
 apiVersion: v1
 kind: ConfigMap
 metadata:
@@ -36,7 +37,7 @@ data:
           - name: PodTopologySpread
             args: {defaultingType: List}
           - name: Gangline
-            args: {{- toYaml .Values.scheduler.settings | nindent 14 }}
+            args: {{- toYaml $settings | nindent 14 }}
 ---
 apiVersion: apps/v1
 kind: Deployment
@@ -53,7 +54,7 @@ spec:
       labels: {{- include "gangline.labels" "scheduler" | nindent 8 }}
       annotations:
         # The scheduler reads its configuration once, so a change must restart it.
-        checksum/config: {{ .Values.scheduler.settings | toJson | sha256sum }}
+        checksum/config: {{ $settings | toJson | sha256sum }}
     spec:
       serviceAccountName: gangline-scheduler
       {{- include "gangline.placement" (dict "name" "scheduler" "values" .Values.scheduler) | nindent 6 }}

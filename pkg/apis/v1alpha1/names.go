@@ -39,4 +39,6 @@ const (
 	AnnotationGPUs = "gangline.dev/gpus"
 	// AnnotationPlacement says in one sentence where the pod runs and why.
 	AnnotationPlacement = "gangline.dev/placement"
+	// AnnotationTerms has, as JSON, the priority and the run time on which the pod got its place.
+	AnnotationTerms = "gangline.dev/terms"
 )

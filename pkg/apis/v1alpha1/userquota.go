@@ -73,6 +73,13 @@ type UserQuotaSpec struct {
 	// +kubebuilder:validation:Minimum=0
 	// +optional
 	GuaranteedGPUs *int32 `json:"guaranteedGPUs,omitempty"`
+	// PriorityClasses lists the classes above the default priority that its users may name. If it is
+	// absent they may name all but the system's, and if it is empty none.
+	// +kubebuilder:validation:MaxItems=64
+	// +kubebuilder:validation:items:MinLength=1
+	// +kubebuilder:validation:items:MaxLength=253
+	// +optional
+	PriorityClasses []string `json:"priorityClasses,omitzero"`
 	// WhenExceeded says what happens at submit to a job that does not fit now. The default is Queue.
 	// +kubebuilder:default=Queue
 	// +optional

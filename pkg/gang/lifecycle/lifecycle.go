@@ -41,6 +41,7 @@ type State struct {
 	Stop     *Stop
 	Comeback Comeback
 
+	offer offer
 	// known is true once this leader has seen the gang's pods and its minimum.
 	known bool
 	// oneFailed is true if a pod has failed since the gang's last successful attempt.
@@ -163,7 +164,7 @@ func (s *step) assess() situation {
 		return o.withoutPods(s.state.Comeback.Due, s.state.oneFailed)
 	}
 
-	s.state.Terms = o.terms(s.now)
+	s.state.Terms, s.state.offer = o.terms(len(s.state.Holds) > 0, s.now)
 	if !s.state.known {
 		s.inherit(unfinished)
 	}

@@ -36,6 +36,8 @@ type Pod struct {
 	Member *gang.Member
 	// Bound is when it got its node, in whole seconds. It is zero until the bind has been seen.
 	Created, Bound time.Time
+	// Promise is what a placed pod was promised. Without one it has the terms that the gang asks for now.
+	Promise *Promise
 	// Extra is true if its role has enough members without it.
 	Extra bool
 	// Faulty is true if its node cannot be reached, or one of its GPUs has failed. GiveUpAt is when
@@ -133,28 +135,4 @@ func (o Observation) placedBy(at time.Time) bool {
 // that is not known.
 func (o Observation) isExtra(i int, p Pod) bool {
 	return o.Spec.Min > 0 && (p.Extra || !o.Spec.ByRole && i >= o.Spec.Min)
-}
-
-// terms returns those on which the gang holds its places.
-func (o Observation) terms(now time.Time) gang.Terms {
-	t := gang.Terms{Priority: o.Spec.Priority, Started: now}
-	if len(o.Placed) == 0 {
-		return t
-	}
-	for i, p := range slices.Backward(o.Placed) {
-		if !p.Bound.IsZero() && p.Bound.Before(t.Started) {
-			t.Started = p.Bound
-		}
-		if o.isExtra(i, p) {
-			t.Extras = append(t.Extras, p.Member.ID)
-		}
-	}
-	if o.Spec.Runtime > 0 {
-		// The time of a bind is rounded down to the second, which must not make a gang overrun.
-		t.Ends = t.Started.Add(o.Spec.Runtime + time.Second)
-	}
-	if deadline := o.Spec.Deadline; !deadline.IsZero() && deadline.Before(t.Ends) {
-		t.Ends = deadline
-	}
-	return t
 }

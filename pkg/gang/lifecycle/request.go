@@ -58,9 +58,10 @@ func (s *step) request() (*gang.Gang, *Reason) {
 	} else if s.state.WaitingSince.IsZero() {
 		s.state.WaitingSince = readySince(o.Waiting, need, s.now)
 	}
+	offered := s.state.offer.promise
 	return &gang.Gang{
 		Key: o.Key, Name: o.Name, Groups: []gang.Group{{Waiting: members, Need: need, Ranked: o.Spec.Ranked, Within: o.Spec.Within}},
-		NVLink: o.Spec.NVLink, Priority: o.Spec.Priority, Runtime: o.Spec.Runtime, Since: s.state.WaitingSince, Wait: s.state.Wait,
+		NVLink: o.Spec.NVLink, Priority: min(offered.Priority, o.Spec.Priority), Runtime: offered.Runtime, Since: s.state.WaitingSince, Wait: s.state.Wait,
 		Resuming:      s.state.Shortfall.Why() != "" || s.state.Comeback.First,
 		NeverPreempts: o.Spec.NeverPreempts || len(o.Waiting) == 0 || s.now.Before(backoff.evictsAgainAt),
 	}, nil

@@ -31,10 +31,14 @@ func (u *unexplained) addAll(l *line) {
 		return
 	}
 	for _, c := range l.classes {
-		c.reasons = nil
-		for _, e := range c.entries {
-			u.add(e)
-		}
+		u.addClass(c)
+	}
+}
+
+func (u *unexplained) addClass(c *class) {
+	c.reasons = nil
+	for _, e := range c.entries {
+		u.add(e)
 	}
 }
 
@@ -72,6 +76,7 @@ func (q *Queue) Explain(now time.Time, filters gang.Filters) (reasons map[string
 			continue
 		}
 		reason := *found
+		reason.Budget = c.budget
 		if patient && reason.Cause == gang.NoLinkedSet {
 			reason.Until = e.holdsOutUntil(q.settings.NVLinkWait)
 		}

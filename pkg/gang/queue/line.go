@@ -77,6 +77,8 @@ type class struct {
 	refused bool
 	// outOfHours is true if the owner's GPU-hours were spent.
 	outOfHours bool
+	// budget names the disruption budget that kept the last of them that was tried from evicting.
+	budget string
 	// fruitless is the last search that gave none of them a reservation.
 	fruitless fruitless
 	// further spaces out the searches for a reservation beside many others.
@@ -174,7 +176,7 @@ func (l *line) separate(e *entry) {
 	old := e.class
 	l.remove(e)
 	l.add(e)
-	e.class.next, e.class.wake, e.class.refused = 1, old.wake, old.refused
+	e.class.next, e.class.wake, e.class.refused, e.class.budget = 1, old.wake, old.refused, old.budget
 	l.sortDue()
 }
 

@@ -27,6 +27,8 @@ type Settings struct {
 	ReserveFor time.Duration
 	// MinRuntime is how long a gang runs before it may be evicted.
 	MinRuntime time.Duration
+	// MaxGrace is the longest that a victim may take to end. Zero is no limit.
+	MaxGrace time.Duration
 }
 
 // Queue is the line of gangs that wait for a cluster: by priority, then by the smallest dominant
@@ -261,6 +263,10 @@ func (q *Queue) try(e *entry, now time.Time, filters gang.Filters) Decision {
 
 	c := e.class
 	c.next++
+	if c.budget != t.budget {
+		c.budget = t.budget
+		q.unexplained.addClass(c)
+	}
 	// A filter may tell apart the gangs of one class, by their labels for instance.
 	if hold == nil && (!t.txn.Refused || filters.Impartial()) {
 		c.next = len(c.entries)

@@ -25,6 +25,8 @@ type turn struct {
 	rights            rights
 	// outOfHours is set if it failed because its owner's GPU-hours are spent.
 	outOfHours bool
+	// budget names the disruption budget that kept it from evicting, if one did.
+	budget string
 }
 
 // newTurn begins a turn, which the caller must end.
@@ -92,7 +94,7 @@ func (t *turn) take() (Decision, *gang.Hold) {
 	if t.grows() {
 		return Decision{}, nil
 	}
-	r := victims.Request{Txn: t.txn, Gang: e.gang, Failure: failure, Timer: &t.timer, Stalled: q.holds.stalled}
+	r := victims.Request{Txn: t.txn, Gang: e.gang, Failure: failure, Timer: &t.timer, Stalled: q.holds.stalled, MaxGrace: q.settings.MaxGrace}
 	// After a lapse, the only linked room may be behind a job that never ends.
 	r.Settles = e.wait.Lapses > 0
 	if plan := t.startInPart(); plan != nil {
@@ -144,7 +146,7 @@ func (t *turn) makeRoom(r victims.Request) (*gang.Hold, *gang.Preemption) {
 	}
 	// The hold stands only while a victim is still expected to go. One that is stuck on a node which
 	// the gang cannot use may have the quota that it counts on.
-	if evicted && t.awaitsVictims() && len(r.Stuck(e.hold)) == 0 && r.StillGood(e.hold) {
+	if evicted && t.awaitsVictims() && len(r.Stuck(e.hold)) == 0 && !r.Lingers(e.hold) && r.StillGood(e.hold) {
 		return e.hold, nil
 	}
 	terms := &q.cluster.Terms
@@ -158,7 +160,8 @@ func (t *turn) makeRoom(r victims.Request) (*gang.Hold, *gang.Preemption) {
 		// Evictions settle for GPUs without links by the gang's age, whether it was crowded out or not.
 		policy.HoldsOutUntil = g.Since.Add(q.settings.NVLinkWait)
 	}
-	room, chosen := r.Evict(policy)
+	room, chosen, budget := r.Evict(policy)
+	t.budget = budget
 	// Where others are leaving anyway, only a gang that could evict whoever came next may keep them out.
 	if room == nil || len(chosen) == 0 && !evicted && !outranks && !t.rights.entitled {
 		return nil, nil

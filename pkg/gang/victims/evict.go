@@ -55,35 +55,65 @@ type target struct {
 	candidate candidate
 	worth     worth
 	grounds   gang.Grounds
-	gpus      float64
+	// size is its GPUs, weighted by how long they take to come free.
+	size float64
+	// borrowed is true if the gang is taking back its guarantee, and these are another owner's GPUs.
+	borrowed bool
 	// extra is an extra's index in the terms of its gang.
 	extra int
 }
 
 // Evict returns the room that costs least to make, or nil, and its victims. There are none if the
-// gang fits once the occupants have gone that are leaving anyway.
-func (r Request) Evict(p Policy) (*Room, []gang.Victim) {
+// gang fits once the occupants have gone that are leaving anyway. If there is no room only because of
+// disruption budgets, budget names one of them.
+func (r Request) Evict(p Policy) (room *Room, victims []gang.Victim, budget string) {
 	targets := r.targets(p)
 	if len(targets) == 0 || r.Failure.Hopeless(r.Txn) {
-		return nil, nil
+		return nil, nil, ""
 	}
 	defer r.Txn.RollBack(r.Txn.Mark())
 	needs := r.Failure.Needs()
 	needs.Vacate(r.Txn)
 	limits := newLimits(r.Txn, targets, needs.Charges())
 	r.Timer.Set(p.HoldsOutUntil)
+	room = r.search(p, targets, limits, needs.Lead())
+	// A guarantee breaks a budget only if it cannot be met otherwise.
+	if room == nil && limits.budgetRefused && unshieldBorrowed(targets) {
+		room = r.search(p, targets, limits, needs.Lead())
+	}
+	if room == nil {
+		return nil, nil, limits.budgetInTheWay(clearing{r.Txn, r.Gang, r.Timer.Now.Before(p.HoldsOutUntil)}, weigh(targets))
+	}
+	return room, victimsOf(room, targets), ""
+}
+
+// unshieldBorrowed takes the protection of disruption budgets from borrowed GPUs, and reports whether there are any.
+func unshieldBorrowed(targets []*target) (found bool) {
+	for _, t := range targets {
+		if t.borrowed {
+			t.candidate.unshielded, found = true, true
+			if t.grounds == gang.LowerPriority {
+				t.grounds = gang.Borrowed
+			}
+		}
+	}
+	return found
+}
+
+// search takes in targets of more and more worth, until they are enough.
+func (r Request) search(p Policy, targets []*target, limits *limits, lead place.Lead) *Room {
 	// A gang that has stopped holding out for NVLink still gets it if evictions can give it.
 	for _, patient := range slices.Compact([]bool{r.Gang.NVLink == gang.Preferred, r.Timer.Now.Before(p.HoldsOutUntil)}) {
 		for end := 1; end <= len(targets); end++ {
 			if end < len(targets) && targets[end].worth == targets[end-1].worth {
 				continue
 			}
-			if room := cheapest(clearing{r.Txn, r.Gang, patient}, weigh(targets[:end]), limits, needs.Lead()); room != nil {
-				return room, victimsOf(room, targets)
+			if room := cheapest(clearing{r.Txn, r.Gang, patient}, weigh(targets[:end]), limits, lead); room != nil {
+				return room
 			}
 		}
 	}
-	return nil, nil
+	return nil
 }
 
 // targets lists what the gang may take, the first to be taken first.
@@ -91,17 +121,17 @@ func (r Request) targets(p Policy) (all []*target) {
 	c := r.Txn.Cluster
 	for key, occupants := range c.Roster.Gangs() {
 		staying, leaving := r.split(occupants)
-		for _, o := range leaving {
+		for _, o := range slices.DeleteFunc(leaving, r.lingers) {
 			all = append(all, &target{candidate: newCandidate(o)})
 		}
 		if key == "" {
-			all = r.appendForeign(all, staying)
+			all = r.appendForeign(all, p, staying)
 		} else if terms, ok := c.Terms.Of(key); ok && key != r.Gang.Key && len(staying) > 0 {
 			all = r.appendTargets(all, p, staying, terms)
 		}
 	}
 	slices.SortFunc(all, func(a, b *target) int {
-		if c := cmp.Or(a.worth.compare(b.worth), cmp.Compare(a.gpus, b.gpus),
+		if c := cmp.Or(a.worth.compare(b.worth), cmp.Compare(a.size, b.size),
 			cmp.Compare(a.candidate.loss.work, b.candidate.loss.work), cmp.Compare(a.extra, b.extra)); c != 0 {
 			return c
 		}
@@ -117,9 +147,24 @@ func (r Request) targets(p Policy) (all []*target) {
 func (r Request) newTarget(kind int, grounds gang.Grounds, t gang.Terms, members ...*cluster.Occupant) *target {
 	// Each pod counts a little, so that one without GPUs is not thought to be free.
 	gpus := float64(thousandthsOf(members))/1000 + float64(len(members))/1e6
-	made := &target{candidate: newCandidate(members...), worth: worth{kind, t.Priority, grounds != gang.KeptPlace}, grounds: grounds, gpus: gpus}
+	made := &target{candidate: newCandidate(members...), worth: worth{kind, t.Priority, grounds != gang.KeptPlace}, grounds: grounds}
+	made.size = gpus * r.slowness(members)
 	made.candidate.loss.work = gpus * r.Timer.Now.Sub(t.Started).Seconds()
+	// A gang that has outrun its own word may have started only because of that word.
+	made.candidate.unshielded = grounds == gang.Overrun
 	return made
+}
+
+// slowness is how many times the GPUs of some members count: once for each minute that the slowest
+// may take to end, and at least once. The newcomer's other GPUs stand idle for that long.
+func (r Request) slowness(members []*cluster.Occupant) float64 {
+	var grace time.Duration
+	for _, o := range members {
+		if !o.Kept() {
+			grace = max(grace, o.Member.Grace)
+		}
+	}
+	return max(1, min(grace, cmp.Or(r.MaxGrace, grace)).Minutes())
 }
 
 func thousandthsOf(members []*cluster.Occupant) (gpus int64) {
@@ -129,26 +174,42 @@ func thousandthsOf(members []*cluster.Occupant) (gpus int64) {
 	return gpus
 }
 
-// appendForeign adds the pods of other schedulers that have a lower priority. As under
-// kube-scheduler, each goes alone, and however briefly it has run.
-func (r Request) appendForeign(all []*target, occupants []*cluster.Occupant) []*target {
-	for _, o := range occupants {
-		if o.Terms != nil && o.Terms.Priority < r.Gang.Priority {
-			all = append(all, r.newTarget(wholeGang, gang.LowerPriority, *o.Terms, o))
+// appendForeign adds the pods of other schedulers that have a lower priority, or that a limited owner
+// runs on borrowed GPUs. As under kube-scheduler, each goes alone, and however briefly it has run.
+func (r Request) appendForeign(all []*target, p Policy, occupants []*cluster.Occupant) []*target {
+	for i, o := range occupants {
+		if o.Terms == nil {
+			continue
+		}
+		borrowed := r.borrows(p, occupants[i:i+1]) && !quota.IsSystemPriority(o.Terms.Priority) && r.Txn.Cluster.Ledger().Limited(o.Member.Owner)
+		grounds := gang.LowerPriority
+		if o.Terms.Priority >= r.Gang.Priority {
+			grounds = gang.Borrowed
+		}
+		if borrowed || grounds == gang.LowerPriority {
+			made := r.newTarget(wholeGang, grounds, *o.Terms, o)
+			made.borrowed = borrowed
+			all = append(all, made)
 		}
 	}
 	return all
 }
 
+// borrows reports whether the gang may take some occupants' GPUs back for its guarantee. Whether their
+// owner has any above their own floor is for limits to say.
+func (r Request) borrows(p Policy, occupants []*cluster.Occupant) bool {
+	if !p.Entitled {
+		return false
+	}
+	ledger := r.Txn.Cluster.Ledger()
+	account := ledger.Account(r.Gang.Owner())
+	return !slices.ContainsFunc(occupants, func(o *cluster.Occupant) bool { return ledger.Account(o.Member.Owner) == account })
+}
+
 // appendTargets adds those of one gang, as far as there are grounds: the whole of it, and each of its
 // extras and kept places.
 func (r Request) appendTargets(all []*target, p Policy, occupants []*cluster.Occupant, t gang.Terms) []*target {
-	ours, now, ledger := r.Gang.Priority, r.Timer.Now, r.Txn.Cluster.Ledger()
-	borrowed := false
-	if p.Entitled {
-		account := ledger.Account(r.Gang.Owner())
-		borrowed = !slices.ContainsFunc(occupants, func(o *cluster.Occupant) bool { return ledger.Account(o.Member.Owner) == account })
-	}
+	ours, now, borrowed := r.Gang.Priority, r.Timer.Now, r.borrows(p, occupants)
 	if t.Priority > ours && !borrowed {
 		return all
 	}
@@ -161,7 +222,7 @@ func (r Request) appendTargets(all []*target, p Policy, occupants []*cluster.Occ
 			return
 		}
 		made := r.newTarget(kind, grounds, t, members...)
-		made.extra = extra
+		made.extra, made.borrowed = extra, borrowed && thousandthsOf(members) > 0
 		all = append(all, made)
 	}
 	runs := false
@@ -207,9 +268,9 @@ func weigh(targets []*target) []*candidate {
 	candidates := make([]*candidate, len(targets))
 	for i, t := range targets {
 		c := &t.candidate
-		c.loss.major, c.loss.minor = 0, t.gpus
+		c.loss.major, c.loss.minor = 0, t.size
 		if t.worth == targets[len(targets)-1].worth {
-			c.loss.major, c.loss.minor = t.gpus, 0
+			c.loss.major, c.loss.minor = t.size, 0
 		}
 		candidates[i] = c
 	}

@@ -9,6 +9,8 @@ import (
 type limits struct {
 	left  map[limit]int64
 	draws map[*cluster.Occupant][]draw
+	// budgetRefused is true once a disruption budget has kept a candidate out.
+	budgetRefused bool
 }
 
 // limit names an account or a disruption budget.
@@ -64,7 +66,12 @@ func (l *limits) note(o *cluster.Occupant, on limit, amount, left int64) {
 }
 
 // allow leaves out each candidate that would overdraw a limit after those before it.
-func (l *limits) allow(order []*candidate) (allowed []*candidate) {
+func (l *limits) allow(order []*candidate) []*candidate {
+	return l.allowShielding(order, func(c *candidate) bool { return !c.unshielded })
+}
+
+// allowShielding is allow, where disruption budgets protect only some candidates. The others still draw on them.
+func (l *limits) allowShielding(order []*candidate, shielded func(*candidate) bool) (allowed []*candidate) {
 	if len(l.draws) == 0 {
 		return order
 	}
@@ -79,7 +86,10 @@ func (l *limits) allow(order []*candidate) (allowed []*candidate) {
 		over := false
 		for _, d := range draws {
 			drawn[d.on] += d.amount
-			over = over || d.amount > 0 && drawn[d.on] > l.left[d.on]
+			isBudget := d.on.disruptionBudget != ""
+			if d.amount > 0 && drawn[d.on] > l.left[d.on] && (!isBudget || shielded(c)) {
+				over, l.budgetRefused = true, l.budgetRefused || isBudget
+			}
 		}
 		if over {
 			for _, d := range draws {
@@ -93,4 +103,28 @@ func (l *limits) allow(order []*candidate) (allowed []*candidate) {
 		allowed = append(allowed, c)
 	}
 	return allowed
+}
+
+// budgetInTheWay names a disruption budget that the gang would overdraw if it heeded none, or returns
+// "" if it would not fit even so.
+func (l *limits) budgetInTheWay(cl clearing, candidates []*candidate) string {
+	if !l.budgetRefused {
+		return ""
+	}
+	room := cl.along(l.allowShielding(candidates, func(*candidate) bool { return false }))
+	if room == nil {
+		return ""
+	}
+	drawn := map[limit]int64{}
+	for _, c := range room.candidates {
+		for _, o := range c.occupants {
+			for _, d := range l.draws[o] {
+				drawn[d.on] += d.amount
+				if d.on.disruptionBudget != "" && !c.unshielded && drawn[d.on] > l.left[d.on] {
+					return d.on.disruptionBudget
+				}
+			}
+		}
+	}
+	return ""
 }

@@ -31,6 +31,8 @@ type Request struct {
 	Stalled map[string]time.Time
 	// Settles lets a gang that prefers NVLink reserve GPUs without links, if those come free sooner.
 	Settles bool
+	// MaxGrace is the longest that a victim may take to end. Zero is no limit.
+	MaxGrace time.Duration
 }
 
 // Room is a plan that holds once some occupants have left.
@@ -96,6 +98,23 @@ func (r Request) isStuck(o *cluster.Occupant) bool {
 	return !at.IsZero() && !r.Timer.Now.Before(at)
 }
 
+// Lingers reports whether a hold awaits an occupant that will take longer to go than a victim may.
+func (r Request) Lingers(h *gang.Hold) bool {
+	return slices.ContainsFunc(r.Txn.Cluster.Roster.Find(h.Awaited), r.lingers)
+}
+
+// lingers is true of an occupant that somebody else has deleted with a long grace period. A kubelet
+// does not shorten one that has begun, so evicting it would gain nothing. It sets the timer to when
+// that changes. StuckAfter leaves a margin for clocks that differ.
+func (r Request) lingers(o *cluster.Occupant) bool {
+	if !o.Leaving || r.MaxGrace == 0 {
+		return false
+	}
+	until := o.Until.Add(-r.MaxGrace - StuckAfter)
+	r.Timer.Set(until)
+	return r.Timer.Now.Before(until)
+}
+
 // split sorts a gang's occupants into those that stay and those that are counted on to leave, and
 // sets the timer to when one of those will be stuck.
 func (r Request) split(occupants []*cluster.Occupant) (staying, leaving []*cluster.Occupant) {
@@ -122,6 +141,8 @@ type candidate struct {
 	// position is its index among all candidates, the first to be taken first.
 	position int
 	aside    bool
+	// unshielded is true if disruption budgets do not protect it.
+	unshielded bool
 }
 
 func newCandidate(occupants ...*cluster.Occupant) candidate {

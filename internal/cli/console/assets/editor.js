@@ -11,6 +11,7 @@ const usual = new Map([
   ['perUser.memory', ['Memory per user', '512Gi']],
   ['gpuHours', ['GPU-hours per user', '500/month']],
   ['guaranteedGPUs', ['Guaranteed GPUs per user', '2']],
+  ['priorityClasses', ['Priority classes', 'high,urgent']],
 ]);
 const blank = {default: 'false', whenExceeded: 'Queue'};
 

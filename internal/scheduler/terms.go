@@ -1,0 +1,71 @@
+package scheduler
+
+import (
+	"encoding/json"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"gangline.dev/gangline/pkg/apis/v1alpha1"
+	"gangline.dev/gangline/pkg/gang"
+	"gangline.dev/gangline/pkg/gang/lifecycle"
+)
+
+// storedPromise is a lifecycle.Promise as a pod's annotation has it. The annotation is written with
+// the bind, and the chart's admission policy lets nobody change it.
+type storedPromise struct {
+	Gang     string          `json:"gang"`
+	Minimum  int             `json:"minimum"`
+	Priority int32           `json:"priority"`
+	Started  time.Time       `json:"started,omitzero"`
+	Runtime  metav1.Duration `json:"runtime,omitzero"`
+	Deadline time.Time       `json:"deadline,omitzero"`
+	Extra    bool            `json:"extra,omitempty"`
+}
+
+func formatPromise(p lifecycle.Promise) string {
+	// Only a time after the year 9999 fails to marshal, and a run time stops at a few centuries.
+	text, _ := json.Marshal(storedPromise{p.Gang, p.Minimum, p.Priority, p.Started.UTC(), metav1.Duration{Duration: p.Runtime}, p.Deadline.UTC(), p.Extra})
+	return string(text)
+}
+
+// promiseOn returns what a pod's bind has recorded, or nil.
+func promiseOn(pod *corev1.Pod) *lifecycle.Promise {
+	var s storedPromise
+	if json.Unmarshal([]byte(pod.Annotations[v1alpha1.AnnotationTerms]), &s) != nil {
+		return nil
+	}
+	return &lifecycle.Promise{Gang: s.Gang, Minimum: s.Minimum, Priority: s.Priority, Started: s.Started, Runtime: s.Runtime.Duration, Deadline: s.Deadline, Extra: s.Extra}
+}
+
+// promised returns the promise of a placed pod, or nil if it has none yet.
+func (p *podState) promised() *lifecycle.Promise {
+	if p.promise == nil {
+		p.promise = promiseOn(p.pod)
+	}
+	return p.promise
+}
+
+// promiser returns what the members of a plan are promised, given the gang's terms with that plan.
+func (g *gangState) promiser(plan *gang.Plan, terms gang.Terms) func(*gang.Member) lifecycle.Promise {
+	extras := sets.New(terms.Extras...)
+	return func(m *gang.Member) lifecycle.Promise {
+		return g.life.Promise(extras.Has(m.ID), m.Replaces != "" || plan.Gang.Resuming)
+	}
+}
+
+// fixTerms has the placed pods whose binds recorded nothing keep the terms that the gang has now.
+func (g *gangState) fixTerms(placed []lifecycle.Pod) {
+	var extras sets.Set[string]
+	for i, p := range g.podsOf(placed) {
+		if placed[i].Promise != nil {
+			continue
+		}
+		if extras == nil {
+			extras = sets.New(g.life.Terms.Extras...)
+		}
+		p.promise = new(g.life.Promise(extras.Has(p.id()), true))
+	}
+}
