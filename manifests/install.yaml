@@ -1574,8 +1574,8 @@ spec:
                     type: array
                   volumeClaimName:
                     description: |-
-                      VolumeClaimName names a PersistentVolumeClaim for the master's state. Without one, the state
-                      outlasts the master's container but not its pod.
+                      VolumeClaimName names a PersistentVolumeClaim for the master's state. Without one, a new master
+                      goes on from status.masterSnapshot.
                     type: string
                 type: object
                 x-kubernetes-validations:
@@ -1777,6 +1777,10 @@ spec:
                   evicted.
                 format: date-time
                 type: string
+              masterSnapshot:
+                description: MasterSnapshot has the epoch and the finished tasks of
+                  a master without a volume, for its successor.
+                type: string
               message:
                 description: Message says why the job is in its phase. For a job that
                   waits, it is the scheduler's reason.
@@ -1839,6 +1843,10 @@ spec:
                   format: int32
                   type: integer
                 type: array
+              tokenSecret:
+                description: TokenSecret names the Secret with the master's token,
+                  once the job has had all its parts.
+                type: string
               trainers:
                 description: TrainerCounts counts a job's trainers.
                 properties:
@@ -2694,6 +2702,33 @@ metadata:
 rules:
   - {nonResourceURLs: [/metrics], verbs: [get]}
 ---
+# Source: gangline/templates/podgroup-rbac.yaml
+# Whoever may make pods in a namespace may group them. These roles are for scheduler-plugins' kind:
+# Kubernetes' own roles cover its own PodGroup wherever that is served.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: gangline-podgroup-editor
+  labels:
+    app.kubernetes.io/name: gangline
+    app.kubernetes.io/component: scheduler
+    rbac.authorization.k8s.io/aggregate-to-edit: "true"
+rules:
+  - {apiGroups: [scheduling.x-k8s.io], resources: [podgroups], verbs: [create, update, patch, delete, deletecollection]}
+---
+# Source: gangline/templates/podgroup-rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: gangline-podgroup-viewer
+  labels:
+    app.kubernetes.io/name: gangline
+    app.kubernetes.io/component: scheduler
+    rbac.authorization.k8s.io/aggregate-to-view: "true"
+rules:
+  - {apiGroups: [scheduling.x-k8s.io], resources: [podgroups, podgroups/status], verbs: [get, list, watch]}
+
+---
 # Source: gangline/templates/priority-rbac.yaml
 # The webhook reads the priority classes, to tell a user which of them they may name.
 apiVersion: rbac.authorization.k8s.io/v1
@@ -2774,8 +2809,8 @@ rules:
   - {apiGroups: [gangline.dev], resources: [trainingjobs/status, trainingjobs/finalizers], verbs: [update]}
   - {apiGroups: [""], resources: [pods], verbs: [create, patch, delete]}
   - {apiGroups: [""], resources: [services], verbs: [get, list, watch, create, delete]}
-  # For each master's token. RBAC cannot limit this to the Secrets that the controller made.
-  - {apiGroups: [""], resources: [secrets], verbs: [get, create, delete]}
+  # For each master's token. Every other verb can return a Secret's data, even delete.
+  - {apiGroups: [""], resources: [secrets], verbs: [create]}
   - {apiGroups: [events.k8s.io], resources: [events], verbs: [create, patch]}
   # For gangline.dev/cleanup-roles.
   - {apiGroups: [batch], resources: [jobs], verbs: [list, watch]}
@@ -3025,6 +3060,19 @@ rules:
     resourceNames: [gangline-scheduler]
     verbs: [get, update]
 ---
+# Source: gangline/templates/trainingjob-rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: gangline-controller-trainingjobs
+  namespace: gangline-system
+  labels:
+    app.kubernetes.io/name: gangline
+    app.kubernetes.io/component: controller
+rules:
+  # The key from which the masters' tokens are made.
+  - {apiGroups: [""], resources: [secrets], resourceNames: [gangline-master-key], verbs: [get]}
+---
 # Source: gangline/templates/controller-rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
@@ -3065,6 +3113,19 @@ roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: extension-apise
 subjects:
   - {kind: ServiceAccount, name: gangline-scheduler, namespace: gangline-system}
 
+---
+# Source: gangline/templates/trainingjob-rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: gangline-controller-trainingjobs
+  namespace: gangline-system
+  labels:
+    app.kubernetes.io/name: gangline
+    app.kubernetes.io/component: controller
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: gangline-controller-trainingjobs}
+subjects:
+  - {kind: ServiceAccount, name: gangline-controller, namespace: "gangline-system"}
 ---
 # Source: gangline/templates/controller.yaml
 apiVersion: v1

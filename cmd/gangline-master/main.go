@@ -53,7 +53,7 @@ func run(args []string) error {
 		return err
 	}
 	log := slog.New(slog.NewJSONHandler(os.Stderr, nil))
-	m, err := master.Open(*state, log)
+	m, err := master.Open(*state, master.ReadKeeping(os.Getenv), log)
 	if err != nil {
 		return errors.Join(err, listener.Close())
 	}

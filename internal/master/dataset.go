@@ -69,6 +69,12 @@ func (d *dataset) normalize() error {
 	return nil
 }
 
+func (d *dataset) withoutFiles() dataset {
+	terms := *d
+	terms.Files = nil
+	return terms
+}
+
 func (d *dataset) size() int64 { return d.Records + int64(len(d.Files)) }
 
 func (d *dataset) tasks() int { return int((d.size()-1)/d.ShardSize + 1) }

@@ -27,9 +27,12 @@ type ledger struct {
 	finishedBy []uint64
 	leases     map[int]*lease
 	troubles   map[int]trouble
+	// inherited is a predecessor's progress, which waits for the data set to be declared.
+	inherited *snapshot
 
 	// The fields below follow from those above.
-	queue              []int32
+	// order has all of the epoch's tasks. It is replaced and never changed.
+	order, queue       []int32
 	finished, setAside int
 	byRequest          map[string]int
 	// quietUntil is a time before which no lease expires.
@@ -102,6 +105,15 @@ func (l *ledger) declare(d *dataset, epoch int) error {
 	if epoch < 1 || epoch > d.Epochs+1 {
 		return invalid("startEpoch is %d: use 1 to %d", epoch, d.Epochs+1)
 	}
+	if l.inherited != nil {
+		return l.resume(d, epoch)
+	}
+	l.begin(d, epoch)
+	return nil
+}
+
+// begin starts on a data set as if the epochs before this one had been finished.
+func (l *ledger) begin(d *dataset, epoch int) {
 	l.adopt(d)
 	// Starting from the time fences off the leases of a master whose file was lost.
 	l.NextLease = uint64(l.now.UnixMicro())
@@ -110,7 +122,6 @@ func (l *ledger) declare(d *dataset, epoch int) error {
 	l.TotalFinished = int64(epoch-1) * int64(d.tasks())
 	l.beginEpoch(epoch)
 	l.rebuild()
-	return nil
 }
 
 func (l *ledger) adopt(d *dataset) {
@@ -143,11 +154,12 @@ func (l *ledger) beginEpoch(epoch int) {
 
 // rebuild works out the queue and the counts.
 func (l *ledger) rebuild() {
-	l.queue, l.finished, l.setAside = nil, 0, 0
+	l.order, l.queue, l.finished, l.setAside = nil, nil, 0, 0
 	if l.done() {
 		return
 	}
-	for _, i := range l.data.order(l.Epoch) {
+	l.order = l.data.order(l.Epoch)
+	for _, i := range l.order {
 		switch id := int(i); {
 		case l.isFinished(id):
 			l.finished++

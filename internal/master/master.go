@@ -37,10 +37,16 @@ type Master struct {
 	wake chan struct{}
 	// largeBodies has a place for each large request that may be read at one time.
 	largeBodies chan struct{}
+	keeping     Keeping
+	// noteStored closes stored, when the keeper has the final snapshot.
+	noteStored func()
+	stored     chan struct{}
 
-	mu     sync.Mutex // guards ledger and next
+	mu     sync.Mutex // guards the fields below
 	ledger *ledger
 	next   *commit
+	// stopping is true once the progress is final.
+	stopping bool
 }
 
 // commit is one write to the file. Its err may be read once done is closed.
@@ -50,7 +56,7 @@ type commit struct {
 }
 
 // Open reads the state in a file, which it makes if need be.
-func Open(path string, log *slog.Logger) (*Master, error) {
+func Open(path string, keeping Keeping, log *slog.Logger) (*Master, error) {
 	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
 		return nil, err
 	}
@@ -63,6 +69,8 @@ func Open(path string, log *slog.Logger) (*Master, error) {
 		return nil, fmt.Errorf("opening %s: %w", path, err)
 	}
 	m := &Master{db: db, log: log, wake: make(chan struct{}, 1), largeBodies: make(chan struct{}, 2), next: &commit{done: make(chan struct{})}}
+	m.keeping, m.stored = keeping, make(chan struct{})
+	m.noteStored = sync.OnceFunc(func() { close(m.stored) })
 	err = db.Update(func(tx *bbolt.Tx) error {
 		m.ledger, err = load(func(visit func(key, value []byte) error) error {
 			for _, name := range [][]byte{datasetBucket, progressBucket} {
@@ -86,6 +94,11 @@ func Open(path string, log *slog.Logger) (*Master, error) {
 	}
 	if l := m.ledger; l.data != nil {
 		log.Info("state read", "epoch", l.Epoch, "finished", l.finished, "leased", len(l.leases))
+	} else if keeping.Snapshot != "" {
+		// To exit would stop the job for good, since every later master would get the same snapshot.
+		if l.inherited, err = readSnapshot(keeping.Snapshot); err != nil {
+			log.Error("starting afresh", "error", err)
+		}
 	}
 	return m, nil
 }
@@ -118,6 +131,9 @@ func (m *Master) do(f func(*ledger) (any, error)) (any, error) {
 func (m *Master) apply(f func(*ledger) (any, error)) (any, *commit, error) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
+	if m.stopping {
+		return nil, m.next, errStopping
+	}
 	m.ledger.advance(time.Now())
 	result, err := f(m.ledger)
 	return result, m.next, err
@@ -138,14 +154,16 @@ func (m *Master) run(ctx context.Context) (err error) {
 	}
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.next.err = errors.New("the master is stopping")
+	m.next.err = errStopping
 	close(m.next.done)
 	return errors.Join(err, m.db.Close())
 }
 
 func (m *Master) flush() error {
 	m.mu.Lock()
-	m.ledger.advance(time.Now())
+	if !m.stopping {
+		m.ledger.advance(time.Now())
+	}
 	records, steps := m.ledger.drain()
 	c := m.next
 	m.next = &commit{done: make(chan struct{})}

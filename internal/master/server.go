@@ -37,7 +37,7 @@ func (m *Master) Serve(ctx context.Context, listener net.Listener, token string)
 		Handler: m.handler(token), MaxHeaderBytes: 16 << 10,
 		ReadHeaderTimeout: 10 * time.Second, ReadTimeout: 5 * time.Minute, IdleTimeout: 5 * time.Minute,
 	}
-	ctx, stop := context.WithCancel(ctx)
+	working, stop := context.WithCancel(ctx)
 	defer stop()
 	// Commits go on until the last request has its answer.
 	committing, stopCommitting := context.WithCancel(context.Background())
@@ -45,7 +45,10 @@ func (m *Master) Serve(ctx context.Context, listener net.Listener, token string)
 	served, committed := make(chan error, 1), make(chan error, 1)
 	go func() { served <- server.Serve(listener); stop() }()
 	go func() { committed <- m.run(committing); stop() }()
-	<-ctx.Done()
+	<-working.Done()
+	if ctx.Err() != nil {
+		m.handOver()
+	}
 
 	grace, cancel := context.WithTimeout(context.Background(), shutdownWait)
 	defer cancel()
@@ -66,6 +69,7 @@ type route func(*http.Request) (func(*ledger) (any, error), error)
 func (m *Master) handler(token string) http.Handler {
 	mux := http.NewServeMux()
 	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { answer(w, nil, nil) })
+	m.addKeeperRoutes(mux)
 	add := func(pattern string, limit int64, read route) {
 		mux.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) {
 			result, err := m.serve(w, r, token, limit, read)
@@ -87,8 +91,7 @@ func (m *Master) handler(token string) http.Handler {
 }
 
 func (m *Master) serve(w http.ResponseWriter, r *http.Request, token string, limit int64, read route) (any, error) {
-	scheme, given, _ := strings.Cut(r.Header.Get("Authorization"), " ")
-	if !strings.EqualFold(scheme, "Bearer") || subtle.ConstantTimeCompare([]byte(given), []byte(token)) != 1 {
+	if subtle.ConstantTimeCompare([]byte(bearerToken(r)), []byte(token)) != 1 {
 		w.Header().Set("WWW-Authenticate", "Bearer")
 		return nil, refuse(http.StatusUnauthorized, "unauthorized", "send the job's token as Authorization: Bearer $%s", EnvToken)
 	}
@@ -110,6 +113,13 @@ func (m *Master) serve(w http.ResponseWriter, r *http.Request, token string, lim
 		return nil, err
 	}
 	return m.do(change)
+}
+
+func bearerToken(r *http.Request) string {
+	if scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " "); strings.EqualFold(scheme, "Bearer") {
+		return token
+	}
+	return ""
 }
 
 func tooLarge(limit int64) error {

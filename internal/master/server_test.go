@@ -15,12 +15,13 @@ import (
 type testServer struct {
 	*Master
 	url   string
+	stop  func()
 	ended chan error
 }
 
-func startServer(t *testing.T) *testServer {
+func startServer(t *testing.T, keeping Keeping) *testServer {
 	t.Helper()
-	m, err := Open(filepath.Join(t.TempDir(), "state.db"), slog.New(slog.DiscardHandler))
+	m, err := Open(filepath.Join(t.TempDir(), "state.db"), keeping, slog.New(slog.DiscardHandler))
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -30,6 +31,7 @@ func startServer(t *testing.T) *testServer {
 	}
 	s := &testServer{Master: m, url: "http://" + listener.Addr().String(), ended: make(chan error, 1)}
 	ctx, stop := context.WithCancel(context.Background())
+	s.stop = stop
 	go func() { s.ended <- m.Serve(ctx, listener, "secret"); close(s.ended) }()
 	t.Cleanup(func() {
 		stop()
@@ -59,7 +61,7 @@ func (s *testServer) expect(t *testing.T, token, request string, body io.Reader,
 }
 
 func TestRequestsInOrder(t *testing.T) {
-	s := startServer(t)
+	s := startServer(t, Keeping{})
 	for _, c := range []struct {
 		request, body string
 		status        int
@@ -115,7 +117,7 @@ func TestRequestsInOrder(t *testing.T) {
 }
 
 func TestOnlyTheHealthCheckNeedsNoToken(t *testing.T) {
-	s := startServer(t)
+	s := startServer(t, Keeping{})
 	s.expect(t, "", "GET /healthz", nil, 200, "")
 	for _, token := range []string{"", "secre", "secret2"} {
 		for _, request := range []string{"PUT /v1/dataset", "GET /v1/progress", "POST /v1/leases", "POST /v1/tasks/0/finish", "POST /v1/saver", "POST /v1/restore"} {
@@ -125,7 +127,7 @@ func TestOnlyTheHealthCheckNeedsNoToken(t *testing.T) {
 }
 
 func TestFailedWriteIsNotAcknowledged(t *testing.T) {
-	s := startServer(t)
+	s := startServer(t, Keeping{})
 	if err := s.db.Close(); err != nil {
 		t.Fatal(err)
 	}
@@ -140,7 +142,7 @@ func TestForeignFileIsLeftAlone(t *testing.T) {
 	if err := os.WriteFile(path, []byte(text), 0o600); err != nil {
 		t.Fatal(err)
 	}
-	if _, err := Open(path, slog.New(slog.DiscardHandler)); err == nil || !strings.Contains(err.Error(), path) {
+	if _, err := Open(path, Keeping{}, slog.New(slog.DiscardHandler)); err == nil || !strings.Contains(err.Error(), path) {
 		t.Errorf("got the error %v", err)
 	}
 	if got, _ := os.ReadFile(path); string(got) != text {

@@ -86,6 +86,7 @@ func TestEachBuiltInKindStartsWholeAndIsItsSubmitters(t *testing.T) {
 				// This is quicker than their back-off, and neither loses its lease later in the test.
 				c.do(control.Restart, control.Controller)
 				c.do(control.Restart, control.Scheduler)
+				c.checkUsersKind(c.withRole("view"), c.withRole("edit"), c.withRole("admin"), "podgroups.scheduling.k8s.io")
 			}
 			c.addBareNodes(2, "hgx-h100")
 			free, a := c.holdOneGPU(), c.workloadUser("a")

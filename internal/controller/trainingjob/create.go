@@ -3,6 +3,7 @@ package trainingjob
 import (
 	"cmp"
 	"context"
+	"slices"
 	"sync"
 
 	corev1 "k8s.io/api/core/v1"
@@ -30,15 +31,50 @@ func (r *reconciler) createParts(ctx context.Context, job *Job, members []member
 			return &obstacle{reasonNamesake, explain.Namesake("Pod", pod.Name)}
 		}
 	}
-	if o := r.ensure(ctx, job, "Service", job.service()); o != nil {
-		return o
-	}
+	var k key
 	if job.Spec.Master != nil {
-		if o := r.ensure(ctx, job, "Secret", job.secret()); o != nil {
-			return o
+		var err error
+		if k, err = r.keys.get(ctx); err != nil {
+			return &obstacle{reasonCreateFailed, explain.CannotCreate("Secret", job.secretName(), err)}
 		}
 	}
-	return inBatches(members, func(m member) *obstacle { return r.createPart(ctx, job, "Pod", job.pod(m, r.settings)) })
+	if o := r.createFixtures(ctx, job, k); o != nil {
+		return o
+	}
+	if slices.Contains(members, theMaster) {
+		// The last master's final snapshot may have been stored between the reading of the job and of its pods.
+		latest, err := r.liveJob(ctx, client.ObjectKeyFromObject(job))
+		if err != nil {
+			return &obstacle{reasonCreateFailed, explain.CannotCreate("Pod", job.podName(theMaster), err)}
+		}
+		if latest.UID == job.UID {
+			job.Status.MasterSnapshot = latest.Status.MasterSnapshot
+		}
+	}
+	return inBatches(members, func(m member) *obstacle { return r.createPart(ctx, job, "Pod", job.pod(m, r.settings, k)) })
+}
+
+// createFixtures makes the Service and the token. The Service is looked up first, because a full
+// ResourceQuota would refuse it before its name is looked at.
+func (r *reconciler) createFixtures(ctx context.Context, job *Job, k key) *obstacle {
+	found, err := r.lookUp(ctx, job, "Service", job.Name)
+	switch {
+	case err == nil:
+		if o := inTheWay(job, "Service", found); o != nil {
+			return o
+		}
+		return r.createToken(ctx, job, k, found.UID)
+	case !apierrors.IsNotFound(err):
+		return &obstacle{reasonCreateFailed, explain.CannotCreate("Service", job.Name, err)}
+	}
+	if o := r.checkTokenName(ctx, job); o != nil {
+		return o
+	}
+	service := job.service()
+	if err := r.client.Create(ctx, service); err != nil {
+		return &obstacle{reasonCreateFailed, explain.CannotCreate("Service", job.Name, err)}
+	}
+	return r.createToken(ctx, job, k, service.UID)
 }
 
 // inBatches calls f on ever more items at once, so that a mistake that they share costs one call.
@@ -66,15 +102,6 @@ func ofNamesake(job *Job, object metav1.Object) bool {
 func (r *reconciler) lookUp(ctx context.Context, job *Job, kind, name string) (*metav1.PartialObjectMetadata, error) {
 	found := &metav1.PartialObjectMetadata{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: kind}}
 	return found, r.live.Get(ctx, client.ObjectKey{Namespace: job.Namespace, Name: name}, found)
-}
-
-// ensure is createPart for a part that is likely to exist. A full ResourceQuota would refuse it
-// before its name is looked at.
-func (r *reconciler) ensure(ctx context.Context, job *Job, kind string, part client.Object) *obstacle {
-	if found, err := r.lookUp(ctx, job, kind, part.GetName()); err == nil {
-		return inTheWay(job, kind, found)
-	}
-	return r.createPart(ctx, job, kind, part)
 }
 
 func (r *reconciler) createPart(ctx context.Context, job *Job, kind string, part client.Object) *obstacle {
@@ -138,21 +165,13 @@ func (r *reconciler) removePods(ctx context.Context, pods []*corev1.Pod) error {
 	})
 }
 
-// removeFixtures removes the token before the Service, so a job without a Service has no token either.
+// removeFixtures removes the Service. The garbage collector then removes the token.
 func (r *reconciler) removeFixtures(ctx context.Context, job *Job) error {
-	remove := func(kind string, part client.Object) error {
-		found, err := r.lookUp(ctx, job, kind, part.GetName())
-		if err == nil && owns(job, found) {
-			err = r.client.Delete(ctx, part, client.Preconditions{UID: &found.UID})
-		}
-		return client.IgnoreNotFound(err)
+	found, err := r.lookUp(ctx, job, "Service", job.Name)
+	if err == nil && owns(job, found) {
+		err = r.client.Delete(ctx, job.service(), client.Preconditions{UID: &found.UID})
 	}
-	if job.Spec.Master != nil {
-		if err := remove("Secret", job.secret()); err != nil {
-			return err
-		}
-	}
-	return remove("Service", job.service())
+	return client.IgnoreNotFound(err)
 }
 
 // stopPods ends pods without deleting them, by giving each a deadline that has passed.

@@ -2,7 +2,6 @@ package trainingjob
 
 import (
 	"cmp"
-	"crypto/rand"
 	"crypto/sha256"
 	"encoding/hex"
 	"encoding/json"
@@ -13,6 +12,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
 
+	"gangline.dev/gangline/internal/master"
 	"gangline.dev/gangline/internal/workload"
 	"gangline.dev/gangline/pkg/apis/v1alpha1"
 )
@@ -20,7 +20,6 @@ import (
 const (
 	// labelRevision sums up the template that a pod was made from.
 	labelRevision = "gangline.dev/revision"
-	tokenKey      = "token"
 	stateFolder   = "/var/lib/gangline"
 	// masterUser is the user of Gangline's image.
 	masterUser int64 = 65532
@@ -39,10 +38,6 @@ func (j *Job) service() *corev1.Service {
 		// Pods must find each other in order to become ready.
 		PublishNotReadyAddresses: true,
 	}}
-}
-
-func (j *Job) secret() *corev1.Secret {
-	return &corev1.Secret{ObjectMeta: j.meta(j.secretName()), Immutable: new(true), Data: map[string][]byte{tokenKey: []byte(rand.Text())}}
 }
 
 // Templates returns the template of each role that has pods, as it is sent to Gangline.
@@ -77,7 +72,7 @@ func (j *Job) revision(role string) string {
 	return hex.EncodeToString(sum[:5])
 }
 
-func (j *Job) pod(m member, s Settings) *corev1.Pod {
+func (j *Job) pod(m member, s Settings, k key) *corev1.Pod {
 	t := j.template(m.role).DeepCopy()
 	pod := &corev1.Pod{ObjectMeta: j.meta(j.podName(m)), Spec: t.Spec}
 	pod.Annotations = t.Annotations
@@ -91,9 +86,7 @@ func (j *Job) pod(m member, s Settings) *corev1.Pod {
 		pod.Spec.DNSPolicy = corev1.DNSClusterFirstWithHostNet
 	}
 	if m == theMaster {
-		// The job's status then tells why a master crashes.
-		pod.Spec.Containers[0].TerminationMessagePolicy = corev1.TerminationMessageFallbackToLogsOnError
-		pod.Spec.Containers[0].Image, pod.Spec.Containers[0].ImagePullPolicy = s.masterImage, corev1.PullPolicy(s.masterPullPolicy)
+		j.completeMaster(pod, s, k)
 		return pod
 	}
 	// A trainer's failure must show in its pod to be counted. A server is best restarted in place.
@@ -109,6 +102,21 @@ func (j *Job) pod(m member, s Settings) *corev1.Pod {
 	return pod
 }
 
+// completeMaster adds to a master's pod what does not follow from the job's spec.
+func (j *Job) completeMaster(pod *corev1.Pod, s Settings, k key) {
+	c := &pod.Spec.Containers[0]
+	// The job's status then tells why a master crashes.
+	c.TerminationMessagePolicy = corev1.TerminationMessageFallbackToLogsOnError
+	c.Image, c.ImagePullPolicy = s.masterImage, corev1.PullPolicy(s.masterPullPolicy)
+	env := variables(c.Env)
+	env.set(master.EnvKeeper, master.Fingerprint(k.keeperToken(j.UID)))
+	master.SetSnapshot(j.Status.MasterSnapshot, env.set)
+	c.Env = env
+	if j.Spec.Master.VolumeClaimName == "" {
+		pod.Finalizers = []string{v1alpha1.FinalizerSnapshot}
+	}
+}
+
 // masterSecurity completes the security context that a job gives its master. One that names no user
 // leaves that to the cluster or the image, as OpenShift demands.
 func masterSecurity(given *corev1.PodSecurityContext) *corev1.PodSecurityContext {
@@ -119,7 +127,7 @@ func masterSecurity(given *corev1.PodSecurityContext) *corev1.PodSecurityContext
 	return s
 }
 
-// masterTemplate lacks only the image. By default it passes the restricted Pod Security level.
+// masterTemplate lacks what completeMaster adds. By default it passes the restricted Pod Security level.
 func (j *Job) masterTemplate() *corev1.PodTemplateSpec {
 	spec, trainer := j.Spec.Master, &j.Spec.Trainer.Template.Spec
 	state := corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{}}
@@ -132,6 +140,10 @@ func (j *Job) masterTemplate() *corev1.PodTemplateSpec {
 	pod.RestartPolicy, pod.AutomountServiceAccountToken = corev1.RestartPolicyAlways, new(false)
 	pod.Volumes, c.VolumeMounts = []corev1.Volume{{Name: "state", VolumeSource: state}}, []corev1.VolumeMount{{Name: "state", MountPath: stateFolder}}
 	c.Command, c.Env = []string{"gangline-master"}, []corev1.EnvVar{j.token()}
+	if spec.VolumeClaimName == "" {
+		// The kubelet copies this file to the pod's status, where it waits for a controller that is down.
+		c.Env = append(c.Env, corev1.EnvVar{Name: master.EnvFinalFile, Value: corev1.TerminationMessagePathDefault})
+	}
 	// The UID keeps a later job on the same claim from taking this one's progress for its own.
 	c.Args = []string{"--address=:" + j.port(theMaster), "--state=" + stateFolder + "/" + j.Name + "-" + string(j.UID) + ".db"}
 	c.Ports = []corev1.ContainerPort{{Name: "master", ContainerPort: spec.Port}}

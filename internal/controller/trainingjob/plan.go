@@ -62,6 +62,7 @@ func decide(job *Job, pods []*corev1.Pod, disrupted, now time.Time) *plan {
 		p.describe()
 	}
 	p.count()
+	p.noteToken()
 	return p
 }
 

@@ -29,7 +29,7 @@ func testJob(least, most, backoffLimit int32) *Job {
 // trainers makes a pod of each word, all at the time began. A "-" has no pod.
 func trainers(j *Job, states string) (pods []*corev1.Pod) {
 	for i, state := range strings.Fields(states) {
-		pod := j.pod(member{v1alpha1.RoleTrainer, i}, Settings{})
+		pod := j.pod(member{v1alpha1.RoleTrainer, i}, Settings{}, nil)
 		pod.UID, pod.CreationTimestamp, pod.Spec.NodeName = types.UID(pod.Name), metav1.NewTime(began), "node"
 		switch state {
 		case "-":
@@ -168,7 +168,7 @@ func TestCrashingMasterIsReportedAndReplacedOnceCorrected(t *testing.T) {
 	} {
 		job := testJob(1, 0, 3)
 		job.Spec.Master = &v1alpha1.MasterSpec{}
-		master := job.pod(theMaster, Settings{})
+		master := job.pod(theMaster, Settings{}, nil)
 		master.Spec.NodeName, master.Status.Phase = "node", corev1.PodRunning
 		master.Status.ContainerStatuses = []corev1.ContainerStatus{{Name: "master", RestartCount: 2, State: c.state, LastTerminationState: ended}}
 		pods := append(trainers(job, c.trainer), master)
@@ -185,7 +185,7 @@ func TestCrashingMasterIsReportedAndReplacedOnceCorrected(t *testing.T) {
 func TestMasterThatItsNodeRefusesWaitsForACorrection(t *testing.T) {
 	job := testJob(1, 0, 3)
 	job.Spec.Master = &v1alpha1.MasterSpec{}
-	master := job.pod(theMaster, Settings{})
+	master := job.pod(theMaster, Settings{}, nil)
 	master.CreationTimestamp, master.Spec.NodeName = metav1.NewTime(began), "node"
 	master.Status = corev1.PodStatus{Phase: corev1.PodFailed, Reason: "SysctlForbidden", Message: "forbidden sysctl"}
 	pods, now := append(trainers(job, "Running"), master), began.Add(time.Minute)

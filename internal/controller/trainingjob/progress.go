@@ -3,14 +3,18 @@ package trainingjob
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"net"
 	"net/http"
+	"slices"
+	"strconv"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
@@ -21,8 +25,11 @@ import (
 )
 
 const (
-	askEvery  = 5 * time.Second
-	maxAnswer = 1 << 20
+	// A master is asked every askEvery, and that much later again for each bytesPerAsk of its snapshot.
+	// This bounds what one job writes to the API server.
+	askEvery    = 5 * time.Second
+	bytesPerAsk = 64 << 10
+	maxAnswer   = master.MaxSnapshot + 256<<10
 )
 
 // masters goes to the pod's address and nowhere else: no proxy, and no redirect.
@@ -31,38 +38,66 @@ var masters = &http.Client{
 	CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 }
 
-// followProgress copies a master's progress to its job's status. It has workers of its own, so
-// that masters out of reach hold up no job.
+// followProgress copies a master's progress and snapshot to its job's status. It has workers of its
+// own, so that masters out of reach hold up no job.
 func (r *reconciler) followProgress(ctx context.Context, req reconcile.Request) (reconcile.Result, error) {
-	again := reconcile.Result{RequeueAfter: askEvery}
 	job, err := r.cachedJob(req.NamespacedName)
 	if job == nil || job.finished() || job.Spec.Master == nil {
 		return reconcile.Result{}, err
 	}
 	var pod corev1.Pod
 	if err := r.cache.Get(ctx, client.ObjectKey{Namespace: job.Namespace, Name: job.podName(theMaster)}, &pod); err != nil || !owns(job, &pod) {
-		return again, client.IgnoreNotFound(err)
+		return reconcile.Result{RequeueAfter: askEvery}, client.IgnoreNotFound(err)
 	}
-	status := job.Status.DeepCopy()
-	status.Progress = r.askMaster(ctx, job, &pod)
-	if status.Progress != nil {
-		if err := r.writeStatus(ctx, job, status); err != nil && !apierrors.IsConflict(err) {
-			return reconcile.Result{}, client.IgnoreNotFound(err)
+	switch err := r.collect(ctx, job, &pod); {
+	case apierrors.IsConflict(err):
+		return reconcile.Result{RequeueAfter: time.Second}, nil
+	case err != nil:
+		return reconcile.Result{}, client.IgnoreNotFound(err)
+	}
+	return reconcile.Result{RequeueAfter: askEvery * time.Duration(1+len(job.Status.MasterSnapshot)/bytesPerAsk)}, nil
+}
+
+// collect stores what a master says, and lets one that is stopping go. The job was read before the
+// master is asked, so an older snapshot meets a conflict and never replaces a newer one. A nil job
+// has no use for the answer.
+func (r *reconciler) collect(ctx context.Context, job *Job, pod *corev1.Pod) error {
+	state := r.askMaster(ctx, pod)
+	if state == nil {
+		return nil
+	}
+	if job != nil {
+		status := job.Status.DeepCopy()
+		status.Progress, status.MasterSnapshot = progressOf(state.Progress), state.Snapshot
+		if err := r.writeStatus(ctx, job, status); err != nil {
+			return err
 		}
 	}
-	return again, nil
+	if state.Final {
+		// A master that misses this stops a little later.
+		_ = r.callMaster(ctx, pod, http.MethodPost, "/v1/state/stored", &struct{}{})
+	}
+	return nil
 }
 
 // askMaster returns nil if the master has nothing to say, or cannot be reached.
-func (r *reconciler) askMaster(ctx context.Context, job *Job, pod *corev1.Pod) *v1alpha1.TrainingProgress {
-	if !running(pod) || pod.Status.PodIP == "" {
+func (r *reconciler) askMaster(ctx context.Context, pod *corev1.Pod) *master.State {
+	if pod == nil || pod.Status.Phase != corev1.PodRunning || pod.Status.PodIP == "" {
 		return nil
 	}
-	p, err := r.fetchProgress(ctx, job, pod.Status.PodIP)
+	var state master.State
+	err := r.callMaster(ctx, pod, http.MethodGet, "/v1/state", &state)
+	if err == nil && master.FindSnapshot(state.Snapshot) != state.Snapshot {
+		err = errors.New("its snapshot is damaged")
+	}
 	if err != nil {
 		ctrl.LoggerFrom(ctx).V(2).Info("No progress from the master", "error", err)
 		return nil
 	}
+	return &state
+}
+
+func progressOf(p master.Progress) *v1alpha1.TrainingProgress {
 	progress := &v1alpha1.TrainingProgress{
 		Summary: explain.DataProgress(p.Epoch, p.Epochs, int64(p.Tasks), p.TotalFinished, p.TotalSetAside),
 		Epoch:   int32(p.Epoch), Epochs: int32(p.Epochs), TasksPerEpoch: int32(p.Tasks), Finished: p.TotalFinished, SetAside: p.TotalSetAside,
@@ -74,27 +109,30 @@ func (r *reconciler) askMaster(ctx context.Context, job *Job, pod *corev1.Pod) *
 	return progress
 }
 
-func (r *reconciler) fetchProgress(ctx context.Context, job *Job, ip string) (p master.Progress, err error) {
-	var secret corev1.Secret
-	if err := r.live.Get(ctx, client.ObjectKey{Namespace: job.Namespace, Name: job.secretName()}, &secret); err != nil {
-		return p, err
+// callMaster goes by the pod alone, whose job may have been deleted.
+func (r *reconciler) callMaster(ctx context.Context, pod *corev1.Pod, method, path string, answer any) error {
+	owner := metav1.GetControllerOfNoCopy(pod)
+	i := slices.IndexFunc(pod.Spec.Containers, func(c corev1.Container) bool { return c.Name == masterContainer && len(c.Ports) > 0 })
+	if owner == nil || i < 0 {
+		return errors.New("the pod is not that of a job's master")
 	}
-	if !owns(job, &secret) {
-		return p, fmt.Errorf("the Secret %s is not this job's", secret.Name)
-	}
-	req, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://"+net.JoinHostPort(ip, job.port(theMaster))+"/v1/progress", nil)
+	k, err := r.keys.get(ctx)
 	if err != nil {
-		return p, err
+		return err
 	}
-	req.Header.Set("Authorization", "Bearer "+string(secret.Data[tokenKey]))
+	address := net.JoinHostPort(pod.Status.PodIP, strconv.Itoa(int(pod.Spec.Containers[i].Ports[0].ContainerPort)))
+	req, err := http.NewRequestWithContext(ctx, method, "http://"+address+path, nil)
+	if err != nil {
+		return err
+	}
+	req.Header.Set("Authorization", "Bearer "+k.keeperToken(owner.UID))
 	resp, err := masters.Do(req)
 	if err != nil {
-		return p, err
+		return err
 	}
 	defer func() { _ = resp.Body.Close() }()
 	if resp.StatusCode != http.StatusOK {
-		return p, fmt.Errorf("it answers %s", resp.Status)
+		return fmt.Errorf("it answers %s", resp.Status)
 	}
-	err = json.NewDecoder(io.LimitReader(resp.Body, maxAnswer)).Decode(&p)
-	return p, err
+	return json.NewDecoder(io.LimitReader(resp.Body, maxAnswer)).Decode(answer)
 }

@@ -71,7 +71,9 @@ func (r *reconciler) step(ctx context.Context, key client.ObjectKey) (*plan, err
 // carryOut writes the status first, so that no pod goes before its outcome is on record.
 func (r *reconciler) carryOut(ctx context.Context, p *plan, others []*corev1.Pod) error {
 	if p.status.CompletionTime != nil && !p.job.finished() {
-		p.status.Progress = cmp.Or(r.askMaster(ctx, p.job, p.pods[theMaster]), p.status.Progress)
+		if state := r.askMaster(ctx, p.pods[theMaster]); state != nil {
+			p.status.Progress = progressOf(state.Progress)
+		}
 	}
 	if err := r.writeStatus(ctx, p.job, &p.status); err != nil {
 		return err
@@ -133,7 +135,7 @@ func (r *reconciler) hasService(ctx context.Context, job *Job) bool {
 // shouldCreate reports whether a part is missing, and it is time to try.
 func (r *reconciler) shouldCreate(ctx context.Context, p *plan) bool {
 	if p.status.CompletionTime != nil || p.job.Spec.Suspend ||
-		len(p.create) == 0 && meta.IsStatusConditionTrue(p.status.Conditions, v1alpha1.ConditionCreated) && r.hasService(ctx, p.job) {
+		len(p.create) == 0 && !p.lacksToken() && meta.IsStatusConditionTrue(p.status.Conditions, v1alpha1.ConditionCreated) && r.hasService(ctx, p.job) {
 		return false
 	}
 	m := r.memos.get(p.job)

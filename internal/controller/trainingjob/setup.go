@@ -41,10 +41,11 @@ type reconciler struct {
 	jobs        toolscache.Store
 	events      events.EventRecorder
 	memos       memos
+	keys        *keys
 }
 
-// AddTo has the leader of a manager run TrainingJobs.
-func AddTo(mgr ctrl.Manager, s Settings) error {
+// AddTo has the leader of a manager run TrainingJobs. The namespace is the controller's own.
+func AddTo(mgr ctrl.Manager, namespace string, s Settings) error {
 	parts, partsErr := watches.Labelled(mgr, v1alpha1.LabelJob)
 	jobs, jobsErr := watches.Custom(mgr, v1alpha1.GroupVersion.WithResource("trainingjobs"))
 	if err := errors.Join(partsErr, jobsErr); err != nil {
@@ -53,6 +54,7 @@ func AddTo(mgr ctrl.Manager, s Settings) error {
 	r := &reconciler{
 		settings: s, client: mgr.GetClient(), cache: parts, live: mgr.GetAPIReader(), jobs: jobs.GetStore(),
 		events: mgr.GetEventRecorder("gangline-controller"), memos: memos{all: map[types.NamespacedName]memo{}},
+		keys: &keys{client: mgr.GetClient(), live: mgr.GetAPIReader(), namespace: namespace},
 	}
 	toJob := handler.EnqueueRequestsFromMapFunc(r.partChanged)
 	// followProgress queues its job again on a timer. Its own write of the status must not queue it sooner.
@@ -66,6 +68,9 @@ func AddTo(mgr ctrl.Manager, s Settings) error {
 		ctrl.NewControllerManagedBy(mgr).Named("trainingjob-progress").WithOptions(controller.Options{MaxConcurrentReconciles: workers}).
 			WatchesRawSource(&source.Informer{Informer: jobs, Handler: &handler.EnqueueRequestForObject{}, Predicates: respecified}).
 			Complete(reconcile.Func(r.followProgress)),
+		ctrl.NewControllerManagedBy(mgr).Named("trainingjob-handover").WithOptions(controller.Options{MaxConcurrentReconciles: handOverWorkers}).
+			WatchesRawSource(source.Kind[client.Object](parts, &corev1.Pod{}, &handler.EnqueueRequestForObject{}, predicate.NewPredicateFuncs(handsOver))).
+			Complete(reconcile.Func(r.handOver)),
 	)
 }
 

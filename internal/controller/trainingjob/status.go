@@ -45,6 +45,7 @@ func (p *plan) setCondition(kind string, holds bool, reason, message string) {
 func (p *plan) end(phase v1alpha1.TrainingJobPhase, kind, reason, message string) {
 	p.status.Phase, p.status.Reason, p.status.Message = phase, reason, message
 	p.status.StartTime, p.status.CompletionTime = cmp.Or(p.status.StartTime, p.stamp()), p.stamp()
+	p.status.MasterSnapshot = ""
 	p.setCondition(kind, true, reason, message)
 }
 

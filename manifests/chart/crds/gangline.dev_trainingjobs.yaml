@@ -431,8 +431,8 @@ spec:
                     type: array
                   volumeClaimName:
                     description: |-
-                      VolumeClaimName names a PersistentVolumeClaim for the master's state. Without one, the state
-                      outlasts the master's container but not its pod.
+                      VolumeClaimName names a PersistentVolumeClaim for the master's state. Without one, a new master
+                      goes on from status.masterSnapshot.
                     type: string
                 type: object
                 x-kubernetes-validations:
@@ -634,6 +634,10 @@ spec:
                   evicted.
                 format: date-time
                 type: string
+              masterSnapshot:
+                description: MasterSnapshot has the epoch and the finished tasks of
+                  a master without a volume, for its successor.
+                type: string
               message:
                 description: Message says why the job is in its phase. For a job that
                   waits, it is the scheduler's reason.
@@ -696,6 +700,10 @@ spec:
                   format: int32
                   type: integer
                 type: array
+              tokenSecret:
+                description: TokenSecret names the Secret with the master's token,
+                  once the job has had all its parts.
+                type: string
               trainers:
                 description: TrainerCounts counts a job's trainers.
                 properties:

@@ -28,6 +28,9 @@ const (
 // AnnotationCleanupRoles lists the roles of a PodGroup to remove once its other pods have finished.
 const AnnotationCleanupRoles = "gangline.dev/cleanup-roles"
 
+// FinalizerSnapshot keeps the ended pod of a master without a volume until its final snapshot is stored.
+const FinalizerSnapshot = "gangline.dev/master-snapshot"
+
 // TrainingJob runs trainers, parameter servers and a data master as one gang, and cleans up after them.
 //
 // +kubebuilder:object:root=true
@@ -135,8 +138,8 @@ type ParameterServerSpec struct {
 //
 // +kubebuilder:validation:XValidation:rule="self.port == oldSelf.port",message="port cannot change"
 type MasterSpec struct {
-	// VolumeClaimName names a PersistentVolumeClaim for the master's state. Without one, the state
-	// outlasts the master's container but not its pod.
+	// VolumeClaimName names a PersistentVolumeClaim for the master's state. Without one, a new master
+	// goes on from status.masterSnapshot.
 	// +optional
 	VolumeClaimName string `json:"volumeClaimName,omitempty"`
 	// Port is where the master listens.
@@ -217,6 +220,12 @@ type TrainingJobStatus struct {
 	// Progress is the master's latest word.
 	// +optional
 	Progress *TrainingProgress `json:"progress,omitempty"`
+	// MasterSnapshot has the epoch and the finished tasks of a master without a volume, for its successor.
+	// +optional
+	MasterSnapshot string `json:"masterSnapshot,omitempty"`
+	// TokenSecret names the Secret with the master's token, once the job has had all its parts.
+	// +optional
+	TokenSecret string `json:"tokenSecret,omitempty"`
 }
 
 // TrainerCounts counts a job's trainers.

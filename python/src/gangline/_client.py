@@ -245,7 +245,7 @@ class Client:
         except MasterError as error:
             if error.code != "notDeclared" or self._declaration is None:
                 raise
-        log.warning("the master has lost its state; declaring the data again, from epoch %d", self._epoch)
+        log.warning("the master is a new one; declaring the data again, in epoch %d", self._epoch)
         declaration = {**self._declaration, "startEpoch": self._epoch}
         self._transport.call("PUT", "/v1/dataset", declaration, retry=retry)
         return self._transport.call(method, path, body, retry=retry)
