@@ -19,8 +19,6 @@ import (
 )
 
 const (
-	// One preemption may stop many masters, and each has only its grace period.
-	handOverWorkers  = 32
 	askStoppingEvery = 500 * time.Millisecond
 	masterContainer  = "master"
 )

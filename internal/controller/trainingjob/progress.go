@@ -32,9 +32,11 @@ const (
 	maxAnswer   = master.MaxSnapshot + 256<<10
 )
 
-// masters goes to the pod's address and nowhere else: no proxy, and no redirect.
+// masters goes to the pod's address and nowhere else: no proxy, and no redirect. A master with
+// little CPU takes seconds over the snapshot of a large data set.
 var masters = &http.Client{
-	Timeout: 2 * time.Second, Transport: &http.Transport{IdleConnTimeout: 3 * askEvery},
+	Timeout:       6 * time.Second,
+	Transport:     &http.Transport{DialContext: (&net.Dialer{Timeout: 2 * time.Second}).DialContext, IdleConnTimeout: 3 * askEvery},
 	CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 }
 

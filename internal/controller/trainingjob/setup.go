@@ -22,7 +22,11 @@ import (
 	"gangline.dev/gangline/pkg/apis/v1alpha1"
 )
 
-const workers = 8
+const (
+	workers = 8
+	// masterWorkers mostly wait, for masters that are out of reach.
+	masterWorkers = 32
+)
 
 // Settings are the controller's flags.
 type Settings struct{ masterImage, masterPullPolicy string }
@@ -65,10 +69,10 @@ func AddTo(mgr ctrl.Manager, namespace string, s Settings) error {
 			WatchesRawSource(source.Kind[client.Object](parts, &corev1.Pod{}, toJob)).
 			WatchesRawSource(source.Kind[client.Object](parts, &corev1.Service{}, toJob)).
 			Complete(r),
-		ctrl.NewControllerManagedBy(mgr).Named("trainingjob-progress").WithOptions(controller.Options{MaxConcurrentReconciles: workers}).
+		ctrl.NewControllerManagedBy(mgr).Named("trainingjob-progress").WithOptions(controller.Options{MaxConcurrentReconciles: masterWorkers}).
 			WatchesRawSource(&source.Informer{Informer: jobs, Handler: &handler.EnqueueRequestForObject{}, Predicates: respecified}).
 			Complete(reconcile.Func(r.followProgress)),
-		ctrl.NewControllerManagedBy(mgr).Named("trainingjob-handover").WithOptions(controller.Options{MaxConcurrentReconciles: handOverWorkers}).
+		ctrl.NewControllerManagedBy(mgr).Named("trainingjob-handover").WithOptions(controller.Options{MaxConcurrentReconciles: masterWorkers}).
 			WatchesRawSource(source.Kind[client.Object](parts, &corev1.Pod{}, &handler.EnqueueRequestForObject{}, predicate.NewPredicateFuncs(handsOver))).
 			Complete(reconcile.Func(r.handOver)),
 	)
