@@ -112,7 +112,7 @@ func Run(ctx context.Context, config *rest.Config, o Options) error {
 	if err != nil {
 		return err
 	}
-	if err := admit.AddTo(mgr, o.admit, books); err != nil {
+	if err := admit.AddTo(mgr, o.namespace, o.admit, books); err != nil {
 		return err
 	}
 	if err := errors.Join(podgroup.AddTo(mgr), trainingjob.AddTo(mgr, o.namespace, o.trainingJobs), roles.AddTo(mgr)); err != nil {

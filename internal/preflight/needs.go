@@ -62,7 +62,7 @@ func Scheduler() Needs {
 	),
 		Need{Resource: ours("gangqueues"), Verbs: "create patch"},
 		Need{Resource: ours("gangs"), Verbs: "get list create patch delete"},
-		Need{Resource: builtIn("", "pods"), Verbs: "delete"},
+		Need{Resource: builtIn("", "pods"), Verbs: "delete patch"},
 		Need{Resource: builtIn("", "pods"), Subresource: "binding", Verbs: "create"},
 		Need{Resource: builtIn("", "pods"), Subresource: "status", Verbs: "patch"},
 		Need{Resource: builtIn("", "events"), Verbs: "create"},

@@ -23,7 +23,7 @@ const (
 
 var (
 	userKeys = []string{v1alpha1.AnnotationNVLink, v1alpha1.AnnotationWithin, v1alpha1.AnnotationGangSize, v1alpha1.AnnotationMaxRuntime, v1alpha1.AnnotationGPUComputePercent}
-	ownKeys  = []string{v1alpha1.AnnotationOwner, v1alpha1.AnnotationOwnerGroups, v1alpha1.AnnotationGPUs, v1alpha1.AnnotationPlacement, v1alpha1.AnnotationTerms}
+	ownKeys  = []string{v1alpha1.AnnotationOwner, v1alpha1.AnnotationOwnerGroups, v1alpha1.AnnotationGPUs, v1alpha1.AnnotationPlacement, v1alpha1.AnnotationTerms, v1alpha1.AnnotationRouted}
 	policies = map[string]gang.Policy{"preferred": gang.Preferred, "required": gang.Required, "any": gang.Any}
 	unjoined = strings.NewReplacer("-", "", "_", "")
 )
@@ -39,6 +39,8 @@ type Options struct {
 	MaxRuntime time.Duration
 	// ComputePercent is 0 when a share's compute is not capped.
 	ComputePercent int
+	// Routed is true for a pod that did not name Gangline, and comes to it only for its owner's quota.
+	Routed bool
 }
 
 // Parse reads a pod's annotations. Levels names the network levels that gangline.dev/within may
@@ -46,6 +48,10 @@ type Options struct {
 // first annotation that is wrong, and what is allowed. The others are still read.
 func Parse(annotations map[string]string, levels []string) (Options, error) {
 	var o Options
+	if named := annotations[v1alpha1.AnnotationRouted]; named != "" && named != v1alpha1.SchedulerName {
+		// Nobody asked for this pod to wait for linked GPUs.
+		o = Options{Routed: true, NVLink: gang.Any}
+	}
 	var first error
 	for _, key := range slices.Sorted(maps.Keys(annotations)) {
 		if err := o.set(key, annotations[key], levels); first == nil {

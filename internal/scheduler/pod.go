@@ -1,7 +1,6 @@
 package scheduler
 
 import (
-	"strconv"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -66,12 +65,6 @@ func (p *podState) occupant() cluster.Occupant {
 		o.Until = p.pod.DeletionTimestamp.Time
 	}
 	return o
-}
-
-// createdAt tells apart the pods of one second by the resource version at which they are first seen.
-func createdAt(pod *corev1.Pod) time.Time {
-	version, _ := strconv.ParseUint(pod.ResourceVersion, 10, 64)
-	return pod.CreationTimestamp.Add(time.Duration(version % uint64(time.Second)))
 }
 
 // sameAsk reports whether an update left all that planning looks at as it was.

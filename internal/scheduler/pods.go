@@ -118,7 +118,7 @@ func (all *pods) set(pod *corev1.Pod, now time.Time) {
 	}
 	p := all.byUID[pod.UID]
 	if p == nil {
-		p = &podState{created: createdAt(pod)}
+		p = &podState{created: watch.CreatedAt(pod)}
 		all.byUID[pod.UID] = p
 	}
 	old := p.pod

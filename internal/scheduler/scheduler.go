@@ -27,6 +27,7 @@ import (
 
 	"gangline.dev/gangline/internal/apiclient"
 	"gangline.dev/gangline/internal/scheduler/filters"
+	"gangline.dev/gangline/internal/scheduler/gates"
 	"gangline.dev/gangline/internal/scheduler/nodes"
 	"gangline.dev/gangline/internal/scheduler/report"
 	"gangline.dev/gangline/internal/scheduler/stop"
@@ -54,6 +55,7 @@ type scheduler struct {
 	pods   *pods
 	gangs  *gangs
 	binder *binder
+	gates  *gates.Gates
 	view   *view
 
 	reporter *report.Reporter
@@ -108,6 +110,7 @@ func newScheduler(ctx context.Context, args runtime.Object, handle fwk.Handle) (
 	s.gangs.records = newRecords(own, settings.forRecords(), s.gangs)
 	s.binder = newBinder(log, profile, s.gangs, s.metrics, settings.StorageWait.Duration)
 	s.pods = newPods(s.gangs, s.binder)
+	s.gates = gates.New(state, s.queue, s.reporter)
 	s.view = &view{gangs: s.gangs, metrics: s.metrics, publisher: report.NewPublisher(own, names)}
 	s.filters = &filters.Profile{Framework: profile, Snapshot: snapshot, Informers: informers, Evicted: s.pods.evicted}
 	s.filters.Storage, s.filters.Placed, s.filters.Binding = s.binder.storage, s.binder.placed, s.binder.binding
@@ -151,10 +154,11 @@ func (s *scheduler) next(klog.Logger) (framework.QueuedEntityInfo, error) {
 		s.loadedBy = time.Time{}
 		s.gangs.records.start(s.ctx)
 		publishAt := s.view.publish(now, s.binder.attempts > 0)
+		gatesAt := s.gates.Decide(now)
 		busy := s.decide(now)
 		s.view.changed = s.view.changed || busy
 		if !busy {
-			s.inbox.Wait(s.ctx, s.queue.Due(), s.alarms.first(), publishAt)
+			s.inbox.Wait(s.ctx, s.queue.Due(), s.alarms.first(), publishAt, gatesAt)
 		}
 	}
 	return nil, nil
@@ -193,6 +197,7 @@ func (s *scheduler) absorb(n *watch.News) {
 	}
 	changes := s.nodes.Absorb(n.Nodes, n.Topologies, now)
 	s.pods.absorb(n, now)
+	s.gates.Absorb(n, now)
 	s.pods.absorbNodes(changes, now)
 	s.pods.absorbObjects(n.Objects)
 	for _, o := range n.Outcomes {

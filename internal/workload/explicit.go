@@ -103,11 +103,11 @@ func (g group) supply(objects Objects, c Census) (s supply, err error) {
 			return s, err
 		}
 		present := byRole(parts[inferred.Key].Active)
-		ours := l.joining(l.roles, present, g)
+		ours := l.joining(l.roles, parts[inferred.Key].Active, g)
 		for _, r := range ours {
 			s.pods, s.left = s.pods+r.pods, s.left+r.left()
 		}
-		others := l.joining(l.otherStages, present, g)
+		others := l.joining(l.otherStages, parts[inferred.Key].Active, g)
 		for _, r := range others {
 			s.inOtherStages += r.pods
 		}

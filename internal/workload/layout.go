@@ -100,7 +100,7 @@ type layout struct {
 // spec says what an inferred gang needs.
 func (l layout) spec(objects Objects, c Census) (Spec, error) {
 	spec, present := Spec{Object: l.object, Ranked: true, Rollout: l.rollout, Surplus: l.roles.surplus(c.Active)}, byRole(c.Active)
-	ours := l.joining(l.roles, present, group{})
+	ours := l.joining(l.roles, c.Active, group{})
 	later, err := l.later(objects, c.Active[0].Namespace, ours, present)
 	if err != nil {
 		return spec, err
@@ -157,7 +157,8 @@ func (all roles) extrasOf(c Census) (extras sets.Set[types.UID], bound, unbound 
 // joining returns those candidates whose pods come to Gangline and name the group g, which may be none.
 // A role that has a pod is known to. For the others, the existing pods show whether the operator adds
 // the scheduler's name or a group to its templates.
-func (l layout) joining(candidates roles, present map[string][]int, g group) roles {
+func (l layout) joining(candidates roles, active []Pod, g group) roles {
+	present, routed := byRole(active), slices.ContainsFunc(active, func(p Pod) bool { return p.Options.Routed })
 	addsScheduler, addsGroup := false, false
 	for _, r := range l.roles {
 		if len(present[r.name]) > 0 && r.template != nil {
@@ -172,9 +173,10 @@ func (l layout) joining(candidates roles, present map[string][]int, g group) rol
 		// An operator that adds a group sends all its pods to Gangline. Otherwise it was Gangline's
 		// webhook that added the scheduler's name, and that routes only pods with GPUs.
 		comes := namesGangline(r.template) || addsScheduler && (addsGroup || asksForGPUs(r.template))
-		named := groupOfTemplate(r.template)
+		named, size := groupOfTemplate(r.template), gangSizeOf(r.template)
+		alone := size == 1 || routed && size == 0 && g.name == "" && !namesGangline(r.template)
 		joins := named == g || addsGroup && named.name == ""
-		return r.template == nil || !comes || !joins || standsAlone(r.template)
+		return r.template == nil || !comes || !joins || alone
 	})
 }
 
@@ -225,8 +227,8 @@ func asksForGPUs(template fields) bool {
 	return err == nil && request.UsesGPUs(&typed.Spec)
 }
 
-func standsAlone(template fields) bool {
+func gangSizeOf(template fields) int {
 	const key = v1alpha1.AnnotationGangSize
 	options, _ := request.Parse(map[string]string{key: field[string](template, "metadata", "annotations", key)}, nil)
-	return options.GangSize == 1
+	return options.GangSize
 }

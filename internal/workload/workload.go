@@ -166,7 +166,7 @@ var adapters = []adapter{trainingJob, jobSet, kubeflow, ray, leaderWorkerSet, jo
 func Identify(pod *corev1.Pod, objects Objects) (Member, error) {
 	// OptionsOf reports a wrong annotation.
 	options, _ := request.Parse(pod.Annotations, nil)
-	if options.GangSize == 1 {
+	if options.GangSize == 1 || options.Routed && options.GangSize == 0 && groupOf(pod).name == "" {
 		return alone(pod), nil
 	}
 	m, err := infer(pod, objects)

@@ -84,9 +84,10 @@ controller:
   enabled: true
   # No new GPU pod is accepted while every replica is down.
   replicas: 2
-  # What happens to a GPU pod that names another scheduler, or a node: allow (it is charged, but
-  # never waits for quota), route (Gangline schedules it) or refuse.
-  bypass: allow
+  # What happens to a GPU pod that names another scheduler, or a node: enforce (it waits for its
+  # owner's quota, and is left as it is if they have none), allow (it is charged, but never waits),
+  # route (Gangline schedules it, whoever owns it) or refuse.
+  bypass: enforce
   # Namespaces that the webhook leaves alone, besides kube-system and Gangline's own. Their pods
   # are charged to the namespace.
   skipNamespaces: [gpu-operator, nvidia-gpu-operator]

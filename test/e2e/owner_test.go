@@ -247,7 +247,7 @@ func TestAnnotationsAreCheckedAtSubmit(t *testing.T) {
 	c.refused(c.tryCreate(c.job("key", 2, 1, annotated("gangline.dev/nvlnk", "any"))), "Job "+c.ns+"/key", `"gangline.dev/nvlnk" is not known`)
 	c.refused(c.tryCreate(cronJob(c.job("cron", 2, 1, annotated(v1alpha1.AnnotationGangSize, "0")))), "gang-size")
 	c.accepted(c.pod("loose", 1, nvlink(" Required ")))
-	c.accepted(c.pod("elsewhere", 1, nvlink("any"), defaultScheduler()), "no effect without schedulerName: gangline")
+	c.accepted(c.pod("elsewhere", 1, nvlink("any"), defaultScheduler()), "no effect unless Gangline schedules the pod")
 	misplaced := c.job("misplaced", 1, 1)
 	misplaced.Annotations = map[string]string{v1alpha1.AnnotationNVLink: "required"}
 	c.accepted(misplaced, "put them in its pod template")

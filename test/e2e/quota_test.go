@@ -11,6 +11,8 @@ import (
 	nodev1 "k8s.io/api/node/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/tools/cache"
+	watchtools "k8s.io/client-go/tools/watch"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"gangline.dev/gangline/pkg/apis/v1alpha1"
@@ -28,7 +30,7 @@ func (c *cluster) watchHeld() (most func() int) {
 	pods := c.kube.CoreV1().Pods("")
 	list, err := pods.List(c.ctx, metav1.ListOptions{Limit: 1})
 	c.must(err)
-	w, err := pods.Watch(c.ctx, metav1.ListOptions{ResourceVersion: list.ResourceVersion})
+	w, err := watchtools.NewRetryWatcherWithContext(c.ctx, list.ResourceVersion, &cache.ListWatch{WatchFuncWithContext: pods.Watch})
 	c.must(err)
 	c.t.Cleanup(w.Stop)
 	result := make(chan int, 1)

@@ -11,13 +11,13 @@ import (
 	"fmt"
 	"maps"
 	"net/http"
-	"slices"
 	"strings"
 	"time"
 
 	"gomodules.xyz/jsonpatch/v2"
 	admissionv1 "k8s.io/api/admission/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
 	authorizationclient "k8s.io/client-go/kubernetes/typed/authorization/v1"
 	"k8s.io/utils/clock"
 	ctrl "sigs.k8s.io/controller-runtime"
@@ -28,18 +28,11 @@ import (
 	"gangline.dev/gangline/pkg/quota"
 )
 
-// What happens to a GPU pod that goes round Gangline.
-const (
-	bypassAllow  = "allow"
-	bypassRoute  = "route"
-	bypassRefuse = "refuse"
-)
-
 // Settings are the webhooks' flags.
 type Settings struct {
 	kinds     []kind
 	delegates []string
-	bypass    string
+	bypass    bypass
 	maxGrace  time.Duration
 }
 
@@ -55,14 +48,8 @@ func (s *Settings) AddFlags(fs *flag.FlagSet) {
 		s.kinds = append(s.kinds, k)
 		return err
 	})
-	s.kinds, s.bypass = []kind{{Kind: "Pod", Resource: "pods"}}, bypassAllow
-	fs.Func("bypass", "what to do with GPU pods that go round Gangline: `allow` (the default), route or refuse", func(value string) error {
-		s.bypass = strings.ToLower(strings.TrimSpace(value))
-		if !slices.Contains([]string{bypassAllow, bypassRoute, bypassRefuse}, s.bypass) {
-			return errors.New("use allow, route or refuse")
-		}
-		return nil
-	})
+	s.kinds, s.bypass = []kind{{Kind: "Pod", Resource: "pods"}}, bypassEnforce
+	fs.Func("bypass", "what to do with GPU pods that go round Gangline: `enforce` (the default), allow, route or refuse", s.bypass.set)
 }
 
 // Books is what the webhooks need to know of the cluster's quotas and GPUs.
@@ -73,6 +60,8 @@ type Books interface {
 	// Names reports whether a quota names a service account or its namespace.
 	Names(quota.User) bool
 	PriorityClasses(quota.User) quota.Classes
+	// Holds returns what a pod is charged.
+	Holds(types.UID) quota.Resources
 	Models() []string
 	// LargestGPU is in GiB, and 0 if no GPU is known.
 	LargestGPU() int
@@ -86,10 +75,11 @@ type handler struct {
 	// made, and a cache that was behind would charge them to the person before.
 	live   client.Reader
 	rights *rights
+	grants *grants
 }
 
 // AddTo serves the webhooks from a manager.
-func AddTo(mgr ctrl.Manager, s Settings, books Books) error {
+func AddTo(mgr ctrl.Manager, namespace string, s Settings, books Books) error {
 	if len(s.kinds) < 2 {
 		return errors.New("no --workload is given: the chart passes one for each kind that is stamped")
 	}
@@ -98,6 +88,9 @@ func AddTo(mgr ctrl.Manager, s Settings, books Books) error {
 		return err
 	}
 	h := &handler{Settings: s, books: books, live: mgr.GetAPIReader(), rights: newRights(authorization.SubjectAccessReviews(), clock.RealClock{})}
+	h.grants = &grants{key: client.ObjectKey{Namespace: namespace, Name: "gangline-resizes"}, reader: h.live, writer: mgr.GetClient()}
+	mgr.GetWebhookServer().Register("/resizes", &admission.Webhook{Handler: admission.HandlerFunc(h.reviewResize)})
+	mgr.GetWebhookServer().Register("/debug-containers", &admission.Webhook{Handler: admission.HandlerFunc(h.reviewDebugContainers)})
 	mgr.GetWebhookServer().Register("/workloads", &admission.Webhook{Handler: h})
 	mgr.GetWebhookServer().Register("/userquotas", &admission.Webhook{Handler: admission.HandlerFunc(h.reviewQuota)})
 	return nil
@@ -127,22 +120,14 @@ func (h *handler) Handle(ctx context.Context, req admission.Request) admission.R
 	if err != nil {
 		return admission.Errored(http.StatusInternalServerError, err)
 	}
-	var patches []jsonpatch.Operation
+	patches, warnings, err := h.judge(ctx, s, annotations)
+	if err != nil {
+		return admission.Denied(err.Error())
+	}
 	if !maps.Equal(annotations, s.object.meta.Annotations) {
 		patches = append(patches, jsonpatch.NewOperation("add", "/metadata/annotations", annotations))
 	}
-	if s.old != nil && !s.templateChanged() && !h.grows(s) {
-		return admission.Patched("", patches...)
-	}
-	routing, err := h.route(s)
-	if err != nil {
-		return admission.Denied(err.Error())
-	}
-	warnings, err := h.check(ctx, s, annotations)
-	if err != nil {
-		return admission.Denied(err.Error())
-	}
-	return admission.Patched("", slices.Concat(patches, routing)...).WithWarnings(warnings...)
+	return admission.Patched("", patches...).WithWarnings(warnings...)
 }
 
 func (h *handler) read(req *admission.Request) (*submission, error) {

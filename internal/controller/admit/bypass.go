@@ -2,8 +2,10 @@ package admit
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	"gomodules.xyz/jsonpatch/v2"
 	corev1 "k8s.io/api/core/v1"
@@ -13,39 +15,116 @@ import (
 	"gangline.dev/gangline/pkg/apis/v1alpha1"
 )
 
+// bypass is what happens to a GPU pod that goes round Gangline.
+type bypass string
+
+const (
+	bypassEnforce bypass = "enforce"
+	bypassAllow   bypass = "allow"
+	bypassRoute   bypass = "route"
+	bypassRefuse  bypass = "refuse"
+)
+
+func (b *bypass) set(value string) error {
+	*b = bypass(strings.ToLower(strings.TrimSpace(value)))
+	if !slices.Contains([]bypass{bypassEnforce, bypassAllow, bypassRoute, bypassRefuse}, *b) {
+		return errors.New("use enforce, allow, route or refuse")
+	}
+	return nil
+}
+
+// ignoresTaints lets a routed pod onto its node where nodeName would have.
+var ignoresTaints = corev1.Toleration{Operator: corev1.TolerationOpExists, Effect: corev1.TaintEffectNoSchedule}
+
 // scheduledElsewhere reports whether Gangline's scheduler never sees a pod.
 func scheduledElsewhere(spec *corev1.PodSpec) bool {
 	return spec.SchedulerName != v1alpha1.SchedulerName || spec.NodeName != ""
 }
 
-// reachesScheduler reports whether Gangline will schedule a pod, of itself or by routing.
+func goesRound(spec *corev1.PodSpec) bool { return scheduledElsewhere(spec) && request.UsesGPUs(spec) }
+
+// forThirdScheduler reports whether a scheduler that is neither Kubernetes' nor Gangline places a pod.
+func forThirdScheduler(spec *corev1.PodSpec) bool {
+	return spec.NodeName == "" && !slices.Contains([]string{"", corev1.DefaultSchedulerName, v1alpha1.SchedulerName}, spec.SchedulerName)
+}
+
+// reachesScheduler reports whether Gangline will schedule a pod whoever owns it, of itself or by routing.
 func (h *handler) reachesScheduler(spec *corev1.PodSpec) bool {
 	return !scheduledElsewhere(spec) || h.bypass == bypassRoute && request.UsesGPUs(spec)
 }
 
-// route applies the setting for GPU pods that go round Gangline. Only pods are rewritten: a
-// template stays as its author wrote it.
-func (h *handler) route(s *submission) ([]jsonpatch.Operation, error) {
-	// A kubelet's mirror pod only reports a static pod, which runs whatever we say.
-	if h.bypass == bypassAllow || slices.Contains(s.caller.Groups, "system:nodes") {
+// waitsForQuota reports whether a limited owner's pod waits until it fits.
+func (h *handler) waitsForQuota(spec *corev1.PodSpec) bool {
+	return h.bypass == bypassEnforce || h.reachesScheduler(spec)
+}
+
+// route applies the setting for GPU pods that go round Gangline, and marks the pod in annotations.
+// Only pods are rewritten: a template stays as its author wrote it.
+func (h *handler) route(s *submission, annotations map[string]string) ([]jsonpatch.Operation, error) {
+	if h.bypass == bypassAllow || s.byKubelet() || !slices.ContainsFunc(s.object.templates, func(t corev1.PodTemplateSpec) bool { return goesRound(&t.Spec) }) {
 		return nil, nil
 	}
-	for i := range s.object.templates {
-		spec := &s.object.templates[i].Spec
-		switch {
-		case !scheduledElsewhere(spec) || !request.UsesGPUs(spec):
-		case h.bypass == bypassRefuse:
-			return nil, fmt.Errorf("%s asks for GPUs, and in this cluster only Gangline hands them out: set schedulerName: %s, and choose nodes with a nodeSelector instead of nodeName",
-				s.subject(), v1alpha1.SchedulerName)
-		case s.kind.isPod():
-			patches := []jsonpatch.Operation{jsonpatch.NewOperation("add", "/spec/schedulerName", v1alpha1.SchedulerName)}
-			if spec.NodeName != "" {
-				patches = append(patches, jsonpatch.NewOperation("remove", "/spec/nodeName", nil), jsonpatch.NewOperation("add", "/spec/affinity", pinned(spec)))
-			}
-			return patches, nil
-		}
+	if h.bypass == bypassRefuse {
+		return nil, fmt.Errorf("%s asks for GPUs, and in this cluster only Gangline hands them out: set schedulerName: %s, and choose nodes with a nodeSelector instead of nodeName",
+			s.subject(), v1alpha1.SchedulerName)
 	}
-	return nil, nil
+	if !s.kind.isPod() {
+		return nil, nil
+	}
+	spec := &s.object.templates[0].Spec
+	if h.bypass == bypassRoute {
+		return toGangline(spec), nil
+	}
+	if limits, err := h.limitsOf(s.owner(annotations)); len(limits) == 0 {
+		return nil, err
+	}
+	annotations[v1alpha1.AnnotationRouted] = cmp.Or(spec.SchedulerName, corev1.DefaultSchedulerName)
+	switch {
+	case !forThirdScheduler(spec):
+		return toGangline(spec), nil
+	case request.AtGate(spec):
+		return nil, nil
+	}
+	return []jsonpatch.Operation{setSpec("schedulingGates", append(spec.SchedulingGates, corev1.PodSchedulingGate{Name: v1alpha1.GateQuota}))}, nil
+}
+
+// keepRoute puts back what route wrote, when a routed pod's manifest is applied again. The API server
+// would refuse the update otherwise.
+func keepRoute(s *submission, annotations map[string]string) (patches []jsonpatch.Operation) {
+	named := s.old.meta.Annotations[v1alpha1.AnnotationRouted]
+	if !s.kind.isPod() || named == "" {
+		return nil
+	}
+	annotations[v1alpha1.AnnotationRouted] = named
+	was, spec := &s.old.templates[0].Spec, &s.object.templates[0].Spec
+	if spec.SchedulerName == named && was.SchedulerName != named {
+		patches = append(patches, setSpec("schedulerName", was.SchedulerName))
+	}
+	if slices.Contains(was.Tolerations, ignoresTaints) && spec.NodeName != "" {
+		patches = append(patches, setSpec("nodeName", was.NodeName), setSpec("affinity", was.Affinity))
+		patches = append(patches, tolerate(spec)...)
+	}
+	return patches
+}
+
+func setSpec(field string, value any) jsonpatch.Operation {
+	return jsonpatch.NewOperation("add", "/spec/"+field, value)
+}
+
+func toGangline(spec *corev1.PodSpec) []jsonpatch.Operation {
+	patches := []jsonpatch.Operation{setSpec("schedulerName", v1alpha1.SchedulerName)}
+	if spec.NodeName == "" {
+		return patches
+	}
+	patches = append(patches, jsonpatch.NewOperation("remove", "/spec/nodeName", nil), setSpec("affinity", pinned(spec)))
+	return append(patches, tolerate(spec)...)
+}
+
+func tolerate(spec *corev1.PodSpec) []jsonpatch.Operation {
+	if slices.Contains(spec.Tolerations, ignoresTaints) {
+		return nil
+	}
+	return []jsonpatch.Operation{setSpec("tolerations", append(spec.Tolerations, ignoresTaints))}
 }
 
 // pinned returns a pod's affinity, narrowed to the node that it names.

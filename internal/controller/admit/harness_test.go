@@ -15,6 +15,7 @@ import (
 	authenticationv1 "k8s.io/api/authentication/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/clock"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
@@ -61,6 +62,7 @@ type books struct {
 func (b books) Ready() error                            { return b.loading }
 func (b books) Allowances(quota.User) []quota.Allowance { return b.limits }
 func (b books) Names(u quota.User) bool                 { return u.Name == b.named }
+func (books) Holds(types.UID) quota.Resources           { return nil }
 func (b books) Models() []string                        { return b.models }
 func (books) LargestGPU() int                           { return 80 }
 

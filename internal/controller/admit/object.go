@@ -17,6 +17,7 @@ import (
 
 	"gangline.dev/gangline/internal/accounting"
 	"gangline.dev/gangline/internal/controller/trainingjob"
+	"gangline.dev/gangline/internal/request"
 	"gangline.dev/gangline/internal/workload"
 	"gangline.dev/gangline/pkg/apis/v1alpha1"
 	"gangline.dev/gangline/pkg/quota"
@@ -140,10 +141,12 @@ type submission struct {
 	object, old *object
 }
 
-// counts reports whether the object may make pods that use Gangline or GPUs.
+// counts reports whether the object may make pods that use Gangline or GPUs, given or taken.
 func (s *submission) counts() bool {
 	return len(s.kind.Templates) == 0 && !s.kind.isPod() ||
-		slices.ContainsFunc(s.object.templates, func(t corev1.PodTemplateSpec) bool { return accounting.Counts(&t.Spec) })
+		slices.ContainsFunc(s.object.templates, func(t corev1.PodTemplateSpec) bool {
+			return accounting.Counts(&t.Spec) || len(request.ChoosingGPUs(&t.Spec)) > 0
+		})
 }
 
 // templateChanged reports whether an update changes the pods that are made from now on.

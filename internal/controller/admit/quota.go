@@ -84,7 +84,7 @@ func (h *handler) onSoleModel(allowances []quota.Allowance) []quota.Allowance {
 type ask struct {
 	// byModel is keyed by the GPU model that the pods' nodeSelector names, or by "".
 	byModel map[string]quota.Resources
-	// waits is true if Gangline schedules the pods.
+	// waits is true if the pods wait until they fit.
 	waits bool
 }
 
@@ -119,7 +119,7 @@ func (h *handler) drafts(o *object) []*workload.Draft {
 
 // ask counts each share as the least fraction of a GPU that it can turn out to be.
 func (h *handler) ask(batches ...workload.Batch) ask {
-	k := ask{byModel: map[string]quota.Resources{}, waits: h.reachesScheduler(&batches[0].Pod.Spec)}
+	k := ask{byModel: map[string]quota.Resources{}, waits: h.waitsForQuota(&batches[0].Pod.Spec)}
 	for _, b := range batches {
 		share, model := gang.DevicesFor(0, request.MemoryGiB(&b.Pod.Spec)), b.Pod.Spec.NodeSelector[request.ModelLabel]
 		// While no GPU's size is known, a share may be of one of any size.

@@ -5,7 +5,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
+	"gomodules.xyz/jsonpatch/v2"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -14,7 +16,41 @@ import (
 	"gangline.dev/gangline/internal/explain"
 	"gangline.dev/gangline/internal/request"
 	"gangline.dev/gangline/pkg/apis/v1alpha1"
+	"gangline.dev/gangline/pkg/quota"
 )
+
+// judge returns an error if the object must be refused, and otherwise the changes to its spec and
+// warnings. It may add to annotations, which has the object's owner.
+func (h *handler) judge(ctx context.Context, s *submission, annotations map[string]string) ([]jsonpatch.Operation, []string, error) {
+	if s.old != nil && !s.templateChanged() && !h.grows(s) {
+		return keepRoute(s, annotations), nil, nil
+	}
+	if err := h.checkDevices(ctx, s, s.owner(annotations)); err != nil {
+		return nil, nil, err
+	}
+	patches, err := h.route(s, annotations)
+	if err != nil {
+		return nil, nil, err
+	}
+	warnings, err := h.check(ctx, s, annotations)
+	return patches, warnings, err
+}
+
+// owner returns whom the object is charged to, once it has these annotations.
+func (s *submission) owner(annotations map[string]string) quota.User {
+	return accounting.Owner(&metav1.ObjectMeta{Namespace: s.namespace, Annotations: annotations})
+}
+
+// byKubelet reports whether this is a mirror pod. It only reports a static pod, which runs whatever we say.
+func (s *submission) byKubelet() bool { return slices.Contains(s.caller.Groups, "system:nodes") }
+
+// limitsOf returns the limits that bind a user, for a verdict that the scheduler cannot put right later.
+func (h *handler) limitsOf(u quota.User) ([]quota.Allowance, error) {
+	if err := h.books.Ready(); err != nil {
+		return nil, fmt.Errorf("gangline-controller has only just started, and is %w: try again in a moment", err)
+	}
+	return h.books.Allowances(u), nil
+}
 
 // check returns an error if the object must be refused, and otherwise warnings.
 func (h *handler) check(ctx context.Context, s *submission, annotations map[string]string) ([]string, error) {
@@ -33,7 +69,7 @@ func (h *handler) check(ctx context.Context, s *submission, annotations map[stri
 	if err := h.books.Ready(); err != nil {
 		return append(warnings, "Gangline has only just started, so the quota is checked when the pods are scheduled."), nil
 	}
-	owner := accounting.Owner(&metav1.ObjectMeta{Namespace: s.namespace, Annotations: annotations})
+	owner := s.owner(annotations)
 	allowances := h.books.Allowances(owner)
 	ofTerms, err := h.checkTerms(ctx, s, owner, len(allowances) > 0)
 	if err != nil {
@@ -65,8 +101,8 @@ func (h *handler) checkAnnotations(s *submission) ([]string, error) {
 		if options.ComputePercent > 0 && request.MemoryGiB(&t.Spec) == 0 {
 			warnings = append(warnings, explain.ComputeWithoutShare)
 		}
-		if options != (request.Options{}) && !h.reachesScheduler(&t.Spec) {
-			warnings = append(warnings, "Gangline's annotations have no effect without schedulerName: "+v1alpha1.SchedulerName+", or with nodeName.")
+		if options != (request.Options{}) && !options.Routed && !h.reachesScheduler(&t.Spec) {
+			warnings = append(warnings, "Gangline's annotations have no effect unless Gangline schedules the pod: set schedulerName: "+v1alpha1.SchedulerName+", and no nodeName.")
 		}
 	}
 	if !s.kind.isPod() {

@@ -11,6 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"gangline.dev/gangline/internal/request"
 	"gangline.dev/gangline/pkg/apis/v1alpha1"
 )
 
@@ -21,7 +22,7 @@ const waitingReason = "FailedScheduling"
 // that reason already.
 func (r *Reporter) markWaiting(ctx context.Context, seen *corev1.Pod, message string, renew bool) error {
 	pod := r.latest(seen)
-	if pod == nil || pod.Spec.NodeName != "" {
+	if pod == nil || pod.Spec.NodeName != "" || request.PassedGate(pod) {
 		return nil
 	}
 	old := Condition(pod, corev1.PodScheduled)
@@ -36,6 +37,10 @@ func (r *Reporter) markWaiting(ctx context.Context, seen *corev1.Pod, message st
 	condition := corev1.PodCondition{
 		Type: corev1.PodScheduled, Status: corev1.ConditionFalse, Reason: corev1.PodReasonUnschedulable,
 		Message: message, LastTransitionTime: metav1.Now(), ObservedGeneration: pod.Generation,
+	}
+	if request.AtGate(&pod.Spec) {
+		// An autoscaler would add nodes for a pod that is Unschedulable.
+		condition.Reason = corev1.PodReasonSchedulingGated
 	}
 	if old != nil && old.Status == condition.Status {
 		condition.LastTransitionTime = old.LastTransitionTime

@@ -11,7 +11,7 @@
 {{/* What every webhook has, given the namespace and its path. */}}
 {{- define "gangline.webhook" }}
 admissionReviewVersions: [v1]
-sideEffects: None
+sideEffects: {{ .sideEffects | default "None" }}
 # The controller fills in caBundle.
 clientConfig:
   service: {namespace: {{ .namespace | quote }}, name: gangline-controller, path: {{ .path }}, port: 443}
@@ -20,6 +20,11 @@ clientConfig:
 {{/* What every webhook that stamps has. */}}
 {{- define "gangline.stampingWebhook" }}
 {{- include "gangline.webhook" (dict "namespace" .Release.Namespace "path" "/workloads") }}
+{{- include "gangline.failingClosed" . }}
+{{- end }}
+
+{{/* What every webhook has that a limit depends on. */}}
+{{- define "gangline.failingClosed" }}
 failurePolicy: Fail
 reinvocationPolicy: IfNeeded
 namespaceSelector:
@@ -79,12 +84,21 @@ type(v) != list && [{{ range $i, $name := splitList "|" . }}{{ if $i }}, {{ end 
 [dyn(object)].exists(v, {{ include "gangline.cel.below" (dict "steps" (splitList "." .) "test" (print $named " || " $gpus)) }})
 {{- end }}
 
-{{/* Whether a pod template at a path of workloads.yaml may ask for them. */}}
+{{/* Whether a container of the pod spec at a dotted path chooses GPUs for itself. */}}
+{{- define "gangline.cel.chooses" -}}
+{{- $steps := concat (splitList "." .) (list "containers|initContainers" "*" "env" "*") -}}
+{{- $value := include "gangline.cel.field" "value" -}}
+{{- $set := printf "(%s != null || %s != null && ['', 'void', 'none'].all(hides, %s != hides))" (include "gangline.cel.field" "valueFrom") $value $value -}}
+{{- $test := printf "type(v) != list && %s == 'NVIDIA_VISIBLE_DEVICES' && %s" (include "gangline.cel.field" "name") $set -}}
+[dyn(object)].exists(v, {{ include "gangline.cel.below" (dict "steps" $steps "test" $test) }})
+{{- end }}
+
+{{/* Whether a pod template at a path of workloads.yaml may do any of that. */}}
 {{- define "gangline.cel.templateAsks" -}}
 {{- if hasSuffix "*" . -}}
 true
 {{- else -}}
-{{ include "gangline.cel.asks" (print . ".spec") }}
+{{ include "gangline.cel.asks" (print . ".spec") }} || {{ include "gangline.cel.chooses" (print . ".spec") }}
 {{- end }}
 {{- end }}
 

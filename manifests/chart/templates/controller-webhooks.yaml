@@ -20,13 +20,38 @@ webhooks:
         expression: >-
           request.operation != 'CREATE' ||
           {{ include "gangline.cel.asks" "spec" }} ||
-          {{ include "gangline.cel.stamped" . }}
-      - name: updated-without-its-stamp
+          {{ include "gangline.cel.stamped" . }} ||
+          !(request.userInfo.username in ['system:serviceaccount:kube-system:daemon-set-controller', 'system:kube-controller-manager'] &&
+          object.metadata.?ownerReferences.orValue([]).exists(r, r.kind == 'DaemonSet')) &&
+          {{ include "gangline.cel.chooses" "spec" }}
+      - name: updated-without-what-gangline-wrote
         expression: >-
           request.operation != 'UPDATE' ||
+          oldObject.metadata.?annotations[?'gangline.dev/routed'].hasValue() &&
+          (object.spec.schedulerName != oldObject.spec.schedulerName || object.spec.?nodeName != oldObject.spec.?nodeName ||
+          has(object.spec.nodeName) && object.spec.?tolerations != oldObject.spec.?tolerations) ||
           !({{ include "gangline.cel.placer" . }}) &&
           ({{ include "gangline.cel.stampKeys" . }} + {{ include "gangline.cel.placementKeys" . }}).exists(k,
           oldObject.metadata.?annotations[?k].hasValue() && !object.metadata.?annotations[?k].hasValue())
+  - name: resizes.gangline.dev
+    {{- include "gangline.webhook" (dict "namespace" .Release.Namespace "path" "/resizes" "sideEffects" "NoneOnDryRun") | trim | nindent 4 }}
+    {{- include "gangline.failingClosed" . | trim | nindent 4 }}
+    rules:
+      - {operations: [UPDATE], apiGroups: [""], apiVersions: [v1], resources: [pods/resize]}
+    matchConditions:
+      # The rest of the new object may say anything, since a resize does not store it.
+      - name: for-gangline-or-gpus
+        expression: >-
+          {{ include "gangline.cel.asks" "spec" | replace "dyn(object)" "dyn(oldObject)" }}
+  - name: debug-containers.gangline.dev
+    {{- include "gangline.webhook" (dict "namespace" .Release.Namespace "path" "/debug-containers") | trim | nindent 4 }}
+    {{- include "gangline.failingClosed" . | trim | nindent 4 }}
+    rules:
+      - {operations: [UPDATE], apiGroups: [""], apiVersions: [v1], resources: [pods/ephemeralcontainers]}
+    matchConditions:
+      - name: chooses-gpus
+        expression: >-
+          object.spec.?ephemeralContainers.orValue([]).exists(c, c.?env.orValue([]).exists(e, e.name == 'NVIDIA_VISIBLE_DEVICES'))
   {{- range include "gangline.workloads" . | fromJsonArray }}
   {{- $relevant := list (include "gangline.cel.stamped" .) }}
   {{- /* A TrainingJob's templates need not name Gangline. */}}

@@ -1,7 +1,7 @@
 {{- if .Values.controller.enabled }}
 {{- $bypass := .Values.controller.bypass | toString | trim | lower }}
-{{- if not (has $bypass (list "allow" "route" "refuse")) }}
-  {{- fail (printf "controller.bypass is %q: use allow, route or refuse" $bypass) }}
+{{- if not (has $bypass (list "enforce" "allow" "route" "refuse")) }}
+  {{- fail (printf "controller.bypass is %q: use enforce, allow, route or refuse" $bypass) }}
 {{- end }}
 apiVersion: apps/v1
 kind: Deployment

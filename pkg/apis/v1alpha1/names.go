@@ -41,4 +41,10 @@ const (
 	AnnotationPlacement = "gangline.dev/placement"
 	// AnnotationTerms has, as JSON, the priority and the run time on which the pod got its place.
 	AnnotationTerms = "gangline.dev/terms"
+	// AnnotationRouted marks a GPU pod that would have gone round Gangline, and is held to its owner's
+	// quota. It has the scheduler that the pod named.
+	AnnotationRouted = "gangline.dev/routed"
 )
+
+// GateQuota is the scheduling gate behind which another scheduler's pod waits for its owner's quota.
+const GateQuota = "gangline.dev/quota"

@@ -87,10 +87,8 @@ func (r *rights) outlook() (o quota.Outlook) {
 				o.Released = append(o.Released, c.ChargesOf(h)...)
 			}
 		case r.passesQuota(h):
-		case h.Quota == "" || h.Quota == quota.Total:
-			o.Reserved = append(o.Reserved, other.reserved...)
 		default:
-			o.ReservedFromOwner = append(o.ReservedFromOwner, other.reserved...)
+			other.reserveIn(&o)
 		}
 	}
 	return o

@@ -1,0 +1,33 @@
+package explain
+
+import (
+	"fmt"
+
+	"gangline.dev/gangline/internal/request"
+	"gangline.dev/gangline/pkg/apis/v1alpha1"
+	"gangline.dev/gangline/pkg/gang/gate"
+	"gangline.dev/gangline/pkg/quota"
+)
+
+// AtGate says why the pods of another scheduler are still behind Gangline's gate.
+func AtGate(w gate.Wait, scheduler string) string {
+	until := fmt.Sprintf(" Until then the scheduling gate %s keeps it from the scheduler %q.", v1alpha1.GateQuota, scheduler)
+	switch r := w.Refusal; {
+	case r == nil:
+		return fmt.Sprintf("Waiting for quota: an older job of another scheduler is first in line for UserQuota %s. This pod goes once that job has its share.", w.Behind.Quota) + until
+	case r.Kind == quota.Model:
+		until += " A pod without a nodeSelector for " + request.ModelLabel + " counts against the limits of all models."
+	}
+	return OverQuota(w.Refusal, "this pod") + until
+}
+
+// ChoosesGPUs tells a limited owner why a container may not choose GPUs for itself.
+func ChoosesGPUs(subject, container string, limit quota.Allowance) string {
+	return fmt.Sprintf("%s: container %q sets %s, which would give it GPUs outside the quota of %s (UserQuota %s). Remove the variable, and ask for %s in the container's limits.",
+		subject, container, request.VisibleDevices, limit.Account, limit.Quota, v1alpha1.ResourceGPU)
+}
+
+// CannotGrow says why a running pod may not be resized.
+func CannotGrow(r *quota.Refusal, subject string) string {
+	return quotaFacts(r, subject) + ". A resize cannot wait: ask for less, or try again " + quotaRelief(r) + "."
+}

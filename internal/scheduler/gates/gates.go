@@ -1,0 +1,141 @@
+// Package gates opens the scheduling gate of other schedulers' pods once they fit their owners'
+// quotas, and tells the others why they wait. Package gate decides; this one reads the pods and writes
+// to the API. All but the writes run on the scheduling goroutine.
+package gates
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"gangline.dev/gangline/internal/accounting"
+	"gangline.dev/gangline/internal/explain"
+	"gangline.dev/gangline/internal/request"
+	"gangline.dev/gangline/internal/scheduler/report"
+	"gangline.dev/gangline/internal/scheduler/watch"
+	"gangline.dev/gangline/pkg/apis/v1alpha1"
+	"gangline.dev/gangline/pkg/gang/cluster"
+	"gangline.dev/gangline/pkg/gang/gate"
+	"gangline.dev/gangline/pkg/gang/queue"
+)
+
+// decideEvery keeps a long line at the gate from slowing Gangline's own gangs.
+const decideEvery = 250 * time.Millisecond
+
+// Gates follows the pods that are behind the gate, or have passed it and have no node yet.
+type Gates struct {
+	cluster  *cluster.Cluster
+	queue    *queue.Queue
+	reporter *report.Reporter
+	reasons  *report.Reasons
+	gate     *gate.Gate
+
+	pods map[types.UID]*corev1.Pod
+	// told has the jobs that have a reason.
+	told map[string]gate.Wait
+	// decided is when the gate last decided. Stale is true if anything has happened since.
+	decided, due time.Time
+	stale        bool
+}
+
+// New returns gates that charge to a cluster's ledger, and heed a queue's reservations.
+func New(c *cluster.Cluster, q *queue.Queue, reporter *report.Reporter) *Gates {
+	return &Gates{cluster: c, queue: q, reporter: reporter, reasons: report.NewReasons(reporter), gate: gate.New(c.Ledger()), pods: map[types.UID]*corev1.Pod{}}
+}
+
+// Absorb takes in news of pods. The cluster must know of the nodes in it already.
+func (g *Gates) Absorb(n *watch.News, now time.Time) {
+	g.stale = true
+	anyModel := sync.OnceValue(g.allModels)
+	for uid, pod := range n.Pods {
+		switch {
+		case pod != nil && request.AtGate(&pod.Spec) && pod.Spec.SchedulerName == v1alpha1.SchedulerName:
+			// It was copied from another pod. The queue holds this one to its quota.
+			g.reporter.OpenGate(pod)
+		case pod != nil && pod.DeletionTimestamp == nil && (request.AtGate(&pod.Spec) || request.PassedGate(pod)):
+			g.pods[uid] = pod
+			g.gate.Set(describe(pod, anyModel), now)
+		case g.pods[uid] != nil:
+			delete(g.pods, uid)
+			if g.gate.Remove(string(uid)) {
+				g.cluster.Changes.Open()
+			}
+		}
+	}
+}
+
+// allModels names every model in the cluster, as a node with several models does.
+func (g *Gates) allModels() string {
+	models := map[string]bool{}
+	for _, n := range g.cluster.Nodes.All() {
+		models[n.Model] = true
+	}
+	return strings.Join(slices.Sorted(maps.Keys(models)), ", ")
+}
+
+func describe(pod *corev1.Pod, anyModel func() string) gate.Pod {
+	p := gate.Pod{ID: string(pod.UID), Job: jobOf(pod), Created: watch.CreatedAt(pod), Passed: !request.AtGate(&pod.Spec)}
+	p.Charge.User, p.Charge.Resources = accounting.Owner(pod), accounting.Requests(pod)
+	p.Charge.Model = pod.Spec.NodeSelector[request.ModelLabel]
+	if p.Charge.Model == "" {
+		p.Charge.Model = anyModel()
+	}
+	return p
+}
+
+// jobOf goes by the names that Volcano, KAI, scheduler-plugins and YuniKorn give a gang, and else by the
+// pod's controller. Two owners never share a job.
+func jobOf(pod *corev1.Pod) string {
+	name := cmp.Or(pod.Annotations["scheduling.k8s.io/group-name"], pod.Annotations["pod-group-name"], pod.Labels[request.PodGroupLabel], pod.Labels["applicationId"])
+	if controller := metav1.GetControllerOfNoCopy(pod); name == "" && controller != nil {
+		name = string(controller.UID)
+	}
+	if name == "" {
+		return string(pod.UID)
+	}
+	return pod.Namespace + "/" + name + "/" + accounting.Owner(pod).Name
+}
+
+// Decide opens the gates that may be opened. It returns when to call it again, or zero if only news matters.
+func (g *Gates) Decide(now time.Time) time.Time {
+	switch {
+	case len(g.pods)+len(g.told) == 0:
+		return time.Time{}
+	case g.stale:
+		g.due = g.decided.Add(decideEvery)
+	}
+	if now.Before(g.due) {
+		return g.due
+	}
+	d := g.gate.Decide(now, g.queue.Outlook)
+	for _, id := range d.Pass {
+		g.reporter.OpenGate(g.pods[types.UID(id)])
+	}
+	for job := range g.told {
+		if _, waits := d.Waits[job]; !waits {
+			g.reasons.Forget(job)
+		}
+	}
+	for job, wait := range d.Waits {
+		g.tell(job, wait)
+	}
+	// A reservation may lapse and a budget's period may turn without any news.
+	g.told, g.stale, g.decided, g.due = d.Waits, false, now, cmp.Or(d.Due, now.Add(10*time.Second))
+	return g.due
+}
+
+func (g *Gates) tell(job string, wait gate.Wait) {
+	m := report.Message{Cause: string(wait.Behind.Kind)}
+	for _, id := range wait.Pods {
+		m.Pods = append(m.Pods, g.pods[types.UID(id)])
+	}
+	m.Text = explain.AtGate(wait, m.Pods[0].Spec.SchedulerName)
+	g.reasons.Set(job, m)
+}
