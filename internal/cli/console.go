@@ -28,7 +28,7 @@ good for this run: whoever has it, and can reach this machine's loopback, acts a
 			raw, _ := c.flags.ToRawKubeConfigLoader().RawConfig()
 			ctx, stop := signal.NotifyContext(cmd.Context(), os.Interrupt, syscall.SIGTERM)
 			defer stop()
-			return console.Serve(ctx, c.config, cmp.Or(*c.flags.APIServer, *c.flags.Context, raw.CurrentContext), port, func(address, user string) {
+			return console.Serve(ctx, c.config, c.reach(), cmp.Or(*c.flags.APIServer, *c.flags.Context, raw.CurrentContext), port, func(address, user string) {
 				_, _ = fmt.Fprintf(cmd.OutOrStdout(), "The console acts as %s. Open this link, and keep it to yourself:\n\n  %s\n\nCtrl-C stops it.\n", printable(user), address)
 			})
 		},

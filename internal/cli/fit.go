@@ -92,7 +92,7 @@ func fitFiles(ctx context.Context, c *cluster, files *resource.FilenameOptions) 
 	if err != nil {
 		return nil, err
 	}
-	drafts, err := workload.Drafts(objects, newOwnerReader(ctx, c.api, objects...))
+	drafts, err := workload.Drafts(objects, view.NewOwners(ctx, c.api, objects...))
 	switch {
 	case err != nil:
 		return nil, err
@@ -107,6 +107,13 @@ func fitFiles(ctx context.Context, c *cluster, files *resource.FilenameOptions) 
 	}
 	s, err := view.Read(ctx, c.api, view.Everything...)
 	if err != nil {
+		return nil, err
+	}
+	var namespaces []string
+	for _, o := range objects {
+		namespaces = append(namespaces, o.GetNamespace())
+	}
+	if err := s.Join(ctx, c.api, c.reach(namespaces...)); err != nil {
 		return nil, err
 	}
 	sight, err := forecast.Look(ctx, c.api)

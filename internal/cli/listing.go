@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -12,12 +13,15 @@ import (
 	"k8s.io/cli-runtime/pkg/printers"
 
 	"gangline.dev/gangline/internal/cli/view"
+	"gangline.dev/gangline/pkg/apis/v1alpha1"
 )
 
 // listing has the flags of a command that prints a table of the cluster's state.
 type listing struct {
 	format
 	wide, watch bool
+	// local is set if only the names of the caller's namespace are shown.
+	local bool
 }
 
 func (l *listing) addFlags(cmd *cobra.Command) {
@@ -44,14 +48,21 @@ func completeFlag(cmd *cobra.Command, flag string, values ...string) {
 
 // run prints what describe makes of the sources: once, or with --watch at each change.
 func (l *listing) run(cmd *cobra.Command, c *cluster, describe func(*view.Snapshot) (*answer, error), sources ...view.Source) error {
+	reach := c.reach()
+	if l.local {
+		reach = view.Reach{Namespaces: []string{c.namespace}, Only: true}
+	}
 	if l.watch {
-		live, err := view.Watch(cmd.Context(), c.api, sources...)
+		live, err := view.Watch(cmd.Context(), c.api, reach, sources...)
 		if err != nil {
 			return err
 		}
 		return l.follow(cmd, live, describe)
 	}
 	s, err := view.Read(cmd.Context(), c.api, sources...)
+	if err == nil && slices.Contains(sources, view.Queue) {
+		err = s.Join(cmd.Context(), c.api, reach)
+	}
 	if err != nil {
 		return err
 	}
@@ -120,6 +131,20 @@ func ageAt(now, since time.Time) string {
 	return duration.HumanDuration(max(0, now.Sub(since)))
 }
 
+// endsAt says when a running gang has said that it ends.
+func endsAt(now time.Time, g *v1alpha1.RunningGang) string {
+	switch {
+	case g.Ends == nil:
+		return "unknown"
+	case g.Ends.After(now):
+		return "in " + ageAt(g.Ends.Time, now)
+	}
+	return "overdue"
+}
+
+// unnamedNote tells what stands for the jobs that the caller may not read.
+const unnamedNote = "A name like other-3f2a1b9c stands for a job of a namespace that was not read. If you may read it, add --names-from NAMESPACE."
+
 // completeFrom completes an argument with names from the cluster.
 func completeFrom(c *cluster, source view.Source, names func(s *view.Snapshot, args []string) []string) cobra.CompletionFunc {
 	return func(cmd *cobra.Command, args []string, _ string) ([]string, cobra.ShellCompDirective) {
@@ -127,6 +152,10 @@ func completeFrom(c *cluster, source view.Source, names func(s *view.Snapshot, a
 		defer cancel()
 		if err := c.connect(cmd, args); err == nil {
 			if s, err := view.Read(ctx, c.api, source); err == nil {
+				if source == view.Queue {
+					// Without the names, nodes still complete.
+					_ = s.Join(ctx, c.api, view.Reach{Namespaces: []string{c.namespace}, Only: true})
+				}
 				return names(s, args), cobra.ShellCompDirectiveNoFileComp
 			}
 		}

@@ -6,11 +6,13 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 
 	"gangline.dev/gangline/internal/cli/view"
 	"gangline.dev/gangline/internal/explain"
+	"gangline.dev/gangline/pkg/apis/v1alpha1"
 	"gangline.dev/gangline/pkg/topology"
 )
 
@@ -25,7 +27,7 @@ func newNodesCommand(c *cluster) *cobra.Command {
 		ValidArgsFunction: completeNodes(c),
 		PreRunE:           c.connect,
 		RunE: func(cmd *cobra.Command, names []string) error {
-			return flags.run(cmd, c, func(s *view.Snapshot) (*answer, error) { return describeNodes(s, names, flags.wide) }, view.Queue, view.Topologies)
+			return flags.run(cmd, c, func(s *view.Snapshot) (*answer, error) { return describeNodes(s, names, flags.wide) }, view.Queue, view.Topologies, view.Quotas)
 		},
 	}
 	flags.addFlags(cmd)
@@ -53,7 +55,7 @@ func describeNodes(s *view.Snapshot, names []string, wide bool) (*answer, error)
 	for i := range nodes {
 		n := &nodes[i]
 		about := nodeCells(n, s.Queue.Levels, wide)
-		for _, group := range groupGPUs(n, wide) {
+		for _, group := range groupGPUs(n, wide, s.Now) {
 			row := append(slices.Clone(about), cmp.Or(group.set.String(), "unknown"))
 			if wide {
 				row = append(row, group.memory)
@@ -68,6 +70,9 @@ func describeNodes(s *view.Snapshot, names []string, wide bool) (*answer, error)
 		a.add(inkFaint, "", fmt.Sprintf("%d of %d usable GPUs are free, on %s.", s.Queue.FreeGPUs, s.Queue.GPUs, explain.Counted(int(s.Queue.GPUNodes), "node")))
 	}
 	a.add(inkFaint, s.Omissions()...)
+	if !s.Names.Sees("") && slices.ContainsFunc(s.Queue.Running, func(g v1alpha1.RunningGang) bool { return g.Name == "" }) {
+		a.paragraph(inkFaint, "", unnamedNote)
+	}
 	return a, nil
 }
 
@@ -105,9 +110,9 @@ type gpuGroup struct {
 	memory, use, ink string
 }
 
-func groupGPUs(n *view.Node, apart bool) (groups []gpuGroup) {
+func groupGPUs(n *view.Node, apart bool, now time.Time) (groups []gpuGroup) {
 	for _, gpu := range n.GPUs {
-		use, ink := gpuUse(gpu)
+		use, ink := gpuUse(gpu, now)
 		at := slices.IndexFunc(groups, func(g gpuGroup) bool { return g.use == use })
 		if at < 0 || apart {
 			groups, at = append(groups, gpuGroup{use: use, ink: ink, memory: strconv.Itoa(gpu.MemoryGiB) + " GiB"}), len(groups)
@@ -115,13 +120,13 @@ func groupGPUs(n *view.Node, apart bool) (groups []gpuGroup) {
 		groups[at].set |= topology.SetOf(gpu.Index)
 	}
 	if len(n.Unplaced) > 0 || len(groups) == 0 {
-		groups = append(groups, gpuGroup{memory: "-", use: cmp.Or(holderText(n.Unplaced), "-")})
+		groups = append(groups, gpuGroup{memory: "-", use: cmp.Or(holderText(n.Unplaced, now), "-")})
 	}
 	return groups
 }
 
-func gpuUse(gpu view.GPU) (use, ink string) {
-	use = holderText(gpu.Holders)
+func gpuUse(gpu view.GPU, now time.Time) (use, ink string) {
+	use = holderText(gpu.Holders, now)
 	switch {
 	case gpu.State == view.Unavailable:
 		return strings.TrimPrefix(use+"; unavailable, "+explain.Clip(gpu.Fault), "; "), inkRed
@@ -136,12 +141,19 @@ func gpuUse(gpu view.GPU) (use, ink string) {
 	return use, ink
 }
 
-func holderText(holders []view.Holder) string {
+func holderText(holders []view.Holder, now time.Time) string {
 	parts := make([]string, len(holders))
 	for i, h := range holders {
 		parts[i] = h.Gang
+		var about []string
 		if h.Owner != "" {
-			parts[i] += " (" + h.Owner + ")"
+			about = append(about, h.Owner)
+		}
+		if g := h.Running; g != nil && g.Name == "" {
+			about = append(about, explain.Size(&g.GangSummary), "ends: "+endsAt(now, g))
+		}
+		if len(about) > 0 {
+			parts[i] += " (" + strings.Join(about, "; ") + ")"
 		}
 		if h.MemoryGiB > 0 {
 			parts[i] += fmt.Sprintf(" %d GiB", h.MemoryGiB)

@@ -39,13 +39,15 @@ func newQueueCommand(c *cluster) *cobra.Command {
 		ValidArgsFunction: cobra.NoFileCompletions,
 		PreRunE:           c.connect,
 		RunE: func(cmd *cobra.Command, _ []string) error {
+			// Only a whole reason can speak of another namespace's gang.
+			flags.local = !all && !flags.wide && flags.format == ""
 			return flags.run(cmd, c, func(s *view.Snapshot) (*answer, error) {
 				q := queueListing{wide: flags.wide, running: running}
 				if !all {
 					q.namespace = c.namespace
 				}
 				return q.describe(s), nil
-			}, view.Queue)
+			}, view.Queue, view.Quotas)
 		},
 	}
 	flags.addFlags(cmd)
@@ -66,6 +68,8 @@ func (q *queueListing) describe(s *view.Snapshot) *answer {
 		q.addWaiting(&a.page, s)
 	case q.namespace == "":
 		a.add(inkPlain, "No gang is waiting.")
+	case !s.Names.Sees(q.namespace):
+		a.add(inkPlain, "You may not list the pods of namespace "+q.namespace+", so its gangs cannot be told from others.")
 	default:
 		a.add(inkPlain, "No gang is waiting in namespace "+q.namespace+".")
 	}
@@ -82,8 +86,11 @@ func (q *queueListing) describe(s *view.Snapshot) *answer {
 	}
 	a.add(inkFaint, "", summary)
 	a.add(inkFaint, s.Omissions()...)
-	if len(q.Waiting) > 0 && !q.wide {
-		a.add(inkFaint, "For the whole reason: kubectl gangline why "+q.nameOf(&q.Waiting[0].GangSummary))
+	if q.namespace == "" && !s.Names.Sees("") {
+		a.paragraph(inkFaint, "", unnamedNote)
+	}
+	if at := slices.IndexFunc(q.Waiting, func(g v1alpha1.WaitingGang) bool { return g.Name != "" }); at >= 0 && !q.wide {
+		a.add(inkFaint, "For the whole reason: kubectl gangline why "+q.nameOf(&q.Waiting[at].GangSummary))
 	}
 	return a
 }
@@ -111,7 +118,7 @@ func (q *queueListing) addWaiting(p *page, s *view.Snapshot) {
 		} else if explain.NeedsChange(g.Cause) {
 			ink = inkRed
 		}
-		row := []string{position, q.nameOf(&g.GangSummary), g.Owner, explain.Size(&g.GangSummary), ageAt(s.Now, g.Since.Time)}
+		row := []string{position, q.nameOf(&g.GangSummary), cmp.Or(g.Owner, "-"), explain.Size(&g.GangSummary), ageAt(s.Now, g.Since.Time)}
 		if q.wide {
 			row = append(row, cmp.Or(g.Kind, "-"), strconv.Itoa(int(g.Priority)), cmp.Or(explain.Reservation(g.Reservation), "-"))
 			reason = cmp.Or(g.Message, explain.Headline(g.Cause))
@@ -124,17 +131,11 @@ func (q *queueListing) addWaiting(p *page, s *view.Snapshot) {
 func runningRows(s *view.Snapshot, gangs []*v1alpha1.RunningGang, title string, nameOf func(*v1alpha1.GangSummary) string) [][]string {
 	rows := [][]string{{title, "OWNER", "SIZE", "AGE", "ENDS", "ON"}}
 	for _, g := range gangs {
-		ends := "unknown"
-		if g.Ends != nil && g.Ends.After(s.Now) {
-			ends = "in " + ageAt(g.Ends.Time, s.Now)
-		} else if g.Ends != nil {
-			ends = "overdue"
-		}
 		var nodes []string
 		for _, place := range g.Places {
 			nodes = append(nodes, place.Node)
 		}
-		rows = append(rows, []string{nameOf(&g.GangSummary), g.Owner, explain.Size(&g.GangSummary), ageAt(s.Now, g.Since.Time), ends, explain.Nodes(nodes)})
+		rows = append(rows, []string{nameOf(&g.GangSummary), cmp.Or(g.Owner, "-"), explain.Size(&g.GangSummary), ageAt(s.Now, g.Since.Time), endsAt(s.Now, g), explain.Nodes(nodes)})
 	}
 	return rows
 }

@@ -7,9 +7,11 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
+	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/cli-runtime/pkg/genericclioptions"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
@@ -34,6 +36,7 @@ func New() *cobra.Command {
 	})
 	c := &cluster{flags: genericclioptions.NewConfigFlags(true)}
 	c.flags.AddFlags(root.PersistentFlags())
+	root.PersistentFlags().StringSliceVar(&c.namesFrom, "names-from", nil, "further namespaces whose jobs you may read, to be shown by name")
 	root.AddCommand(
 		newQueueCommand(c), newWhyCommand(c), newFitCommand(c), newNodesCommand(c), newTopCommand(c), newQuotaCommand(c),
 		newTopologyCommand(c), newSimulateCommand(), newDoctorCommand(c), newConsoleCommand(c),
@@ -43,7 +46,8 @@ func New() *cobra.Command {
 
 // cluster is the cluster that kubectl's usual flags name. No kubeconfig is read until a command connects.
 type cluster struct {
-	flags *genericclioptions.ConfigFlags
+	flags     *genericclioptions.ConfigFlags
+	namesFrom []string
 
 	// The fields below are set by connect. The namespace is that of -n, or else of the kubeconfig's context.
 	config    *rest.Config
@@ -71,6 +75,22 @@ func (c *cluster) connect(*cobra.Command, []string) (err error) {
 	c.config.WarningHandler = rest.NewWarningWriter(os.Stderr, rest.WarningWriterOptions{})
 	c.api, err = view.NewClient(c.config)
 	return err
+}
+
+// reach returns where to look for the names of jobs: in all namespaces if the caller may, and else in
+// those that the flags and the kubeconfig's contexts name.
+func (c *cluster) reach(more ...string) view.Reach {
+	namespaces := slices.Concat([]string{c.namespace}, c.namesFrom, more)
+	// The client has been made, so the kubeconfig can be read.
+	raw, _ := c.flags.ToRawKubeConfigLoader().RawConfig()
+	current := raw.Contexts[cmp.Or(*c.flags.Context, raw.CurrentContext)]
+	for _, context := range raw.Contexts {
+		if current != nil && context.Cluster == current.Cluster {
+			namespaces = append(namespaces, context.Namespace)
+		}
+	}
+	// A namespace is a part of a request's path, and a word that is none would fail the request.
+	return view.Reach{Namespaces: slices.DeleteFunc(namespaces, func(name string) bool { return len(validation.IsDNS1123Label(name)) > 0 })}
 }
 
 // format is the value of -o: "json", "yaml", or empty for text.

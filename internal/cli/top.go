@@ -10,9 +10,13 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/duration"
 
+	"gangline.dev/gangline/internal/accounting"
+	"gangline.dev/gangline/internal/cli/view"
 	"gangline.dev/gangline/internal/explain"
 	"gangline.dev/gangline/pkg/apis/v1alpha1"
 	"gangline.dev/gangline/pkg/topology"
@@ -30,6 +34,8 @@ type topReport struct {
 }
 
 type topPod struct {
+	// Namespace is empty, and Name is like "other-3f2a1b9c", for a pod that the caller may not read. Its
+	// User is empty too, unless that is a person.
 	Namespace    string `json:"namespace"`
 	Name         string `json:"name"`
 	User         string `json:"user"`
@@ -61,7 +67,7 @@ func newTopCommand(c *cluster) *cobra.Command {
 		Use:   "top",
 		Short: "Show how pods and users use their GPUs, and which GPUs are held but idle",
 		Long: "Show how pods and users use their GPUs, and which GPUs are held but idle.\n\n" +
-			"It covers every namespace, unless --namespace names one. The figures may be half a minute old.",
+			"It covers every namespace, unless --namespace names one, and names the pods that you may read. The figures may be half a minute old.",
 		Example: `  kubectl gangline top
   kubectl gangline top -n train --idle-after 1h`,
 		Args:    cobra.NoArgs,
@@ -78,22 +84,43 @@ func newTopCommand(c *cluster) *cobra.Command {
 		} else if err != nil {
 			return nil, fmt.Errorf("reading the use of GPUs, which the ClusterRole gangline-quota-reader allows: %w", err)
 		}
-		return sumUsage(list.Items, *c.flags.Namespace, idleAfter, time.Now()).describe(), nil
+		namespace, reach := *c.flags.Namespace, c.reach()
+		if namespace != "" {
+			reach = view.Reach{Namespaces: []string{namespace}, Only: true}
+		}
+		names, err := view.ReadNames(cmd.Context(), c.api, reach)
+		if err != nil {
+			return nil, err
+		}
+		a := sumUsage(list.Items, names.Pods, namespace, idleAfter, time.Now()).describe()
+		switch {
+		case names.Sees(namespace):
+		case namespace == "":
+			a.paragraph(inkFaint, "", unnamedNote)
+		default:
+			a.add(inkFaint, "You may not list the pods of namespace "+namespace+", so they cannot be told from others.")
+		}
+		return a, nil
 	})
 }
 
-func sumUsage(nodes []v1alpha1.GPUUsage, namespace string, idleAfter time.Duration, now time.Time) *topReport {
+func sumUsage(nodes []v1alpha1.GPUUsage, readable map[types.UID]*corev1.Pod, namespace string, idleAfter time.Duration, now time.Time) *topReport {
 	r := &topReport{Pods: []topPod{}, Users: []topUser{}, StaleNodes: []string{}}
 	for _, node := range nodes {
 		measured := node.Status.MeasuredAt.Time
-		if len(node.Status.Containers) > 0 && now.Sub(measured) > staleAfter {
+		// An agent that has not been upgraded gives no UIDs, so its pods cannot be told apart.
+		if all := node.Status.Containers; len(all) > 0 && (now.Sub(measured) > staleAfter || all[0].PodUID == "") {
 			r.StaleNodes = append(r.StaleNodes, node.Name)
 			continue
 		}
-		pods := map[[2]string][]v1alpha1.ContainerGPUUsage{}
+		pods := map[types.UID][]v1alpha1.ContainerGPUUsage{}
 		for _, c := range node.Status.Containers {
-			if key := [2]string{c.Namespace, c.Pod}; (namespace == "" || namespace == c.Namespace) && c.GPU >= 0 && c.GPU < topology.MaxGPUs {
-				pods[key] = append(pods[key], c)
+			c.Namespace, c.Pod = "", view.Unnamed(c.PodUID)
+			if pod := readable[c.PodUID]; pod != nil {
+				c.Namespace, c.Pod, c.User = pod.Namespace, pod.Name, accounting.Owner(pod).Name
+			}
+			if (namespace == "" || namespace == c.Namespace) && c.GPU >= 0 && c.GPU < topology.MaxGPUs {
+				pods[c.PodUID] = append(pods[c.PodUID], c)
 			}
 		}
 		for _, containers := range pods {
@@ -168,11 +195,11 @@ func (r *topReport) describe() *answer {
 		if len(p.IdleGPUs) > 0 {
 			idle = fmt.Sprintf("%s for %s", explain.GPUs(topology.SetOf(p.IdleGPUs...)), duration.HumanDuration(time.Duration(p.IdleSeconds)*time.Second))
 		}
-		pods = append(pods, []string{p.Namespace, p.Name, p.User, p.Node, gpus, memory(p.UsedMiB, p.RequestedMiB), busy, idle})
+		pods = append(pods, []string{cmp.Or(p.Namespace, "-"), p.Name, cmp.Or(p.User, "-"), p.Node, gpus, memory(p.UsedMiB, p.RequestedMiB), busy, idle})
 	}
 	users := [][]string{{"USER", "WHOLE GPUS", "SHARES", "MEMORY (GiB)", "IDLE"}}
 	for _, u := range r.Users {
-		users = append(users, []string{u.User, strconv.Itoa(u.WholeGPUs), strconv.Itoa(u.Shares), memory(u.UsedMiB, u.RequestedMiB), strconv.Itoa(u.Idle)})
+		users = append(users, []string{cmp.Or(u.User, "-"), strconv.Itoa(u.WholeGPUs), strconv.Itoa(u.Shares), memory(u.UsedMiB, u.RequestedMiB), strconv.Itoa(u.Idle)})
 	}
 	a := &answer{value: r}
 	if len(r.Pods) == 0 {
@@ -182,7 +209,7 @@ func (r *topReport) describe() *answer {
 		a.section(aligned("", users))
 	}
 	for _, node := range r.StaleNodes {
-		a.add(inkPlain, fmt.Sprintf("Left out: %s, whose agent has not reported for over %s.", node, duration.HumanDuration(staleAfter)))
+		a.add(inkPlain, fmt.Sprintf("Left out: %s, whose agent has not reported for over %s, or has not been upgraded.", node, duration.HumanDuration(staleAfter)))
 	}
 	return a
 }

@@ -30,6 +30,8 @@ type whyAnswer struct {
 	// Phase and Message are from its record, if it is degraded, is being stopped or has no pods.
 	Phase   v1alpha1.GangPhase `json:"phase,omitempty"`
 	Message string             `json:"message,omitempty"`
+	// Preempted is the last preemption in its record.
+	Preempted *v1alpha1.GangEvent `json:"preempted,omitempty"`
 	// Obstacles are the running gangs that stand in its way.
 	Obstacles    []*v1alpha1.RunningGang `json:"obstacles,omitempty"`
 	Alternatives []plannedChange         `json:"alternatives,omitempty"`
@@ -63,12 +65,20 @@ func newWhyCommand(c *cluster) *cobra.Command {
 		if len(args) != 1 || slices.Contains(strings.Split(args[0], "/"), "") {
 			return nil, errors.New("name one job or pod, as NAME, KIND/NAME or NAMESPACE/NAME")
 		}
-		return whyWaiting(cmd.Context(), c.api, c.namespace, args[0])
+		maybeNamespace, _, _ := strings.Cut(args[0], "/")
+		return whyWaiting(cmd.Context(), c.api, c.reach(maybeNamespace), c.namespace, args[0])
 	})
 }
 
-func whyWaiting(ctx context.Context, api client.Reader, namespace, name string) (*answer, error) {
+func whyWaiting(ctx context.Context, api client.Reader, reach view.Reach, namespace, name string) (*answer, error) {
 	s, err := view.Read(ctx, api, view.Everything...)
+	if err != nil {
+		return nil, err
+	}
+	if err := s.Join(ctx, api, reach); err != nil {
+		return nil, err
+	}
+	name, err = untag(ctx, api, s.Names, name)
 	if err != nil {
 		return nil, err
 	}
@@ -78,12 +88,13 @@ func whyWaiting(ctx context.Context, api client.Reader, namespace, name string) 
 	if hidden != nil && (!apierrors.IsForbidden(hidden) || !listedGangs(s)[target.namespace+"/"+target.name]) {
 		return nil, fmt.Errorf("looking for %s: %w", name, hidden)
 	}
-	owners := newOwnerReader(ctx, api)
+	owners := view.NewOwners(ctx, api)
 	g, err := findGang(target, pods.Items, owners, s)
 	a := &answer{}
 	w := &whyAnswer{Gang: cmp.Or(g.name, target.namespace+"/"+target.name), page: &a.page, snapshot: s}
 	a.value = w
-	record := troubleOf(ctx, api, w.Gang)
+	records := recordsOf(ctx, api, w.Gang)
+	record := troubleIn(records)
 	if err != nil && record == nil {
 		return nil, err
 	}
@@ -95,10 +106,15 @@ func whyWaiting(ctx context.Context, api client.Reader, namespace, name string) 
 	case w.Waiting == nil:
 		w.addPlacement(g)
 	}
+	if w.Waiting != nil {
+		w.addReason(placed || hidden != nil)
+	}
+	if err := w.addPreemption(ctx, api, records); err != nil {
+		return nil, err
+	}
 	if w.Waiting == nil {
 		return a, nil
 	}
-	w.addReason(placed || hidden != nil)
 	if hidden != nil {
 		a.add(inkFaint, "", "You may not list its pods, so what would start instead cannot be worked out.")
 	} else if d := workload.Waiting(g.name, g.census, owners); d != nil {
@@ -132,11 +148,7 @@ func (w *whyAnswer) find(g foundGang) {
 			Pods: int32(len(unplaced)), Since: pod.CreationTimestamp,
 		}}
 	}
-	for _, c := range pod.Status.Conditions {
-		if c.Type == corev1.PodScheduled && c.Status == corev1.ConditionFalse {
-			w.Waiting.Message = cmp.Or(w.Waiting.Message, c.Message)
-		}
-	}
+	w.Waiting.Message = cmp.Or(w.Waiting.Message, w.snapshot.Names.Reveal(view.ReasonOf(pod)))
 }
 
 func (w *whyAnswer) subject(g *v1alpha1.GangSummary) string {

@@ -2,12 +2,14 @@ package cli
 
 import (
 	"cmp"
+	"context"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"gangline.dev/gangline/internal/cli/view"
 	"gangline.dev/gangline/internal/request"
@@ -25,6 +27,19 @@ type whyTarget struct {
 var targetKinds = []string{
 	"pod", "job", "jobset", "statefulset", "podgroup", "trainingjob", "trainjob", "pytorchjob", "tfjob", "paddlejob", "jaxjob",
 	"xgboostjob", "mpijob", "raycluster", "rayjob", "rayservice", "leaderworkerset", "gang",
+}
+
+var tagged = regexp.MustCompile(`^other-([0-9a-f]{8})$`)
+
+// untag turns a name like other-3f2a1b9c into that of the gang, if the caller may read it. Any other
+// text stays as it is.
+func untag(ctx context.Context, api client.Reader, names *view.Names, text string) (string, error) {
+	found := tagged.FindStringSubmatch(text)
+	if found == nil {
+		return text, nil
+	}
+	name, err := names.Lookup(ctx, api, found[1])
+	return cmp.Or(name, text), err
 }
 
 // parseTarget reads NAME, KIND/NAME or NAMESPACE/NAME. A gang's own name may have a slash, so the
@@ -53,25 +68,6 @@ func listedGangs(s *view.Snapshot) map[string]bool {
 	return listed
 }
 
-// nameLabels are labels by which operators name a pod's group or workload, the widest first.
-var nameLabels = []string{
-	request.PodGroupLabel, request.PairNameLabel, "jobset.sigs.k8s.io/jobset-name",
-	"training.kubeflow.org/job-name", "leaderworkerset.sigs.k8s.io/name", "ray.io/cluster",
-}
-
-// namesOf lists what a pod belongs to, as far as the pod alone tells.
-func namesOf(pod *corev1.Pod) (names []string) {
-	for _, label := range nameLabels {
-		if name := pod.Labels[label]; name != "" {
-			names = append(names, name)
-		}
-	}
-	if owner := metav1.GetControllerOfNoCopy(pod); owner != nil {
-		names = append(names, owner.Name)
-	}
-	return names
-}
-
 // foundGang is a gang's name, and those of its pods that the caller can see.
 type foundGang struct {
 	name   string
@@ -87,7 +83,7 @@ func findGang(t whyTarget, pods []corev1.Pod, owners workload.Objects, s *view.S
 	for i := range pods {
 		pod := &pods[i]
 		named := pod.Name == t.name && (t.kind == "" || t.kind == "pod")
-		belongs := t.kind != "pod" && slices.Contains(namesOf(pod), t.name)
+		belongs := t.kind != "pod" && slices.Contains(view.NamesOf(pod), t.name)
 		if pod.Spec.SchedulerName == v1alpha1.SchedulerName && pod.Status.Phase == corev1.PodSucceeded {
 			// With an error the pod stands alone, and counts for no gang.
 			m, _ := workload.Identify(pod, owners)
@@ -102,8 +98,8 @@ func findGang(t whyTarget, pods []corev1.Pod, owners workload.Objects, s *view.S
 		m, err := workload.Identify(pod, owners)
 		if err != nil && !listed[m.Gang.Name] {
 			// The caller may not read the pod's owners.
-			if at := slices.IndexFunc(namesOf(pod), func(name string) bool { return listed[t.namespace+"/"+name] }); at >= 0 {
-				m.Gang.Name = t.namespace + "/" + namesOf(pod)[at]
+			if at := slices.IndexFunc(view.NamesOf(pod), func(name string) bool { return listed[t.namespace+"/"+name] }); at >= 0 {
+				m.Gang.Name = t.namespace + "/" + view.NamesOf(pod)[at]
 			}
 		}
 		// A wrong annotation is the reason that the scheduler gives.

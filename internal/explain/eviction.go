@@ -12,35 +12,31 @@ import (
 
 // Preempted tells a victim of the gang with this name for whom it is evicted, and why.
 func Preempted(name string, grounds gang.Grounds, by *gang.Gang) string {
-	owner := by.Owner().Name
-	return sentences("Preempted for gang", by.Name, "of", owner+":", groundsFor(name, grounds, by, owner))
-}
-
-// PreemptedForStranger is Preempted for a reader who may not know the other gang or its owner.
-func PreemptedForStranger(name string, grounds gang.Grounds, by *gang.Gang) string {
-	return sentences("Preempted for", stranger+":", groundsFor(name, grounds, by, "its owner"))
-}
-
-// PreemptedPod tells a pod of another scheduler for whom it is evicted. Its namespace may have nothing
-// to do with Gangline, so it learns the name only of a gang of its own.
-func PreemptedPod(namespace string, by *gang.Gang) string {
-	whom := stranger
-	if inNamespace(by, namespace) {
-		whom = "gang " + by.Name
+	whom, owner := gangFor(name, by.Name, by.UID), "its owner"
+	if neighbours(name, by.Name) {
+		owner = by.Owner().Name
+		whom += " of " + owner
 	}
+	return sentences("Preempted for", whom+":", groundsFor(name, grounds, by, owner))
+}
+
+// PreemptedPod tells a pod of another scheduler for whom it is evicted.
+func PreemptedPod(namespace string, by *gang.Gang) string {
+	whom := gangFor(namespace, by.Name, by.UID)
 	return sentences("Preempted for", whom+":", fmt.Sprintf("its priority is %d, which is higher than that of this pod.", by.Priority))
 }
 
 // ForeignPod names a pod of another scheduler to the gang that has evicted it.
 func ForeignPod(namespace, name string, reader *gang.Gang) string {
-	if inNamespace(reader, namespace) {
+	if neighbours(reader.Name, namespace) {
 		return "pod " + namespace + "/" + name
 	}
 	return "pods of another scheduler"
 }
 
-func inNamespace(g *gang.Gang, namespace string) bool {
-	return strings.HasPrefix(g.Name, namespace+"/")
+// Victim names a gang to the gang that has evicted it.
+func Victim(name, uid string, reader *gang.Gang) string {
+	return strings.TrimPrefix(gangFor(reader.Name, name, uid), "gang ")
 }
 
 // PlacesTaken tells a gang that places which were kept for it have gone to another.
@@ -48,8 +44,6 @@ func PlacesTaken(name string, places int) string {
 	return sentences("A gang of higher priority, or within its owner's guarantee, has taken", Counted(places, "place"), "that",
 		agree(places, "was", "were"), "kept for gang", name+".")
 }
-
-const stranger = "a gang of another namespace"
 
 func groundsFor(name string, grounds gang.Grounds, by *gang.Gang, owner string) string {
 	why := fmt.Sprintf("its priority is %d, which is higher than that of gang %s.", by.Priority, name)
@@ -64,7 +58,7 @@ func groundsFor(name string, grounds gang.Grounds, by *gang.Gang, owner string) 
 	return why
 }
 
-// Preempting tells a gang whom it has evicted. Names has the victims' gangs.
+// Preempting tells a gang whom it has evicted. Names has the victims, as by Victim and ForeignPod.
 func Preempting(name string, pods int, names []string) string {
 	return sentences("Evicted", Counted(pods, "pod"), "to make room for gang", name+":", First(4, names)+".")
 }
@@ -118,12 +112,9 @@ func ownHold(c *gang.HoldSummary) string {
 	return "It has reserved " + what + "; " + start
 }
 
-// othersHold tells a gang whose hold is in its way. A hold without a gang's name is a stranger's.
-func othersHold(needs string, c *gang.HoldSummary) string {
-	holder := stranger
-	if c.Gang != "" {
-		holder = "gang " + c.Gang
-	}
+// othersHold tells the gang with this name whose hold is in its way.
+func othersHold(name, needs string, c *gang.HoldSummary) string {
+	holder := gangFor(name, c.Gang, c.UID)
 	if c.Evicted {
 		return sentences("Waiting for GPUs:", needs+", and the room that it would take is kept for", holder+", which starts when the pods there have ended.")
 	}

@@ -10,19 +10,25 @@ import (
 )
 
 func TestEvictions(t *testing.T) {
-	by := &gang.Gang{Name: "a/urgent", Priority: 900, Groups: []gang.Group{{Waiting: []*gang.Member{{Owner: quota.User{Name: "ann"}}}}}}
+	by := &gang.Gang{Name: "a/urgent", UID: "3f2a1b9c-0000", Priority: 900, Groups: []gang.Group{{Waiting: []*gang.Member{{Owner: quota.User{Name: "ann"}}}}}}
 	const preempted = "Preempted for gang a/urgent of ann: "
 	check(t, []message{
-		{Preempted("b/old", gang.LowerPriority, by), preempted + "its priority is 900, which is higher than that of gang b/old."},
-		{Preempted("b/old", gang.Extra, by), preempted + "this pod is above the minimum of gang b/old, whose other pods keep running."},
-		{Preempted("b/old", gang.Overrun, by), preempted + "gang b/old has run longer than its gangline.dev/max-runtime."},
-		{Preempted("b/old", gang.Borrowed, by), preempted + "ann is within their guaranteed GPUs, and gang b/old ran on borrowed ones."},
+		{Preempted("a/old", gang.LowerPriority, by), preempted + "its priority is 900, which is higher than that of gang a/old."},
+		{Preempted("a/old", gang.Extra, by), preempted + "this pod is above the minimum of gang a/old, whose other pods keep running."},
+		{Preempted("a/old", gang.Overrun, by), preempted + "gang a/old has run longer than its gangline.dev/max-runtime."},
+		{Preempted("a/old", gang.Borrowed, by), preempted + "ann is within their guaranteed GPUs, and gang a/old ran on borrowed ones."},
+		{
+			Preempted("ab/old", gang.Borrowed, by),
+			"Preempted for a gang of another namespace (3f2a1b9c): its owner is within their guaranteed GPUs, and gang ab/old ran on borrowed ones.",
+		},
+		{Victim("a/old", "77aa00ff-0000", by), "a/old"},
+		{Victim("b/old", "77aa00ff-0000", by), "a gang of another namespace (77aa00ff)"},
 		{PreemptedPod("a", by), "Preempted for gang a/urgent: its priority is 900, which is higher than that of this pod."},
-		{PreemptedPod("b", by), "Preempted for a gang of another namespace: its priority is 900, which is higher than that of this pod."},
+		{PreemptedPod("b", by), "Preempted for a gang of another namespace (3f2a1b9c): its priority is 900, which is higher than that of this pod."},
 		{ForeignPod("a", "web", by), "pod a/web"},
 		{ForeignPod("b", "web", by), "pods of another scheduler"},
 		{PlacesTaken("b/old", 1), "A gang of higher priority, or within its owner's guarantee, has taken 1 place that was kept for gang b/old."},
-		{Preempting("a/urgent", 3, []string{"b/old", "c/old"}), "Evicted 3 pods to make room for gang a/urgent: b/old, c/old."},
+		{Preempting("a/urgent", 3, []string{"a/old", "a/older"}), "Evicted 3 pods to make room for gang a/urgent: a/old, a/older."},
 		{
 			Released("b/old", 3, 4, 5*time.Minute),
 			"Released: gang b/old has had places for only 3 of the 4 pods that it needs for 5m0s, so it gives them up and queues again as a whole.",

@@ -43,7 +43,7 @@ func obstacle(name string, r *gang.Reason) string {
 
 	switch r.Cause {
 	case gang.Reserved:
-		return othersHold(needs, r.Hold)
+		return othersHold(name, needs, r.Hold)
 	case gang.Preempting:
 		return sentences("Waiting for pods to end:", needs+", and starts on", Nodes(r.Hold.Nodes), "when",
 			Counted(r.Hold.Awaited, "more pod"), agree(r.Hold.Awaited, "has", "have"), "ended. The GPUs are kept for it.")

@@ -150,6 +150,10 @@ func TestWaiting(t *testing.T) {
 			gang.Reason{Cause: gang.Reserved, Demand: whole, Hold: &gang.HoldSummary{Gang: "train/gpt", Evicted: true}},
 			"Waiting for GPUs: " + needs + ", and the room that it would take is kept for gang train/gpt, which starts when the pods there have ended.",
 		},
+		"reserved: in another namespace": {
+			gang.Reason{Cause: gang.Reserved, Demand: whole, Hold: &gang.HoldSummary{Gang: "lab/gpt", UID: "3f2a1b9c-0000", Evicted: true}},
+			"Waiting for GPUs: " + needs + ", and the room that it would take is kept for a gang of another namespace (3f2a1b9c), which starts when the pods there have ended.",
+		},
 		"storage": {
 			gang.Reason{Cause: gang.Storage, Demand: whole, Detail: "claim data is not bound"},
 			"Waiting for storage: gang train/bert cannot start, because claim data is not bound. It holds no GPUs meanwhile. kubectl describe pvc tells more.",

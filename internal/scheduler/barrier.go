@@ -151,7 +151,7 @@ func (b *binder) checkLater(a *attempt, after time.Time) {
 			return
 		}
 		b.gangs.wait(a.gang, reason{cause: gang.Storage, message: explain.PreparingStorage(a.gang.name, late[0].pod.Name, matter, len(late)-1)})
-		b.gangs.records.explained(a.gang, &gang.Reason{Cause: gang.Storage}, now)
+		b.gangs.records.explained(a.gang, now)
 		b.checkLater(a, now)
 	})
 }

@@ -75,8 +75,6 @@ type gangState struct {
 type reason struct {
 	cause   gang.Cause
 	message string
-	// recorded is the message for the gang's record, if the queue gave the reason.
-	recorded string
 	// hold is the gang's own, if it has one.
 	hold *gang.HoldSummary
 }
@@ -133,6 +131,7 @@ func (all *gangs) review(g *gangState, now time.Time) lifecycle.Observation {
 		all.tellOfTrouble(g, o)
 	}
 	if do.Request != nil {
+		do.Request.UID = string(g.uid())
 		all.queue.Set(do.Request)
 		return o
 	}
@@ -186,7 +185,7 @@ func (all *gangs) explain(key string, r *gang.Reason, now time.Time) {
 		why.hold = r.Hold
 	}
 	all.wait(g, why)
-	all.records.explained(g, r, now)
+	all.records.explained(g, now)
 }
 
 // wait tells a gang's waiting pods, and their workload, why they wait.

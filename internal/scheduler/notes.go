@@ -168,7 +168,7 @@ func (all *gangs) fillNote(g *gangState, o *lifecycle.Observation, now time.Time
 			n.Message = fmt.Sprintf("Gang %s has places for only %d of the %s that it needs.", g.name, len(o.Placed), explain.Counted(o.Spec.Min, "pod"))
 		}
 	default:
-		n.Reason, n.Message = string(g.why.cause), cmp.Or(g.why.recorded, g.why.message)
+		n.Reason, n.Message = string(g.why.cause), g.why.message
 	}
 }
 
@@ -180,7 +180,7 @@ func (g *gangState) reasonWhileBinding() (reason, message string) {
 	return "", ""
 }
 
-// whyStopping says why a gang's placed pods are ending, in words that name no other namespace.
+// whyStopping says why a gang's placed pods are ending.
 func (g *gangState) whyStopping() (reason, message string) {
 	switch stop := g.life.Stop; {
 	case stop == nil && g.recorded.failedPod != "":

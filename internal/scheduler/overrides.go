@@ -15,6 +15,7 @@ import (
 	kubequeue "k8s.io/kubernetes/pkg/scheduler/backend/queue"
 	"k8s.io/kubernetes/pkg/scheduler/framework"
 
+	"gangline.dev/gangline/internal/explain"
 	"gangline.dev/gangline/internal/scheduler/report"
 	"gangline.dev/gangline/internal/scheduler/watch"
 )
@@ -88,6 +89,6 @@ func postFailures(inbox *watch.Inbox) kubescheduler.FailureHandlerFn {
 			failure = cmp.Or(fit.Diagnosis.PreFilterMsg, failure)
 			fit.Diagnosis.NodeToStatus.ForEachExplicitNode(func(_ string, refusal *fwk.Status) { failure = refusal.Message() })
 		}
-		inbox.PostOutcome(watch.Outcome{Pod: info.Pod.UID, Failure: failure})
+		inbox.PostOutcome(watch.Outcome{Pod: info.Pod.UID, Failure: explain.FilterAnswer(failure)})
 	}
 }

@@ -49,7 +49,7 @@ func (all *gangs) preempt(p *gang.Preemption, pods map[types.UID]*podState, now 
 		}
 		all.stops.stop(g, victims, lifecycle.Stop{Reason: report.Preempted, Message: explain.Preempted(g.name, v.Grounds, p.Gang), At: now}, now)
 		all.records.preempted(g, victims, v.Grounds, p.Gang, now)
-		names, evicted = append(names, g.name), evicted+len(victims)
+		names, evicted = append(names, explain.Victim(g.name, string(g.uid()), p.Gang)), evicted+len(victims)
 	}
 	for g, places := range placesTaken {
 		all.markStale(g)

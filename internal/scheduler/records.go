@@ -3,7 +3,6 @@ package scheduler
 import (
 	"context"
 	"slices"
-	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -39,7 +38,7 @@ type records struct {
 type recorded struct {
 	// note is the last that was made. Its subject is set once the gang is known to be a real one.
 	note record.Note
-	// preempted is the message of its last preemption, without the names of other namespaces.
+	// preempted is the message of its last preemption.
 	preempted string
 	// failedPod names the first pod that has failed by itself since the gang's last successful attempt.
 	failedPod string
@@ -146,20 +145,13 @@ func (r *records) reviewed(g *gangState, o *lifecycle.Observation, gone []*podSt
 }
 
 // explained records the queue's reason why a gang waits, and the clocks of that wait.
-func (r *records) explained(g *gangState, why *gang.Reason, now time.Time) {
+func (r *records) explained(g *gangState, now time.Time) {
 	n := &g.recorded.note
 	if n.Phase == "" {
 		return
 	}
-	g.why.recorded = g.why.message
-	if why.Cause == gang.Reserved && !g.isNeighbour(why.Hold.Gang) {
-		anonymous := *why
-		anonymous.Hold = new(*why.Hold)
-		anonymous.Hold.Gang = ""
-		g.why.recorded = explain.Waiting(g.name, &anonymous)
-	}
 	if n.Phase != v1alpha1.GangDegraded {
-		n.Reason, n.Message = string(g.why.cause), g.why.recorded
+		n.Reason, n.Message = string(g.why.cause), g.why.message
 	}
 	n.Progress.Wait = r.gangs.waitOf(g)
 	r.set(g.key, *n, now)
@@ -167,10 +159,7 @@ func (r *records) explained(g *gangState, why *gang.Reason, now time.Time) {
 
 // preempted records for whom some or all of a gang's pods are evicted.
 func (r *records) preempted(g *gangState, victims []*podState, grounds gang.Grounds, by *gang.Gang, now time.Time) {
-	message := explain.PreemptedForStranger(g.name, grounds, by)
-	if g.isNeighbour(by.Name) {
-		message = explain.Preempted(g.name, grounds, by)
-	}
+	message := explain.Preempted(g.name, grounds, by)
 	g.recorded.preempted = message
 	if grounds == gang.Extra && len(victims) > 0 {
 		var names []string
@@ -179,12 +168,6 @@ func (r *records) preempted(g *gangState, victims []*podState, grounds gang.Grou
 		}
 		r.recorder.Shrunk(g.key, reasonPreempted, explain.First(4, names)+": "+message, now)
 	}
-}
-
-// isNeighbour reports whether the gang with this name is in the same namespace.
-func (g *gangState) isNeighbour(name string) bool {
-	namespace, _, _ := strings.Cut(g.name, "/")
-	return strings.HasPrefix(name, namespace+"/")
 }
 
 func (r *records) set(key string, n record.Note, now time.Time) {

@@ -4,12 +4,13 @@ import (
 	"cmp"
 	"maps"
 	"slices"
-	"strings"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	corev1helpers "k8s.io/component-helpers/scheduling/corev1"
 
+	"gangline.dev/gangline/internal/explain"
 	"gangline.dev/gangline/internal/scheduler/filters"
 	"gangline.dev/gangline/internal/scheduler/nodes"
 	"gangline.dev/gangline/internal/scheduler/report"
@@ -18,13 +19,10 @@ import (
 	"gangline.dev/gangline/pkg/topology"
 )
 
-const (
-	messagesShown = 300
-	// busyDelay is how long the GangQueue may be put off while pods are being bound.
-	busyDelay = 10 * time.Second
-)
+// busyDelay is how long the GangQueue may be put off while pods are being bound.
+const busyDelay = 10 * time.Second
 
-// view makes the content of the GangQueue, and says when it is due.
+// view makes the content of the GangQueue, which names no namespace, workload or pod, and says when it is due.
 type view struct {
 	gangs     *gangs
 	publisher *report.Publisher
@@ -66,12 +64,27 @@ func (v *view) publish(now time.Time, binding bool) time.Time {
 // summary begins the description of a gang from one of its members. A pod of another scheduler has no gang.
 func (v *view) summary(g *gangState, m *gang.Member) v1alpha1.GangSummary {
 	pod := filters.PodOf(m)
-	sum := v1alpha1.GangSummary{Namespace: pod.Namespace, Name: pod.Name, Owner: v.gangs.cluster.Ledger().Account(m.Owner), Priority: corev1helpers.PodPriority(pod)}
-	if g != nil {
-		_, sum.Name, _ = strings.Cut(g.name, "/")
-		sum.Kind = g.object.Kind
+	owner := explain.PublicUser(v.gangs.cluster.Ledger().Account(m.Owner))
+	if g == nil {
+		return v1alpha1.GangSummary{UID: pod.UID, PodUID: pod.UID, Owner: owner, Priority: corev1helpers.PodPriority(pod)}
 	}
-	return sum
+	return v1alpha1.GangSummary{UID: g.uid(), PodUID: g.podUID(), Kind: g.object.Kind, Owner: owner, Priority: corev1helpers.PodPriority(pod)}
+}
+
+// uid stands for the gang where its name may not be shown. It is the workload's if the gang has the
+// workload's name or has no pods, since the gang's record has that UID too.
+func (g *gangState) uid() types.UID {
+	if o := g.object; o.UID != "" && (len(g.pods) == 0 || g.name == o.Namespace+"/"+o.Name) {
+		return o.UID
+	}
+	return g.podUID()
+}
+
+func (g *gangState) podUID() types.UID {
+	if len(g.pods) == 0 {
+		return ""
+	}
+	return g.oldestPod().pod.UID
 }
 
 func count(sum *v1alpha1.GangSummary, m *gang.Member) {
@@ -95,20 +108,18 @@ func (v *view) waitingGangs() (all []v1alpha1.WaitingGang) {
 		}
 	}
 	slices.SortFunc(all[len(queued):], func(a, b v1alpha1.WaitingGang) int { return bySince(a.GangSummary, b.GangSummary) })
-	for i := messagesShown; i < len(all); i++ {
-		all[i].Message = ""
-	}
 	return all
 }
 
 func bySince(a, b v1alpha1.GangSummary) int {
-	return cmp.Or(a.Since.Compare(b.Since.Time), strings.Compare(a.Namespace, b.Namespace), strings.Compare(a.Name, b.Name))
+	return cmp.Or(a.Since.Compare(b.Since.Time), cmp.Compare(a.UID, b.UID))
 }
 
 func (v *view) waitingGang(g *gangState) v1alpha1.WaitingGang {
 	first := g.waiting[0]
-	w := v1alpha1.WaitingGang{GangSummary: v.summary(g, first.member), Cause: string(g.why.cause), Message: g.why.message}
-	w.Since = first.pod.CreationTimestamp
+	w := v1alpha1.WaitingGang{GangSummary: v.summary(g, first.member), Cause: string(g.why.cause)}
+	// A waiting pod shows the gang's reason to whoever may read it.
+	w.PodUID, w.Since = first.pod.UID, first.pod.CreationTimestamp
 	for _, p := range g.waiting {
 		count(&w.GangSummary, p.member)
 	}

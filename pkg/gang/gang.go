@@ -60,6 +60,8 @@ const MaxLevels = 8
 type Gang struct {
 	// Key tells the gang from all others, and Name is for people.
 	Key, Name string
+	// UID stands for the gang where its name may not be shown.
+	UID string
 	// Groups start together, each with its own minimum and scope.
 	Groups   []Group
 	NVLink   Policy

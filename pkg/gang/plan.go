@@ -65,9 +65,9 @@ const (
 // Hold is places kept for a gang. Unless it is a Reservation, its members are charged to their owners.
 type Hold struct {
 	Kind HoldKind
-	// Gang and Name are the Key and the Name of that gang.
-	Gang, Name string
-	Priority   int32
+	// Gang, Name and UID are the Key, the Name and the UID of that gang.
+	Gang, Name, UID string
+	Priority        int32
 	// Places are in the order of a plan.
 	Places []Place
 	// Quota is the kind of limit that a reservation waits for, if any. Such a reservation keeps only

@@ -73,8 +73,8 @@ type Reason struct {
 
 // HoldSummary describes a waiting gang's reservation, or the room that evictions make for it.
 type HoldSummary struct {
-	// Gang is the Name of that gang.
-	Gang string
+	// Gang and UID are the Name and the UID of that gang.
+	Gang, UID string
 	// Nodes is empty for a reservation that keeps only quota.
 	Nodes []string
 	// Awaited counts the occupants that have yet to leave.

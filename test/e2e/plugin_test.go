@@ -18,6 +18,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"gangline.dev/gangline/internal/cli/view"
 	"gangline.dev/gangline/pkg/apis/v1alpha1"
 	"gangline.dev/gangline/test/sandbox/control"
 )
@@ -125,6 +126,7 @@ func TestPluginExplainsTheClusterToAUserOfOneNamespace(t *testing.T) {
 	other := c.in(c.newNamespace())
 	other.asEditor("user-b").create(other.job("first", 1, 6, nvlink("required")))
 	first := other.waitRunning("first", 1)[0]
+	unnamed := view.Unnamed(first.OwnerReferences[0].UID)
 	user := c.asPodLister("reader")
 	watch := user.startPlugin("queue", "--watch")
 	c.eventually("the first answer", func() error { return hasParts(watch.output(), "No gang is waiting in namespace "+c.ns) })
@@ -135,16 +137,17 @@ func TestPluginExplainsTheClusterToAUserOfOneNamespace(t *testing.T) {
 	c.eventually("the next answer", func() error {
 		return hasParts(oneLine(watch.output()), "1 bert user-a 1 pod, 4 GPUs", "Waiting for NVLink")
 	})
-	user.pluginSays("queue -A --running", c.ns+"/bert", other.ns+"/first user-b 1 pod, 6 GPUs")
+	user.pluginSays("queue -A --running", c.ns+"/bert", unnamed+" user-b 1 pod, 6 GPUs")
 	user.pluginSays("queue -o wide", "the largest linked set left is 2")
 	user.pluginSays("queue -n "+other.ns+" -o yaml", "waiting: []", "waitingElsewhere: 1")
-	user.pluginSays("nodes", other.ns+"/first (user-b)", "7/8 2 (", "0-6 free", "7 unavailable, XID 79")
+	user.pluginSays("nodes", unnamed+" (user-b; 1 pod, 6 GPUs; ends: unknown)", "7/8 2 (", "0-6 free", "7 unavailable, XID 79")
 	user.pluginSays("nodes dgx -o wide", "Mesh", "32 GiB")
 	for _, name := range []string{"bert", "job/bert", c.ns + "/bert", c.podsOf("bert")[0].Name} {
-		user.pluginSays("why "+name, "is number 1 in line", "Waiting for NVLink", "if these ended: GANG OWNER SIZE AGE ENDS ON "+other.ns+"/first user-b",
+		user.pluginSays("why "+name, "is number 1 in line", "Waiting for NVLink", "if these ended: GANG OWNER SIZE AGE ENDS ON "+unnamed+" user-b",
 			"the same with gangline.dev/nvlink: any on pairs", "2 pods x 2 GPUs", "you may not list nodes")
 	}
-	user.pluginSays("why "+other.ns+"/first", "does not wait", "NVLink rings")
+	user.pluginSays("queue -n "+other.ns, "You may not list the pods of namespace "+other.ns)
+	c.pluginSays("why "+other.ns+"/first", "does not wait", "NVLink rings")
 	c.pluginSays("why pod/"+first.Name+" -n "+other.ns, "does not wait", first.Annotations[v1alpha1.AnnotationPlacement])
 	_, err := user.tryGangline("why", "nothing")
 	c.refused(err, `no gang or pod "nothing"`)

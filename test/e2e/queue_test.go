@@ -10,8 +10,8 @@ import (
 	"time"
 
 	v1 "k8s.io/api/core/v1"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"gangline.dev/gangline/internal/cli/view"
 	"gangline.dev/gangline/pkg/apis/v1alpha1"
 	"gangline.dev/gangline/test/sandbox/control"
 )
@@ -21,11 +21,14 @@ func maxRuntime(d string) podOption { return annotated(v1alpha1.AnnotationMaxRun
 func (c *cluster) waitQueue(what string, check func(*v1alpha1.GangQueueStatus) error) {
 	c.t.Helper()
 	c.eventually("the GangQueue shows "+what, func() error {
-		var q v1alpha1.GangQueue
-		if err := c.client.Get(c.ctx, client.ObjectKey{Name: v1alpha1.GangQueueName}, &q); err != nil {
+		s, err := view.Read(c.ctx, c.client, view.Queue)
+		if err == nil {
+			err = s.Join(c.ctx, c.client, view.Reach{})
+		}
+		if err != nil {
 			return err
 		}
-		return check(&q.Status)
+		return check(&s.Queue)
 	})
 }
 
@@ -64,7 +67,7 @@ func TestLineGoesByPriorityShareAndAgeWithoutRewritingPods(t *testing.T) {
 	if c.getPod("a2").ResourceVersion != before {
 		t.Errorf("a2 was rewritten as the line moved: %s", reasonOf(c.getPod("a2")))
 	}
-	c.must(hasParts(b.kubectl("get", "gangqueue"), "WAITING", "a1"))
+	c.must(hasParts(b.kubectl("get", "gangqueue"), "WAITING", "gangline"))
 }
 
 func TestStreamOfSmallJobsDoesNotStarveALargeGang(t *testing.T) {

@@ -145,9 +145,9 @@ func TestTopShowsAnyUserWhoUsesAndWhoIdles(t *testing.T) {
 		b.pod("resting", 0, sharing("10"), usingMemory("2Gi")))
 	c.waitAgentMetric(metrics, "gangline_container_gpu_utilization_ratio", 0.25, `pod="busy"`)
 
-	nobody := c.as("nobody")
+	reader := c.asPodLister("reader")
 	c.eventually("top shows them all", func() error {
-		out := nobody.gangline("top", "--idle-after=1s")
+		out := reader.gangline("top", "--idle-after=1s")
 		for _, line := range []string{
 			`train +` + a.user() + ` .* 60.0 / 64.0 +90%`, `forgotten .* 0.0 / 32.0 +0% +GPU \d for \S+`,
 			`busy .* \d \(share\) +6.0 / 10.0 +25%`, `resting .* 2.0 / 10.0 +0% +GPU \d for \S+`,

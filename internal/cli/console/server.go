@@ -45,7 +45,7 @@ type server struct {
 
 // Serve serves the console on a loopback port, or on any free one for 0, until the context ends. It
 // calls ready with the address to open.
-func Serve(ctx context.Context, config *rest.Config, cluster string, port uint16, ready func(address, user string)) error {
+func Serve(ctx context.Context, config *rest.Config, reach view.Reach, cluster string, port uint16, ready func(address, user string)) error {
 	config = rest.CopyConfig(config)
 	config.WarningHandlerWithContext = warnings{}
 	api, err := view.NewClient(config)
@@ -56,7 +56,7 @@ func Serve(ctx context.Context, config *rest.Config, cluster string, port uint16
 	if err != nil {
 		return err
 	}
-	live, err := view.Watch(ctx, api, view.Everything...)
+	live, err := view.Watch(ctx, api, reach, view.Everything...)
 	if err != nil {
 		return err
 	}

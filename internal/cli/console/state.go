@@ -66,6 +66,8 @@ type account struct {
 
 type waiting struct {
 	v1alpha1.WaitingGang
+	// Label is the name to show, also for a gang that the user may not read.
+	Label    string `json:"label"`
 	Size     string `json:"size"`
 	Headline string `json:"headline"`
 	Reserved string `json:"reserved,omitempty"`
@@ -75,6 +77,7 @@ type waiting struct {
 
 type running struct {
 	v1alpha1.RunningGang
+	Label    string         `json:"label"`
 	Size     string         `json:"size"`
 	Holdings []view.Holding `json:"holdings"`
 }
@@ -151,11 +154,13 @@ func (st *state) addCluster(s *view.Snapshot) {
 	st.Levels = q.Levels
 	st.Totals = map[string]int32{"nodes": q.GPUNodes, "gpus": q.GPUs, "freeGPUs": q.FreeGPUs, "running": q.RunningGangs, "waiting": q.WaitingGangs}
 	for _, g := range q.Waiting {
-		st.Waiting = append(st.Waiting, waiting{g, explain.Size(&g.GangSummary), explain.Headline(g.Cause), explain.Reservation(g.Reservation), explain.NeedsChange(g.Cause)})
+		st.Waiting = append(st.Waiting, waiting{
+			g, view.GangName(&g.GangSummary), explain.Size(&g.GangSummary), explain.Headline(g.Cause), explain.Reservation(g.Reservation), explain.NeedsChange(g.Cause),
+		})
 	}
 	byName := view.ByName(nodes)
 	for _, g := range q.Running {
-		st.Running = append(st.Running, running{g, explain.Size(&g.GangSummary), view.Holdings(&g, byName)})
+		st.Running = append(st.Running, running{g, view.GangName(&g.GangSummary), explain.Size(&g.GangSummary), view.Holdings(&g, byName)})
 	}
 	indexes := map[*topology.Wiring]int{nil: -1}
 	for _, n := range nodes {

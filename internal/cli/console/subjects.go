@@ -93,7 +93,9 @@ func known(s *view.Snapshot, bound []rbacv1.Subject) map[subject]string {
 		owners = append(owners, s.Queue.Running[i].Owner)
 	}
 	for _, name := range owners {
-		all[subject{Name: name}] = "has submitted jobs"
+		if name != "" {
+			all[subject{Name: name}] = "has submitted jobs"
+		}
 	}
 	for _, q := range s.Quotas {
 		for _, name := range q.Spec.Users {

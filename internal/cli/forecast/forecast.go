@@ -31,7 +31,7 @@ type Forecast struct {
 	jobs int
 }
 
-// New needs a snapshot of view.Everything.
+// New needs a snapshot of view.Everything, after Join.
 func New(s *view.Snapshot, sight Sight) *Forecast {
 	nodes := s.Nodes()
 	return &Forecast{snapshot: s, sight: sight, nodes: nodes, byName: view.ByName(nodes)}
@@ -55,7 +55,7 @@ func (f *Forecast) Try(j *Job) Outcome {
 	if plan != nil {
 		return Outcome{Plan: plan}
 	}
-	return Outcome{Cause: string(reason.Cause), Message: explain.Waiting(j.Name(), reason)}
+	return Outcome{Cause: string(reason.Cause), Message: f.snapshot.Names.Reveal(explain.Waiting(j.Name(), reason))}
 }
 
 // Hold keeps a plan's places from the jobs that are tried afterwards.
@@ -74,7 +74,7 @@ func (f *Forecast) avoidReserved(j *Job, plan *gang.Plan) (*gang.Plan, *gang.Rea
 			kept[node] = "reserved"
 		}
 		if hold == nil && slices.ContainsFunc(plan.Assignments, func(a gang.Assignment) bool { return kept[a.Node] != "" && a.Member.Devices.Count > 0 }) {
-			hold = &gang.HoldSummary{Gang: view.GangName(&w.GangSummary), Nodes: w.Reservation.Nodes, Evicted: w.Reservation.Preempted}
+			hold = &gang.HoldSummary{Gang: w.Namespace + "/" + w.Name, UID: string(w.UID), Nodes: w.Reservation.Nodes, Evicted: w.Reservation.Preempted}
 			if start := w.Reservation.Start; start != nil {
 				hold.Start = start.Time
 			}
@@ -195,7 +195,7 @@ func (f *Forecast) cluster(ended sets.Set[*v1alpha1.RunningGang]) *cluster.Clust
 		// What is neither free nor held by a listed gang is held by one that is not listed.
 		var unlisted topology.Set
 		for _, gpu := range n.GPUs {
-			if gpu.State == view.Held && !slices.ContainsFunc(gpu.Holders, func(h view.Holder) bool { return h.Owner != "" }) {
+			if gpu.State == view.Held && !slices.ContainsFunc(gpu.Holders, func(h view.Holder) bool { return h.Running != nil }) {
 				unlisted |= topology.SetOf(gpu.Index)
 			}
 		}

@@ -56,15 +56,14 @@ type GPU struct {
 
 // Holder is a gang, or a pod of another scheduler, that holds a GPU.
 type Holder struct {
-	// Gang is named like "train/bert".
+	// Gang is named like "train/bert", or like "other-3f2a1b9c" if the caller may not read it.
 	Gang  string `json:"gang"`
 	Owner string `json:"owner,omitempty"`
+	// Running is the gang's entry in the queue. It is nil for a pod that only the node's agent lists.
+	Running *v1alpha1.RunningGang `json:"-"`
 	// MemoryGiB is the size of a share, or 0 for the whole GPU.
 	MemoryGiB int `json:"memoryGiB,omitempty"`
 }
-
-// GangName names a gang as messages do.
-func GangName(g *v1alpha1.GangSummary) string { return g.Namespace + "/" + g.Name }
 
 // SetOf returns the set of those indexes that a machine can have.
 func SetOf[T int | int32](indexes []T) (s topology.Set) {
@@ -92,7 +91,7 @@ func (s *Snapshot) Nodes() []Node {
 		}
 	}
 	for i := range nodes {
-		nodes[i].addAgentsHolders(s.Topologies[nodes[i].Name])
+		nodes[i].addAgentsHolders(s.Topologies[nodes[i].Name], s.Names)
 	}
 	return nodes
 }
@@ -149,7 +148,7 @@ func (n *Node) gpu(index int32) *GPU {
 }
 
 func (n *Node) addHolder(g *v1alpha1.RunningGang, place v1alpha1.Place) {
-	holder := Holder{Gang: GangName(&g.GangSummary), Owner: g.Owner}
+	holder := Holder{Gang: GangName(&g.GangSummary), Owner: g.Owner, Running: g}
 	if len(place.GPUs)+len(place.Shares) == 0 && g.GPUs > 0 && (n.Wiring == nil || g.Foreign) {
 		n.Unplaced = append(n.Unplaced, holder)
 	}
@@ -170,11 +169,14 @@ func (n *Node) addHolder(g *v1alpha1.RunningGang, place v1alpha1.Place) {
 }
 
 // addAgentsHolders names the pods that only the kubelet knows, such as static ones.
-func (n *Node) addAgentsHolders(t *v1alpha1.GPUTopology) {
+func (n *Node) addAgentsHolders(t *v1alpha1.GPUTopology, names *Names) {
 	for i := range n.GPUs {
 		for _, h := range t.Status.Holders {
 			if gpu := &n.GPUs[i]; gpu.State == Held && len(gpu.Holders) == 0 && slices.Contains(h.GPUs, n.Machine.GPUs[i].UUID) {
-				gpu.Holders = []Holder{{Gang: string(h.UID)}}
+				gpu.Holders = []Holder{{Gang: Unnamed(h.UID)}}
+				if pod := names.Pods[h.UID]; pod != nil {
+					gpu.Holders[0].Gang = pod.Namespace + "/" + pod.Name
+				}
 			}
 		}
 	}

@@ -1,6 +1,6 @@
-// Package view is the read model behind kubectl gangline and its console. It reads only Gangline's
-// four cluster-wide kinds, which every user may, and never Nodes or pods. It writes nothing, and
-// leaves every decision to pkg.
+// Package view is the read model behind kubectl gangline and its console. It reads Gangline's four
+// cluster-wide kinds, which every user may, and joins their UIDs to the pods and records that the caller
+// may read. It writes nothing, and leaves every decision to pkg.
 package view
 
 import (
@@ -13,6 +13,7 @@ import (
 	"time"
 
 	authenticationv1 "k8s.io/api/authentication/v1"
+	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -34,9 +35,13 @@ const (
 	Topologies Source = "gputopologies"
 	Quotas     Source = "userquotas"
 	Usages     Source = "userusages"
+
+	// These two give names, and a caller may lack the right to them.
+	pods    Source = "pods"
+	records Source = "gangs"
 )
 
-// Everything lists all sources.
+// Everything lists the cluster-wide sources.
 var Everything = []Source{Queue, Topologies, Quotas, Usages}
 
 func (s Source) empty() (client.Object, client.ObjectList) {
@@ -45,6 +50,10 @@ func (s Source) empty() (client.Object, client.ObjectList) {
 		return &v1alpha1.GangQueue{}, &v1alpha1.GangQueueList{}
 	case Topologies:
 		return &v1alpha1.GPUTopology{}, &v1alpha1.GPUTopologyList{}
+	case pods:
+		return &corev1.Pod{}, &corev1.PodList{}
+	case records:
+		return &v1alpha1.Gang{}, &v1alpha1.GangList{}
 	case Quotas:
 		return &v1alpha1.UserQuota{}, &v1alpha1.UserQuotaList{}
 	}
@@ -59,6 +68,8 @@ type Snapshot struct {
 	// Quotas is in the order of names, and Usages is by account.
 	Quotas []*v1alpha1.UserQuota
 	Usages map[string]*v1alpha1.UserUsage
+	// Names is empty until Join.
+	Names *Names
 	// Problems says which sources are missing or out of date.
 	Problems []Problem
 
@@ -106,7 +117,9 @@ func (s *Snapshot) Err() error {
 }
 
 func newSnapshot(wirings *topology.Wirings) *Snapshot {
-	return &Snapshot{Now: time.Now(), Topologies: map[string]*v1alpha1.GPUTopology{}, Usages: map[string]*v1alpha1.UserUsage{}, wirings: wirings}
+	return &Snapshot{
+		Now: time.Now(), Topologies: map[string]*v1alpha1.GPUTopology{}, Usages: map[string]*v1alpha1.UserUsage{}, Names: &Names{}, wirings: wirings,
+	}
 }
 
 // take adds the objects of one source. With an error, they are the last that were seen.

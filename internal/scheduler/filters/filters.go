@@ -19,6 +19,7 @@ import (
 	"k8s.io/kubernetes/pkg/scheduler/framework"
 	"k8s.io/kubernetes/pkg/scheduler/framework/plugins/names"
 
+	"gangline.dev/gangline/internal/explain"
 	"gangline.dev/gangline/internal/request"
 	"gangline.dev/gangline/internal/scheduler/volumes"
 	"gangline.dev/gangline/internal/workload"
@@ -131,6 +132,10 @@ func (f *Round) Fits(m *gang.Member, node string) string {
 	}
 	status := f.profile.Framework.RunFilterPlugins(f.ctx, c.state, PodOf(m), info)
 	f.partial = f.partial || !status.IsSuccess() && !slices.Contains(byShape, status.Plugin())
+	if status.Code() == fwk.Error {
+		klog.FromContext(f.ctx).V(2).Info("A filter failed", "pod", klog.KObj(PodOf(m)), "node", node, "err", status.AsError())
+		return explain.FilterAnswer(status.Message())
+	}
 	return Phrase(status.Message())
 }
 

@@ -1,6 +1,9 @@
 package nodes
 
 import (
+	"cmp"
+	"regexp"
+	"slices"
 	"strings"
 	"time"
 
@@ -20,6 +23,8 @@ const (
 	// rejectedPrefix begins the status of every pod that a kubelet did not admit, whatever the reason.
 	rejectedPrefix = "Pod was rejected"
 )
+
+var nameLike = regexp.MustCompile(`[a-z0-9.-]+`)
 
 // strikes is how a node's kubelet has treated the pods sent to it since one last started there.
 type strikes struct {
@@ -74,10 +79,25 @@ func (s *Set) Rejected(pod *corev1.Pod, now time.Time) (avoidedUntil time.Time) 
 		return time.Time{}
 	}
 	k.avoidedUntil = now.Add(s.settings.AvoidFor << min(k.count-strikesToAvoid, mostDoublings))
-	k.refusal = explain.Avoided(k.count, k.avoidedUntil, strings.TrimPrefix(pod.Status.Message, rejectedPrefix+": "))
-	s.log.Info("Avoiding a node", "node", n.object.Name, "cause", k.refusal)
+	k.refusal = explain.Avoided(k.count, k.avoidedUntil, publicRejection(pod))
+	s.log.Info("Avoiding a node", "node", n.object.Name, "cause", k.refusal, "rejection", pod.Status.Message)
 	s.tell(n.reference(), corev1.EventTypeWarning, "Avoided", k.refusal)
 	return k.avoidedUntil
+}
+
+// publicRejection says why a kubelet rejected a pod, for the node's events and for gangs of any
+// namespace. A message that names the pod, its namespace or a container gives way to its one-word reason.
+func publicRejection(pod *corev1.Pod) string {
+	message := strings.TrimPrefix(pod.Status.Message, rejectedPrefix+": ")
+	words := sets.New[string]()
+	for _, word := range nameLike.FindAllString(message, -1) {
+		words.Insert(strings.Trim(word, "."))
+	}
+	isNamed := func(c corev1.Container) bool { return words.Has(c.Name) }
+	if words.HasAny(pod.Namespace, pod.Name) || slices.ContainsFunc(slices.Concat(pod.Spec.InitContainers, pod.Spec.Containers), isNamed) {
+		return cmp.Or(pod.Status.Reason, "see the scheduler's log")
+	}
+	return message
 }
 
 // Avoided says why a node gets no pods for now, or returns "".

@@ -28,9 +28,6 @@ spec:
     - jsonPath: .status.freeGPUs
       name: Free-GPUs
       type: integer
-    - jsonPath: .status.waiting[0].name
-      name: First
-      type: string
     - jsonPath: .status.updated
       name: Updated
       type: date
@@ -40,6 +37,7 @@ spec:
         description: |-
           GangQueue is the line of waiting gangs, and what they wait behind. The leading scheduler is its
           one writer and never reads it. It is rewritten at most once a second, and less often when large.
+          Every user may read it, so it gives gangs by UID and names no namespace, workload or pod.
         properties:
           apiVersion:
             description: |-
@@ -148,11 +146,16 @@ spec:
                       format: int32
                       type: integer
                     name:
+                      description: Name is never stored, and is filled in like Namespace.
                       type: string
                     namespace:
+                      description: Namespace is never stored. kubectl gangline fills
+                        it in for a caller who may read the gang.
                       type: string
                     owner:
-                      description: Owner is the account that is charged.
+                      description: |-
+                        Owner is the account that is charged. A service account or a namespace names a namespace, so
+                        those are never stored, and are filled in like Namespace.
                       type: string
                     places:
                       items:
@@ -185,6 +188,9 @@ spec:
                         - node
                         type: object
                       type: array
+                    podUID:
+                      description: PodUID is that of one of its pods, if it has any.
+                      type: string
                     pods:
                       description: Pods and GPUs count the members that wait, or those
                         that have places.
@@ -197,10 +203,11 @@ spec:
                       description: Since is when the gang began to wait, or to run.
                       format: date-time
                       type: string
+                    uid:
+                      description: UID is that of the gang's workload. For a gang
+                        that is not a whole workload, it is that of its oldest pod.
+                      type: string
                   required:
-                  - name
-                  - namespace
-                  - owner
                   - places
                   - pods
                   type: object
@@ -233,15 +240,23 @@ spec:
                       format: int32
                       type: integer
                     message:
-                      description: Message is the reason that its pods show. Only
-                        the first 300 gangs have it here.
+                      description: Message is the reason that its pods show. It is
+                        never stored, and is filled in like Namespace.
                       type: string
                     name:
+                      description: Name is never stored, and is filled in like Namespace.
                       type: string
                     namespace:
+                      description: Namespace is never stored. kubectl gangline fills
+                        it in for a caller who may read the gang.
                       type: string
                     owner:
-                      description: Owner is the account that is charged.
+                      description: |-
+                        Owner is the account that is charged. A service account or a namespace names a namespace, so
+                        those are never stored, and are filled in like Namespace.
+                      type: string
+                    podUID:
+                      description: PodUID is that of one of its pods, if it has any.
                       type: string
                     pods:
                       description: Pods and GPUs count the members that wait, or those
@@ -285,10 +300,11 @@ spec:
                       description: Since is when the gang began to wait, or to run.
                       format: date-time
                       type: string
+                    uid:
+                      description: UID is that of the gang's workload. For a gang
+                        that is not a whole workload, it is that of its oldest pod.
+                      type: string
                   required:
-                  - name
-                  - namespace
-                  - owner
                   - pods
                   type: object
                 type: array

@@ -1,6 +1,9 @@
 package v1alpha1
 
-import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+import (
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+)
 
 func init() { kinds = append(kinds, &GangQueue{}, &GangQueueList{}) }
 
@@ -9,13 +12,13 @@ const GangQueueName = "gangline"
 
 // GangQueue is the line of waiting gangs, and what they wait behind. The leading scheduler is its
 // one writer and never reads it. It is rewritten at most once a second, and less often when large.
+// Every user may read it, so it gives gangs by UID and names no namespace, workload or pod.
 //
 // +kubebuilder:object:root=true
 // +kubebuilder:resource:scope=Cluster,shortName=gq,categories=gangline
 // +kubebuilder:printcolumn:name="Waiting",type=integer,JSONPath=`.status.waitingGangs`
 // +kubebuilder:printcolumn:name="Running",type=integer,JSONPath=`.status.runningGangs`
 // +kubebuilder:printcolumn:name="Free-GPUs",type=integer,JSONPath=`.status.freeGPUs`
-// +kubebuilder:printcolumn:name="First",type=string,JSONPath=`.status.waiting[0].name`
 // +kubebuilder:printcolumn:name="Updated",type=date,JSONPath=`.status.updated`
 type GangQueue struct {
 	metav1.TypeMeta   `json:",inline"`
@@ -57,15 +60,27 @@ type GangQueueStatus struct {
 	Nodes []NodeUse `json:"nodes,omitempty"`
 }
 
-// GangSummary names a gang and gives its size.
+// GangSummary tells a gang from others and gives its size.
 type GangSummary struct {
-	Namespace string `json:"namespace"`
-	Name      string `json:"name"`
+	// UID is that of the gang's workload. For a gang that is not a whole workload, it is that of its oldest pod.
+	// +optional
+	UID types.UID `json:"uid,omitempty"`
+	// PodUID is that of one of its pods, if it has any.
+	// +optional
+	PodUID types.UID `json:"podUID,omitempty"`
+	// Namespace is never stored. kubectl gangline fills it in for a caller who may read the gang.
+	// +optional
+	Namespace string `json:"namespace,omitempty"`
+	// Name is never stored, and is filled in like Namespace.
+	// +optional
+	Name string `json:"name,omitempty"`
 	// Kind is that of the workload, if one is known.
 	// +optional
 	Kind string `json:"kind,omitempty"`
-	// Owner is the account that is charged.
-	Owner string `json:"owner"`
+	// Owner is the account that is charged. A service account or a namespace names a namespace, so
+	// those are never stored, and are filled in like Namespace.
+	// +optional
+	Owner string `json:"owner,omitempty"`
 	// +optional
 	Priority int32 `json:"priority,omitempty"`
 	// Pods and GPUs count the members that wait, or those that have places.
@@ -89,7 +104,7 @@ type WaitingGang struct {
 	// Cause is one word, such as TooFewGPUs, NoLinkedSet, OverQuota, Reserved or Incomplete.
 	// +optional
 	Cause string `json:"cause,omitempty"`
-	// Message is the reason that its pods show. Only the first 300 gangs have it here.
+	// Message is the reason that its pods show. It is never stored, and is filled in like Namespace.
 	// +optional
 	Message string `json:"message,omitempty"`
 	// +optional

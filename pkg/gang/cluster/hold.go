@@ -133,7 +133,7 @@ func (r Rights) Held(n *Node) (gpus topology.Set, count int) {
 // NewHold returns a hold on the places of a plan that was made in this Txn, and notes which holds
 // on the same nodes it follows. The caller adds it to the cluster.
 func (t *Txn) NewHold(kind gang.HoldKind, p *gang.Plan) *gang.Hold {
-	h := &gang.Hold{Kind: kind, Gang: p.Gang.Key, Name: p.Gang.Name, Priority: p.Gang.Priority, Follows: map[string]bool{}}
+	h := &gang.Hold{Kind: kind, Gang: p.Gang.Key, Name: p.Gang.Name, UID: p.Gang.UID, Priority: p.Gang.Priority, Follows: map[string]bool{}}
 	for _, a := range p.Assignments {
 		h.Places = append(h.Places, a.Place)
 		for _, held := range t.Cluster.Nodes.Get(a.Node).state.held {

@@ -125,7 +125,7 @@ func (hs *holds) awaitAlso(plan *gang.Plan, backfills func(*gang.Hold) bool) {
 }
 
 func (hs *holds) summary(h *gang.Hold) *gang.HoldSummary {
-	s := &gang.HoldSummary{Gang: h.Name, Awaited: len(hs.cluster.Roster.Find(h.Awaited)), Start: h.Start, Evicted: h.Kind == gang.Eviction}
+	s := &gang.HoldSummary{Gang: h.Name, UID: h.UID, Awaited: len(hs.cluster.Roster.Find(h.Awaited)), Start: h.Start, Evicted: h.Kind == gang.Eviction}
 	if h.Quota != "" {
 		return s
 	}

@@ -34,7 +34,7 @@ const reason = g => [
 export function waitingTable(gangs, owners) {
   const unlessOwn = cell => owners ? [cell] : [];
   return table(['In line', 'Gang', ...unlessOwn('Owner'), 'Size', 'Waited', 'Reason'], gangs, gangName,
-    g => [g.position || '–', link('gang', gangName(g)), ...unlessOwn(g.owner), h('span.whole', g.size), h('span.whole', span(g.since)), reason(g)]);
+    g => [g.position || '–', link('gang', gangName(g)), ...unlessOwn(g.owner ?? '–'), h('span.whole', g.size), h('span.whole', span(g.since)), reason(g)]);
 }
 
 function places(g) {
@@ -42,10 +42,15 @@ function places(g) {
   return [shown, g.holdings.length > 3 && h('div.note', `and ${counted(g.holdings.length - 3, 'more node')}`)];
 }
 
+function ends(g) {
+  if (!g.ends) return '–';
+  return new Date(g.ends) > Date.now() ? `in ${span(Date.now(), g.ends)}` : 'overdue';
+}
+
 export function runningTable(gangs, owners) {
   const unlessOwn = cell => owners ? [cell] : [];
-  return table(['Gang', ...unlessOwn('Owner'), 'Size', 'Age', 'Placement'], gangs, gangName,
-    g => [[gangLink(gangName(g)), g.foreign && badge('Another scheduler')], ...unlessOwn(g.owner), h('span.whole', g.size), h('span.whole', span(g.since)), places(g)]);
+  return table(['Gang', ...unlessOwn('Owner'), 'Size', 'Age', 'Placement', 'Ends'], gangs, gangName,
+    g => [[gangLink(gangName(g)), g.foreign && badge('Another scheduler')], ...unlessOwn(g.owner ?? '–'), h('span.whole', g.size), h('span.whole', span(g.since)), places(g), h('span.whole', ends(g))]);
 }
 
 export function queuePage(state) {
@@ -72,12 +77,13 @@ export function gangPage(state, name) {
   if (!g) return [heading(name), empty('This gang neither waits nor runs. It may have finished. ', state.omissions)];
   const nodes = (running?.holdings ?? []).map(held => state.nodeByName.get(held.node)).filter(n => n?.gpus);
   return [
-    heading(name, [g.kind, `owner ${g.owner}`, `priority ${g.priority ?? 0}`].filter(Boolean).join(' · ')),
+    heading(name, [g.kind, g.owner && `owner ${g.owner}`, `priority ${g.priority ?? 0}`].filter(Boolean).join(' · ')),
+    !g.name && h('p.note', 'This gang is of a namespace that was not read. If you may read it, start the console with ', h('code', '--names-from NAMESPACE'), '.'),
     waiting && section('Waiting', h('div.card.padded',
       h('p', `${waiting.size}. It has waited ${span(waiting.since)}, and is ${waiting.position ? `number ${waiting.position} in line` : 'not in line yet'}.`),
       reason(waiting),
       waiting.reserved && h('p', `Reserved for it: ${waiting.reserved}.`),
-      h('p.note', 'For what stands in its way, and what would start now: ', h('code', `kubectl gangline why ${name}`)))),
+      g.name && h('p.note', 'For what stands in its way, and what would start now: ', h('code', `kubectl gangline why ${name}`)))),
     running && section('Placement',
       h('p', `${running.size}, running for ${span(running.since)}.${ending(running)}`),
       table(['Node', 'Holds', 'Links'], running.holdings, held => held.node, held => [link('node', held.node), held.gpus, held.links ?? '–']),

@@ -35,7 +35,7 @@ export async function call(method, path, body, signal) {
   return answer;
 }
 
-export const gangName = g => `${g.namespace}/${g.name}`;
+export const gangName = g => g.label;
 
 // unreadable stands in for what cannot be read. While the cluster only does not answer, the last state is kept.
 export const unreadable = (...sources) => store.state.problems.some(p => sources.includes(p.source) && p.cause !== 'Disconnected') &&

@@ -1,4 +1,4 @@
-package cli
+package view
 
 import (
 	"context"
@@ -11,8 +11,8 @@ import (
 	"gangline.dev/gangline/internal/workload"
 )
 
-// ownerReader implements workload.Objects with one list for each kind and namespace.
-type ownerReader struct {
+// Owners implements workload.Objects with one list for each kind and namespace.
+type Owners struct {
 	ctx     context.Context
 	api     client.Reader
 	objects map[workload.Ref]*unstructured.Unstructured
@@ -20,23 +20,24 @@ type ownerReader struct {
 	listed map[workload.Ref]error
 }
 
-// newOwnerReader takes the objects that the cluster does not have yet. They hide their namesakes there.
-func newOwnerReader(ctx context.Context, api client.Reader, given ...*unstructured.Unstructured) *ownerReader {
-	r := &ownerReader{ctx, api, map[workload.Ref]*unstructured.Unstructured{}, map[workload.Ref]error{}}
+// NewOwners takes the objects that the cluster does not have yet. They hide their namesakes there.
+func NewOwners(ctx context.Context, api client.Reader, given ...*unstructured.Unstructured) *Owners {
+	r := &Owners{ctx, api, map[workload.Ref]*unstructured.Unstructured{}, map[workload.Ref]error{}}
 	for _, o := range given {
 		r.add(o)
 	}
 	return r
 }
 
-func (r *ownerReader) add(o *unstructured.Unstructured) {
+func (r *Owners) add(o *unstructured.Unstructured) {
 	ref := workload.Ref{APIVersion: o.GetAPIVersion(), Kind: o.GetKind(), Namespace: o.GetNamespace(), Name: o.GetName()}
 	if r.objects[ref] == nil {
 		r.objects[ref] = o
 	}
 }
 
-func (r *ownerReader) Get(ref workload.Ref) (*unstructured.Unstructured, error) {
+// Get implements workload.Objects.
+func (r *Owners) Get(ref workload.Ref) (*unstructured.Unstructured, error) {
 	if o := r.objects[ref]; o != nil {
 		return o, nil
 	}
