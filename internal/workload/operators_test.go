@@ -74,6 +74,7 @@ func TestKubeflow(t *testing.T) {
 	worker := func(i int, marks ...string) *corev1.Pod { return member("PyTorchJob", "worker", i, marks...) }
 	master := member("PyTorchJob", "master", 0)
 	const elastic = "elasticPolicy: {minReplicas: 1, maxReplicas: 8}"
+	const forQuota = "@gangline.dev/routed=default-scheduler"
 	routed := store{kind("PyTorchJob", "pytorchReplicaSpecs: {Master: {template: $other}, Worker: {replicas: 3, template: $gpus}}"), podGroup("4")}
 	run(t, []scenario{
 		{"the master is first", torch("$ours", ""), pods{worker(1), worker(0), master}, "k needs 4: master0 worker0 worker1"},
@@ -86,6 +87,9 @@ func TestKubeflow(t *testing.T) {
 		{"ended", store{object("kubeflow.org/v1", "PyTorchJob", "k", `status: {completionTime: "2030-01-01T00:00:00Z", conditions: [{type: Failed, status: "True"}]}`)},
 			pods{master}, "k: its PyTorchJob k has ended"},
 		{"only GPU pods are routed here", routed, pods{worker(0)}, "k needs 3: worker0"},
+		{"pods that came for their quota stand alone", routed, pods{worker(0, forQuota), worker(1, forQuota)}, "worker0 needs 1: worker0\nworker1 needs 1: worker1"},
+		{"a gang does not wait for those", store{kind("PyTorchJob", "pytorchReplicaSpecs: {Master: {template: $gpus}, Worker: {replicas: 3, template: $gpus}}")},
+			pods{member("PyTorchJob", "master", 0, forQuota, gangSize+"4"), worker(0, forQuota)}, "k needs 1: master0\nworker0 needs 1: worker0"},
 		{"the operator's own PodGroup", routed, pods{worker(0, inGroup)}, "group needs 4: worker0"},
 		{"TFJob, with types in any case", store{kind("TFJob", "tfReplicaSpecs: {worker: {replicas: 2, template: $ours}, PS: {template: $ours}, Chief: {template: $ours}, Evaluator: {template: $ours}}")},
 			pods{member("TFJob", "evaluator", 0), member("TFJob", "worker", 0), member("TFJob", "ps", 0), member("TFJob", "chief", 0)}, "k needs 5: chief0 ps0 worker0 evaluator0"},
