@@ -2228,8 +2228,9 @@ spec:
     schema:
       openAPIV3Schema:
         description: |-
-          UserUsage records what one user holds and the GPU time that they have spent. The controller is
-          its one writer. It has no status subresource, so that it is made with its first figures in one write.
+          UserUsage records what one user holds and the GPU time that they have spent. The controller
+          writes it, and the scheduler does while the controller is down. If it is deleted, it returns with its
+          hours. It has no status subresource, so that it is made with its first figures in one write.
         properties:
           apiVersion:
             description: |-
@@ -2818,6 +2819,10 @@ rules:
   - apiGroups: [gangline.dev]
     resources: [gputopologies, userquotas, userusages]
     verbs: [list, watch]
+  # To record GPU-hours while the controller does not.
+  - apiGroups: [gangline.dev]
+    resources: [userusages]
+    verbs: [create, update, delete]
   - apiGroups: [scheduling.x-k8s.io]
     resources: [podgroups]
     verbs: [list, watch]

@@ -37,6 +37,15 @@ func NextTurn(now time.Time) time.Time {
 	return PeriodStart(quota.Day, now).AddDate(0, 0, 1)
 }
 
+// CountedFrom returns when the earliest of the periods that hold now began.
+func CountedFrom(now time.Time) time.Time {
+	week, month := PeriodStart(quota.Week, now), PeriodStart(quota.Month, now)
+	if week.Before(month) {
+		return week
+	}
+	return month
+}
+
 // Recorded returns what a UserUsage has counted of the periods that hold now. A period that has
 // turned since it was written is unspent.
 func Recorded(u *v1alpha1.UserUsage, now time.Time) GPUTime {
@@ -60,6 +69,9 @@ func (t GPUTime) Add(gpus int64, from, to, now time.Time) {
 	}
 }
 
+// IsZero reports whether no period has any GPU time.
+func (t GPUTime) IsZero() bool { return t[quota.Day] == 0 && t[quota.Week] == 0 && t[quota.Month] == 0 }
+
 // Spent converts to the ledger's unit, rounding down.
 func (t GPUTime) Spent() quota.Spent {
 	spent := quota.Spent{}
@@ -78,11 +90,14 @@ func (t GPUTime) Seconds() v1alpha1.GPUSeconds {
 	}
 }
 
-// ApplyUsage tells a ledger what a user has spent as of now. Call it again at NextTurn, and call
-// l.SetSpent(u.Spec.User, nil) when the UserUsage is deleted.
+// ApplyUsage tells a ledger what a user has spent as of now. Call it again at NextTurn. Deleting the
+// UserUsage takes nothing back.
 func ApplyUsage(l *quota.Ledger, u *v1alpha1.UserUsage, now time.Time) {
 	l.SetSpent(u.Spec.User, Recorded(u, now).Spent())
 }
+
+// IsUsageOfItsUser reports whether a UserUsage has the name that UsageName gives. Any other is ignored.
+func IsUsageOfItsUser(u *v1alpha1.UserUsage) bool { return u.Name == UsageName(u.Spec.User) }
 
 var notInName = regexp.MustCompile(`[^a-z0-9]+`)
 

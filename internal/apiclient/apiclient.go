@@ -48,6 +48,16 @@ func (c *Client) GangQueues() *gentype.ClientWithList[*v1alpha1.GangQueue, *v1al
 		func() *v1alpha1.GangQueue { return &v1alpha1.GangQueue{} }, func() *v1alpha1.GangQueueList { return &v1alpha1.GangQueueList{} })
 }
 
+// UserUsages returns the client for the users' usage.
+func (c *Client) UserUsages() *gentype.Client[*v1alpha1.UserUsage] {
+	return gentype.NewClient("userusages", c.REST, c.parameters, metav1.NamespaceNone, func() *v1alpha1.UserUsage { return &v1alpha1.UserUsage{} })
+}
+
+// UserQuotas returns the client for the quotas.
+func (c *Client) UserQuotas() *gentype.Client[*v1alpha1.UserQuota] {
+	return gentype.NewClient("userquotas", c.REST, c.parameters, metav1.NamespaceNone, func() *v1alpha1.UserQuota { return &v1alpha1.UserQuota{} })
+}
+
 // StatusPatch returns the JSON patch that replaces an object's whole status.
 func StatusPatch(status any) ([]byte, error) {
 	return json.Marshal([]map[string]any{{"op": "add", "path": "/status", "value": status}})

@@ -1,5 +1,5 @@
 // Package controller assembles gangline-controller from its parts: the webhooks (admit), their
-// certificates (certs), the record of usage (usage), PodGroups' status (podgroup) and clean-up
+// certificates (certs), the record of usage (books.go), PodGroups' status (podgroup) and clean-up
 // (roles), and TrainingJobs (trainingjob). It holds no rules of its own.
 package controller
 
@@ -33,7 +33,6 @@ import (
 	"gangline.dev/gangline/internal/controller/podgroup"
 	"gangline.dev/gangline/internal/controller/roles"
 	"gangline.dev/gangline/internal/controller/trainingjob"
-	"gangline.dev/gangline/internal/controller/usage"
 	"gangline.dev/gangline/internal/preflight"
 	"gangline.dev/gangline/internal/scrape"
 	"gangline.dev/gangline/pkg/apis/v1alpha1"
@@ -108,7 +107,7 @@ func Run(ctx context.Context, config *rest.Config, o Options) error {
 	if err := keeper.AddTo(mgr); err != nil {
 		return err
 	}
-	books, err := usage.AddTo(ctx, mgr)
+	books, err := keepBooks(ctx, mgr)
 	if err != nil {
 		return err
 	}

@@ -61,6 +61,7 @@ func Scheduler() Needs {
 		builtIn("policy", "poddisruptionbudgets"), builtIn("storage.k8s.io", "storageclasses"), builtIn("storage.k8s.io", "csinodes"),
 	),
 		Need{Resource: ours("gangqueues"), Verbs: "create patch"},
+		Need{Resource: ours("userusages"), Verbs: "create update"},
 		Need{Resource: ours("gangs"), Verbs: "get list create patch delete"},
 		Need{Resource: builtIn("", "pods"), Verbs: "delete patch"},
 		Need{Resource: builtIn("", "pods"), Subresource: "binding", Verbs: "create"},

@@ -36,16 +36,7 @@ func (all *quotas) absorb(n *watch.News, now time.Time) (limitsChanged bool) {
 		all.ledger.SetQuotas(limits)
 		all.queue.Retry()
 	}
-	for name, u := range n.Usages {
-		if old := all.usages[name]; old != nil {
-			all.ledger.SetSpent(old.Spec.User, nil)
-			delete(all.usages, name)
-		}
-		if u != nil {
-			all.usages[name] = u
-			accounting.ApplyUsage(all.ledger, u, now)
-		}
-	}
+	all.absorbUsages(n.Usages, now)
 	if len(n.Usages) > 0 {
 		all.queue.RetryOutOfHours()
 	}
@@ -54,9 +45,7 @@ func (all *quotas) absorb(n *watch.News, now time.Time) (limitsChanged bool) {
 
 // turnPeriod gives the limits on GPU-hours their new day, also while the controller is down.
 func (all *quotas) turnPeriod(now time.Time) {
-	for _, u := range all.usages {
-		accounting.ApplyUsage(all.ledger, u, now)
-	}
+	all.renewHours(now)
 	all.queue.RetryOutOfHours()
 	all.alarms.set(accounting.NextTurn(now), all.turnPeriod)
 }

@@ -32,6 +32,7 @@ import (
 	"gangline.dev/gangline/internal/scheduler/report"
 	"gangline.dev/gangline/internal/scheduler/stop"
 	"gangline.dev/gangline/internal/scheduler/watch"
+	"gangline.dev/gangline/internal/usage"
 	"gangline.dev/gangline/pkg/apis/v1alpha1"
 	"gangline.dev/gangline/pkg/gang"
 	"gangline.dev/gangline/pkg/gang/cluster"
@@ -58,6 +59,8 @@ type scheduler struct {
 	gates  *gates.Gates
 	view   *view
 
+	// books are shared with other goroutines, and have a lock of their own.
+	books    *usage.Books
 	reporter *report.Reporter
 	metrics  *report.Metrics
 
@@ -115,6 +118,10 @@ func newScheduler(ctx context.Context, args runtime.Object, handle fwk.Handle) (
 	s.filters = &filters.Profile{Framework: profile, Snapshot: snapshot, Informers: informers, Evicted: s.pods.evicted}
 	s.filters.Storage, s.filters.Placed, s.filters.Binding = s.binder.storage, s.binder.placed, s.binder.binding
 	s.watches, err = watch.New(informers, handle.ClientSet(), own.REST, s.inbox)
+	if err != nil {
+		return nil, err
+	}
+	s.books, err = keepBooks(ctx, handle, own)
 	return s, err
 }
 
@@ -173,6 +180,7 @@ func (s *scheduler) loading(now time.Time) bool {
 func (s *scheduler) lead() {
 	s.leading = true
 	s.watches.CatchUp(s.ctx)
+	s.recallHours()
 	s.gangs.records.load(s.ctx)
 	s.reporter.Start(s.ctx)
 	go s.view.publisher.Run(s.ctx)

@@ -186,6 +186,12 @@ func (s *sweeper) sweep(ctx context.Context) error {
 
 func (s *sweeper) remove(ctx context.Context, kind schema.GroupVersionResource, object *metav1.PartialObjectMetadata) error {
 	objects := s.client.Resource(kind).Namespace(object.Namespace)
+	if kind.Resource == "userusages" {
+		// One that has hours would return.
+		if _, err := objects.Patch(ctx, object.Name, types.MergePatchType, []byte(noHours), metav1.PatchOptions{}); err != nil {
+			return err
+		}
+	}
 	err := objects.Delete(ctx, object.Name, metav1.DeleteOptions{
 		GracePeriodSeconds: new(int64(0)), PropagationPolicy: new(metav1.DeletePropagationBackground),
 	})

@@ -41,6 +41,9 @@ func (c *cluster) setQuota(name, spec string, args ...any) *v1alpha1.UserQuota {
 	return q
 }
 
+// noHours is the merge patch with which an administrator resets a UserUsage.
+const noHours = `{"status": {"gpuSeconds": null}}`
+
 // waitUsage waits until an account's UserUsage passes a check. One that does not exist is empty.
 func (c *cluster) waitUsage(account, what string, check func(*v1alpha1.UserUsageStatus) bool) (status v1alpha1.UserUsageStatus) {
 	c.t.Helper()

@@ -21,6 +21,10 @@ rules:
   - apiGroups: [gangline.dev]
     resources: [gputopologies, userquotas, userusages]
     verbs: [list, watch]
+  # To record GPU-hours while the controller does not.
+  - apiGroups: [gangline.dev]
+    resources: [userusages]
+    verbs: [create, update, delete]
   - apiGroups: [scheduling.x-k8s.io]
     resources: [podgroups]
     verbs: [list, watch]

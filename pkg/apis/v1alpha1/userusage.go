@@ -8,8 +8,9 @@ import (
 
 func init() { kinds = append(kinds, &UserUsage{}, &UserUsageList{}) }
 
-// UserUsage records what one user holds and the GPU time that they have spent. The controller is
-// its one writer. It has no status subresource, so that it is made with its first figures in one write.
+// UserUsage records what one user holds and the GPU time that they have spent. The controller
+// writes it, and the scheduler does while the controller is down. If it is deleted, it returns with its
+// hours. It has no status subresource, so that it is made with its first figures in one write.
 //
 // +kubebuilder:object:root=true
 // +kubebuilder:resource:scope=Cluster,categories=gangline

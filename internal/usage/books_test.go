@@ -58,14 +58,16 @@ func (h *history) remove(i int) {
 }
 
 func (h *history) write(maxAge time.Duration) draft {
-	d := h.draft(h.now, maxAge)
-	for _, u := range d.save {
-		h.setUsage(h.usages[u.Spec.User], u)
+	d := h.draft(h.now, pace{leading: true, maxAge: maxAge})
+	for _, writes := range d.batches {
+		for _, u := range writes.save {
+			u.ResourceVersion = "stored"
+			h.setUsage(h.usages[u.Spec.User], u)
+		}
+		for _, u := range writes.remove {
+			h.setUsage(u, nil)
+		}
 	}
-	for _, u := range d.remove {
-		h.setUsage(u, nil)
-	}
-	h.forget(h.now)
 	return d
 }
 
@@ -130,7 +132,7 @@ func TestGPUTimeIsCountedExactlyOnce(t *testing.T) {
 				h.setQuota(naming, nil)
 			case n == 5:
 				// A pass whose writes all fail.
-				h.draft(h.now, 0)
+				h.draft(h.now, pace{leading: true})
 			case n == 6 && i < len(h.cluster) && h.cluster[i].countsUntil.IsZero():
 				h.stick(i, time.Duration(rng.IntN(60))*time.Second)
 			default:
@@ -198,7 +200,7 @@ func TestPassingTimeIsWrittenRarelyUnlessItSpendsABudget(t *testing.T) {
 	h.bind("user-a", 8)
 	var written []int
 	for second := range 80 {
-		if len(h.write(writeEvery).save) > 0 {
+		if len(h.write(writeEvery).batches) > 0 {
 			written = append(written, second)
 		}
 		h.now = h.now.Add(time.Second)
@@ -215,6 +217,8 @@ func TestIdleUsageGoesOnceItsPeriodsHaveTurned(t *testing.T) {
 	h.end(0)
 	for day, want := range []int{1, 1, 1, 0, 0} {
 		h.restart()
+		h.write(writeEvery)
+		// The second pass forgets an object that the first has deleted.
 		h.write(writeEvery)
 		if len(h.usages) != want {
 			t.Errorf("day %d: %d objects, want %d", day, len(h.usages), want)

@@ -1,6 +1,7 @@
 // Package usage follows what every user holds, and publishes it: GPU time in a UserUsage for each
-// user, and everyone's standing in each UserQuota's status. Every replica keeps the books, and the
-// leader alone writes. It enforces nothing.
+// user, and everyone's standing in each UserQuota's status. Every replica of the controller and of the
+// scheduler keeps the books, so that nothing is lost while one of them runs. The package enforces
+// nothing, and does not know which program it is in.
 package usage
 
 import (
@@ -16,28 +17,23 @@ import (
 	coreinformers "k8s.io/client-go/informers/core/v1"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/tools/cache"
-	ctrl "sigs.k8s.io/controller-runtime"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"gangline.dev/gangline/internal/accounting"
 	"gangline.dev/gangline/pkg/apis/v1alpha1"
 	"gangline.dev/gangline/pkg/quota"
 )
 
-// keepRuns is how long a finished run is remembered if this replica does not write it down. A
-// standby that takes over within that time loses nothing.
-const keepRuns = time.Hour
-
 // Books holds the quotas and every pod that counts.
 type Books struct {
-	// synced is filled before the manager starts.
-	synced []cache.InformerSynced
+	// podWatch and synced are set by New.
+	podWatch cache.SharedIndexInformer
+	synced   []cache.InformerSynced
 
 	// mu guards all below.
 	mu     sync.Mutex
 	ledger *quota.Ledger
 	quotas map[string]*v1alpha1.UserQuota
-	// usages is keyed by account.
+	// usages is keyed by account. One that was deleted stays, as isLost, until it is made again.
 	usages map[string]*v1alpha1.UserUsage
 	// models is keyed by node.
 	models map[string]string
@@ -61,8 +57,6 @@ type run struct {
 	start, end time.Time
 	// share is the pod, if it held a share.
 	share *pod
-	// seen is when this replica learnt that the run was over.
-	seen time.Time
 }
 
 func newBooks() *Books {
@@ -74,51 +68,41 @@ func newBooks() *Books {
 	}
 }
 
-// AddTo returns books that follow the cluster once the manager starts, and adds their writer to it.
-func AddTo(ctx context.Context, mgr ctrl.Manager) (*Books, error) {
+// Informer is a watch that the caller of New runs.
+type Informer interface {
+	AddEventHandler(cache.ResourceEventHandler) (cache.ResourceEventHandlerRegistration, error)
+}
+
+// Sources is where the books read the cluster.
+type Sources struct {
+	// Client serves the books' own watch of pods, which keeps little of each, and has those that ended too.
+	Client                     kubernetes.Interface
+	Quotas, Usages, Topologies Informer
+}
+
+// New returns books that are empty until the informers and WatchPods run.
+func New(from Sources) (*Books, error) {
 	b := newBooks()
-	for kind, handler := range map[client.Object]cache.ResourceEventHandler{
-		&v1alpha1.UserQuota{}:   on(b, b.setQuota),
-		&v1alpha1.UserUsage{}:   on(b, b.setUsage),
-		&v1alpha1.GPUTopology{}: on(b, b.setTopology),
-	} {
-		informer, err := mgr.GetCache().GetInformer(ctx, kind)
-		if err != nil {
-			return nil, err
-		}
-		registration, err := informer.AddEventHandler(handler)
-		if err != nil {
-			return nil, err
-		}
+	b.podWatch = coreinformers.NewPodInformer(from.Client, "", 0, nil)
+	return b, errors.Join(
+		b.podWatch.SetTransform(slim),
+		b.follow(from.Quotas, on(b, b.setQuota)),
+		b.follow(from.Usages, on(b, b.setUsage)),
+		b.follow(from.Topologies, on(b, b.setTopology)),
+		b.follow(b.podWatch, on(b, func(old, p *pod) { b.setPod(old, p, time.Now()) })),
+	)
+}
+
+func (b *Books) follow(informer Informer, handler cache.ResourceEventHandler) error {
+	registration, err := informer.AddEventHandler(handler)
+	if err == nil {
 		b.synced = append(b.synced, registration.HasSynced)
 	}
-
-	// The manager's cache can hold only whole pods.
-	clientset, err := kubernetes.NewForConfigAndClient(mgr.GetConfig(), mgr.GetHTTPClient())
-	if err != nil {
-		return nil, err
-	}
-	pods := coreinformers.NewPodInformer(clientset, "", 0, nil)
-	if err := pods.SetTransform(slim); err != nil {
-		return nil, err
-	}
-	registration, err := pods.AddEventHandler(on(b, func(old, p *pod) { b.setPod(old, p, time.Now()) }))
-	if err != nil {
-		return nil, err
-	}
-	b.synced = append(b.synced, registration.HasSynced)
-	return b, errors.Join(mgr.Add(everyReplica{pods}), mgr.Add(collector{b}), mgr.Add(&writer{books: b, client: mgr.GetClient()}))
+	return err
 }
 
-// everyReplica runs an informer without waiting to be the leader.
-type everyReplica struct{ informer cache.SharedIndexInformer }
-
-func (everyReplica) NeedLeaderElection() bool { return false }
-
-func (e everyReplica) Start(ctx context.Context) error {
-	e.informer.RunWithContext(ctx)
-	return nil
-}
+// WatchPods follows the pods until ctx ends.
+func (b *Books) WatchPods(ctx context.Context) { b.podWatch.RunWithContext(ctx) }
 
 // on calls set under the lock with an object's old and new state, of which one may be nil.
 func on[T any](b *Books, set func(old, current *T)) cache.ResourceEventHandler {
@@ -193,19 +177,6 @@ func (b *Books) setQuota(old, current *v1alpha1.UserQuota) {
 	b.ledger.SetQuotas(quotas)
 }
 
-func (b *Books) setUsage(old, current *v1alpha1.UserUsage) {
-	b.changed = true
-	// The writer names each UserUsage after its user. One with any other name is ignored.
-	ours := func(u *v1alpha1.UserUsage) bool { return u != nil && u.Name == accounting.UsageName(u.Spec.User) }
-	if ours(old) {
-		delete(b.usages, old.Spec.User)
-		b.ledger.SetSpent(old.Spec.User, nil)
-	}
-	if ours(current) {
-		b.usages[current.Spec.User] = current
-	}
-}
-
 func (b *Books) setTopology(old, current *v1alpha1.GPUTopology) {
 	var node, model string
 	if current != nil {
@@ -268,7 +239,7 @@ func (b *Books) setPod(old, current *pod, now time.Time) {
 	}
 	switch {
 	case current == nil || old != nil && old.overdue(now):
-		b.finish(old, now, now)
+		b.finish(old, now)
 	case !current.ended:
 		b.pods[current.UID] = current
 		if !current.countsUntil.IsZero() {
@@ -278,9 +249,9 @@ func (b *Books) setPod(old, current *pod, now time.Time) {
 			b.ledger.Add(b.charge(current))
 		}
 	case old != nil && !current.exact || current.end.After(now):
-		b.finish(current, now, now)
+		b.finish(current, now)
 	default:
-		b.finish(current, current.end, now)
+		b.finish(current, current.end)
 	}
 }
 
@@ -294,25 +265,15 @@ func (b *Books) dropOverdue(now time.Time) {
 	}
 }
 
-func (b *Books) finish(p *pod, end, now time.Time) {
+func (b *Books) finish(p *pod, end time.Time) {
 	if p.overdue(end) {
 		end = p.countsUntil
 	}
-	for len(b.runs) > 0 && now.Sub(b.runs[0].seen) > keepRuns {
-		b.runs = b.runs[1:]
-	}
 	if gpus := p.requests[quota.GPU]; gpus > 0 && p.node != "" {
-		r := run{owner: p.owner, gpus: gpus, start: p.start, end: end, seen: now}
+		r := run{owner: p.owner, gpus: gpus, start: p.start, end: end}
 		if p.memoryGiB > 0 {
 			r.share = p
 		}
 		b.runs = append(b.runs, r)
 	}
-}
-
-// forget drops the runs that were known before a time, once they are written down.
-func (b *Books) forget(before time.Time) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	b.runs = slices.DeleteFunc(b.runs, func(r run) bool { return r.seen.Before(before) })
 }

@@ -1,11 +1,9 @@
 package usage
 
 import (
-	"context"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
-	ctrlmetrics "sigs.k8s.io/controller-runtime/pkg/metrics"
 
 	"gangline.dev/gangline/internal/accounting"
 	"gangline.dev/gangline/pkg/quota"
@@ -21,18 +19,11 @@ var (
 	usedDesc    = prometheus.NewDesc("gangline_quota_used", "How much of that limit is in use.", limitLabels, nil)
 )
 
-// collector shows the books to Prometheus. The manager starts it on the leader only, so that a sum
-// over the replicas counts nothing twice.
 type collector struct{ books *Books }
 
-// Start reports until ctx ends.
-func (c collector) Start(ctx context.Context) error {
-	if err := ctrlmetrics.Registry.Register(c); err != nil {
-		return err
-	}
-	<-ctx.Done()
-	return nil
-}
+// Metrics shows the books to Prometheus. Register it on the controller's leader only, so that a sum
+// over the replicas counts nothing twice.
+func (b *Books) Metrics() prometheus.Collector { return collector{b} }
 
 // Describe implements prometheus.Collector.
 func (collector) Describe(out chan<- *prometheus.Desc) {

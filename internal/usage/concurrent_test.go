@@ -3,6 +3,7 @@ package usage_test
 import (
 	"bytes"
 	"encoding/json"
+	"errors"
 	"flag"
 	"fmt"
 	"net/http"
@@ -18,6 +19,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/rest"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/client/fake"
@@ -25,7 +27,7 @@ import (
 
 	"gangline.dev/gangline/internal/accounting"
 	"gangline.dev/gangline/internal/controller/admit"
-	"gangline.dev/gangline/internal/controller/usage"
+	"gangline.dev/gangline/internal/usage"
 	"gangline.dev/gangline/pkg/apis/v1alpha1"
 	"gangline.dev/gangline/pkg/quota"
 )
@@ -129,23 +131,18 @@ func TestReadersNeverSeeHalfAChange(t *testing.T) {
 }
 
 func TestWriterNeverPublishesHalfAChange(t *testing.T) {
-	scheme := runtime.NewScheme()
-	if err := v1alpha1.AddToScheme(scheme); err != nil {
-		t.Fatal(err)
-	}
-	r, api := usage.NewReplica(), fake.NewClientBuilder().WithScheme(scheme).Build()
+	r := usage.NewReplica()
 	underChange(t, r, func() error {
-		r.WriteChanges(t.Context(), api)
-		written := &v1alpha1.UserUsage{}
-		if err := api.Get(t.Context(), client.ObjectKey{Name: accounting.UsageName(user)}, written); err != nil {
-			return err
+		written := r.WriteChanges(t.Context())[user]
+		if written == nil {
+			return errors.New("nothing was written")
 		}
 		// Deleting it makes the next pass write again.
 		defer r.Usages.OnDelete(written)
 		if used := written.Status.Used[quota.GPU]; used.Value() != 6 || len(written.Status.GPUModels) != 1 {
 			return fmt.Errorf("written: %+v, want 6 GPUs of one model", written.Status)
 		}
-		return api.Delete(t.Context(), written)
+		return nil
 	})
 }
 
@@ -157,13 +154,19 @@ type manager struct {
 
 func (m manager) GetWebhookServer() webhook.Server { return m.server }
 func (manager) GetAPIReader() client.Reader        { return fake.NewFakeClient() }
+func (manager) GetConfig() *rest.Config            { return &rest.Config{} }
+func (m manager) GetHTTPClient() *http.Client      { return &http.Client{Transport: m} }
+
+func (manager) RoundTrip(*http.Request) (*http.Response, error) {
+	return nil, errors.New("this test has no API server")
+}
 
 func TestAdmissionJudgesByWholeStates(t *testing.T) {
 	r, mgr := usage.NewReplica(), manager{server: webhook.NewServer(webhook.Options{})}
 	var settings admit.Settings
 	flags := flag.NewFlagSet("", flag.ContinueOnError)
 	settings.AddFlags(flags)
-	if err := flags.Set("workload", `{"group": "batch", "kind": "Job"}`); err != nil {
+	if err := flags.Set("workload", `{"group": "batch", "kind": "Job", "resource": "jobs"}`); err != nil {
 		t.Fatal(err)
 	}
 	if err := admit.AddTo(mgr, settings, r.Books); err != nil {

@@ -2,6 +2,7 @@ package usage
 
 import (
 	"fmt"
+	"slices"
 	"time"
 
 	"k8s.io/apimachinery/pkg/api/equality"
@@ -12,9 +13,6 @@ import (
 	"gangline.dev/gangline/pkg/apis/v1alpha1"
 	"gangline.dev/gangline/pkg/quota"
 )
-
-// writeEvery is how often GPU time is written while nothing else about a user changes.
-const writeEvery = 30 * time.Second
 
 // sums is what some pods hold and wait for.
 type sums struct {
@@ -37,7 +35,7 @@ func (s *sums) add(p *pod) {
 type tally struct {
 	sums
 	account string
-	// stored is nil if the account has no UserUsage yet.
+	// stored is nil if the account has had no UserUsage yet.
 	stored *v1alpha1.UserUsage
 	// newest is the account's newest pod, whose stamp has the user's latest known groups, or nil.
 	newest  *pod
@@ -50,6 +48,7 @@ type tally struct {
 
 // tallies counts every account that has pods or a UserUsage. The caller holds the lock.
 func (b *Books) tallies(now time.Time) map[string]*tally {
+	running := b.uncounted(now)
 	all := map[string]*tally{}
 	of := func(account string) *tally {
 		t := all[account]
@@ -71,19 +70,15 @@ func (b *Books) tallies(now time.Time) map[string]*tally {
 		if t.newest == nil || newer(p, t.newest) {
 			t.newest = p
 		}
-		if gpus := p.requests[quota.GPU]; gpus > 0 && p.node != "" {
-			t.gpuTime.Add(gpus, later(p.start, b.accountedUntil(p.owner)), now, now)
-			if model := b.models[p.node]; model != "" {
-				t.models[model] += gpus
-			}
+		if gpus, model := p.requests[quota.GPU], b.models[p.node]; gpus > 0 && model != "" {
+			t.models[model] += gpus
 		}
 	}
+	for _, r := range slices.Concat(running, b.runs) {
+		of(b.ledger.Account(r.owner)).gpuTime.Add(r.gpus, later(r.start, b.accountedUntil(r.owner)), r.end, now)
+	}
 	for _, r := range b.runs {
-		if from := later(r.start, b.accountedUntil(r.owner)); r.end.Unix() > from.Unix() {
-			t := of(b.ledger.Account(r.owner))
-			t.gpuTime.Add(r.gpus, from, r.end, now)
-			t.finished = true
-		}
+		of(b.ledger.Account(r.owner)).finished = true
 	}
 	return all
 }
@@ -93,27 +88,6 @@ func newer(a, b *pod) bool {
 		return a.CreationTimestamp.After(b.CreationTimestamp.Time)
 	}
 	return a.UID > b.UID
-}
-
-// accountedUntil returns the time up to which an owner's pods have been counted. A service account
-// moves between its own account and its namespace's as quotas come and go, so both are asked.
-func (b *Books) accountedUntil(owner quota.User) time.Time {
-	var until time.Time
-	for _, account := range []string{owner.Name, family(owner.Name)} {
-		if u := b.usages[account]; u != nil {
-			until = later(until, u.Status.AccountedUntil.Time)
-		}
-	}
-	return until
-}
-
-// family names the accounts that pods can move between: a namespace's and its service accounts'.
-// They are written together, or accountedUntil would skip time that only one of them had counted.
-func family(account string) string {
-	if namespace := (quota.User{Name: account}).Namespace(); namespace != "" {
-		return quota.NamespaceUser(namespace).Name
-	}
-	return account
 }
 
 // usage returns the tally as an object to write.
@@ -138,19 +112,33 @@ func (t *tally) usage(now time.Time) *v1alpha1.UserUsage {
 }
 
 // blank reports whether the account has nothing worth a UserUsage.
-func (t *tally) blank() bool {
-	return t.newest == nil && t.gpuTime[quota.Week] == 0 && t.gpuTime[quota.Month] == 0
+func (t *tally) blank(now time.Time) bool {
+	if t.newest != nil || !t.gpuTime.IsZero() {
+		return false
+	}
+	if t.stored == nil || isLost(t.stored) {
+		return true
+	}
+	// Hours that an administrator has set to zero stay on record while their periods last. Without
+	// AccountedUntil, a replica that starts would count the pods that have ended once more.
+	until := t.stored.Status.AccountedUntil.Time
+	return until.Before(accounting.CountedFrom(now)) || !accounting.Recorded(t.stored, until).IsZero()
 }
 
 // due reports whether a tally should be written now. If only its GPU time has grown, it is written
 // once the stored one is maxAge old, or as soon as it reaches a limit on GPU-hours.
-func (b *Books) due(t *tally, now time.Time, maxAge time.Duration) bool {
-	if t.stored == nil {
-		return !t.blank()
+func (b *Books) due(t *tally, now time.Time, p pace) bool {
+	if t.stored == nil || isLost(t.stored) {
+		return !t.blank(now)
+	}
+	if t.finished || t.blank(now) {
+		return true
 	}
 	was, is := &t.stored.Status, t.usage(now).Status
+	aged := now.Sub(was.AccountedUntil.Time) >= p.maxAge
 	same := equality.Semantic.DeepEqual
-	if t.finished || t.blank() || was.WaitingPods != is.WaitingPods || !same(was.Used, is.Used) || !same(was.Waiting, is.Waiting) || !same(was.GPUModels, is.GPUModels) {
+	sameHoldings := was.WaitingPods == is.WaitingPods && same(was.Used, is.Used) && same(was.Waiting, is.Waiting) && same(was.GPUModels, is.GPUModels)
+	if !sameHoldings && (p.leading || aged) {
 		return true
 	}
 	if same(was.GPUSeconds, is.GPUSeconds) {
@@ -164,5 +152,5 @@ func (b *Books) due(t *tally, now time.Time, maxAge time.Duration) bool {
 			}
 		}
 	}
-	return now.Sub(was.AccountedUntil.Time) >= maxAge
+	return aged
 }

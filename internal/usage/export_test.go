@@ -7,10 +7,11 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/client-go/tools/cache"
-	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"gangline.dev/gangline/pkg/apis/v1alpha1"
 )
 
-// Replica is the books with the callers that AddTo gives them, for a test to call in place of a manager.
+// Replica is the books with the callers that New gives them, for a test to call in place of the informers.
 type Replica struct {
 	*Books
 	Quotas, Usages, Topologies cache.ResourceEventHandler
@@ -34,9 +35,12 @@ func (r Replica) SetPod(old, current *corev1.Pod) {
 	on(r.Books, func(old, p *pod) { r.setPod(old, p, time.Now()) }).OnUpdate(kept(old), kept(current))
 }
 
-// WriteChanges makes a pass of the writer if something has changed.
-func (r Replica) WriteChanges(ctx context.Context, c client.Client) {
+// WriteChanges makes a pass of the leader's writer if something has changed, and returns the UserUsages that it creates.
+func (r Replica) WriteChanges(ctx context.Context) map[string]*v1alpha1.UserUsage {
+	api := newServer()
 	if r.hasChanged() {
-		(&writer{books: r.Books, client: c}).pass(ctx, 0)
+		w := &Writer{books: r.Books, store: api, firstPass: time.Now().Add(-time.Hour)}
+		w.pass(ctx, time.Now(), pace{leading: true})
 	}
+	return api.usages
 }

@@ -1,0 +1,47 @@
+package controller
+
+import (
+	"context"
+	"errors"
+
+	"k8s.io/client-go/kubernetes"
+	ctrl "sigs.k8s.io/controller-runtime"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
+	ctrlmetrics "sigs.k8s.io/controller-runtime/pkg/metrics"
+
+	"gangline.dev/gangline/internal/apiclient"
+	"gangline.dev/gangline/internal/usage"
+	"gangline.dev/gangline/pkg/apis/v1alpha1"
+)
+
+// keepBooks returns books that follow the cluster once the manager starts, and adds their writer to it.
+func keepBooks(ctx context.Context, mgr ctrl.Manager) (*usage.Books, error) {
+	clientset, clientsetErr := kubernetes.NewForConfigAndClient(mgr.GetConfig(), mgr.GetHTTPClient())
+	own, ownErr := apiclient.New(mgr.GetConfig())
+	quotas, quotasErr := mgr.GetCache().GetInformer(ctx, &v1alpha1.UserQuota{})
+	usages, usagesErr := mgr.GetCache().GetInformer(ctx, &v1alpha1.UserUsage{})
+	topologies, topologiesErr := mgr.GetCache().GetInformer(ctx, &v1alpha1.GPUTopology{})
+	if err := errors.Join(clientsetErr, ownErr, quotasErr, usagesErr, topologiesErr); err != nil {
+		return nil, err
+	}
+	books, err := usage.New(usage.Sources{Client: clientset, Quotas: quotas, Usages: usages, Topologies: topologies})
+	if err != nil {
+		return nil, err
+	}
+	writer := usage.NewWriter(books, own)
+	onLeader := manager.RunnableFunc(func(context.Context) error {
+		writer.Lead()
+		return ctrlmetrics.Registry.Register(books.Metrics())
+	})
+	return books, errors.Join(mgr.Add(everyReplica(books.WatchPods)), mgr.Add(everyReplica(writer.Run)), mgr.Add(onLeader))
+}
+
+// everyReplica runs without waiting to be the leader.
+type everyReplica func(context.Context)
+
+func (everyReplica) NeedLeaderElection() bool { return false }
+
+func (run everyReplica) Start(ctx context.Context) error {
+	run(ctx)
+	return nil
+}

@@ -1,0 +1,63 @@
+package scheduler
+
+import (
+	"context"
+	"time"
+
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/util/wait"
+	fwk "k8s.io/kube-scheduler/framework"
+
+	"gangline.dev/gangline/internal/accounting"
+	"gangline.dev/gangline/internal/apiclient"
+	"gangline.dev/gangline/internal/usage"
+	"gangline.dev/gangline/pkg/apis/v1alpha1"
+)
+
+// keepBooks has this replica count GPU-hours beside the loop, and write them when the controller does
+// not. It must follow watch.New, which makes the informers of Gangline's kinds.
+func keepBooks(ctx context.Context, handle fwk.Handle, own *apiclient.Client) (*usage.Books, error) {
+	existing := func(example runtime.Object) usage.Informer {
+		return handle.SharedInformerFactory().InformerFor(example, nil)
+	}
+	books, err := usage.New(usage.Sources{
+		Client: handle.ClientSet(),
+		Quotas: existing(&v1alpha1.UserQuota{}), Usages: existing(&v1alpha1.UserUsage{}), Topologies: existing(&v1alpha1.GPUTopology{}),
+	})
+	if err != nil {
+		return nil, err
+	}
+	go books.WatchPods(ctx)
+	go usage.NewWriter(books, own).Run(ctx)
+	return books, nil
+}
+
+// recallHours gives a new leader the hours of the UserUsages that have been deleted and are not back yet.
+func (s *scheduler) recallHours() {
+	ready := func(context.Context) (bool, error) { return s.books.Ready() == nil, nil }
+	// The poll ends only with the process.
+	if wait.PollUntilContextCancel(s.ctx, 20*time.Millisecond, true, ready) == nil {
+		now := time.Now()
+		s.quotas.absorbUsages(s.books.Usages(now), now)
+	}
+}
+
+// absorbUsages tells the ledger what has been spent. A UserUsage that is deleted goes on binding.
+func (all *quotas) absorbUsages(changed map[string]*v1alpha1.UserUsage, now time.Time) {
+	for name, u := range changed {
+		if u != nil && accounting.IsUsageOfItsUser(u) {
+			all.usages[name] = u
+			accounting.ApplyUsage(all.ledger, u, now)
+		}
+	}
+}
+
+// renewHours takes the periods that have turned off the ledger, and forgets who has no hours left.
+func (all *quotas) renewHours(now time.Time) {
+	for name, u := range all.usages {
+		accounting.ApplyUsage(all.ledger, u, now)
+		if accounting.Recorded(u, now).IsZero() {
+			delete(all.usages, name)
+		}
+	}
+}
