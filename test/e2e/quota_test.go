@@ -262,10 +262,7 @@ func TestModelLimitSteersToOtherModels(t *testing.T) {
 }
 
 func TestSpentBudgetStopsNewGangsUntilThePeriodTurns(t *testing.T) {
-	// A real midnight would renew the budget too soon.
-	if left := time.Until(time.Now().Truncate(24 * time.Hour).Add(24 * time.Hour)); left < 3*waitLimit {
-		time.Sleep(left)
-	}
+	stayClearOfMidnight()
 	c := newCluster(t)
 	c.addBareNodes(2, "dgx1-v100")
 	a := c.person("a")

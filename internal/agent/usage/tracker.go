@@ -36,6 +36,7 @@ type Cluster interface {
 	Evict(context.Context, *corev1.Pod) error
 	Warn(pod *corev1.Pod, reason, message string)
 	Report(context.Context, v1alpha1.GPUUsageStatus) error
+	ReportIsGone(context.Context) bool
 }
 
 // Tracker joins samples to pods. One goroutine calls Run, and any may call Latest.
@@ -52,6 +53,8 @@ type Tracker struct {
 	reported v1alpha1.GPUUsageStatus
 	tried    time.Time
 	lastErr  string
+	// lookedFor is when the GPUUsage was last checked to exist.
+	lookedFor time.Time
 
 	mu        sync.Mutex // guards the fields below; latest is replaced, never changed
 	latest    []v1alpha1.ContainerGPUUsage
@@ -167,6 +170,10 @@ func (s *Sample) usageOf(pod *corev1.Pod, c *corev1.Container, containerID strin
 func (t *Tracker) report(ctx context.Context, now time.Time, containers []v1alpha1.ContainerGPUUsage) {
 	last := t.reported.MeasuredAt.Time
 	due := last.IsZero() || !slices.EqualFunc(containers, t.reported.Containers, alike) || len(containers) > 0 && now.Sub(last) >= renewEvery
+	if !due && now.Sub(t.lookedFor) >= t.ReportEvery {
+		t.lookedFor = now
+		due = t.Cluster.ReportIsGone(ctx)
+	}
 	if !due || now.Sub(t.tried) < t.ReportEvery {
 		return
 	}
