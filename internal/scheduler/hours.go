@@ -45,7 +45,7 @@ func (s *scheduler) recallHours() {
 // absorbUsages tells the ledger what has been spent. A UserUsage that is deleted goes on binding.
 func (all *quotas) absorbUsages(changed map[string]*v1alpha1.UserUsage, now time.Time) {
 	for name, u := range changed {
-		if u != nil && accounting.IsUsageOfItsUser(u) {
+		if accounting.IsUsageOfItsUser(u) {
 			all.usages[name] = u
 			accounting.ApplyUsage(all.ledger, u, now)
 		}

@@ -80,7 +80,7 @@ agent:
 
 controller:
   # Without the controller no pod has an owner, so each is charged to its namespace; nothing is
-  # checked at submit, and GPU-hours are not counted.
+  # checked at submit, and quotas have no status.
   enabled: true
   # No new GPU pod is accepted while every replica is down.
   replicas: 2

@@ -23,7 +23,8 @@ type News struct {
 	Nodes          map[string]*corev1.Node
 	Topologies     map[string]*v1alpha1.GPUTopology
 	Quotas         map[string]*v1alpha1.UserQuota
-	Usages         map[string]*v1alpha1.UserUsage
+	// Usages has the last state of one that is gone, since its hours go on binding.
+	Usages map[string]*v1alpha1.UserUsage
 	// Objects has the workloads that changed: true if in more than their status. A Ref without a
 	// name stands for all of its kind.
 	Objects  map[workload.Ref]bool

@@ -62,7 +62,9 @@ func New(factory informers.SharedInformerFactory, client kubernetes.Interface, o
 	}
 	follow(w, custom("gputopologies", &v1alpha1.GPUTopology{}), func(n *News, o metav1.Object, t *v1alpha1.GPUTopology) { put(&n.Topologies, o.GetName(), t) })
 	follow(w, custom("userquotas", &v1alpha1.UserQuota{}), func(n *News, o metav1.Object, q *v1alpha1.UserQuota) { put(&n.Quotas, o.GetName(), q) })
-	follow(w, custom("userusages", &v1alpha1.UserUsage{}), func(n *News, o metav1.Object, u *v1alpha1.UserUsage) { put(&n.Usages, o.GetName(), u) })
+	follow(w, custom("userusages", &v1alpha1.UserUsage{}), func(n *News, o metav1.Object, _ *v1alpha1.UserUsage) {
+		put(&n.Usages, o.GetName(), o.(*v1alpha1.UserUsage))
+	})
 	return w, w.finished.SetTransform(trimFinished)
 }
 

@@ -71,6 +71,7 @@ func TestChangesBecomeNews(t *testing.T) {
 		"a pod is made again meanwhile":   {changes: []change{{"pods", "trainer", pod("b", "gangline", "", "Pending")}}, missed: true, want: "node n1, pod a gone, pod b"},
 		"one node goes and another comes": {changes: []change{{"nodes", "n1", ""}, {"nodes", "n2", "{}"}}, want: "node n1 gone, node n2"},
 		"a disruption budget":             {changes: []change{{"poddisruptionbudgets", "few", "{}"}}, want: "others"},
+		"a UserUsage comes and goes":      {changes: []change{{"userusages", "user-a", "{}"}, {"userusages", "user-a", ""}}, want: "usage user-a"},
 		"Gangline's kinds": {
 			changes: []change{{"gputopologies", "n1", "{}"}, {"userquotas", "all", "{}"}, {"userusages", "user-a", "{}"}},
 			want:    "quota all, topology n1, usage user-a",
