@@ -154,6 +154,7 @@ type manager struct {
 
 func (m manager) GetWebhookServer() webhook.Server { return m.server }
 func (manager) GetAPIReader() client.Reader        { return fake.NewFakeClient() }
+func (manager) GetClient() client.Client           { return fake.NewFakeClient() }
 func (manager) GetConfig() *rest.Config            { return &rest.Config{} }
 func (m manager) GetHTTPClient() *http.Client      { return &http.Client{Transport: m} }
 
@@ -169,7 +170,7 @@ func TestAdmissionJudgesByWholeStates(t *testing.T) {
 	if err := flags.Set("workload", `{"group": "batch", "kind": "Job", "resource": "jobs"}`); err != nil {
 		t.Fatal(err)
 	}
-	if err := admit.AddTo(mgr, settings, r.Books); err != nil {
+	if err := admit.AddTo(mgr, "gangline-system", settings, r.Books); err != nil {
 		t.Fatal(err)
 	}
 	submit := func(n int64, wantRefusal string) func() error {
