@@ -1074,7 +1074,7 @@ spec:
       openAPIV3Schema:
         description: |-
           GPUUsage says how much the containers on the node that it is named after use their GPUs. The
-          node's agent is its one writer. Nothing is decided by it, so the scheduler does not watch it.
+          node's agent is its one writer. The controller evicts by it, and the scheduler does not watch it.
           Every user may read it, so it names no namespace, pod or container.
         properties:
           apiVersion:
@@ -1149,6 +1149,33 @@ spec:
                   any container holds a GPU.
                 format: date-time
                 type: string
+              ungiven:
+                description: |-
+                  Ungiven has an entry for each GPU that a pod's processes use although the pod was not given it.
+                  The controller evicts such a pod if its owner is limited.
+                items:
+                  description: UngivenGPUUsage is one pod's use of one GPU that it
+                    was not given.
+                  properties:
+                    gpu:
+                      description: GPU is the GPU's index.
+                      format: int32
+                      minimum: 0
+                      type: integer
+                    podUID:
+                      description: PodUID is that of the pod.
+                      type: string
+                    usedMiB:
+                      description: UsedMiB is what the driver counts for the pod's
+                        processes on that GPU.
+                      format: int64
+                      type: integer
+                  required:
+                  - gpu
+                  - podUID
+                  - usedMiB
+                  type: object
+                type: array
             type: object
         type: object
     served: true
@@ -2645,6 +2672,10 @@ rules:
   - apiGroups: [""]
     resources: [events]
     verbs: [create, patch]
+  # To tell whether a pod on a GPU was given it through DRA.
+  - apiGroups: [resource.k8s.io]
+    resources: [resourceclaims]
+    verbs: [get]
   # OpenShift admits a privileged pod only with this. Elsewhere it means nothing.
   - apiGroups: [security.openshift.io]
     resources: [securitycontextconstraints]
@@ -2876,6 +2907,20 @@ rules:
   - {apiGroups: [gangline.dev], resources: [trainingjobs, trainingjobs/status], verbs: [get, list, watch]}
 
 ---
+# Source: gangline/templates/ungiven-rbac.yaml
+# Lets the controller evict a limited owner's pod that an agent reports for using GPUs which it was not given.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: gangline-controller-ungiven-gpus
+  labels:
+    app.kubernetes.io/name: gangline
+    app.kubernetes.io/component: controller
+rules:
+  - {apiGroups: [gangline.dev], resources: [gpuusages], verbs: [list, watch]}
+  - {apiGroups: [""], resources: [pods], verbs: [list, delete]}
+  - {apiGroups: [events.k8s.io], resources: [events], verbs: [create, patch]}
+---
 # Source: gangline/templates/unmade-pods-rbac.yaml
 # What the scheduler needs in order to know the pods that a workload has yet to make: what admission
 # will add to them, and whether a rollout or a ResourceQuota holds them back.
@@ -3046,6 +3091,19 @@ metadata:
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: gangline-controller-trainingjobs}
 subjects:
   - {kind: ServiceAccount, name: gangline-controller, namespace: "gangline-system"}
+---
+# Source: gangline/templates/ungiven-rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: gangline-controller-ungiven-gpus
+  labels:
+    app.kubernetes.io/name: gangline
+    app.kubernetes.io/component: controller
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: gangline-controller-ungiven-gpus}
+subjects:
+  - {kind: ServiceAccount, name: gangline-controller, namespace: "gangline-system"}
+
 ---
 # Source: gangline/templates/unmade-pods-rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1
@@ -3359,6 +3417,10 @@ spec:
           imagePullPolicy: IfNotPresent
           command: [gangline-controller]
           args:
+            - "--spared-namespace=kube-system"
+            - "--spared-namespace=gangline-system"
+            - "--spared-namespace=gpu-operator"
+            - "--spared-namespace=nvidia-gpu-operator"
             - --namespace=gangline-system
             - --bypass=enforce
             - --max-grace-period=15m

@@ -7,6 +7,7 @@
 //	others -> role (whether plugin runs at all)
 //	containers -> inventory (whether a container would get its GPUs)
 //	driver -> usage -> cluster (the GPUUsage, evictions), metrics
+//	               \-> ungiven (pods on GPUs that they were not given)
 //
 // It knows nothing of gangs or quotas.
 package agent
@@ -37,6 +38,7 @@ import (
 	"gangline.dev/gangline/internal/agent/others"
 	"gangline.dev/gangline/internal/agent/plugin"
 	"gangline.dev/gangline/internal/agent/role"
+	"gangline.dev/gangline/internal/agent/ungiven"
 	"gangline.dev/gangline/internal/agent/usage"
 	"gangline.dev/gangline/internal/scrape"
 )
@@ -109,7 +111,8 @@ func serve(ctx context.Context, o *options, m *monitor, log *slog.Logger) error 
 	if o.maxShares > 0 {
 		plugins = append(plugins, &plugin.Plugin{Kubelet: dir, Deliverer: deliverer, Watch: m.watch, Limiter: m.limiter, Log: log})
 	}
-	tracker := &usage.Tracker{Cluster: api, Held: deliverer.Held, Grace: o.shareGrace, ReportEvery: o.reportEvery, Log: log}
+	detector := &ungiven.Detector{Cluster: api, Grants: dir.Grants, HostRoot: o.hostRoot, Grace: o.ungivenGrace, Log: log}
+	tracker := &usage.Tracker{Cluster: api, Held: deliverer.Held, Ungiven: detector, Grace: o.shareGrace, ReportEvery: o.reportEvery, Log: log}
 	if o.healthAddress != "" {
 		server, err := serveHealth(o.healthAddress, m, devices)
 		if err != nil {

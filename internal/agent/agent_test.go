@@ -194,6 +194,7 @@ func TestBadFlagsAreNamed(t *testing.T) {
 		"--print --ignore-xids=x":      "--ignore-xids",
 		"--print --extra-devices=gdr":  "gdrcopy, gds and mofed",
 		"--print --takeover-after=-1s": "--takeover-after",
+		"--print --ungiven-grace=-1s":  "--ungiven-grace",
 		"print":                        `argument "print"`,
 		"--node-name=n --kubeconfig=" + filepath.Join(dir, "none"): "reading --kubeconfig",
 	} {

@@ -42,7 +42,8 @@ type options struct {
 	maxShares                     int
 	hamiLibrary                   string
 	driverLimits                  bool
-	shareGrace, reportEvery       time.Duration
+	shareGrace, ungivenGrace      time.Duration
+	reportEvery                   time.Duration
 	ignoredXIDs                   []int
 	runtimeSockets, extraDevices  []string
 	print, verbose                bool
@@ -75,7 +76,8 @@ func parse(args []string, out io.Writer) (*options, error) {
 	f.BoolVar(&o.driverLimits, "driver-limits", true, "have the driver limit the memory of shares, if it can")
 	f.StringVar(&o.hamiLibrary, "hami-library", "", "the path of HAMi-core's libvgpu.so on the host, to limit shares with")
 	f.DurationVar(&o.shareGrace, "share-grace", 30*time.Second, "how long a pod may stay over its share before it is evicted")
-	f.DurationVar(&o.reportEvery, "usage-interval", 30*time.Second, "the least time between two writes of the node's GPUUsage")
+	f.DurationVar(&o.ungivenGrace, "ungiven-grace", 30*time.Second, "how long a namespace's pods may use GPUs that they were not given before they are reported")
+	f.DurationVar(&o.reportEvery, "usage-interval", 30*time.Second, "the least time between two writes of the node's GPUUsage, unless it has a new pod to report")
 	f.StringVar(&o.healthAddress, "health-address", ":8081", "where to serve /healthz and /readyz; empty turns them off")
 	f.StringVar(&o.metricsAddress, "metrics-address", scrape.Nowhere, scrape.FlagUsage)
 	f.BoolVarP(&o.verbose, "verbose", "v", false, "log details")
@@ -108,6 +110,8 @@ func parse(args []string, out io.Writer) (*options, error) {
 		return nil, fmt.Errorf("--max-shares is %d: use a number from 0 to %d", o.maxShares, mostShares)
 	case o.shareGrace < 0:
 		return nil, fmt.Errorf("--share-grace is %v: use a duration of 0s or more, such as 30s", o.shareGrace)
+	case o.ungivenGrace < 0:
+		return nil, fmt.Errorf("--ungiven-grace is %v: use a duration of 0s or more, such as 30s", o.ungivenGrace)
 	case o.reportEvery <= 0 || o.reportEvery > 5*time.Minute:
 		return nil, fmt.Errorf("--usage-interval is %v: use a duration above zero and up to 5m, such as 30s", o.reportEvery)
 	case o.hamiLibrary != "" && !filepath.IsAbs(o.hamiLibrary):

@@ -1,6 +1,7 @@
 // Package controller assembles gangline-controller from its parts: the webhooks (admit), their
 // certificates (certs), the record of usage (books.go), PodGroups' status (podgroup) and clean-up
-// (roles), and TrainingJobs (trainingjob). It holds no rules of its own.
+// (roles), TrainingJobs (trainingjob), and the eviction of pods from GPUs that they were not given
+// (ungiven). It holds no rules of its own.
 package controller
 
 import (
@@ -33,6 +34,7 @@ import (
 	"gangline.dev/gangline/internal/controller/podgroup"
 	"gangline.dev/gangline/internal/controller/roles"
 	"gangline.dev/gangline/internal/controller/trainingjob"
+	"gangline.dev/gangline/internal/controller/ungiven"
 	"gangline.dev/gangline/internal/preflight"
 	"gangline.dev/gangline/internal/scrape"
 	"gangline.dev/gangline/pkg/apis/v1alpha1"
@@ -48,6 +50,7 @@ type Options struct {
 	certificateLifetime                           time.Duration
 	admit                                         admit.Settings
 	trainingJobs                                  trainingjob.Settings
+	ungiven                                       ungiven.Settings
 }
 
 // AddFlags declares the flags that fill o.
@@ -59,6 +62,7 @@ func (o *Options) AddFlags(fs *flag.FlagSet) {
 	fs.DurationVar(&o.certificateLifetime, "certificate-lifetime", 365*24*time.Hour, "how long the webhooks' certificate authority lasts; it is renewed after two thirds of that")
 	o.admit.AddFlags(fs)
 	o.trainingJobs.AddFlags(fs)
+	o.ungiven.AddFlags(fs)
 }
 
 // Run serves until ctx ends. Every replica answers admission requests; one writes usage.
@@ -88,6 +92,7 @@ func Run(ctx context.Context, config *rest.Config, o Options) error {
 			ByObject: map[client.Object]cache.ByObject{
 				&corev1.Secret{}: {Field: named, Namespaces: map[string]cache.Config{o.namespace: {}}},
 				&admissionv1.MutatingWebhookConfiguration{}: {Field: named},
+				&v1alpha1.GPUUsage{}:                        {Transform: ungiven.Slim},
 			},
 		},
 		LeaderElection:                true,
@@ -116,6 +121,11 @@ func Run(ctx context.Context, config *rest.Config, o Options) error {
 	}
 	if err := errors.Join(podgroup.AddTo(mgr), trainingjob.AddTo(mgr, o.namespace, o.trainingJobs), roles.AddTo(mgr)); err != nil {
 		return err
+	}
+	if !o.admit.AllowsBypass() {
+		if err := ungiven.AddTo(mgr, o.ungiven, books); err != nil {
+			return err
+		}
 	}
 	if err := errors.Join(
 		mgr.AddHealthzCheck("ping", healthz.Ping),

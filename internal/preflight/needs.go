@@ -79,6 +79,7 @@ func Claims() Needs {
 // Controller is what gangline-controller needs. Its Lease, Secret and webhooks have one name.
 func Controller(namespace, name string) Needs {
 	needs := append(watches(builtIn("", "pods"), ours("gputopologies"), ours("userquotas"), ours("trainingjobs"), builtIn("batch", "jobs")),
+		Need{Resource: ours("gpuusages"), Verbs: watching},
 		Need{Resource: ours("userusages"), Verbs: watching + " create update"},
 		Need{Resource: builtIn("", "secrets"), Verbs: watching + " update", Namespace: namespace, Name: name},
 		Need{Resource: builtIn("admissionregistration.k8s.io", "mutatingwebhookconfigurations"), Verbs: watching + " update", Name: name},

@@ -20,6 +20,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/wait"
 	coreclient "k8s.io/client-go/kubernetes/typed/core/v1"
+	resourceclient "k8s.io/client-go/kubernetes/typed/resource/v1"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/client-go/tools/record"
@@ -39,11 +40,12 @@ const (
 
 // Cluster is the API server as one node sees it. Its methods may be called from any goroutine.
 type Cluster struct {
-	node     string
-	log      *slog.Logger
-	core     coreclient.CoreV1Interface
-	gangline rest.Interface
-	recorder record.EventRecorder
+	node      string
+	log       *slog.Logger
+	core      coreclient.CoreV1Interface
+	resources resourceclient.ResourceV1Interface
+	gangline  rest.Interface
+	recorder  record.EventRecorder
 
 	livePods              fields.Selector
 	pods, topology, nodes cache.SharedInformer
@@ -68,11 +70,12 @@ func Connect(ctx context.Context, config *rest.Config, node string, log *slog.Lo
 	custom.NegotiatedSerializer = serializer.NewCodecFactory(scheme).WithoutConversion()
 
 	core, coreErr := coreclient.NewForConfig(config)
+	resources, resourcesErr := resourceclient.NewForConfig(config)
 	gangline, ganglineErr := rest.RESTClientFor(custom)
-	if err := errors.Join(coreErr, ganglineErr); err != nil {
+	if err := errors.Join(coreErr, resourcesErr, ganglineErr); err != nil {
 		return nil, err
 	}
-	c := &Cluster{node: node, log: log, core: core, gangline: gangline, changed: make(chan struct{}, 1)}
+	c := &Cluster{node: node, log: log, core: core, resources: resources, gangline: gangline, changed: make(chan struct{}, 1)}
 	events := record.NewBroadcaster(record.WithContext(ctx))
 	events.StartRecordingToSink(&coreclient.EventSinkImpl{Interface: c.core.Events("")})
 	c.recorder = events.NewRecorder(scheme, corev1.EventSource{Component: component, Host: node})

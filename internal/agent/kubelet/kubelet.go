@@ -167,27 +167,42 @@ func (d Dir) Offered(ctx context.Context) (map[string][]string, error) {
 // replaces after each container. Nothing else has the GPUs of init containers, or has UIDs. It may
 // still list pods that have ended. The file is no public API, so callers must cope with an error.
 func (d Dir) Checkpoint() (map[types.UID]Held, error) {
+	file, err := d.readCheckpoint()
+	if err != nil {
+		return nil, err
+	}
+	return file.held(), nil
+}
+
+// checkpoint is the content of that file.
+type checkpoint struct {
+	PodDeviceEntries []struct {
+		PodUID                      types.UID
+		ContainerName, ResourceName string
+		DeviceIDs                   map[string][]string
+		// AllocResp is the device plugin's answer, as a protocol buffer.
+		AllocResp []byte
+	}
+	RegisteredDevices map[string]json.RawMessage
+}
+
+func (d Dir) readCheckpoint() (*checkpoint, error) {
 	data, err := os.ReadFile(d.PluginPath("kubelet_internal_checkpoint"))
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, errors.New("the kubelet has no device checkpoint")
 	} else if err != nil {
 		return nil, err
 	}
-	var file struct {
-		Data struct {
-			PodDeviceEntries []struct {
-				PodUID                      types.UID
-				ContainerName, ResourceName string
-				DeviceIDs                   map[string][]string
-			}
-			RegisteredDevices map[string]json.RawMessage
-		}
-	}
+	var file struct{ Data checkpoint }
 	if err := json.Unmarshal(data, &file); err != nil || file.Data.RegisteredDevices == nil {
 		return nil, errors.New("the kubelet's device checkpoint has a format that is not known")
 	}
+	return &file.Data, nil
+}
+
+func (c *checkpoint) held() map[types.UID]Held {
 	pods := map[types.UID]Held{}
-	for _, e := range file.Data.PodDeviceEntries {
+	for _, e := range c.PodDeviceEntries {
 		if !isOurs(e.ResourceName) {
 			continue
 		}
@@ -196,7 +211,7 @@ func (d Dir) Checkpoint() (map[types.UID]Held, error) {
 		}
 		pods[e.PodUID][e.ContainerName] = append(pods[e.PodUID][e.ContainerName], Held(e.DeviceIDs).All()...)
 	}
-	return pods, nil
+	return pods
 }
 
 // UID returns the UID by which the kubelet knows a pod of the API server. That of a static pod

@@ -18,7 +18,8 @@ const mib = 1 << 20
 
 var (
 	gpuLabels       = []string{"node", "gpu", "uuid"}
-	containerLabels = append(slices.Clone(gpuLabels), "namespace", "pod", "container", "shared")
+	podLabels       = append(slices.Clone(gpuLabels), "namespace", "pod")
+	containerLabels = append(slices.Clone(podLabels), "container", "shared")
 
 	healthy       = describe("gangline_gpu_healthy", "1 for a GPU that a new pod may get, 0 for one with a fault. GPUs in MIG mode are left out.", gpuLabels)
 	memory        = describe("gangline_gpu_memory_bytes", "All the memory of a GPU.", gpuLabels)
@@ -28,6 +29,7 @@ var (
 	requested     = describe("gangline_container_gpu_memory_requested_bytes", "A container's share of a GPU, or all the memory of a whole one.", containerLabels)
 	used          = describe("gangline_container_gpu_memory_used_bytes", "The GPU memory of a container's processes, with their CUDA contexts.", containerLabels)
 	utilization   = describe("gangline_container_gpu_utilization_ratio", "The part of the time in which a container's kernels ran, from 0 to 1.", containerLabels)
+	ungiven       = describe("gangline_pod_ungiven_gpu_memory_used_bytes", "The memory that a pod's processes use of a GPU that the pod was not given.", podLabels)
 	evictions     = describe("gangline_share_evictions_total", "Pods evicted for staying over their share of a GPU's memory.", []string{"node", "namespace"})
 )
 
@@ -40,8 +42,8 @@ type Source struct {
 	Node string
 	// Snapshot returns nil while the machine is not known.
 	Snapshot func() *inventory.Snapshot
-	// Usage returns the containers' use of their GPUs, and the evictions so far by namespace.
-	Usage func() ([]v1alpha1.ContainerGPUUsage, map[string]int)
+	// Usage returns the pods' use of GPUs, and the evictions so far by namespace.
+	Usage func() (v1alpha1.GPUUsageStatus, map[string]int)
 }
 
 // Handler serves the figures of s.
@@ -77,8 +79,13 @@ func (s Source) Collect(out chan<- prometheus.Metric) {
 		gauge(linksUp, float64(links), labelsOf(i))
 		gauge(linksDegraded, flag(degraded), labelsOf(i))
 	}
-	containers, evicted := s.Usage()
-	for _, c := range containers {
+	usage, evicted := s.Usage()
+	for _, u := range usage.Ungiven {
+		if int(u.GPU) < len(snapshot.Machine.GPUs) {
+			gauge(ungiven, float64(u.UsedMiB*mib), append(labelsOf(int(u.GPU)), u.Namespace, u.Pod))
+		}
+	}
+	for _, c := range usage.Containers {
 		if int(c.GPU) >= len(snapshot.Machine.GPUs) {
 			continue
 		}

@@ -12,7 +12,11 @@ import (
 
 	"gangline.dev/gangline/internal/agent/cgroup"
 	"gangline.dev/gangline/internal/agent/inventory"
+	"gangline.dev/gangline/internal/agent/ungiven"
 )
+
+// volta is the major compute capability of that generation of GPUs.
+const volta = 7
 
 // Sample is what ran on a machine's GPUs at one time.
 type Sample struct {
@@ -28,10 +32,13 @@ type gpuSample struct {
 	busy *int32
 	// perProcess is set if the driver told each process's utilisation.
 	perProcess bool
+	// mpsClients is set if the driver lists the clients of an MPS server.
+	mpsClients bool
 }
 
 // process is one that runs in a pod.
 type process struct {
+	pid uint32
 	pod types.UID
 	// group is the name of its container's cgroup.
 	group string
@@ -43,6 +50,7 @@ type process struct {
 func Measure(lib nvml.Interface, hostRoot string, s *inventory.Snapshot, since time.Time) *Sample {
 	sample := &Sample{at: time.Now(), machine: s, gpus: make([]gpuSample, len(s.Machine.GPUs))}
 	hasPerProcess := lib.Extensions().LookupSymbol("nvmlDeviceGetProcessUtilization") == nil
+	hasMPS := lib.Extensions().LookupSymbol("nvmlDeviceGetMPSComputeRunningProcesses") == nil
 	for i, g := range s.Machine.GPUs {
 		device, ret := lib.DeviceGetHandleByUUID(g.UUID)
 		if ret != nvml.SUCCESS {
@@ -52,7 +60,14 @@ func Measure(lib nvml.Interface, hostRoot string, s *inventory.Snapshot, since t
 		if rates, ret := device.GetUtilizationRates(); ret == nvml.SUCCESS {
 			gpu.busy = new(int32(rates.Gpu))
 		}
-		memory := memoryByProcess(device)
+		var clients []nvml.ProcessInfo
+		if hasMPS {
+			clients, ret = device.GetMPSComputeRunningProcesses()
+			// Before Volta, the clients have no contexts of their own.
+			major, _, _ := device.GetCudaComputeCapability()
+			gpu.mpsClients = ret == nvml.SUCCESS && major >= volta
+		}
+		memory := memoryByProcess(device, clients)
 		var busy map[uint32]int32
 		gpu.perProcess = len(memory) == 0
 		if hasPerProcess && len(memory) > 0 {
@@ -60,20 +75,30 @@ func Measure(lib nvml.Interface, hostRoot string, s *inventory.Snapshot, since t
 		}
 		for pid, bytes := range memory {
 			if pod, group := cgroup.OfProcess(hostRoot, pid); pod != "" {
-				gpu.processes = append(gpu.processes, process{pod, group, int64(bytes >> 20), busy[pid]})
+				gpu.processes = append(gpu.processes, process{pid, pod, group, int64(bytes >> 20), busy[pid]})
 			}
 		}
 	}
 	return sample
 }
 
-// memoryByProcess counts a process once that is on both of the driver's lists.
-func memoryByProcess(device nvml.Device) map[uint32]uint64 {
+// processes returns what ran on all GPUs.
+func (s *Sample) processes() (all []ungiven.Process) {
+	for i, gpu := range s.gpus {
+		for _, p := range gpu.processes {
+			all = append(all, ungiven.Process{PID: p.pid, Pod: p.pod, GPU: i, MiB: p.mib, Computes: p.busy > 0, MPSClientsListed: gpu.mpsClients})
+		}
+	}
+	return all
+}
+
+// memoryByProcess counts a process once that is on several of the driver's lists.
+func memoryByProcess(device nvml.Device, mpsClients []nvml.ProcessInfo) map[uint32]uint64 {
 	// A list that cannot be read counts as empty, so that no pod is evicted over it.
 	compute, _ := device.GetComputeRunningProcesses()
 	graphics, _ := device.GetGraphicsRunningProcesses()
 	memory := map[uint32]uint64{}
-	for _, p := range slices.Concat(compute, graphics) {
+	for _, p := range slices.Concat(compute, graphics, mpsClients) {
 		// All bits set is NVML's "not available".
 		if p.UsedGpuMemory == math.MaxUint64 {
 			p.UsedGpuMemory = 0

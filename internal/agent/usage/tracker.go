@@ -16,6 +16,7 @@ import (
 
 	"gangline.dev/gangline/internal/accounting"
 	"gangline.dev/gangline/internal/agent/kubelet"
+	"gangline.dev/gangline/internal/agent/ungiven"
 	"gangline.dev/gangline/internal/explain"
 	"gangline.dev/gangline/internal/request"
 	"gangline.dev/gangline/pkg/apis/v1alpha1"
@@ -43,7 +44,8 @@ type Cluster interface {
 type Tracker struct {
 	Cluster Cluster
 	// Held returns the devices that each pod has now.
-	Held func() map[types.UID]kubelet.Held
+	Held    func() map[types.UID]kubelet.Held
+	Ungiven *ungiven.Detector
 	// Grace is how long a pod may stay over its share, and ReportEvery the least time between two reports.
 	Grace, ReportEvery time.Duration
 	Log                *slog.Logger
@@ -57,7 +59,7 @@ type Tracker struct {
 	lookedFor time.Time
 
 	mu        sync.Mutex // guards the fields below; latest is replaced, never changed
-	latest    []v1alpha1.ContainerGPUUsage
+	latest    v1alpha1.GPUUsageStatus
 	evictions map[string]int
 }
 
@@ -68,8 +70,8 @@ type containerGPU struct {
 	gpu       int
 }
 
-// Latest returns each container's use of its GPUs, and the evictions so far by namespace.
-func (t *Tracker) Latest() ([]v1alpha1.ContainerGPUUsage, map[string]int) {
+// Latest returns the last measurement, and the evictions so far by namespace.
+func (t *Tracker) Latest() (v1alpha1.GPUUsageStatus, map[string]int) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	return t.latest, maps.Clone(t.evictions)
@@ -92,13 +94,14 @@ func (t *Tracker) take(ctx context.Context, s *Sample) {
 	if !known {
 		return
 	}
+	status := v1alpha1.GPUUsageStatus{MeasuredAt: metav1.NewTime(s.at), Ungiven: t.Ungiven.Judge(ctx, s.at, s.machine, s.processes(), pods)}
 	pods = slices.DeleteFunc(pods, func(pod *corev1.Pod) bool { return !request.UsesGPUs(&pod.Spec) })
-	containers := t.attribute(s, pods)
+	status.Containers = t.attribute(s, pods)
 	t.mu.Lock()
-	t.latest = containers
+	t.latest = status
 	t.mu.Unlock()
 	t.guard(ctx, s, pods)
-	t.report(ctx, s.at, containers)
+	t.report(ctx, status)
 }
 
 func (t *Tracker) attribute(s *Sample, pods []*corev1.Pod) (all []v1alpha1.ContainerGPUUsage) {
@@ -167,18 +170,22 @@ func (s *Sample) usageOf(pod *corev1.Pod, c *corev1.Container, containerID strin
 	return u
 }
 
-func (t *Tracker) report(ctx context.Context, now time.Time, containers []v1alpha1.ContainerGPUUsage) {
-	last := t.reported.MeasuredAt.Time
-	due := last.IsZero() || !slices.EqualFunc(containers, t.reported.Containers, alike) || len(containers) > 0 && now.Sub(last) >= renewEvery
+func (t *Tracker) report(ctx context.Context, status v1alpha1.GPUUsageStatus) {
+	now, last := status.MeasuredAt.Time, t.reported.MeasuredAt.Time
+	// The controller acts only on a write, so one is due for as long as a pod is on a GPU that it was not given.
+	due := last.IsZero() || len(status.Ungiven)+len(t.reported.Ungiven) > 0 ||
+		!slices.EqualFunc(status.Containers, t.reported.Containers, alike) || len(status.Containers) > 0 && now.Sub(last) >= renewEvery
 	if !due && now.Sub(t.lookedFor) >= t.ReportEvery {
 		t.lookedFor = now
 		due = t.Cluster.ReportIsGone(ctx)
 	}
-	if !due || now.Sub(t.tried) < t.ReportEvery {
+	urgent := slices.ContainsFunc(status.Ungiven, func(u v1alpha1.UngivenGPUUsage) bool {
+		return !slices.ContainsFunc(t.reported.Ungiven, func(old v1alpha1.UngivenGPUUsage) bool { return old.PodUID == u.PodUID })
+	})
+	if !due || !urgent && now.Sub(t.tried) < t.ReportEvery {
 		return
 	}
 	t.tried = now
-	status := v1alpha1.GPUUsageStatus{MeasuredAt: metav1.NewTime(now), Containers: containers}
 	if err := t.Cluster.Report(ctx, status); err == nil {
 		t.reported, t.lastErr = status, ""
 	} else if err.Error() != t.lastErr && ctx.Err() == nil {

@@ -33,6 +33,9 @@ func (b *bypass) set(value string) error {
 	return nil
 }
 
+// AllowsBypass reports whether the administrator has chosen to let pods go round quotas.
+func (s *Settings) AllowsBypass() bool { return s.bypass == bypassAllow }
+
 // ignoresTaints lets a routed pod onto its node where nodeName would have.
 var ignoresTaints = corev1.Toleration{Operator: corev1.TolerationOpExists, Effect: corev1.TaintEffectNoSchedule}
 

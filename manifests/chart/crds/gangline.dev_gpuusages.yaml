@@ -23,7 +23,7 @@ spec:
       openAPIV3Schema:
         description: |-
           GPUUsage says how much the containers on the node that it is named after use their GPUs. The
-          node's agent is its one writer. Nothing is decided by it, so the scheduler does not watch it.
+          node's agent is its one writer. The controller evicts by it, and the scheduler does not watch it.
           Every user may read it, so it names no namespace, pod or container.
         properties:
           apiVersion:
@@ -98,6 +98,33 @@ spec:
                   any container holds a GPU.
                 format: date-time
                 type: string
+              ungiven:
+                description: |-
+                  Ungiven has an entry for each GPU that a pod's processes use although the pod was not given it.
+                  The controller evicts such a pod if its owner is limited.
+                items:
+                  description: UngivenGPUUsage is one pod's use of one GPU that it
+                    was not given.
+                  properties:
+                    gpu:
+                      description: GPU is the GPU's index.
+                      format: int32
+                      minimum: 0
+                      type: integer
+                    podUID:
+                      description: PodUID is that of the pod.
+                      type: string
+                    usedMiB:
+                      description: UsedMiB is what the driver counts for the pod's
+                        processes on that GPU.
+                      format: int64
+                      type: integer
+                  required:
+                  - gpu
+                  - podUID
+                  - usedMiB
+                  type: object
+                type: array
             type: object
         type: object
     served: true

@@ -31,6 +31,10 @@ rules:
   - apiGroups: [""]
     resources: [events]
     verbs: [create, patch]
+  # To tell whether a pod on a GPU was given it through DRA.
+  - apiGroups: [resource.k8s.io]
+    resources: [resourceclaims]
+    verbs: [get]
   # OpenShift admits a privileged pod only with this. Elsewhere it means nothing.
   - apiGroups: [security.openshift.io]
     resources: [securitycontextconstraints]

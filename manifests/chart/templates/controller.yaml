@@ -25,6 +25,9 @@ spec:
           {{- include "gangline.image" . | nindent 10 }}
           command: [gangline-controller]
           args:
+            {{- range include "gangline.skippedNamespaces" . | fromJsonArray }}
+            - {{ print "--spared-namespace=" . | quote }}
+            {{- end }}
             - --namespace={{ .Release.Namespace }}
             - --bypass={{ $bypass }}
             {{- with (.Values.scheduler.settings | default dict).maxGracePeriod }}

@@ -8,7 +8,7 @@ import (
 func init() { kinds = append(kinds, &GPUUsage{}, &GPUUsageList{}) }
 
 // GPUUsage says how much the containers on the node that it is named after use their GPUs. The
-// node's agent is its one writer. Nothing is decided by it, so the scheduler does not watch it.
+// node's agent is its one writer. The controller evicts by it, and the scheduler does not watch it.
 // Every user may read it, so it names no namespace, pod or container.
 //
 // +kubebuilder:object:root=true
@@ -30,6 +30,24 @@ type GPUUsageStatus struct {
 	// Containers has an entry for each GPU of each container.
 	// +optional
 	Containers []ContainerGPUUsage `json:"containers,omitempty"`
+	// Ungiven has an entry for each GPU that a pod's processes use although the pod was not given it.
+	// The controller evicts such a pod if its owner is limited.
+	// +optional
+	Ungiven []UngivenGPUUsage `json:"ungiven,omitempty"`
+}
+
+// UngivenGPUUsage is one pod's use of one GPU that it was not given.
+type UngivenGPUUsage struct {
+	// Namespace and Pod are for the agent's metrics. They are never stored.
+	Namespace string `json:"-"`
+	Pod       string `json:"-"`
+	// PodUID is that of the pod.
+	PodUID types.UID `json:"podUID"`
+	// GPU is the GPU's index.
+	// +kubebuilder:validation:Minimum=0
+	GPU int32 `json:"gpu"`
+	// UsedMiB is what the driver counts for the pod's processes on that GPU.
+	UsedMiB int64 `json:"usedMiB"`
 }
 
 // ContainerGPUUsage is one container's use of one GPU.

@@ -27,6 +27,11 @@ const (
 	AnnotationGPUMemoryGrowth = annotationPrefix + "gpu-memory-growth"
 	// AnnotationGPUUtilization is how busy it keeps them, in percent.
 	AnnotationGPUUtilization = annotationPrefix + "gpu-utilization"
+	// AnnotationOtherGPUs has the indexes of GPUs that it uses besides those that it received, as
+	// a privileged container could, or one whose image sets NVIDIA_VISIBLE_DEVICES.
+	AnnotationOtherGPUs = annotationPrefix + "other-gpus"
+	// AnnotationProgram is the name of the program that uses the GPUs.
+	AnnotationProgram = annotationPrefix + "program"
 )
 
 // Behavior is what a pod's annotations ask of its main containers.
@@ -39,6 +44,8 @@ type Behavior struct {
 
 	GPUMemoryMiB, GPUGrowthMiB int64
 	GPUUtilization             int
+	OtherGPUs                  []int
+	Program                    string
 }
 
 // ReadBehavior reads a pod's annotations.
@@ -82,9 +89,19 @@ func ReadBehavior(annotations map[string]string) (Behavior, error) {
 				return b, fmt.Errorf("%s is %q; use a number from 0 to 100", key, annotations[key])
 			}
 			b.GPUUtilization = percent
+		case AnnotationOtherGPUs:
+			for word := range strings.SplitSeq(value, ",") {
+				index, err := strconv.ParseUint(strings.TrimSpace(word), 10, 8)
+				if err != nil {
+					return b, fmt.Errorf("%s is %q; use indexes of GPUs, such as 0,3", key, annotations[key])
+				}
+				b.OtherGPUs = append(b.OtherGPUs, int(index))
+			}
+		case AnnotationProgram:
+			b.Program = value
 		default:
-			return b, fmt.Errorf("unknown annotation %s; the sandbox knows %s, %s, %s, %s, %s and %s", key, AnnotationRunFor, AnnotationExitCode,
-				AnnotationTerminateFor, AnnotationGPUMemory, AnnotationGPUMemoryGrowth, AnnotationGPUUtilization)
+			return b, fmt.Errorf("unknown annotation %s; the sandbox knows %s, %s, %s, %s, %s, %s, %s and %s", key, AnnotationRunFor, AnnotationExitCode,
+				AnnotationTerminateFor, AnnotationGPUMemory, AnnotationGPUMemoryGrowth, AnnotationGPUUtilization, AnnotationOtherGPUs, AnnotationProgram)
 		}
 	}
 	return b, nil

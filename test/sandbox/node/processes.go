@@ -2,6 +2,7 @@ package node
 
 import (
 	"errors"
+	"slices"
 	"strings"
 
 	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
@@ -16,13 +17,14 @@ const GPUsDir = "gpus"
 func showProcesses(pod *podSandbox) (err error) {
 	for id, c := range pod.Containers {
 		b := c.Behavior
-		idle := len(c.GPUs) == 0 || b.GPUMemoryMiB == 0 && b.GPUGrowthMiB == 0 && b.GPUUtilization == 0
+		gpus := slices.Concat(c.GPUs, b.OtherGPUs)
+		idle := len(gpus) == 0 || b.GPUMemoryMiB == 0 && b.GPUGrowthMiB == 0 && b.GPUUtilization == 0
 		if c.Started.IsZero() || idle && !c.LostDevices {
 			continue
 		}
 		err = errors.Join(err, simgpu.SetProcess(GPUsDir, simgpu.Process{
-			PodUID: pod.Metadata.Uid, ContainerID: id, GPUs: c.GPUs, Started: c.Started, Ends: c.Ends, NoDriver: c.LostDevices,
-			MemoryMiB: b.GPUMemoryMiB, GrowthMiB: b.GPUGrowthMiB, Utilization: b.GPUUtilization,
+			PodUID: pod.Metadata.Uid, ContainerID: id, GPUs: gpus, Started: c.Started, Ends: c.Ends, NoDriver: c.LostDevices,
+			MemoryMiB: b.GPUMemoryMiB, GrowthMiB: b.GPUGrowthMiB, Utilization: b.GPUUtilization, Program: b.Program,
 		}))
 	}
 	return err

@@ -17,7 +17,10 @@ import (
 const cliqueNumber = 1
 
 // newerSymbols are the functions that Options.OldDriver hides.
-var newerSymbols = []string{"nvmlDeviceGetNvLinkRemoteDeviceType", "nvmlDeviceGetGpuFabricInfo", "nvmlDeviceGetGpuFabricInfo_v4", "nvmlDeviceGetMigMode", "nvmlDeviceGetMemoryInfo_v2"}
+var newerSymbols = []string{
+	"nvmlDeviceGetNvLinkRemoteDeviceType", "nvmlDeviceGetGpuFabricInfo", "nvmlDeviceGetGpuFabricInfo_v4", "nvmlDeviceGetMigMode", "nvmlDeviceGetMemoryInfo_v2",
+	"nvmlDeviceGetMPSComputeRunningProcesses",
+}
 
 // library is NVML. A function that it does not simulate panics.
 type library struct {

@@ -1,6 +1,7 @@
 package simgpu
 
 import (
+	"cmp"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -28,6 +29,8 @@ type Process struct {
 	MemoryMiB, GrowthMiB int64
 	// Utilization is in percent.
 	Utilization int
+	// Program is the name of its executable, or empty for any.
+	Program string
 	// NoDriver is set if the runtime put none of the driver's files into the container.
 	NoDriver bool
 	// Ends is zero while nothing will end it.
@@ -82,6 +85,14 @@ func SetProcess(dir string, p Process) error {
 		if err := replaceFile(filepath.Join(proc, "mountinfo"), []byte(mounts)); err != nil {
 			return err
 		}
+		for link, target := range map[string]string{"exe": "/usr/bin/" + cmp.Or(p.Program, "python3"), "fd/3": "/dev/nvidiactl"} {
+			if err := os.MkdirAll(filepath.Dir(filepath.Join(proc, link)), 0o755); err != nil {
+				return err
+			}
+			if err := os.Symlink(target, filepath.Join(proc, link)); err != nil && !os.IsExist(err) {
+				return err
+			}
+		}
 		return replaceFile(filepath.Join(proc, "cgroup"), fmt.Appendf(nil, "0::%s/%s\n", s.podCgroup(p.PodUID), group))
 	})
 }
@@ -124,6 +135,12 @@ func (d device) GetComputeRunningProcesses() ([]nvml.ProcessInfo, nvml.Return) {
 // GetGraphicsRunningProcesses lists them all again, as the driver does those that both compute and draw.
 func (d device) GetGraphicsRunningProcesses() ([]nvml.ProcessInfo, nvml.Return) {
 	return d.GetComputeRunningProcesses()
+}
+
+// GetMPSComputeRunningProcesses lists nothing, since no simulated process is the client of an MPS server.
+func (d device) GetMPSComputeRunningProcesses() ([]nvml.ProcessInfo, nvml.Return) {
+	d.lib.bind("nvmlDeviceGetMPSComputeRunningProcesses")
+	return answer(d, func(*gpu) []nvml.ProcessInfo { return nil })
 }
 
 func (d device) GetUtilizationRates() (nvml.Utilization, nvml.Return) {
