@@ -45,8 +45,10 @@ import (
 
 // Process is what the agent takes from the process that it runs in.
 type Process struct {
-	// LoadNVML returns the NVML of a library file. It is the one seam to a simulated machine.
-	LoadNVML       func(library string) nvml.Interface
+	// LoadNVML returns the NVML of a library file. It and Kill are the seams to a simulated machine.
+	LoadNVML func(library string) nvml.Interface
+	// Kill ends the process whose folder in the host's /proc is open.
+	Kill           func(process *os.File) error
 	Stdout, Stderr io.Writer
 }
 
@@ -67,7 +69,7 @@ func Run(ctx context.Context, args []string, p Process) error {
 	if o.print {
 		return printTopology(o, m, p.Stdout)
 	}
-	return serve(ctx, o, m, log)
+	return serve(ctx, o, m, p.Kill, log)
 }
 
 func printTopology(o *options, m *monitor, out io.Writer) error {
@@ -89,7 +91,7 @@ func printTopology(o *options, m *monitor, out io.Writer) error {
 	return err
 }
 
-func serve(ctx context.Context, o *options, m *monitor, log *slog.Logger) error {
+func serve(ctx context.Context, o *options, m *monitor, kill func(*os.File) error, log *slog.Logger) error {
 	var parts sync.WaitGroup
 	defer parts.Wait()
 	ctx, stop := context.WithCancel(ctx)
@@ -111,7 +113,7 @@ func serve(ctx context.Context, o *options, m *monitor, log *slog.Logger) error 
 	if o.maxShares > 0 {
 		plugins = append(plugins, &plugin.Plugin{Kubelet: dir, Deliverer: deliverer, Watch: m.watch, Limiter: m.limiter, Log: log})
 	}
-	detector := &ungiven.Detector{Cluster: api, Grants: dir.Grants, HostRoot: o.hostRoot, Grace: o.ungivenGrace, Log: log}
+	detector := &ungiven.Detector{Cluster: api, Grants: dir.Grants, Kill: kill, HostRoot: o.hostRoot, Grace: o.ungivenGrace, Log: log}
 	tracker := &usage.Tracker{Cluster: api, Held: deliverer.Held, Ungiven: detector, Grace: o.shareGrace, ReportEvery: o.reportEvery, Log: log}
 	if o.healthAddress != "" {
 		server, err := serveHealth(o.healthAddress, m, devices)

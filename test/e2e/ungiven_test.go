@@ -131,6 +131,7 @@ func TestALimitedOwnersPodIsEvictedFromAGPUThatItWasNotGiven(t *testing.T) {
 		c.intruder("lingering", node, terminateFor(time.Hour)),
 	}
 	a.runAll(guilty...)
+	// The kubelet will give this pod its whole hour, whoever deletes it again.
 	a.delete(guilty[len(guilty)-1])
 
 	// Then they are reported, and no more.
@@ -151,7 +152,7 @@ func TestALimitedOwnersPodIsEvictedFromAGPUThatItWasNotGiven(t *testing.T) {
 	c.setQuota("everyone", "{default: true, perUser: {nvidia.com/gpu: 8}}")
 	free.waitGone("unlimited")
 	c.waitUngiven(node, system)
-	for _, pod := range guilty {
+	for _, pod := range guilty[:len(guilty)-1] {
 		c.waitGone(pod.Name)
 	}
 	c.wantUndisturbed(append(innocent, system)...)

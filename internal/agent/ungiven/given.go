@@ -48,11 +48,11 @@ func givenByKubelet(pod *corev1.Pod, grants kubelet.Grants, machine *inventory.S
 
 // mayHaveClaimedGPUs reports whether DRA may have given a pod a GPU. The API server is asked until it
 // has answered, since a claim's devices do not change while a pod has it.
-func (d *Detector) mayHaveClaimedGPUs(ctx context.Context, pod *corev1.Pod) bool {
+func (d *Detector) mayHaveClaimedGPUs(ctx context.Context, h *history) bool {
+	pod := h.pod
 	if len(pod.Spec.ResourceClaims) == 0 && pod.Status.ExtendedResourceClaimStatus == nil {
 		return false
 	}
-	h := d.historyOf(pod)
 	if h.claimsGPUs == nil {
 		devices, err := d.Cluster.ClaimedDevices(ctx, pod)
 		if err != nil {

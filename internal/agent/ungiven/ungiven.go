@@ -8,6 +8,8 @@ import (
 	"context"
 	"log/slog"
 	"maps"
+	"math"
+	"os"
 	"slices"
 	"time"
 
@@ -36,7 +38,9 @@ type Cluster interface {
 type Detector struct {
 	Cluster Cluster
 	// Grants asks the kubelet what it has handed out.
-	Grants   func() (kubelet.Grants, error)
+	Grants func() (kubelet.Grants, error)
+	// Kill ends the process whose folder in /proc is open.
+	Kill     func(process *os.File) error
 	HostRoot string
 	// Grace is how long a namespace's pods may use GPUs that they were not given, before they are
 	// reported. It lets a short check pass, such as the GPU Operator's. It belongs to the namespace so
@@ -52,8 +56,12 @@ type Detector struct {
 	lastErr    string
 }
 
-// history is what is remembered of a pod while it is on the node.
+// history is what is remembered of a pod while it, or one of its processes, is on the node.
 type history struct {
+	// pod is the last that was seen of it.
+	pod *corev1.Pod
+	// deadline is when its processes must have ended. It is zero until the pod is deleted.
+	deadline time.Time
 	// claimsGPUs is nil until its ResourceClaims have been read.
 	claimsGPUs *bool
 	warned     bool
@@ -65,32 +73,25 @@ type spent struct {
 	last  time.Time
 }
 
-func (d *Detector) historyOf(pod *corev1.Pod) *history {
-	if d.pods[pod.UID] == nil {
-		d.pods[pod.UID] = &history{}
-	}
-	return d.pods[pod.UID]
-}
-
 // Judge returns the uses to report, given the node's pods and what ran on its GPUs at a time. A pod
 // is reported if it was on a GPU that it was not given in this sample and the last, once its
-// namespace's grace is spent.
+// namespace's grace is spent. If it has been deleted and its time is up, those processes are killed too.
 func (d *Detector) Judge(ctx context.Context, at time.Time, machine *inventory.Snapshot, processes []Process, pods []*corev1.Pod) []v1alpha1.UngivenGPUUsage {
-	byUID := map[types.UID]*corev1.Pod{}
-	for _, pod := range pods {
-		// A static pod is the host's own.
-		if kubelet.UID(pod) == pod.UID {
-			byUID[pod.UID] = pod
-		}
-	}
-	d.forget(at, byUID)
-	uses := d.uses(ctx, machine, processes, byUID)
-
+	d.follow(at, pods, processes)
+	uses := d.uses(ctx, machine, processes)
 	var report []v1alpha1.UngivenGPUUsage
 	for uid, use := range uses {
-		if pod := byUID[uid]; d.seen.Has(uid) && d.spend(pod.Namespace, at) >= d.Grace {
-			d.warnOnce(pod, use)
-			report = append(report, use...)
+		h := d.pods[uid]
+		if !d.seen.Has(uid) || d.spend(h.pod.Namespace, at) < d.Grace {
+			continue
+		}
+		entries := summarize(h.pod, use)
+		d.warnOnce(h, entries)
+		report = append(report, entries...)
+		if h.overdue(at) {
+			for _, p := range use {
+				d.end(h, p)
+			}
 		}
 	}
 	d.sampled, d.seen = at, sets.KeySet(uses)
@@ -100,11 +101,33 @@ func (d *Detector) Judge(ctx context.Context, at time.Time, machine *inventory.S
 	return report
 }
 
-func (d *Detector) forget(at time.Time, pods map[types.UID]*corev1.Pod) {
+// follow brings the histories up to date.
+func (d *Detector) follow(at time.Time, pods []*corev1.Pod, processes []Process) {
 	if d.pods == nil {
 		d.pods, d.namespaces = map[types.UID]*history{}, map[string]spent{}
 	}
-	maps.DeleteFunc(d.pods, func(uid types.UID, _ *history) bool { return pods[uid] == nil })
+	listed := sets.New[types.UID]()
+	for _, pod := range pods {
+		// A static pod is the host's own.
+		if kubelet.UID(pod) != pod.UID {
+			continue
+		}
+		listed.Insert(pod.UID)
+		h := cmp.Or(d.pods[pod.UID], &history{})
+		d.pods[pod.UID], h.pod = h, pod
+		if seconds := pod.DeletionGracePeriodSeconds; seconds != nil {
+			h.mustEndBy(at, time.Duration(min(*seconds, math.MaxInt32))*time.Second)
+		}
+	}
+	for uid, h := range d.pods {
+		switch {
+		case listed.Has(uid):
+		case slices.ContainsFunc(processes, func(p Process) bool { return p.Pod == uid }):
+			h.mustEndBy(at, 0)
+		default:
+			delete(d.pods, uid)
+		}
+	}
 	maps.DeleteFunc(d.namespaces, func(_ string, s spent) bool { return at.Sub(s.last) > forgetAfter })
 }
 
@@ -118,8 +141,7 @@ func (d *Detector) spend(namespace string, at time.Time) time.Duration {
 	return s.total
 }
 
-func (d *Detector) warnOnce(pod *corev1.Pod, uses []v1alpha1.UngivenGPUUsage) {
-	h := d.historyOf(pod)
+func (d *Detector) warnOnce(h *history, uses []v1alpha1.UngivenGPUUsage) {
 	if h.warned {
 		return
 	}
@@ -128,11 +150,11 @@ func (d *Detector) warnOnce(pod *corev1.Pod, uses []v1alpha1.UngivenGPUUsage) {
 	for _, u := range uses {
 		gpus |= topology.SetOf(int(u.GPU))
 	}
-	d.Cluster.Warn(pod, "UngivenGPUs", explain.UngivenGPUs(pod.Spec.NodeName, gpus))
+	d.Cluster.Warn(h.pod, "UngivenGPUs", explain.UngivenGPUs(h.pod.Spec.NodeName, gpus))
 }
 
-// uses returns each pod's use of the GPUs that it was certainly not given.
-func (d *Detector) uses(ctx context.Context, machine *inventory.Snapshot, processes []Process, pods map[types.UID]*corev1.Pod) map[types.UID][]v1alpha1.UngivenGPUUsage {
+// uses returns each pod's processes on the GPUs that it was certainly not given.
+func (d *Detector) uses(ctx context.Context, machine *inventory.Snapshot, processes []Process) map[types.UID][]Process {
 	if len(processes) == 0 {
 		return nil
 	}
@@ -148,29 +170,37 @@ func (d *Detector) uses(ctx context.Context, machine *inventory.Snapshot, proces
 	d.lastErr = ""
 
 	type podGPU struct {
-		pod *corev1.Pod
+		pod types.UID
 		gpu int
 	}
 	groups := map[podGPU][]Process{}
 	for _, p := range processes {
-		if pod := pods[p.Pod]; pod != nil {
-			groups[podGPU{pod, p.GPU}] = append(groups[podGPU{pod, p.GPU}], p)
+		if key := (podGPU{p.Pod, p.GPU}); d.pods[p.Pod] != nil {
+			groups[key] = append(groups[key], p)
 		}
 	}
-	uses := map[types.UID][]v1alpha1.UngivenGPUUsage{}
+	uses := map[types.UID][]Process{}
 	for key, group := range groups {
-		if given, known := givenByKubelet(key.pod, grants, machine); !known || given.Has(key.gpu) || d.mayHaveClaimedGPUs(ctx, key.pod) {
+		h := d.pods[key.pod]
+		if given, known := givenByKubelet(h.pod, grants, machine); !known || given.Has(key.gpu) || d.mayHaveClaimedGPUs(ctx, h) {
 			continue
 		}
 		group = slices.DeleteFunc(group, func(p Process) bool { return !p.hasDriverOpen(d.HostRoot) })
-		if len(group) == 0 || servesTheNode(key.pod, group, d.HostRoot) {
-			continue
+		if len(group) > 0 && !servesTheNode(h.pod, group, d.HostRoot) {
+			uses[key.pod] = append(uses[key.pod], group...)
 		}
-		use := v1alpha1.UngivenGPUUsage{Namespace: key.pod.Namespace, Pod: key.pod.Name, PodUID: key.pod.UID, GPU: int32(key.gpu)}
-		for _, p := range group {
-			use.UsedMiB += p.MiB
-		}
-		uses[key.pod.UID] = append(uses[key.pod.UID], use)
 	}
 	return uses
+}
+
+// summarize adds up a pod's processes by GPU.
+func summarize(pod *corev1.Pod, processes []Process) (entries []v1alpha1.UngivenGPUUsage) {
+	used := map[int]int64{}
+	for _, p := range processes {
+		used[p.GPU] += p.MiB
+	}
+	for gpu, mib := range used {
+		entries = append(entries, v1alpha1.UngivenGPUUsage{Namespace: pod.Namespace, Pod: pod.Name, PodUID: pod.UID, GPU: int32(gpu), UsedMiB: mib})
+	}
+	return entries
 }

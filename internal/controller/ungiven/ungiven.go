@@ -148,8 +148,9 @@ func (r *reconciler) mustGo(o ownership) bool {
 	return !slices.Contains(r.settings.sparedNamespaces, o.namespace) && len(r.books.Allowances(o.owner)) > 0
 }
 
-// evict deletes a pod, or cuts the grace period of one that its owner has deleted. The Eviction API would
-// let a disruption budget shield it, and mark it as disrupted, which its Job may not count as a failure.
+// evict deletes a pod, or cuts the grace period of one that its owner has deleted, which the agent then holds
+// it to. The Eviction API would let a disruption budget shield the pod, and mark it as disrupted,
+// which its Job may not count as a failure.
 func (r *reconciler) evict(ctx context.Context, pod *corev1.Pod, why string) error {
 	if left := pod.DeletionGracePeriodSeconds; request.Ended(pod) || left != nil && *left <= graceSeconds {
 		return nil

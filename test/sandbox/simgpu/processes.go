@@ -97,6 +97,18 @@ func SetProcess(dir string, p Process) error {
 	})
 }
 
+// kill takes a process off its GPUs. Its container runs on, as if the process had been a child of its first.
+func kill(dir, pid string) error {
+	return update(dir, func(s *state) error {
+		for i := range s.Processes {
+			if strconv.Itoa(firstPID+i) == pid {
+				s.Processes[i].GPUs = nil
+			}
+		}
+		return nil
+	})
+}
+
 // Limits returns the limits that were set on the machine in dir.
 func Limits(dir string) ([]Limit, error) {
 	s, err := load(dir)
