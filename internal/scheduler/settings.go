@@ -35,7 +35,8 @@ type settings struct {
 	MinRuntime metav1.Duration `json:"minRuntime"`
 	// MaxGracePeriod is the longest that a preempted pod may take to end.
 	MaxGracePeriod metav1.Duration `json:"maxGracePeriod"`
-	// SystemNamespaces are those whose pods may name any priority class. The chart passes those that the webhook leaves alone.
+	// SystemNamespaces are those whose pods may name any priority class. The chart's default
+	// is those that the webhook leaves alone.
 	SystemNamespaces []string `json:"systemNamespaces"`
 	// ReleaseAfter is how long a gang may hold places for fewer members than it needs. Zero is for ever.
 	ReleaseAfter metav1.Duration `json:"releaseAfter"`

@@ -1,4 +1,4 @@
-{{- $settings := merge (dict "systemNamespaces" (include "gangline.skippedNamespaces" . | fromJsonArray)) (.Values.scheduler.settings | default dict) -}}
+{{- $settings := merge dict (.Values.scheduler.settings | default dict) (dict "systemNamespaces" (include "gangline.skippedNamespaces" . | fromJsonArray)) -}}
 apiVersion: v1
 kind: ConfigMap
 metadata:

@@ -18,6 +18,10 @@ import (
 // StuckAfter is how long past its time an occupant that is leaving is still counted on to go.
 const StuckAfter = 2 * time.Minute
 
+// waitedFor is how long a gang waits for an occupant that is leaving by itself, before it would rather
+// evict others. That is more than a victim gets by default, because the wait costs nobody's work.
+const waitedFor = time.Hour
+
 // Request is a gang that has failed to fit.
 type Request struct {
 	// Txn is the transaction that it failed in.
@@ -98,7 +102,7 @@ func (r Request) isStuck(o *cluster.Occupant) bool {
 	return !at.IsZero() && !r.Timer.Now.Before(at)
 }
 
-// Lingers reports whether a hold awaits an occupant that will take longer to go than a victim may.
+// Lingers reports whether a hold awaits an occupant that will take too long to go.
 func (r Request) Lingers(h *gang.Hold) bool {
 	return slices.ContainsFunc(r.Txn.Cluster.Roster.Find(h.Awaited), r.lingers)
 }
@@ -107,10 +111,10 @@ func (r Request) Lingers(h *gang.Hold) bool {
 // does not shorten one that has begun, so evicting it would gain nothing. It sets the timer to when
 // that changes. StuckAfter leaves a margin for clocks that differ.
 func (r Request) lingers(o *cluster.Occupant) bool {
-	if !o.Leaving || r.MaxGrace == 0 {
+	if !o.Leaving {
 		return false
 	}
-	until := o.Until.Add(-r.MaxGrace - StuckAfter)
+	until := o.Until.Add(-max(r.MaxGrace, waitedFor) - StuckAfter)
 	r.Timer.Set(until)
 	return r.Timer.Now.Before(until)
 }
