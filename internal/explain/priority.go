@@ -5,8 +5,6 @@ import (
 	"strings"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
-
 	"gangline.dev/gangline/pkg/gang"
 	"gangline.dev/gangline/pkg/quota"
 )
@@ -48,11 +46,8 @@ func GraceTooLong(grace, most time.Duration) string {
 }
 
 // PreemptedBorrower is PreemptedPod for a pod that ran on GPUs of another owner's guarantee.
-func PreemptedBorrower(pod *corev1.Pod, by *gang.Gang) string {
-	whom := stranger
-	if strings.HasPrefix(by.Name, pod.Namespace+"/") {
-		whom = "gang " + by.Name
-	}
+func PreemptedBorrower(namespace string, by *gang.Gang) string {
+	whom := gangFor(namespace, by.Name, by.UID)
 	return sentences("Preempted for", whom+":", "its owner is within their guaranteed GPUs, and this pod ran on borrowed ones.")
 }
 
@@ -62,7 +57,7 @@ func budgetInTheWay(name, budget string) string {
 		return ""
 	}
 	which := "a disruption budget in another namespace"
-	if namespace, own, _ := strings.Cut(budget, "/"); strings.HasPrefix(name, namespace+"/") {
+	if _, own, _ := strings.Cut(budget, "/"); neighbours(name, budget) {
 		which = "the PodDisruptionBudget " + own
 	}
 	return "It could evict other pods, but " + which + " is in the way."

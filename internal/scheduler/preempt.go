@@ -27,7 +27,7 @@ func (all *gangs) preempt(p *gang.Preemption, pods map[types.UID]*podState, now 
 			log.Info("Preempting a pod of another scheduler", "for", p.Gang.Name, "pod", klog.KObj(foreign.pod))
 			message := explain.PreemptedPod(foreign.pod.Namespace, p.Gang)
 			if v.Grounds == gang.Borrowed {
-				message = explain.PreemptedBorrower(foreign.pod, p.Gang)
+				message = explain.PreemptedBorrower(foreign.pod.Namespace, p.Gang)
 			}
 			all.stops.evict(foreign, message, now)
 			names, evicted = append(names, explain.ForeignPod(foreign.pod.Namespace, foreign.pod.Name, p.Gang)), evicted+1

@@ -8,7 +8,6 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
-	corev1helpers "k8s.io/component-helpers/scheduling/corev1"
 
 	"gangline.dev/gangline/internal/explain"
 	"gangline.dev/gangline/internal/scheduler/filters"
@@ -66,9 +65,9 @@ func (v *view) summary(g *gangState, m *gang.Member) v1alpha1.GangSummary {
 	pod := filters.PodOf(m)
 	owner := explain.PublicUser(v.gangs.cluster.Ledger().Account(m.Owner))
 	if g == nil {
-		return v1alpha1.GangSummary{UID: pod.UID, PodUID: pod.UID, Owner: owner, Priority: corev1helpers.PodPriority(pod)}
+		return v1alpha1.GangSummary{UID: pod.UID, PodUID: pod.UID, Owner: owner, Priority: v.gangs.priorities.of(pod, pod)}
 	}
-	return v1alpha1.GangSummary{UID: g.uid(), PodUID: g.podUID(), Kind: g.object.Kind, Owner: owner, Priority: corev1helpers.PodPriority(pod)}
+	return v1alpha1.GangSummary{UID: g.uid(), PodUID: g.podUID(), Kind: g.object.Kind, Owner: owner, Priority: v.gangs.priorities.of(pod, pod)}
 }
 
 // uid stands for the gang where its name may not be shown. It is the workload's if the gang has the

@@ -10,6 +10,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	schedulingv1 "k8s.io/api/scheduling/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"gangline.dev/gangline/internal/accounting"
@@ -72,6 +73,7 @@ type priorityClasses []*schedulingv1.PriorityClass
 func (h *handler) listPriorityClasses(ctx context.Context) (all priorityClasses) {
 	var list schedulingv1.PriorityClassList
 	if err := h.live.List(ctx, &list, &client.ListOptions{Raw: &metav1.ListOptions{ResourceVersion: "0"}}); err != nil {
+		ctrl.LoggerFrom(ctx).Error(err, "The priority classes cannot be read, so they are not checked at submit")
 		return nil
 	}
 	for i := range list.Items {
