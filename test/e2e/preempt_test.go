@@ -111,7 +111,8 @@ func TestGuaranteeIsTakenBackWithOneEviction(t *testing.T) {
 func TestVictimThatSticksCostsNoOther(t *testing.T) {
 	c := newCluster(t)
 	nodes := c.addBareNodes(2, "hgx-h100")
-	c.create(c.pod("stuck", 4, terminateFor(time.Hour), selecting(v1.LabelHostname, nodes[0])), c.pod("bystander", 6, selecting(v1.LabelHostname, nodes[1])))
+	c.create(c.pod("stuck", 4, terminateFor(time.Hour), selecting(v1.LabelHostname, nodes[0])))
+	c.create(c.pod("bystander", 6, terminateFor(time.Hour), selecting(v1.LabelHostname, nodes[1])))
 	c.waitRunning("", 2)
 	c.create(c.pod("urgent", 8, c.urgent()))
 	c.waitReason("urgent", "Waiting for pods to end")
