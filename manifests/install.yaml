@@ -2127,6 +2127,35 @@ spec:
                 description: MoreUsers counts those left out of the list.
                 format: int32
                 type: integer
+              namespaces:
+                description: Namespaces lists up to 5,000 that are held to limits
+                  of this quota, though it does not cover them.
+                items:
+                  description: |-
+                    HeldNamespaces are namespaces that no quota covers, and whose service accounts are held to some
+                    limits of this quota because the limited people who work there have none more generous.
+                  properties:
+                    limits:
+                      description: Limits names the limits by field and key, such
+                        as "perUser/nvidia.com/gpu" or "gpuHours/Month".
+                      items:
+                        type: string
+                      type: array
+                    uids:
+                      description: UIDs are those of the Namespace objects, since
+                        not everyone may know their names.
+                      items:
+                        description: |-
+                          UID is a type that holds unique ID values, including UUIDs.  Because we
+                          don't ONLY use UUIDs, this is an alias to string.  Being a type captures
+                          intent and helps make sure that UIDs and names do not get conflated.
+                        type: string
+                      type: array
+                  required:
+                  - limits
+                  - uids
+                  type: object
+                type: array
               observedGeneration:
                 format: int64
                 type: integer
@@ -2326,6 +2355,23 @@ spec:
                     - type: string
                     pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
                     x-kubernetes-int-or-string: true
+                type: object
+              groups:
+                description: Groups is absent for a namespace or a service account.
+                properties:
+                  digests:
+                    description: Digests stand for the groups' names, which not everyone
+                      may know.
+                    items:
+                      type: string
+                    type: array
+                  seen:
+                    description: Seen is when the pod that told of them was made.
+                    format: date-time
+                    type: string
+                required:
+                - digests
+                - seen
                 type: object
               summary:
                 description: Summary gives GPUSeconds in hours, for people.
@@ -2763,6 +2809,19 @@ metadata:
 rules:
   - {nonResourceURLs: [/metrics], verbs: [get]}
 ---
+# Source: gangline/templates/people-rbac.yaml
+# To tell who works in a namespace, whose limits then hold for its service accounts.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: gangline-people-reader
+  labels:
+    app.kubernetes.io/name: gangline
+    app.kubernetes.io/component: scheduler
+rules:
+  - {apiGroups: [rbac.authorization.k8s.io], resources: [rolebindings, roles, clusterroles], verbs: [list, watch]}
+  - {apiGroups: [""], resources: [namespaces], verbs: [list, watch]}
+---
 # Source: gangline/templates/podgroup-rbac.yaml
 # Whoever may make pods in a namespace may group them. These roles are for scheduler-plugins' kind:
 # Kubernetes' own roles cover its own PodGroup wherever that is served.
@@ -3028,6 +3087,20 @@ roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: "system:
 subjects:
   - {kind: ServiceAccount, name: gangline-scheduler, namespace: "gangline-system"}
   - {kind: ServiceAccount, name: gangline-agent, namespace: "gangline-system"}
+  - {kind: ServiceAccount, name: gangline-controller, namespace: "gangline-system"}
+
+---
+# Source: gangline/templates/people-rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: gangline-people-reader
+  labels:
+    app.kubernetes.io/name: gangline
+    app.kubernetes.io/component: scheduler
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: gangline-people-reader}
+subjects:
+  - {kind: ServiceAccount, name: gangline-scheduler, namespace: "gangline-system"}
   - {kind: ServiceAccount, name: gangline-controller, namespace: "gangline-system"}
 
 ---

@@ -116,6 +116,7 @@ func fitFiles(ctx context.Context, c *cluster, files *resource.FilenameOptions) 
 	if err := s.Join(ctx, c.api, c.reach(namespaces...)); err != nil {
 		return nil, err
 	}
+	namespaceErr := s.FindNamespace(ctx, c.api, me.Namespace())
 	sight, err := forecast.Look(ctx, c.api)
 	if err != nil {
 		return nil, err
@@ -129,6 +130,9 @@ func fitFiles(ctx context.Context, c *cluster, files *resource.FilenameOptions) 
 			return nil, err
 		}
 		result.Gangs = append(result.Gangs, fitGang(&a.page, f, job, d.Kind))
+	}
+	if namespaceErr != nil {
+		result.Unchecked = append(result.Unchecked, "the limits that your namespace has from the people who work in it")
 	}
 	if s.Queue.WaitingGangs > 0 {
 		result.Unchecked = append(result.Unchecked, "whether a gang that waits takes the GPUs first")

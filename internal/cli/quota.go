@@ -9,6 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"gangline.dev/gangline/internal/cli/quotaedit"
 	"gangline.dev/gangline/internal/cli/view"
@@ -33,13 +34,25 @@ func newQuotaCommand(c *cluster) *cobra.Command {
 		PersistentPreRunE: c.connect,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			if all {
-				return flags.run(cmd, c, func(s *view.Snapshot) (*answer, error) { return describeAccounts(s, flags.wide), nil }, view.Quotas, view.Usages)
+				return flags.run(cmd, c, func(s *view.Snapshot) (*answer, error) {
+					if s.FindNamespaces(cmd.Context(), c.api) != nil {
+						// Whoever may not list namespaces sees the limits of their own, if they may read that.
+						_ = s.FindNamespace(cmd.Context(), c.api, c.namespace)
+					}
+					return describeAccounts(s, flags.wide), nil
+				}, view.Quotas, view.Usages)
 			}
 			me, err := view.WhoAmI(cmd.Context(), c.api)
 			if err != nil {
 				return err
 			}
-			return flags.run(cmd, c, func(s *view.Snapshot) (*answer, error) { return describeStanding(s.Standing(me)), nil }, view.Quotas, view.Usages)
+			return flags.run(cmd, c, func(s *view.Snapshot) (*answer, error) {
+				err := s.FindNamespace(cmd.Context(), c.api, me.Namespace())
+				if err != nil && !apierrors.IsForbidden(err) {
+					return nil, err
+				}
+				return describeStanding(s.Standing(me), err != nil), nil
+			}, view.Quotas, view.Usages)
 		},
 	}
 	flags.addFlags(cmd)
@@ -48,7 +61,8 @@ func newQuotaCommand(c *cluster) *cobra.Command {
 	return cmd
 }
 
-func describeStanding(s view.Standing) *answer {
+// describeStanding is told if the user is a service account that may not read its own namespace.
+func describeStanding(s view.Standing, namespaceHidden bool) *answer {
 	user := s.User
 	if s.Account != s.User {
 		user += ", charged as " + s.Account
@@ -65,6 +79,10 @@ func describeStanding(s view.Standing) *answer {
 		{"GPU-hours:", fmt.Sprintf("%s today, %s this week, %s this month (UTC)", s.GPUHours["day"], s.GPUHours["week"], s.GPUHours["month"])},
 	})
 	a.add(inkPlain, "")
+	if namespaceHidden && len(s.Quotas) == 0 {
+		a.add(inkPlain, "No quota covers you, but "+explain.HeldToPeople+". To see those, you need the right to get your namespace.")
+		return a
+	}
 	if len(s.Limits) == 0 {
 		a.add(inkPlain, "No quota limits you.")
 		return a
@@ -82,6 +100,10 @@ func describeStanding(s view.Standing) *answer {
 		rows = append(rows, []string{l.Name, scope, l.Limit, l.Used, l.Quota, string(l.WhenExceeded)})
 	}
 	a.table("", rows, inks...)
+	if s.Limits[0].Allowance.OfPeople {
+		a.add(inkPlain, "")
+		a.add(inkPlain, "These hold because "+explain.HeldToPeople+".")
+	}
 	return a
 }
 

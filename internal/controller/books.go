@@ -4,8 +4,10 @@ import (
 	"context"
 	"errors"
 
+	"k8s.io/client-go/informers"
 	"k8s.io/client-go/kubernetes"
 	ctrl "sigs.k8s.io/controller-runtime"
+	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 	ctrlmetrics "sigs.k8s.io/controller-runtime/pkg/metrics"
 
@@ -24,7 +26,8 @@ func keepBooks(ctx context.Context, mgr ctrl.Manager) (*usage.Books, error) {
 	if err := errors.Join(clientsetErr, ownErr, quotasErr, usagesErr, topologiesErr); err != nil {
 		return nil, err
 	}
-	books, err := usage.New(usage.Sources{Client: clientset, Quotas: quotas, Usages: usages, Topologies: topologies})
+	factory := informers.NewSharedInformerFactoryWithOptions(clientset, 0, informers.WithTransform(cache.TransformStripManagedFields()))
+	books, err := usage.New(usage.Sources{Client: clientset, Factory: factory, Quotas: quotas, Usages: usages, Topologies: topologies})
 	if err != nil {
 		return nil, err
 	}
@@ -33,7 +36,8 @@ func keepBooks(ctx context.Context, mgr ctrl.Manager) (*usage.Books, error) {
 		writer.Lead()
 		return ctrlmetrics.Registry.Register(books.Metrics())
 	})
-	return books, errors.Join(mgr.Add(everyReplica(books.WatchPods)), mgr.Add(everyReplica(writer.Run)), mgr.Add(onLeader))
+	startFactory := everyReplica(func(ctx context.Context) { factory.Start(ctx.Done()) })
+	return books, errors.Join(mgr.Add(startFactory), mgr.Add(everyReplica(books.WatchPods)), mgr.Add(everyReplica(writer.Run)), mgr.Add(onLeader))
 }
 
 // everyReplica runs without waiting to be the leader.

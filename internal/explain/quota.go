@@ -54,8 +54,8 @@ func quotaFacts(r *quota.Refusal, subject string) string {
 		}
 		// The hours used are left out. They grow for as long as the user's other pods run, and every
 		// changed message is a write to each waiting pod.
-		return fmt.Sprintf("Over quota: %s has spent all %s GPU-hours of this %s (UserQuota %s) and %s needs %s",
-			r.Account, thousandths(r.Limit), strings.ToLower(r.Name), r.Quota, subject, gpus)
+		return fmt.Sprintf("Over quota: %s has spent all %s GPU-hours of this %s (%s) and %s needs %s",
+			r.Account, thousandths(r.Limit), strings.ToLower(r.Name), quotaSource(r.Allowance), subject, gpus)
 	}
 	holder, more := r.Account+" holds", " more"
 	if r.Kind == quota.Total {
@@ -71,8 +71,8 @@ func quotaFacts(r *quota.Refusal, subject string) string {
 	if r.Reserved > 0 && !r.Never {
 		reserved = ", gangs that have waited long have reserved " + amount(r.Reserved) + ","
 	}
-	return fmt.Sprintf("Over quota: %s %s of %s %s (UserQuota %s)%s and %s needs %s%s",
-		holder, amount(r.Used-r.Reserved), amount(r.Limit), unit, r.Quota, reserved, subject, amount(r.Ask), more)
+	return fmt.Sprintf("Over quota: %s %s of %s %s (%s)%s and %s needs %s%s",
+		holder, amount(r.Used-r.Reserved), amount(r.Limit), unit, quotaSource(r.Allowance), reserved, subject, amount(r.Ask), more)
 }
 
 func quotaRelief(r *quota.Refusal) string {

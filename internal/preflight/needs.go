@@ -20,6 +20,8 @@ type Needs []Need
 // PodGroups is the one CRD in the chart that is not Gangline's own.
 var PodGroups = schema.GroupVersionResource{Group: "scheduling.x-k8s.io", Version: "v1alpha1", Resource: "podgroups"}
 
+var roleBindings = builtIn("rbac.authorization.k8s.io", "rolebindings")
+
 const watching = "list watch"
 
 func builtIn(group, resource string) schema.GroupVersionResource {
@@ -59,6 +61,7 @@ func Scheduler() Needs {
 		builtIn("batch", "jobs"), builtIn("apps", "statefulsets"),
 		builtIn("", "pods"), builtIn("", "nodes"), builtIn("", "namespaces"), builtIn("", "persistentvolumes"),
 		builtIn("policy", "poddisruptionbudgets"), builtIn("storage.k8s.io", "storageclasses"), builtIn("storage.k8s.io", "csinodes"),
+		roleBindings,
 	),
 		Need{Resource: ours("gangqueues"), Verbs: "create patch"},
 		Need{Resource: ours("userusages"), Verbs: "create update"},
@@ -78,7 +81,8 @@ func Claims() Needs {
 
 // Controller is what gangline-controller needs. Its Lease, Secret and webhooks have one name.
 func Controller(namespace, name string) Needs {
-	needs := append(watches(builtIn("", "pods"), ours("gputopologies"), ours("userquotas"), ours("trainingjobs"), builtIn("batch", "jobs")),
+	needs := append(watches(builtIn("", "pods"), ours("gputopologies"), ours("userquotas"), ours("trainingjobs"), builtIn("batch", "jobs"), roleBindings),
+		Need{Resource: builtIn("authorization.k8s.io", "subjectaccessreviews"), Verbs: "create"},
 		Need{Resource: ours("gpuusages"), Verbs: watching},
 		Need{Resource: ours("userusages"), Verbs: watching + " create update"},
 		Need{Resource: builtIn("", "secrets"), Verbs: watching + " update", Namespace: namespace, Name: name},

@@ -21,7 +21,7 @@ func keepBooks(ctx context.Context, handle fwk.Handle, own *apiclient.Client) (*
 		return handle.SharedInformerFactory().InformerFor(example, nil)
 	}
 	books, err := usage.New(usage.Sources{
-		Client: handle.ClientSet(),
+		Client: handle.ClientSet(), Factory: handle.SharedInformerFactory(),
 		Quotas: existing(&v1alpha1.UserQuota{}), Usages: existing(&v1alpha1.UserUsage{}), Topologies: existing(&v1alpha1.GPUTopology{}),
 	})
 	if err != nil {

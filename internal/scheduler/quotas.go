@@ -3,7 +3,11 @@ package scheduler
 import (
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+
 	"gangline.dev/gangline/internal/accounting"
+	"gangline.dev/gangline/internal/people"
 	"gangline.dev/gangline/internal/scheduler/watch"
 	"gangline.dev/gangline/pkg/apis/v1alpha1"
 	"gangline.dev/gangline/pkg/gang/queue"
@@ -15,11 +19,13 @@ type quotas struct {
 	ledger *quota.Ledger
 	queue  *queue.Queue
 	alarms *alarms
+	people *people.Directory
 	limits map[string]*v1alpha1.UserQuota
 	usages map[string]*v1alpha1.UserUsage
 }
 
 func (all *quotas) absorb(n *watch.News, now time.Time) (limitsChanged bool) {
+	peopleChanged := all.absorbPeople(n)
 	for name, q := range n.Quotas {
 		old := all.limits[name]
 		limitsChanged = limitsChanged || old == nil || q == nil || old.UID != q.UID || old.Generation != q.Generation
@@ -40,7 +46,31 @@ func (all *quotas) absorb(n *watch.News, now time.Time) (limitsChanged bool) {
 	if len(n.Usages) > 0 {
 		all.queue.RetryOutOfHours()
 	}
-	return limitsChanged
+	return limitsChanged || peopleChanged
+}
+
+// absorbPeople follows who works where, which limits the namespaces that no quota covers.
+func (all *quotas) absorbPeople(n *watch.News) (changed bool) {
+	for key, object := range n.Access {
+		all.people.Set(key, object)
+	}
+	for _, pods := range []map[types.UID]*corev1.Pod{n.Pods, n.Finished} {
+		for _, pod := range pods {
+			if pod != nil {
+				all.people.SawStamp(accounting.Owner(pod), pod.CreationTimestamp.Time)
+			}
+		}
+	}
+	for _, u := range n.Usages {
+		if u != nil {
+			all.people.SawUsage(u)
+		}
+	}
+	changed = all.people.Update(all.ledger)
+	if changed {
+		all.queue.Retry()
+	}
+	return changed
 }
 
 // turnPeriod gives the limits on GPU-hours their new day, also while the controller is down.

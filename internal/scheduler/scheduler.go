@@ -26,6 +26,7 @@ import (
 	"k8s.io/kubernetes/pkg/scheduler/framework"
 
 	"gangline.dev/gangline/internal/apiclient"
+	"gangline.dev/gangline/internal/people"
 	"gangline.dev/gangline/internal/scheduler/filters"
 	"gangline.dev/gangline/internal/scheduler/gates"
 	"gangline.dev/gangline/internal/scheduler/nodes"
@@ -93,7 +94,7 @@ func newScheduler(ctx context.Context, args runtime.Object, handle fwk.Handle) (
 		reporter: report.NewReporter(handle.ClientSet(), informers.Core().V1().Pods().Lister()), metrics: report.NewMetrics(),
 	}
 	s.nodes = nodes.NewSet(log, settings.forNodes(), state, s.reporter.Tell)
-	s.quotas = &quotas{ledger: state.Ledger(), queue: s.queue, alarms: s.alarms, limits: map[string]*v1alpha1.UserQuota{}, usages: map[string]*v1alpha1.UserUsage{}}
+	s.quotas = &quotas{ledger: state.Ledger(), queue: s.queue, alarms: s.alarms, people: people.NewDirectory(), limits: map[string]*v1alpha1.UserQuota{}, usages: map[string]*v1alpha1.UserUsage{}}
 	s.gangs = &gangs{
 		ctx: ctx, settings: settings.forLifecycle(), levels: levels, cluster: state, queue: s.queue, nodes: s.nodes, alarms: s.alarms,
 		readers:      newReaders(watch.NewObjects(ctx, workloads, handle.ClientSet().Discovery(), s.inbox)),

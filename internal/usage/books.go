@@ -14,11 +14,13 @@ import (
 
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/client-go/informers"
 	coreinformers "k8s.io/client-go/informers/core/v1"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/tools/cache"
 
 	"gangline.dev/gangline/internal/accounting"
+	"gangline.dev/gangline/internal/people"
 	"gangline.dev/gangline/pkg/apis/v1alpha1"
 	"gangline.dev/gangline/pkg/quota"
 )
@@ -35,6 +37,9 @@ type Books struct {
 	quotas map[string]*v1alpha1.UserQuota
 	// usages is keyed by account. One that was deleted stays, as isLost, until it is made again.
 	usages map[string]*v1alpha1.UserUsage
+	people *people.Directory
+	// namespaces has their UIDs.
+	namespaces map[string]types.UID
 	// models is keyed by node.
 	models map[string]string
 	// sizes has the GiB of each GPU by node and UUID, and largest the most of them.
@@ -64,7 +69,7 @@ func newBooks() *Books {
 		ledger: quota.NewLedger(),
 		quotas: map[string]*v1alpha1.UserQuota{}, usages: map[string]*v1alpha1.UserUsage{},
 		models: map[string]string{}, sizes: map[string]map[string]int{}, pods: map[types.UID]*pod{},
-		deleted: sets.New[types.UID](),
+		deleted: sets.New[types.UID](), people: people.NewDirectory(), namespaces: map[string]types.UID{},
 	}
 }
 
@@ -78,6 +83,8 @@ type Sources struct {
 	// Client serves the books' own watch of pods, which keeps little of each, and has those that ended too.
 	Client                     kubernetes.Interface
 	Quotas, Usages, Topologies Informer
+	// Factory serves namespaces, RoleBindings and roles. The caller starts it after New.
+	Factory informers.SharedInformerFactory
 }
 
 // New returns books that are empty until the informers and WatchPods run.
@@ -86,6 +93,7 @@ func New(from Sources) (*Books, error) {
 	b.podWatch = coreinformers.NewPodInformer(from.Client, "", 0, nil)
 	return b, errors.Join(
 		b.podWatch.SetTransform(slim),
+		b.followPeople(from.Factory),
 		b.follow(from.Quotas, on(b, b.setQuota)),
 		b.follow(from.Usages, on(b, b.setUsage)),
 		b.follow(from.Topologies, on(b, b.setTopology)),
@@ -146,6 +154,7 @@ func (b *Books) Allowances(u quota.User) []quota.Allowance {
 }
 
 func (b *Books) allowances(u quota.User, now time.Time) []quota.Allowance {
+	b.updatePeople()
 	account := b.ledger.Account(u)
 	if usage := b.usages[account]; usage != nil {
 		accounting.ApplyUsage(b.ledger, usage, now)
@@ -219,6 +228,9 @@ func (b *Books) setPod(old, current *pod, now time.Time) {
 	}
 	b.changed = true
 	current = b.priced(current)
+	if current != nil {
+		b.people.SawStamp(current.owner, current.CreationTimestamp.Time)
+	}
 	if old != nil {
 		// The stored pod has the price that its share was charged at, which is the amount to remove.
 		old = b.pods[old.UID]

@@ -22,6 +22,7 @@ func (b *Books) setUsage(old, current *v1alpha1.UserUsage) {
 	}
 	if current != nil && accounting.IsUsageOfItsUser(current) {
 		b.usages[current.Spec.User] = current
+		b.people.SawUsage(current)
 	}
 }
 

@@ -36,6 +36,7 @@ func (b *Books) draft(now time.Time, p pace) draft {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	b.dropOverdue(now)
+	b.updatePeople()
 	b.changed = false
 	tallies := b.tallies(now)
 	d := draft{batches: map[string]*batch{}}
@@ -80,5 +81,6 @@ func (b *Books) draft(now time.Time, p pace) draft {
 func (b *Books) hasChanged() bool {
 	b.mu.Lock()
 	defer b.mu.Unlock()
+	b.updatePeople()
 	return b.changed
 }

@@ -6,5 +6,6 @@ import "gangline.dev/gangline/pkg/quota"
 func (b *Books) PriorityClasses(u quota.User) quota.Classes {
 	b.mu.Lock()
 	defer b.mu.Unlock()
+	b.updatePeople()
 	return b.ledger.PriorityClasses(u)
 }

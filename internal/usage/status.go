@@ -41,6 +41,7 @@ func (b *Books) staleQuotas(tallies map[string]*tally, now time.Time) []*v1alpha
 		}
 	}
 	for _, p := range b.pods {
+		b.addHeld(covered, p)
 		account := b.ledger.Account(p.owner)
 		for _, name := range b.ledger.Covering(p.owner) {
 			c := covered[name]
@@ -50,10 +51,11 @@ func (b *Books) staleQuotas(tallies map[string]*tally, now time.Time) []*v1alpha
 			}
 		}
 	}
+	held := accounting.PublishHeld(b.ledger.NamespaceLimits(), b.namespaces)
 	var stale []*v1alpha1.UserQuota
 	for name, q := range b.quotas {
 		status := b.status(covered[name], tallies, now)
-		status.ObservedGeneration = q.Generation
+		status.ObservedGeneration, status.Namespaces = q.Generation, held[name]
 		if !equality.Semantic.DeepEqual(status, q.Status) {
 			q = q.DeepCopy()
 			q.Status = status

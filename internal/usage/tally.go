@@ -39,6 +39,7 @@ type tally struct {
 	stored *v1alpha1.UserUsage
 	// newest is the account's newest pod, whose stamp has the user's latest known groups, or nil.
 	newest  *pod
+	groups  *v1alpha1.KnownGroups
 	models  quota.Resources
 	gpuTime accounting.GPUTime
 	// finished is set if gpuTime includes a run that is over. Its pod may be gone after a restart,
@@ -54,6 +55,7 @@ func (b *Books) tallies(now time.Time) map[string]*tally {
 		t := all[account]
 		if t == nil {
 			t = &tally{sums: newSums(), account: account, stored: b.usages[account], models: quota.Resources{}, gpuTime: accounting.GPUTime{}}
+			t.groups = b.people.GroupsOf(account)
 			if t.stored != nil {
 				t.gpuTime = accounting.Recorded(t.stored, now)
 			}
@@ -102,6 +104,7 @@ func (t *tally) usage(now time.Time) *v1alpha1.UserUsage {
 		GPUModels: map[string]resource.Quantity{},
 		// A leader whose clock is behind its predecessor's must not turn AccountedUntil back.
 		AccountedUntil: metav1.NewTime(later(now.Truncate(time.Second), u.Status.AccountedUntil.Time)),
+		Groups:         t.groups.DeepCopy(),
 		GPUSeconds:     t.gpuTime.Seconds(),
 		Summary:        fmt.Sprintf("%.1f today, %.1f this week, %.1f this month", hours(quota.Day), hours(quota.Week), hours(quota.Month)),
 	}

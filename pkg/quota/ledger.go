@@ -8,7 +8,10 @@ import (
 // Ledger knows the quotas and what everyone holds. It is not safe for concurrent use: even its
 // questions fill a cache.
 type Ledger struct {
-	rules rules
+	rules  rules
+	people People
+	// namespaces follows from rules and people.
+	namespaces held
 	// holders has, for each user name, an entry for each list of groups that the user was seen with.
 	holders  map[string][]*holder
 	accounts map[string]*usage
@@ -32,7 +35,9 @@ type holder struct {
 	account     *usage
 	quotas      []*Quota
 	limits      []Allowance
-	floor       int64
+	// totals has those of the limits that the user shares with others.
+	totals []Allowance
+	floor  int64
 }
 
 type usage struct {
@@ -62,6 +67,7 @@ func NewLedger() *Ledger {
 // differ, and the caller must not change their maps afterwards.
 func (l *Ledger) SetQuotas(quotas []Quota) {
 	l.rules = newRules(quotas)
+	l.namespaces = l.rules.hold(l.people)
 	l.rebuild()
 }
 
@@ -107,14 +113,19 @@ func (l *Ledger) newHolder(u User) *holder {
 	h := &holder{
 		user: u, held: newUsage(),
 		accountName: charged.Name, account: l.accounts[charged.Name],
-		quotas: distinct(slices.Concat(covering...)), limits: ownLimits(covering), floor: floorOf(covering),
+		quotas: distinct(slices.Concat(covering...)), floor: floorOf(covering),
 	}
-	for _, q := range h.quotas {
-		if l.totals[q.Name] == nil {
-			l.totals[q.Name] = Resources{}
+	h.limits = slices.Concat(ownLimits(covering), totalLimits(h.quotas))
+	if len(h.quotas) == 0 {
+		h.limits = l.namespaces.limits[charged.Namespace()]
+	}
+	for _, a := range h.limits {
+		if a.Kind != Total {
+			continue
 		}
-		for _, name := range resourceNames(q.Total) {
-			h.limits = append(h.limits, Allowance{Kind: Total, Quota: q.Name, Name: name, Limit: q.Total[name], Reject: q.Reject})
+		h.totals = append(h.totals, a)
+		if l.totals[a.Quota] == nil {
+			l.totals[a.Quota] = Resources{}
 		}
 	}
 	l.holders[u.Name] = append(l.holders[u.Name], h)
@@ -139,9 +150,9 @@ func (l *Ledger) post(h *holder, r Resources, sign int64) {
 	for name, amount := range r {
 		shift(h.held.resources, name, sign*amount)
 		shift(h.account.resources, name, sign*amount)
-		for _, q := range h.quotas {
-			shift(l.totals[q.Name], name, sign*amount)
-		}
+	}
+	for _, a := range h.totals {
+		shift(l.totals[a.Quota], a.Name, sign*r[a.Name])
 	}
 }
 

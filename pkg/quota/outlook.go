@@ -30,7 +30,7 @@ func (l *Ledger) Compete(u, other User) bool {
 
 func (h *holder) drawsOn(a Allowance) bool {
 	if a.Kind == Total {
-		return slices.ContainsFunc(h.quotas, func(q *Quota) bool { return q.Name == a.Quota })
+		return slices.ContainsFunc(h.totals, func(t Allowance) bool { return t.Quota == a.Quota && t.Name == a.Name })
 	}
 	return a.Kind != Hours && h.accountName == a.Account
 }

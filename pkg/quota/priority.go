@@ -25,8 +25,17 @@ func (c Classes) Grants(class string, value int32) bool {
 
 // PriorityClasses settles a user's classes as their own limits are: the first list of quotas that sets
 // them decides, and within that list a class must be in each quota that does.
-func (l *Ledger) PriorityClasses(u User) (c Classes) {
-	for _, quotas := range l.rules.covering(l.rules.charged(u)) {
+func (l *Ledger) PriorityClasses(u User) Classes {
+	charged := l.rules.charged(u)
+	covering := l.rules.covering(charged)
+	if !anyQuota(covering) {
+		return l.namespaces.classes[charged.Namespace()]
+	}
+	return classesOf(covering)
+}
+
+func classesOf(covering [][]*Quota) (c Classes) {
+	for _, quotas := range covering {
 		for _, q := range quotas {
 			if q.PriorityClasses == nil {
 				continue

@@ -115,6 +115,8 @@ type Allowance struct {
 	Reserved int64
 	// Reject is the quota's setting.
 	Reject bool
+	// OfPeople is set if the quota does not cover the account, but people who work in its namespace.
+	OfPeople bool
 }
 
 // Refusal is an ask that does not fit an Allowance.

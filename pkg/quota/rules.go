@@ -63,6 +63,10 @@ func (r rules) covering(u User) [][]*Quota {
 	return [][]*Quota{named, distinct(grouped)}
 }
 
+func anyQuota(covering [][]*Quota) bool {
+	return slices.ContainsFunc(covering, func(quotas []*Quota) bool { return len(quotas) > 0 })
+}
+
 func distinct(quotas []*Quota) []*Quota {
 	slices.SortFunc(quotas, func(a, b *Quota) int { return cmp.Compare(a.Name, b.Name) })
 	return slices.Compact(quotas)
@@ -101,6 +105,16 @@ func ownLimits(covering [][]*Quota) []Allowance {
 			if q.Hours != nil && !hasHours {
 				offer(key{Hours, string(q.Hours.Per)}, string(q.Hours.Per), q.Hours.Limit)
 			}
+		}
+	}
+	return limits
+}
+
+func totalLimits(quotas []*Quota) []Allowance {
+	var limits []Allowance
+	for _, q := range quotas {
+		for _, name := range resourceNames(q.Total) {
+			limits = append(limits, Allowance{Kind: Total, Quota: q.Name, Name: name, Limit: q.Total[name], Reject: q.Reject})
 		}
 	}
 	return limits

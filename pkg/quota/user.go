@@ -24,6 +24,11 @@ func NamespaceUser(namespace string) User {
 	}
 }
 
+// IsServiceAccountGroup reports whether a group is one of those that Kubernetes makes of service accounts.
+func IsServiceAccountGroup(group string) bool {
+	return group == serviceAccountsGroup || strings.HasPrefix(group, serviceAccountsGroup+":")
+}
+
 // Namespace returns the namespace of a service account or of a NamespaceUser, and "" for a person.
 func (u User) Namespace() string {
 	if rest, ok := strings.CutPrefix(u.Name, serviceAccountPrefix); ok {

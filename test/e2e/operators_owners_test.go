@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"slices"
+	"strings"
 	"testing"
 
 	v1 "k8s.io/api/core/v1"
@@ -44,7 +45,7 @@ func TestOperatorsJobChangesOwnerOnlyWithItsTemplates(t *testing.T) {
 	}
 	const head = "spec.headGroupSpec.template.spec.containers.0"
 
-	update(c.as("system:serviceaccount:ray-system:kuberay-operator"), ray, head+".imagePullPolicy", "IfNotPresent", a)
+	update(c.as("system:serviceaccount:default:kuberay-operator"), ray, head+".imagePullPolicy", "IfNotPresent", a)
 	update(b, ray, head+".image", "ray:2", b)
 	update(b, train.workload(), "spec.runtimePatches", []any{tree{"manager": "example.com/b"}}, b)
 }
@@ -78,4 +79,42 @@ func TestOperatorsJobsAreCheckedAtSubmit(t *testing.T) {
 
 	c.do(control.Stop, control.Controller)
 	c.refused(a.tryCreate(c.readExample("pytorchjob")[0]), "pytorchjobs.kubeflow.org.gangline.dev")
+}
+
+func TestOperatorsGiveNoGPUsBeyondTheLimit(t *testing.T) {
+	c := newOperatorCluster(t, rayOperator, trainingOperator)
+	c.install(kueueOperator)
+	defer c.uninstall(kueueOperator)
+	c.addBareNodes(4, "hgx-h100", nodeLabel(poolLabel, "gpu"))
+	c.addKueueQueue()
+	a, robot := c.workerHere("cluster-admin", c.ns+"-a"), c.robotHere("cluster-admin", "robot")
+	c.setQuota("eight", `{users: [%s], perUser: {nvidia.com/gpu: 8}}`, a.user())
+
+	for _, tc := range []struct {
+		by      *cluster
+		account string
+	}{{a, a.user()}, {robot, "namespace:" + c.ns}} {
+		name := func(what string) string { return what + "-" + tc.account[:1] }
+		tc.by.create(c.pod(name("first"), 8))
+		c.waitBound(name("first"), 1)
+
+		ray, jax, queued := c.readExample("raycluster")[0], c.readExample("jaxjob")[0], c.job(name("queued"), 2, 4)
+		workers := subtree(ray.Object, "spec.workerGroupSpecs.0")
+		workers["replicas"], workers["minReplicas"] = int64(2), int64(2)
+		subtree(jax.Object, "spec.jaxReplicaSpecs.Worker")["replicas"] = int64(1)
+		for _, o := range []*unstructured.Unstructured{ray, jax} {
+			o.SetName(name(o.GetName()))
+			tc.by.createServed(o)
+		}
+		queued.Labels = map[string]string{kueueQueueLabel: "team"}
+		tc.by.create(queued)
+
+		// Ray's head and two workers, JAX's worker, and the two pods that Kueue admits.
+		for _, pod := range c.waitPods("", 6, "over the limit of "+tc.account, func(p *v1.Pod) bool {
+			return strings.Contains(reasonOf(p), tc.account+" holds 8 of 8 GPUs")
+		}) {
+			c.wantOwner(pod, tc.by.user())
+		}
+	}
+	c.waitBound("", 2)
 }

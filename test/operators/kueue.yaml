@@ -1,4 +1,6 @@
 # Kueue's visibility API needs API aggregation, which the sandbox does not set up.
+# It is moved out of kueue-system, since Gangline must know it anywhere.
+namespace: batch-admission
 resources: [module/config/default]
 patches:
   - target: {kind: APIService}

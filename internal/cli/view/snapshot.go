@@ -17,6 +17,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/types"
 	clientgoscheme "k8s.io/client-go/kubernetes/scheme"
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -74,6 +75,8 @@ type Snapshot struct {
 	Problems []Problem
 
 	wirings *topology.Wirings
+	// namespaces has the names of those that FindNamespace or FindNamespaces found.
+	namespaces map[types.UID]string
 }
 
 // Problem says why a source cannot be read.

@@ -74,6 +74,7 @@ func (s *Snapshot) setQuotas(ledger *quota.Ledger) {
 		quotas = append(quotas, accounting.Quota(q))
 	}
 	ledger.SetQuotas(quotas)
+	ledger.SetNamespaceLimits(accounting.ReadHeld(s.Quotas, s.namespaces))
 }
 
 // Charge gives a ledger the quotas and one user's use. The ledger lacks other users' use, so

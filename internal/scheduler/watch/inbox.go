@@ -9,8 +9,10 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"gangline.dev/gangline/internal/people"
 	"gangline.dev/gangline/internal/workload"
 	"gangline.dev/gangline/pkg/apis/v1alpha1"
 )
@@ -25,6 +27,8 @@ type News struct {
 	Quotas         map[string]*v1alpha1.UserQuota
 	// Usages has the last state of one that is gone, since its hours go on binding.
 	Usages map[string]*v1alpha1.UserUsage
+	// Access has RoleBindings and their roles.
+	Access map[people.Key]metav1.Object
 	// Objects has the workloads that changed: true if in more than their status. A Ref without a
 	// name stands for all of its kind.
 	Objects  map[workload.Ref]bool

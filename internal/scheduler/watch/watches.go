@@ -18,6 +18,7 @@ import (
 	"k8s.io/klog/v2"
 
 	"gangline.dev/gangline/internal/accounting"
+	"gangline.dev/gangline/internal/people"
 	"gangline.dev/gangline/pkg/apis/v1alpha1"
 )
 
@@ -28,7 +29,7 @@ const (
 	ourBoundPods    = ourPods + ",spec.nodeName!=,status.phase!=Succeeded,status.phase!=Failed"
 )
 
-// Watches feeds the inbox with pods, nodes and Gangline's own kinds.
+// Watches feeds the inbox with pods, nodes, roles and Gangline's own kinds.
 type Watches struct {
 	client kubernetes.Interface
 	inbox  *Inbox
@@ -53,6 +54,9 @@ func New(factory informers.SharedInformerFactory, client kubernetes.Interface, o
 	})
 	follow(w, w.finished, func(n *News, o metav1.Object, pod *corev1.Pod) { put(&n.Finished, o.GetUID(), pod) })
 	follow(w, factory.Policy().V1().PodDisruptionBudgets().Informer(), func(n *News, _ metav1.Object, _ *policyv1.PodDisruptionBudget) { n.OthersChanged = true })
+	for _, informer := range people.Informers(factory) {
+		follow(w, informer, func(n *News, o, current metav1.Object) { put(&n.Access, people.KeyOf(o), current) })
+	}
 
 	// These fill with kube-scheduler's own caches, so that a standby has thousands of GPUTopologies at hand.
 	custom := func(resource string, example runtime.Object) cache.SharedIndexInformer {

@@ -197,6 +197,35 @@ spec:
                 description: MoreUsers counts those left out of the list.
                 format: int32
                 type: integer
+              namespaces:
+                description: Namespaces lists up to 5,000 that are held to limits
+                  of this quota, though it does not cover them.
+                items:
+                  description: |-
+                    HeldNamespaces are namespaces that no quota covers, and whose service accounts are held to some
+                    limits of this quota because the limited people who work there have none more generous.
+                  properties:
+                    limits:
+                      description: Limits names the limits by field and key, such
+                        as "perUser/nvidia.com/gpu" or "gpuHours/Month".
+                      items:
+                        type: string
+                      type: array
+                    uids:
+                      description: UIDs are those of the Namespace objects, since
+                        not everyone may know their names.
+                      items:
+                        description: |-
+                          UID is a type that holds unique ID values, including UUIDs.  Because we
+                          don't ONLY use UUIDs, this is an alias to string.  Being a type captures
+                          intent and helps make sure that UIDs and names do not get conflated.
+                        type: string
+                      type: array
+                  required:
+                  - limits
+                  - uids
+                  type: object
+                type: array
               observedGeneration:
                 format: int64
                 type: integer

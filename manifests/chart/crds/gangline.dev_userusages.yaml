@@ -105,6 +105,23 @@ spec:
                     pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
                     x-kubernetes-int-or-string: true
                 type: object
+              groups:
+                description: Groups is absent for a namespace or a service account.
+                properties:
+                  digests:
+                    description: Digests stand for the groups' names, which not everyone
+                      may know.
+                    items:
+                      type: string
+                    type: array
+                  seen:
+                    description: Seen is when the pod that told of them was made.
+                    format: date-time
+                    type: string
+                required:
+                - digests
+                - seen
+                type: object
               summary:
                 description: Summary gives GPUSeconds in hours, for people.
                 type: string

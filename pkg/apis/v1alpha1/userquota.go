@@ -130,6 +130,9 @@ type UserQuotaStatus struct {
 	// MoreUsers counts those left out of the list.
 	// +optional
 	MoreUsers int32 `json:"moreUsers,omitempty"`
+	// Namespaces lists up to 5,000 that are held to limits of this quota, though it does not cover them.
+	// +optional
+	Namespaces []HeldNamespaces `json:"namespaces,omitempty"`
 }
 
 // CoveredUser is one user's standing.

@@ -53,6 +53,9 @@ type UserUsageStatus struct {
 	// GPUSeconds is the GPU time of the periods that AccountedUntil lies in.
 	// +optional
 	GPUSeconds GPUSeconds `json:"gpuSeconds,omitzero"`
+	// Groups is absent for a namespace or a service account.
+	// +optional
+	Groups *KnownGroups `json:"groups,omitempty"`
 	// Summary gives GPUSeconds in hours, for people.
 	// +optional
 	Summary string `json:"summary,omitempty"`
