@@ -119,7 +119,9 @@ func TestNewLeaderResumesWhatGanglineSuspendedAndNothingThatAUserDid(t *testing.
 	c.waitRunning("", 4)
 	c.create(c.pod("urgent", 8, c.urgent(), runFor(0)))
 	victims := c.waitTerminating(4)
-	c.waitSuspendedByGangline(c.jobNamed("ours"))
+	for _, name := range []string{"ours", "client-side", "server-side", "unlabelled"} {
+		c.waitSuspendedByGangline(c.jobNamed(name))
+	}
 
 	c.apply(fmt.Sprintf(slowJob, "client-side", "suspend: true"))
 	c.applyServerSide(fmt.Sprintf(slowJob, "server-side", "suspend: true"))
