@@ -90,7 +90,7 @@ func findGang(t whyTarget, pods []corev1.Pod, owners workload.Objects, s *view.S
 			succeeded[m.Gang.Name] = append(succeeded[m.Gang.Name], workload.Pod{Pod: pod, Member: m})
 		}
 		if pod.Spec.SchedulerName != v1alpha1.SchedulerName || request.Ended(pod) || pod.DeletionTimestamp != nil {
-			if named || belongs {
+			if (named || belongs) && (outsider == nil || !request.AtGate(&outsider.Spec)) {
 				outsider = pod
 			}
 			continue
@@ -134,6 +134,8 @@ func notAGang(t whyTarget, pod *corev1.Pod) error {
 		return fmt.Errorf("%s waits for nothing: pod %s has ended (%s)", t.name, pod.Name, pod.Status.Phase)
 	case pod.DeletionTimestamp != nil:
 		return fmt.Errorf("%s waits for nothing: pod %s is being deleted", t.name, pod.Name)
+	case request.AtGate(&pod.Spec):
+		return fmt.Errorf("pod %s is not in Gangline's queue, but waits for quota before %s gets it. %s", pod.Name, pod.Spec.SchedulerName, view.ReasonOf(pod))
 	}
 	return fmt.Errorf("pod %s is left to %s: for Gangline to place it, set schedulerName: %s", pod.Name, pod.Spec.SchedulerName, v1alpha1.SchedulerName)
 }

@@ -236,7 +236,7 @@ func (b *Books) setPod(old, current *pod, now time.Time) {
 		old = b.pods[old.UID]
 		delete(b.pods, old.UID)
 		b.deleted.Delete(old.UID)
-		if old.node != "" {
+		if old.charged() {
 			b.ledger.Remove(b.charge(old))
 		}
 	}
@@ -257,7 +257,7 @@ func (b *Books) setPod(old, current *pod, now time.Time) {
 		if !current.countsUntil.IsZero() {
 			b.deleted.Insert(current.UID)
 		}
-		if current.node != "" {
+		if current.charged() {
 			b.ledger.Add(b.charge(current))
 		}
 	case old != nil && !current.exact || current.end.After(now):

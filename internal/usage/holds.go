@@ -6,11 +6,11 @@ import (
 	"gangline.dev/gangline/pkg/quota"
 )
 
-// Holds returns what a pod is charged, which is nothing until it has a node.
+// Holds returns what a pod is charged, which is nothing while it waits.
 func (b *Books) Holds(uid types.UID) quota.Resources {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if p := b.pods[uid]; p != nil && p.node != "" {
+	if p := b.pods[uid]; p != nil && p.charged() {
 		return p.requests
 	}
 	return nil

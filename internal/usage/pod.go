@@ -26,6 +26,8 @@ type pod struct {
 	// node is empty while the pod waits.
 	node  string
 	ended bool
+	// passedGate is set while another scheduler may give it a node at any moment.
+	passedGate bool
 	// start is when the pod was bound, and end the latest time in its status. exact is set if that
 	// status has the time at which a container finished.
 	start, end time.Time
@@ -49,6 +51,7 @@ func slim(obj any) (any, error) {
 	}
 	p.counts, p.owner, p.requests = true, accounting.Owner(full), accounting.Requests(full)
 	p.node, p.ended = full.Spec.NodeName, request.Ended(full)
+	p.passedGate = request.PassedGate(full)
 	p.countsUntil = accounting.CountsUntil(full)
 	p.memoryGiB = request.MemoryGiB(&full.Spec)
 	if p.memoryGiB > 0 {
@@ -68,6 +71,9 @@ func slim(obj any) (any, error) {
 	}
 	return p, nil
 }
+
+// charged reports whether the pod counts against its owner's limits. GPU time needs a node.
+func (p *pod) charged() bool { return p.node != "" || p.passedGate }
 
 // overdue reports whether a deleted pod has had all its time to end.
 func (p *pod) overdue(now time.Time) bool {

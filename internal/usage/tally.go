@@ -23,7 +23,7 @@ type sums struct {
 func newSums() sums { return sums{used: quota.Resources{}, waiting: quota.Resources{}} }
 
 func (s *sums) add(p *pod) {
-	if p.node != "" {
+	if p.charged() {
 		s.used.Add(p.requests, 1)
 		return
 	}

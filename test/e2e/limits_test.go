@@ -263,10 +263,13 @@ func TestGateIsOpenedOnlyByGanglineOrAnAdministrator(t *testing.T) {
 	// The first has no node yet, but may get one at any moment.
 	a.create(second, c.pod("ours", 2))
 	c.waitReason("ours", "2 of 2 GPUs")
+	c.waitHolding(a.user(), 2)
 	c.waitReason("second", "2 of 2 GPUs", v1alpha1.GateQuota)
 	if reason := c.getPod("second").Status.Conditions[0].Reason; reason != v1.PodReasonSchedulingGated {
 		t.Errorf("its condition says %s", reason)
 	}
+	out, _ := a.tryGangline("why", "second")
+	c.must(hasParts(out, "2 of 2 GPUs", v1alpha1.GateQuota))
 	const open = `{"spec": {"schedulingGates": null}}`
 	c.refused(a.tryMerge(second, open), "removed by Gangline")
 	c.refused(a.tryMerge(first, `{"metadata": {"annotations": {"gangline.dev/routed": null}}}`), "cannot be changed")

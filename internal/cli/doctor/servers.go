@@ -14,6 +14,8 @@ import (
 	"k8s.io/kubectl/pkg/util/podutils"
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"gangline.dev/gangline/internal/cli/view"
 )
 
 const (
@@ -139,10 +141,8 @@ func breakdownOf(pod *corev1.Pod) (cause, mend string) {
 	if podutils.IsPodReady(pod) || pod.DeletionTimestamp != nil {
 		return "", ""
 	}
-	for _, c := range pod.Status.Conditions {
-		if c.Type == corev1.PodScheduled && c.Status == corev1.ConditionFalse {
-			return fmt.Sprintf("pod %s has no node (%s)", pod.Name, c.Message), "make room, or change its nodeSelector and tolerations in the chart"
-		}
+	if reason := view.ReasonOf(pod); reason != "" {
+		return fmt.Sprintf("pod %s has no node (%s)", pod.Name, reason), "make room, or change its nodeSelector and tolerations in the chart"
 	}
 	for _, c := range pod.Status.ContainerStatuses {
 		switch waiting := c.State.Waiting; {
