@@ -139,6 +139,9 @@ func Incomplete(name string, have, minimum, gated int) string {
 	return IncompleteFor(name, have, minimum, hint)
 }
 
+// OtherOwnersInGroup is a cause for IncompleteFor.
+const OtherOwnersInGroup = "Its group also has pods of another owner, which do not count: one user must submit all of a gang."
+
 // IncompleteFor is Incomplete where the cause is known.
 func IncompleteFor(name string, have, minimum int, cause string) string {
 	return sentences("Waiting for members: gang", name, "needs", Counted(minimum, "pod")+",",

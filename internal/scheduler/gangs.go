@@ -42,18 +42,20 @@ type gangs struct {
 	resourceQuotas resourceQuotas
 
 	byKey map[string]*gangState
+	// inGroup counts the gangs of each explicit group, which has one for each owner.
+	inGroup map[string]int
 	// stale has the gangs that something has happened to since they were last reviewed.
 	stale map[*gangState]struct{}
 }
 
 // gangState is one gang, for as long as it has pods or kept places.
 type gangState struct {
-	key, name       string
-	pods, succeeded map[types.UID]*podState
-	reader          reader
-	life            lifecycle.State
-	recorded        recorded
-	changes         changes
+	key, name, group string
+	pods, succeeded  map[types.UID]*podState
+	reader           reader
+	life             lifecycle.State
+	recorded         recorded
+	changes          changes
 	// series is what it has in common with a gang that may follow it, and is empty once one has.
 	series  string
 	trouble trouble
@@ -83,11 +85,23 @@ type reason struct {
 func (all *gangs) ensure(id workload.Gang) *gangState {
 	g := all.byKey[id.Key]
 	if g == nil {
-		g = &gangState{key: id.Key, name: id.Name, pods: map[types.UID]*podState{}, succeeded: map[types.UID]*podState{}}
+		g = &gangState{key: id.Key, name: id.Name, group: id.Group, pods: map[types.UID]*podState{}, succeeded: map[types.UID]*podState{}}
 		g.reader = reader{all: all.readers, gang: g}
 		all.byKey[id.Key] = g
+		all.inGroup[g.group]++
 	}
 	return g
+}
+
+func (all *gangs) forget(g *gangState) {
+	if all.byKey[g.key] != g {
+		return
+	}
+	delete(all.byKey, g.key)
+	all.inGroup[g.group]--
+	if all.inGroup[g.group] == 0 {
+		delete(all.inGroup, g.group)
+	}
 }
 
 func (all *gangs) markStale(g *gangState) { all.stale[g] = struct{}{} }
@@ -149,7 +163,7 @@ func (all *gangs) review(g *gangState, now time.Time) lifecycle.Observation {
 		all.wait(g, reason{cause: do.Reason.Cause, message: all.inWords(g, do.Reason)})
 	}
 	if len(g.pods)+len(g.succeeded)+len(life.Holds) == 0 {
-		delete(all.byKey, g.key)
+		all.forget(g)
 	}
 	return o
 }
@@ -169,6 +183,9 @@ func (all *gangs) inWords(g *gangState, r *lifecycle.Reason) string {
 	case lifecycle.TooFewPods:
 		if blockage := all.blockage(g); blockage != "" {
 			return explain.IncompleteFor(name, r.Have, r.Need, blockage)
+		}
+		if g.group != "" && all.inGroup[g.group] > 1 && r.Gated == 0 {
+			return explain.IncompleteFor(name, r.Have, r.Need, explain.OtherOwnersInGroup)
 		}
 		return explain.Incomplete(name, r.Have, r.Need, r.Gated)
 	case lifecycle.Retrying:

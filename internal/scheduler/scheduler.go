@@ -99,7 +99,7 @@ func newScheduler(ctx context.Context, args runtime.Object, handle fwk.Handle) (
 		ctx: ctx, settings: settings.forLifecycle(), levels: levels, cluster: state, queue: s.queue, nodes: s.nodes, alarms: s.alarms,
 		readers:      newReaders(watch.NewObjects(ctx, workloads, handle.ClientSet().Discovery(), s.inbox)),
 		placeholders: newPlaceholders(log, state), reporter: s.reporter, reasons: report.NewReasons(s.reporter),
-		byKey: map[string]*gangState{}, stale: map[*gangState]struct{}{}, comebacks: newComebacks(), overdue: overdue{},
+		byKey: map[string]*gangState{}, inGroup: map[string]int{}, stale: map[*gangState]struct{}{}, comebacks: newComebacks(), overdue: overdue{},
 	}
 	// The stopper lists pods by namespace, which kube-scheduler itself never does.
 	if err := informers.Core().V1().Pods().Informer().AddIndexers(cache.Indexers{cache.NamespaceIndex: cache.MetaNamespaceIndexFunc}); err != nil {

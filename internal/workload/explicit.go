@@ -24,7 +24,8 @@ func (g group) join(pod *corev1.Pod, inferred *Member) Member {
 	if namespace := owner.Namespace(); namespace != "" {
 		owner = quota.NamespaceUser(namespace)
 	}
-	m := Member{Gang: Gang{Key: g.by + "/" + name + "/" + owner.Name, Name: name, describe: g.describe}}
+	group := g.by + "/" + name
+	m := Member{Gang: Gang{Key: group + "/" + owner.Name, Group: group, Name: name, describe: g.describe}}
 	if inferred != nil {
 		m.Role, m.Rank, m.inferred = rolePrefix(inferred.Gang)+inferred.Role, inferred.Rank, inferred.Gang
 	}

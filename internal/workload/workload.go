@@ -56,6 +56,8 @@ type Gang struct {
 	// Series is equal for the gangs that replace each other when a JobSet or a group of a
 	// LeaderWorkerSet restarts, and empty for other gangs.
 	Series string
+	// Group is equal for the gangs of different owners that name one group, and empty for an inferred gang.
+	Group string
 	// Name is for people: "train/bert".
 	Name string
 

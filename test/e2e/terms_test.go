@@ -137,7 +137,7 @@ func TestNeitherAHigherMinimumNorAnotherUsersPodChangesAGang(t *testing.T) {
 	c.waitRunning("train", 3)
 
 	b.create(c.pod("guest", 2, inPodGroup("train")))
-	c.waitReason("guest", "1 of 2 exist")
+	c.waitReason("guest", "1 of 2 exist", "pods of another owner")
 	c.must(c.tryMerge(group, `{"spec": {"minMember": 3}}`))
 	c.waitReason("guest", "1 of 3 exist")
 	c.create(c.pod("lower", 4, c.withPriority(50, v1.PreemptLowerPriority)))
