@@ -1,6 +1,7 @@
 package admit
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"strings"
@@ -25,6 +26,7 @@ func TestLimitedOwnersPodsAreHeldToTheQuota(t *testing.T) {
 	choosing := func(value string) string {
 		return "containers: [{name: main, env: [{name: NVIDIA_VISIBLE_DEVICES, " + value + "}]}]"
 	}
+	check := manifest("Pod", "ownerReferences: [{apiVersion: nvidia.com/v1, kind: ClusterPolicy, name: x, uid: x, controller: true}]", choosing("value: all"))
 	const pinning = "/spec/schedulerName /spec/nodeName /spec/affinity /spec/tolerations"
 	for name, tc := range map[string]struct {
 		call
@@ -42,10 +44,12 @@ func TestLimitedOwnersPodsAreHeldToTheQuota(t *testing.T) {
 		"GPUs from a ConfigMap":    {call{object: pod(choosing("valueFrom: {configMapKeyRef: {name: a, key: b}}")), books: limited}, "refused: sets NVIDIA_VISIBLE_DEVICES", ""},
 		"hidden GPUs":              {call{object: pod(choosing("value: none")), books: limited}, "accepted", ""},
 		"all GPUs without a limit": {call{object: pod(choosing("value: all"))}, "accepted", ""},
+		"the GPU Operator's check": {call{by: validator, object: check, books: limited}, "accepted", ""},
+		"one that only says so":    {call{by: homeMade, object: check, books: limited}, "refused: sets NVIDIA_VISIBLE_DEVICES", ""},
 		"all GPUs under allow":     {call{object: pod(choosing("value: all")), books: limited, flags: []string{"--bypass=allow"}}, "accepted", ""},
 	} {
 		t.Run(name, func(t *testing.T) {
-			tc.by = "bob"
+			tc.by = cmp.Or(tc.by, "bob")
 			r := submit(t, tc.call)
 			expect(t, r, tc.verdict)
 			if got := patched(r); got != tc.paths {

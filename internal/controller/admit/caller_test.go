@@ -27,6 +27,7 @@ const (
 	oneSpace    = "system:serviceaccount:operators:for-ns"
 	homeMade    = "system:serviceaccount:ns:home-made"
 	guest       = "system:serviceaccount:other:guest"
+	validator   = "system:serviceaccount:ns:validator"
 	kubeManager = "system:kube-controller-manager"
 )
 
@@ -37,7 +38,7 @@ var roles = map[string][]string{
 	kueue:    {"patch jobs:status *", "update jobsets:status *"},
 	lws:      {"update leaderworkersets:status *", "create statefulsets: *"},
 	oneSpace: {"* ns"}, homeMade: {"* ns"},
-	guest: {"create jobs: ns"},
+	guest: {"create jobs: ns"}, validator: {"update clusterpolicies:finalizers all"},
 }
 
 // authorizer answers from roles, unless it is broken.

@@ -35,13 +35,22 @@ func (h *handler) checkDevices(ctx context.Context, s *submission, owner quota.U
 	if len(limits) == 0 {
 		return err
 	}
-	if s.kind.Kind == "DaemonSet" {
-		// Monitoring must see every GPU, and a default quota covers those who install it too.
-		if runsNodes, err := h.rights.may(ctx, s.caller, authorizationv1.ResourceAttributes{Verb: "patch", Resource: "nodes"}); runsNodes || err != nil {
-			return err
-		}
+	if serves, err := h.servesNodes(ctx, s, parent); serves || err != nil {
+		return err
 	}
 	return errors.New(explain.ChoosesGPUs(s.subject(), containers[0], limits[0]))
+}
+
+// servesNodes reports whether an object is monitoring, or one of the GPU Operator's checks of a node. These
+// must see every GPU, and a default quota covers those who install them too.
+func (h *handler) servesNodes(ctx context.Context, s *submission, parent *metav1.OwnerReference) (bool, error) {
+	switch {
+	case s.kind.Kind == "DaemonSet":
+		return h.rights.may(ctx, s.caller, authorizationv1.ResourceAttributes{Verb: "patch", Resource: "nodes"})
+	case parent != nil && parent.Kind == "ClusterPolicy":
+		return h.rights.may(ctx, s.caller, authorizationv1.ResourceAttributes{Verb: "update", Group: "nvidia.com", Resource: "clusterpolicies", Subresource: "finalizers"})
+	}
+	return false, nil
 }
 
 // reviewDebugContainers is checkDevices for the containers that kubectl debug adds to a running pod.
