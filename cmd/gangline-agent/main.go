@@ -12,14 +12,14 @@ import (
 	"github.com/NVIDIA/go-nvml/pkg/nvml"
 
 	"gangline.dev/gangline/internal/agent"
-	"gangline.dev/gangline/internal/agent/ungiven"
+	"gangline.dev/gangline/internal/agent/overdue"
 )
 
 func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	err := agent.Run(ctx, os.Args[1:], agent.Process{
 		LoadNVML: func(library string) nvml.Interface { return nvml.New(nvml.WithLibraryPath(library)) },
-		Kill:     ungiven.Kill,
+		Kill:     overdue.Kill,
 		Stdout:   os.Stdout,
 		Stderr:   os.Stderr,
 	})

@@ -7,7 +7,7 @@
 //	others -> role (whether plugin runs at all)
 //	containers -> inventory (whether a container would get its GPUs)
 //	driver -> usage -> cluster (the GPUUsage, evictions), metrics
-//	               \-> ungiven (pods on GPUs that they were not given)
+//	               \-> ungiven (pods on GPUs that they were not given) -> overdue (deleted pods that run on)
 //
 // It knows nothing of gangs or quotas.
 package agent
@@ -36,6 +36,7 @@ import (
 	"gangline.dev/gangline/internal/agent/kubelet"
 	"gangline.dev/gangline/internal/agent/metrics"
 	"gangline.dev/gangline/internal/agent/others"
+	"gangline.dev/gangline/internal/agent/overdue"
 	"gangline.dev/gangline/internal/agent/plugin"
 	"gangline.dev/gangline/internal/agent/role"
 	"gangline.dev/gangline/internal/agent/ungiven"
@@ -113,8 +114,9 @@ func serve(ctx context.Context, o *options, m *monitor, kill func(*os.File) erro
 	if o.maxShares > 0 {
 		plugins = append(plugins, &plugin.Plugin{Kubelet: dir, Deliverer: deliverer, Watch: m.watch, Limiter: m.limiter, Log: log})
 	}
-	detector := &ungiven.Detector{Cluster: api, Grants: dir.Grants, Kill: kill, HostRoot: o.hostRoot, Grace: o.ungivenGrace, Log: log}
-	tracker := &usage.Tracker{Cluster: api, Held: deliverer.Held, Ungiven: detector, Grace: o.shareGrace, ReportEvery: o.reportEvery, Log: log}
+	detector := &ungiven.Detector{Cluster: api, Grants: dir.Grants, HostRoot: o.hostRoot, Grace: o.ungivenGrace, Log: log}
+	killer := &overdue.Killer{BoundPods: api.BoundPods, Kill: kill, HostRoot: o.hostRoot, Margin: o.killAfter, Log: log}
+	tracker := &usage.Tracker{Cluster: api, Held: deliverer.Held, Ungiven: detector, Overdue: killer, Grace: o.shareGrace, ReportEvery: o.reportEvery, Log: log}
 	if o.healthAddress != "" {
 		server, err := serveHealth(o.healthAddress, m, devices)
 		if err != nil {

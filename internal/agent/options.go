@@ -43,7 +43,7 @@ type options struct {
 	hamiLibrary                   string
 	driverLimits                  bool
 	shareGrace, ungivenGrace      time.Duration
-	reportEvery                   time.Duration
+	reportEvery, killAfter        time.Duration
 	ignoredXIDs                   []int
 	runtimeSockets, extraDevices  []string
 	print, verbose                bool
@@ -77,6 +77,7 @@ func parse(args []string, out io.Writer) (*options, error) {
 	f.StringVar(&o.hamiLibrary, "hami-library", "", "the path of HAMi-core's libvgpu.so on the host, to limit shares with")
 	f.DurationVar(&o.shareGrace, "share-grace", 30*time.Second, "how long a pod may stay over its share before it is evicted")
 	f.DurationVar(&o.ungivenGrace, "ungiven-grace", 30*time.Second, "how long a namespace's pods may use GPUs that they were not given before they are reported")
+	f.DurationVar(&o.killAfter, "kill-after", 40*time.Second, "how long after a deleted pod's time is up its processes are killed, if the kubelet has not ended them")
 	f.DurationVar(&o.reportEvery, "usage-interval", 30*time.Second, "the least time between two writes of the node's GPUUsage, unless it has a new pod to report")
 	f.StringVar(&o.healthAddress, "health-address", ":8081", "where to serve /healthz and /readyz; empty turns them off")
 	f.StringVar(&o.metricsAddress, "metrics-address", scrape.Nowhere, scrape.FlagUsage)
@@ -112,6 +113,8 @@ func parse(args []string, out io.Writer) (*options, error) {
 		return nil, fmt.Errorf("--share-grace is %v: use a duration of 0s or more, such as 30s", o.shareGrace)
 	case o.ungivenGrace < 0:
 		return nil, fmt.Errorf("--ungiven-grace is %v: use a duration of 0s or more, such as 30s", o.ungivenGrace)
+	case o.killAfter < 0:
+		return nil, fmt.Errorf("--kill-after is %v: use a duration of 0s or more, such as 40s", o.killAfter)
 	case o.reportEvery <= 0 || o.reportEvery > 5*time.Minute:
 		return nil, fmt.Errorf("--usage-interval is %v: use a duration above zero and up to 5m, such as 30s", o.reportEvery)
 	case o.hamiLibrary != "" && !filepath.IsAbs(o.hamiLibrary):

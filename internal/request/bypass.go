@@ -45,3 +45,9 @@ func PassedGate(pod *corev1.Pod) bool {
 	return pod.Annotations[v1alpha1.AnnotationRouted] != "" && pod.Spec.SchedulerName != v1alpha1.SchedulerName &&
 		pod.Spec.NodeName == "" && pod.DeletionTimestamp == nil && !AtGate(&pod.Spec)
 }
+
+// HeldToGrace reports whether the agent ends a pod once its time is up by the API server, even if
+// its kubelet began to stop it with a longer grace period. Those are the GPU pods that pass through Gangline.
+func HeldToGrace(pod *corev1.Pod) bool {
+	return UsesGPUs(&pod.Spec) && (pod.Spec.SchedulerName == v1alpha1.SchedulerName || pod.Annotations[v1alpha1.AnnotationRouted] != "")
+}

@@ -100,7 +100,7 @@ func TestALimitedOwnersPodIsEvictedFromAGPUThatItWasNotGiven(t *testing.T) {
 	c := newCluster(t)
 	c.uncheckedGPUs = true
 	metrics, controller := c.newAgentMetrics(), c.unusedAddress()
-	node := c.addNode("dgx1-v100", metrics.served(), agentArgs("--ungiven-grace=500ms"))
+	node := c.addNode("dgx1-v100", metrics.served(), agentArgs("--ungiven-grace=500ms", "--kill-after=2s"))
 	a, free, monitoring := c.person("a"), c.in(c.newNamespace()), c.in(c.newNamespace())
 
 	// Given pods that may stay under any quota, beside one whose owner has none.

@@ -143,6 +143,17 @@ func (c *Cluster) Pods(ctx context.Context) ([]*corev1.Pod, error) {
 	return pods, nil
 }
 
+// BoundPods returns all pods of this node, finished or not, as the API server has them now.
+func (c *Cluster) BoundPods(ctx context.Context) ([]corev1.Pod, error) {
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	list, err := c.core.Pods("").List(ctx, metav1.ListOptions{FieldSelector: fields.OneTermEqualSelector("spec.nodeName", c.node).String()})
+	if err != nil {
+		return nil, err
+	}
+	return list.Items, nil
+}
+
 func (c *Cluster) watchedPods() []*corev1.Pod {
 	var pods []*corev1.Pod
 	for _, object := range c.pods.GetStore().List() {

@@ -8,8 +8,6 @@ import (
 	"context"
 	"log/slog"
 	"maps"
-	"math"
-	"os"
 	"slices"
 	"time"
 
@@ -38,9 +36,7 @@ type Cluster interface {
 type Detector struct {
 	Cluster Cluster
 	// Grants asks the kubelet what it has handed out.
-	Grants func() (kubelet.Grants, error)
-	// Kill ends the process whose folder in /proc is open.
-	Kill     func(process *os.File) error
+	Grants   func() (kubelet.Grants, error)
 	HostRoot string
 	// Grace is how long a namespace's pods may use GPUs that they were not given, before they are
 	// reported. It lets a short check pass, such as the GPU Operator's. It belongs to the namespace so
@@ -60,8 +56,6 @@ type Detector struct {
 type history struct {
 	// pod is the last that was seen of it.
 	pod *corev1.Pod
-	// deadline is when its processes must have ended. It is zero until the pod is deleted.
-	deadline time.Time
 	// claimsGPUs is nil until its ResourceClaims have been read.
 	claimsGPUs *bool
 	warned     bool
@@ -75,7 +69,7 @@ type spent struct {
 
 // Judge returns the uses to report, given the node's pods and what ran on its GPUs at a time. A pod
 // is reported if it was on a GPU that it was not given in this sample and the last, once its
-// namespace's grace is spent. If it has been deleted and its time is up, those processes are killed too.
+// namespace's grace is spent.
 func (d *Detector) Judge(ctx context.Context, at time.Time, machine *inventory.Snapshot, processes []Process, pods []*corev1.Pod) []v1alpha1.UngivenGPUUsage {
 	d.follow(at, pods, processes)
 	uses := d.uses(ctx, machine, processes)
@@ -88,11 +82,6 @@ func (d *Detector) Judge(ctx context.Context, at time.Time, machine *inventory.S
 		entries := summarize(h.pod, use)
 		d.warnOnce(h, entries)
 		report = append(report, entries...)
-		if h.overdue(at) {
-			for _, p := range use {
-				d.end(h, p)
-			}
-		}
 	}
 	d.sampled, d.seen = at, sets.KeySet(uses)
 	slices.SortFunc(report, func(a, b v1alpha1.UngivenGPUUsage) int {
@@ -115,19 +104,10 @@ func (d *Detector) follow(at time.Time, pods []*corev1.Pod, processes []Process)
 		listed.Insert(pod.UID)
 		h := cmp.Or(d.pods[pod.UID], &history{})
 		d.pods[pod.UID], h.pod = h, pod
-		if seconds := pod.DeletionGracePeriodSeconds; seconds != nil {
-			h.mustEndBy(at, time.Duration(min(*seconds, math.MaxInt32))*time.Second)
-		}
 	}
-	for uid, h := range d.pods {
-		switch {
-		case listed.Has(uid):
-		case slices.ContainsFunc(processes, func(p Process) bool { return p.Pod == uid }):
-			h.mustEndBy(at, 0)
-		default:
-			delete(d.pods, uid)
-		}
-	}
+	maps.DeleteFunc(d.pods, func(uid types.UID, _ *history) bool {
+		return !listed.Has(uid) && !slices.ContainsFunc(processes, func(p Process) bool { return p.Pod == uid })
+	})
 	maps.DeleteFunc(d.namespaces, func(_ string, s spent) bool { return at.Sub(s.last) > forgetAfter })
 }
 

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"log/slog"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"slices"
 	"testing"
@@ -196,71 +195,5 @@ func TestTheGraceIsANamespacesAndLetsAShortCheckPass(t *testing.T) {
 		if got != test.want {
 			t.Errorf("%s: %s was reported as %s, want %s", name, test.used, got, test.want)
 		}
-	}
-}
-
-func TestAProcessIsKilledOnlyOnceItsPodIsDeletedAndItsTimeIsUp(t *testing.T) {
-	const uid, other, year = "0123abcd-0000-0000-0000-000000000001", "0123abcd-0000-0000-0000-000000000002", 365 * 24 * 3600
-	const running, gone = -1, -2
-	// The samples are 5 seconds apart, and graces has the pod's grace period for deletion at each.
-	for name, test := range map[string]struct {
-		graces []int64
-		cgroup string
-		given  bool
-		want   []int
-	}{
-		"not deleted":                {graces: []int64{running, running, running, running}, cgroup: uid},
-		"within its grace period":    {graces: []int64{year, year, year, year}, cgroup: uid},
-		"its grace period was cut":   {graces: []int64{year, year, 5, 5, 5}, cgroup: uid, want: []int{20}},
-		"deleted by force":           {graces: []int64{year, gone, gone}, cgroup: uid, want: []int{10}},
-		"never seen":                 {graces: []int64{gone, gone, gone}, cgroup: uid},
-		"on its own GPU":             {graces: []int64{1, 1, 1, 1}, cgroup: uid, given: true},
-		"its ID has gone to another": {graces: []int64{1, 1, 1, 1}, cgroup: other},
-	} {
-		n := newNode(t, 0)
-		n.pod.UID, n.process.Pod = uid, uid
-		if test.given {
-			n.given(v1alpha1.ResourceGPU, "GPU-b")
-		}
-		if err := os.WriteFile(filepath.Join(n.process.dir(n.detector.HostRoot), "cgroup"), []byte("0::/kubepods/pod"+test.cgroup+"/c\n"), 0o600); err != nil {
-			t.Fatal(err)
-		}
-		var killed []int
-		for i, grace := range test.graces {
-			n.detector.Kill = func(*os.File) error {
-				killed = append(killed, 5*i)
-				return nil
-			}
-			pods := []*corev1.Pod{n.pod.DeepCopy()}
-			if grace == gone {
-				pods = nil
-			} else if grace != running {
-				pods[0].DeletionGracePeriodSeconds = &grace
-			}
-			n.judge(5*i, []Process{n.process}, pods...)
-		}
-		if !slices.Equal(killed, test.want) {
-			t.Errorf("%s: killed at %v, want %v", name, killed, test.want)
-		}
-	}
-}
-
-func TestKillEndsARealProcess(t *testing.T) {
-	child := exec.CommandContext(t.Context(), "sleep", "60")
-	if err := child.Start(); err != nil {
-		t.Fatal(err)
-	}
-	process, err := os.Open(Process{PID: uint32(child.Process.Pid)}.dir("/"))
-	if err != nil {
-		t.Fatal(err)
-	}
-	err = errors.Join(Kill(process), process.Close())
-	if errors.Is(err, errors.ErrUnsupported) {
-		t.Skip("this kernel has no pidfd_send_signal")
-	} else if err != nil {
-		t.Fatal(err)
-	}
-	if err := child.Wait(); err == nil || err.Error() != "signal: killed" {
-		t.Errorf("it ended with %v", err)
 	}
 }

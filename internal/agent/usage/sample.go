@@ -12,7 +12,9 @@ import (
 
 	"gangline.dev/gangline/internal/agent/cgroup"
 	"gangline.dev/gangline/internal/agent/inventory"
+	"gangline.dev/gangline/internal/agent/overdue"
 	"gangline.dev/gangline/internal/agent/ungiven"
+	"gangline.dev/gangline/pkg/apis/v1alpha1"
 )
 
 // volta is the major compute capability of that generation of GPUs.
@@ -88,6 +90,15 @@ func (s *Sample) processes() (all []ungiven.Process) {
 		for _, p := range gpu.processes {
 			all = append(all, ungiven.Process{PID: p.pid, Pod: p.pod, GPU: i, MiB: p.mib, Computes: p.busy > 0, MPSClientsListed: gpu.mpsClients})
 		}
+	}
+	return all
+}
+
+// judged returns what ran on all GPUs, and marks the processes that a report of ungiven GPUs covers.
+func (s *Sample) judged(report []v1alpha1.UngivenGPUUsage) (all []overdue.Process) {
+	for _, p := range s.processes() {
+		reported := slices.ContainsFunc(report, func(u v1alpha1.UngivenGPUUsage) bool { return u.PodUID == p.Pod && int(u.GPU) == p.GPU })
+		all = append(all, overdue.Process{PID: p.PID, Pod: p.Pod, Ungiven: reported})
 	}
 	return all
 }

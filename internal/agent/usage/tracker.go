@@ -16,6 +16,7 @@ import (
 
 	"gangline.dev/gangline/internal/accounting"
 	"gangline.dev/gangline/internal/agent/kubelet"
+	"gangline.dev/gangline/internal/agent/overdue"
 	"gangline.dev/gangline/internal/agent/ungiven"
 	"gangline.dev/gangline/internal/explain"
 	"gangline.dev/gangline/internal/request"
@@ -46,6 +47,7 @@ type Tracker struct {
 	// Held returns the devices that each pod has now.
 	Held    func() map[types.UID]kubelet.Held
 	Ungiven *ungiven.Detector
+	Overdue *overdue.Killer
 	// Grace is how long a pod may stay over its share, and ReportEvery the least time between two reports.
 	Grace, ReportEvery time.Duration
 	Log                *slog.Logger
@@ -95,6 +97,7 @@ func (t *Tracker) take(ctx context.Context, s *Sample) {
 		return
 	}
 	status := v1alpha1.GPUUsageStatus{MeasuredAt: metav1.NewTime(s.at), Ungiven: t.Ungiven.Judge(ctx, s.at, s.machine, s.processes(), pods)}
+	t.Overdue.Sweep(ctx, s.at, pods, s.judged(status.Ungiven))
 	pods = slices.DeleteFunc(pods, func(pod *corev1.Pod) bool { return !request.UsesGPUs(&pod.Spec) })
 	status.Containers = t.attribute(s, pods)
 	t.mu.Lock()

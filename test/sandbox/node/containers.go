@@ -9,6 +9,7 @@ import (
 	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
 
 	"gangline.dev/gangline/test/sandbox/control"
+	"gangline.dev/gangline/test/sandbox/simgpu"
 )
 
 // The exit codes of a process that ends on SIGKILL and on SIGTERM.
@@ -143,12 +144,18 @@ func (r *runtime) StopContainer(ctx context.Context, id string, graceSeconds int
 	if err != nil {
 		return err
 	}
-	select {
-	case <-time.After(time.Until(ends)):
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
+	for !simgpu.Killed(GPUsDir, id) {
+		if !time.Now().Before(ends) {
+			return nil
+		}
+		select {
+		case <-time.After(min(time.Until(ends), 250*time.Millisecond)):
+		case <-ctx.Done():
+			return ctx.Err()
+		}
 	}
+	_, err = r.terminate(id, 0)
+	return err
 }
 
 // terminate signals the container and returns when it will have ended.

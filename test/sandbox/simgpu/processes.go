@@ -2,6 +2,7 @@ package simgpu
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -16,6 +17,7 @@ import (
 const (
 	firstPID   = 1000
 	cgroupRoot = "sys/fs/cgroup"
+	killedDir  = "killed"
 )
 
 // limitSymbols are the functions that only Options.MemoryLimits shows.
@@ -97,16 +99,35 @@ func SetProcess(dir string, p Process) error {
 	})
 }
 
-// kill takes a process off its GPUs. Its container runs on, as if the process had been a child of its first.
+// kill ends a process, and leaves word of that for the container runtime.
 func kill(dir, pid string) error {
 	return update(dir, func(s *state) error {
-		for i := range s.Processes {
+		for i, p := range s.Processes {
 			if strconv.Itoa(firstPID+i) == pid {
 				s.Processes[i].GPUs = nil
+				return errors.Join(os.RemoveAll(filepath.Join(HostRoot(dir), "proc", pid)), replaceFile(filepath.Join(dir, killedDir, p.ContainerID), nil))
 			}
 		}
 		return nil
 	})
+}
+
+// Killed reports whether the agent has killed the process of a container.
+func Killed(dir, containerID string) bool {
+	_, err := os.Stat(filepath.Join(dir, killedDir, containerID))
+	return err == nil
+}
+
+// Running returns the processes that are on the GPUs of the machine in dir, once for each GPU.
+func Running(dir string) (all []Process, err error) {
+	s, err := load(dir)
+	if err != nil {
+		return nil, err
+	}
+	for gpu := range s.GPUs {
+		s.running(gpu, func(_ uint32, p Process) { all = append(all, p) })
+	}
+	return all, nil
 }
 
 // Limits returns the limits that were set on the machine in dir.
