@@ -26,6 +26,20 @@ func PreemptedPod(namespace string, by *gang.Gang) string {
 	return sentences("Preempted for", whom+":", fmt.Sprintf("its priority is %d, which is higher than that of this pod.", by.Priority))
 }
 
+// Hurried tells a pod that has been deleted for whom its grace period is cut.
+func Hurried(namespace string, by *gang.Gang, grace time.Duration) string {
+	whom := gangFor(namespace, by.Name, by.UID)
+	return sentences("Preempted for", whom+":", fmt.Sprintf("this pod was deleted already, and its grace period is cut to %d seconds.", int64(grace.Seconds())))
+}
+
+// HurriedPod names such a pod to the gang for which that was done.
+func HurriedPod(namespace, name string, reader *gang.Gang) string {
+	if neighbours(reader.Name, namespace) {
+		return ForeignPod(namespace, name, reader)
+	}
+	return "pods that were terminating"
+}
+
 // ForeignPod names a pod of another scheduler to the gang that has evicted it.
 func ForeignPod(namespace, name string, reader *gang.Gang) string {
 	if neighbours(reader.Name, namespace) {

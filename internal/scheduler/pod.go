@@ -40,6 +40,8 @@ type podState struct {
 	// evictedAt is when it was chosen as a victim, which the watch shows only later. GoneBy is the
 	// end of the grace period that it is then given.
 	evictedAt, goneBy time.Time
+	// hurriedBy is the latest that its grace period ends, once that has been cut for another gang.
+	hurriedBy time.Time
 	// trouble is what was wrong with its hardware at its gang's last review. KeepsPlace is true if it is
 	// ended for a restart of its gang, whose new pods get its place.
 	trouble    *nodes.Trouble
@@ -62,7 +64,10 @@ func (p *podState) occupant() cluster.Occupant {
 		Leaving: p.leaving(), Until: p.goneBy, Uncharged: p.writtenOff, Terms: foreignTerms(p.pod, p.priority),
 	}
 	if p.pod.DeletionTimestamp != nil {
-		o.Until = p.pod.DeletionTimestamp.Time
+		o.Until = gang.Earlier(p.pod.DeletionTimestamp.Time, p.hurriedBy)
+		if !p.writtenOff && request.HeldToGrace(p.pod) {
+			o.Hurriable, o.Terms = true, p.ownTerms()
+		}
 	}
 	return o
 }

@@ -22,6 +22,13 @@ func (all *gangs) preempt(p *gang.Preemption, pods map[types.UID]*podState, now 
 	var names []string
 	evicted, placesTaken := 0, map[*gangState]int{}
 	for _, v := range p.Victims {
+		if v.Grounds == gang.Terminating {
+			slow := pods[types.UID(v.Members[0].ID)]
+			log.Info("Cutting the grace period of a deleted pod", "for", p.Gang.Name, "pod", klog.KObj(slow.pod))
+			all.stops.hurry(slow, explain.Hurried(slow.pod.Namespace, p.Gang, all.stops.maxGrace), now)
+			names, evicted = append(names, explain.HurriedPod(slow.pod.Namespace, slow.pod.Name, p.Gang)), evicted+1
+			continue
+		}
 		if v.Gang == "" {
 			foreign := pods[types.UID(v.Members[0].ID)]
 			log.Info("Preempting a pod of another scheduler", "for", p.Gang.Name, "pod", klog.KObj(foreign.pod))

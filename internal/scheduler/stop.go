@@ -136,6 +136,13 @@ func (s *stops) evict(p *podState, message string, now time.Time) {
 	go s.stopper.Evict(s.gangs.ctx, report.Message{Text: message, Pods: []*corev1.Pod{p.pod}}, report.Preempted)
 }
 
+// hurry cuts the grace period of a pod that somebody else has deleted.
+func (s *stops) hurry(p *podState, message string, now time.Time) {
+	p.hurriedBy = now.Add(s.maxGrace)
+	s.gangs.cluster.Put(p.occupant())
+	go s.stopper.Hurry(s.gangs.ctx, report.Message{Text: message, Pods: []*corev1.Pod{p.pod}})
+}
+
 // setLeaving has a pod count as ending before the watch shows that.
 func (s *stops) setLeaving(p *podState, reason string, now time.Time) {
 	p.evictedAt, p.goneBy = now, now.Add(stop.GraceOf(p.pod, reason, s.maxGrace))
@@ -146,13 +153,16 @@ func (s *stops) setLeaving(p *podState, reason string, now time.Time) {
 
 // withoutVitalExtras keeps extras from being evicted by themselves if their workload would fail for
 // it. Each such eviction would stop the whole gang, and two elastic gangs could do that in turns.
+// An extra that was expendable when it was placed stays so, whatever is edited.
 func (s *stops) withoutVitalExtras(g *gangState, terms gang.Terms) gang.Terms {
 	terms.Extras = slices.DeleteFunc(slices.Clone(terms.Extras), func(id string) bool {
 		p := g.pods[types.UID(id)]
-		return p != nil && s.stoppingOf(p).Deletion == workload.Fatal
+		return p != nil && (p.promised() == nil || !p.promised().Expendable) && s.isVital(p)
 	})
 	return terms
 }
+
+func (s *stops) isVital(p *podState) bool { return s.stoppingOf(p).Deletion == workload.Fatal }
 
 // failsWithout returns the kind of a workload that would fail if it lost just these pods, or "".
 func (s *stops) failsWithout(pods []*podState) string {

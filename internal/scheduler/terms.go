@@ -16,18 +16,19 @@ import (
 // storedPromise is a lifecycle.Promise as a pod's annotation has it. The annotation is written with
 // the bind, and the chart's admission policy lets nobody change it.
 type storedPromise struct {
-	Gang     string          `json:"gang"`
-	Minimum  int             `json:"minimum"`
-	Priority int32           `json:"priority"`
-	Started  time.Time       `json:"started,omitzero"`
-	Runtime  metav1.Duration `json:"runtime,omitzero"`
-	Deadline time.Time       `json:"deadline,omitzero"`
-	Extra    bool            `json:"extra,omitempty"`
+	Gang       string          `json:"gang"`
+	Minimum    int             `json:"minimum"`
+	Priority   int32           `json:"priority"`
+	Started    time.Time       `json:"started,omitzero"`
+	Runtime    metav1.Duration `json:"runtime,omitzero"`
+	Deadline   time.Time       `json:"deadline,omitzero"`
+	Extra      bool            `json:"extra,omitempty"`
+	Expendable bool            `json:"expendable,omitempty"`
 }
 
 func formatPromise(p lifecycle.Promise) string {
 	// Only a time after the year 9999 fails to marshal, and a run time stops at a few centuries.
-	text, _ := json.Marshal(storedPromise{p.Gang, p.Minimum, p.Priority, p.Started.UTC(), metav1.Duration{Duration: p.Runtime}, p.Deadline.UTC(), p.Extra})
+	text, _ := json.Marshal(storedPromise{p.Gang, p.Minimum, p.Priority, p.Started.UTC(), metav1.Duration{Duration: p.Runtime}, p.Deadline.UTC(), p.Extra, p.Expendable})
 	return string(text)
 }
 
@@ -37,7 +38,10 @@ func promiseOn(pod *corev1.Pod) *lifecycle.Promise {
 	if json.Unmarshal([]byte(pod.Annotations[v1alpha1.AnnotationTerms]), &s) != nil {
 		return nil
 	}
-	return &lifecycle.Promise{Gang: s.Gang, Minimum: s.Minimum, Priority: s.Priority, Started: s.Started, Runtime: s.Runtime.Duration, Deadline: s.Deadline, Extra: s.Extra}
+	return &lifecycle.Promise{
+		Gang: s.Gang, Minimum: s.Minimum, Priority: s.Priority, Started: s.Started, Runtime: s.Runtime.Duration, Deadline: s.Deadline,
+		Extra: s.Extra, Expendable: s.Expendable,
+	}
 }
 
 // promised returns the promise of a placed pod, or nil if it has none yet.
@@ -46,6 +50,18 @@ func (p *podState) promised() *lifecycle.Promise {
 		p.promise = promiseOn(p.pod)
 	}
 	return p.promise
+}
+
+// ownTerms returns those of a bound pod by itself. Its gang's may be of a later run, or unknown to this leader.
+func (p *podState) ownTerms() *gang.Terms {
+	t := &gang.Terms{Priority: p.priority, Started: boundAt(p.pod)}
+	if promise := p.promised(); promise != nil && p.gang != nil {
+		t.Priority, t.Ends = promise.Priority, promise.Ends(t.Started)
+		if promise.Extra {
+			t.Extras = []string{p.id()}
+		}
+	}
+	return t
 }
 
 // promiser returns what the members of a plan are promised, given the gang's terms with that plan.

@@ -23,7 +23,8 @@ func TestPromiseIsReadAsItWasWritten(t *testing.T) {
 		return &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Annotations: map[string]string{v1alpha1.AnnotationTerms: text}}}
 	}
 	for text, want := range map[string]lifecycle.Promise{
-		`{"gang":"g","minimum":1,"priority":0}`: {Gang: "g", Minimum: 1},
+		`{"gang":"g","minimum":1,"priority":0}`:                                {Gang: "g", Minimum: 1},
+		`{"gang":"g","minimum":1,"priority":0,"extra":true,"expendable":true}`: {Gang: "g", Minimum: 1, Extra: true, Expendable: true},
 		`{"gang":"g","minimum":2,"priority":-5,"started":"2026-01-01T00:00:00Z","runtime":"5s","deadline":"2026-01-01T01:00:00Z","extra":true}`: {
 			Gang: "g", Minimum: 2, Priority: -5, Started: at, Runtime: 5 * time.Second, Deadline: at.Add(time.Hour), Extra: true,
 		},

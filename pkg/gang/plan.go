@@ -115,6 +115,9 @@ const (
 	LowerPriority Grounds = "LowerPriority"
 	// Borrowed is a gang whose owner holds more than is guaranteed, while the newcomer's holds less.
 	Borrowed Grounds = "Borrowed"
+	// Terminating is a pod that has been deleted with more time than a victim gets, and that one of
+	// the other grounds would apply to if it ran. Only its grace period is cut.
+	Terminating Grounds = "Terminating"
 )
 
 // Timer collects the times at which a decision may change by itself.

@@ -298,3 +298,25 @@ func TestOperatorsExtraWhoseLossWouldFailItsJobIsNotEvictedAlone(t *testing.T) {
 	j.waitRunning("", 2)
 	j.wantNoFailure()
 }
+
+func TestOperatorsEditOfTheBackoffLimitShieldsNoExtra(t *testing.T) {
+	c := newOperatorCluster(t, trainingOperator)
+	c.addOperatorNodes(1)
+	j := c.newStoppedJob("pytorchjob", c.readStopInput("pytorchjob-without-restarts"), 2)
+	job := j.objects.workload()
+	subtree(job.Object, "spec.runPolicy.schedulingPolicy")["minAvailable"] = int64(1)
+	subtree(job.Object, "spec.runPolicy")["backoffLimit"] = int64(3)
+	subtree(job.Object, "spec.pytorchReplicaSpecs.Worker")["restartPolicy"] = "OnFailure"
+	j.submitAll(j.objects)
+	j.waitRunning("", 2)
+	j.must(j.tryMerge(job, `{"spec": {"runPolicy": {"backoffLimit": 0}}}`))
+	c.do(control.Restart, control.Scheduler)
+
+	c.create(c.pod("peer", 4))
+
+	peer := c.waitRunning("peer", 1)
+	c.wantVictims("strict-master-0", "strict-worker-0")
+	c.finish(v1.PodSucceeded, peer...)
+	j.waitRunning("", 2)
+	j.wantNoFailure()
+}

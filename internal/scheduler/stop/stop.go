@@ -139,9 +139,16 @@ func (s *Stopper) Evict(ctx context.Context, m report.Message, reason string) {
 	s.pods.delete(ctx, m.Pods, nil)
 }
 
+// Hurry deletes pods again that have been deleted with more time than a victim gets. The API server
+// counts the new period from the first deletion, and the agent holds the pods to it.
+func (s *Stopper) Hurry(ctx context.Context, m report.Message) {
+	s.announce(m, report.Preempted)
+	s.pods.delete(ctx, m.Pods, new(int64(s.maxGrace.Seconds())))
+}
+
 // deleteSlow deletes the victims that do not get all of their grace period. That cannot be left to the
 // operator of a suspended workload and mended afterwards: a kubelet keeps to the grace period of the
-// first deletion that it sees. For the same reason a pod that is ending already is left alone.
+// first deletion that it sees. A pod that is ending already is left to Hurry.
 func (s *Stopper) deleteSlow(ctx context.Context, victims []*corev1.Pod, reason string) {
 	slow := slices.DeleteFunc(slices.Clone(victims), func(seen *corev1.Pod) bool {
 		pod := s.pods.latest(seen)

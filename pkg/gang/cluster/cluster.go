@@ -7,6 +7,7 @@ package cluster
 
 import (
 	"iter"
+	"time"
 
 	"gangline.dev/gangline/pkg/gang"
 	"gangline.dev/gangline/pkg/quota"
@@ -98,7 +99,7 @@ func (c *Cluster) Put(o Occupant) {
 	}
 	c.Changes.All++
 	n := c.Nodes.ensure(o.Node)
-	c.Roster.attach(&Occupant{Place: o.Place, Leaving: o.Leaving, Until: o.Until, Uncharged: o.Uncharged, Terms: o.Terms, host: n, gpus: n.SetOf(o.UUIDs)})
+	c.Roster.attach(&Occupant{Place: o.Place, Leaving: o.Leaving, Until: o.Until, Uncharged: o.Uncharged, Hurriable: o.Hurriable, Terms: o.Terms, host: n, gpus: n.SetOf(o.UUIDs)})
 	if o.Terms != nil {
 		c.Terms.count(*o.Terms, 1)
 	}
@@ -136,7 +137,10 @@ func (c *Cluster) Occupy(p *gang.Plan) {
 func (c *Cluster) Evict(victims []gang.Victim) {
 	for _, v := range victims {
 		for _, m := range v.Members {
-			if o := c.Roster.Get(m.ID); !o.Leaving {
+			o := c.Roster.Get(m.ID)
+			// The caller says when it will be gone.
+			o.Until = time.Time{}
+			if !o.Leaving {
 				o.Leaving = true
 				c.Roster.leaving++
 			}

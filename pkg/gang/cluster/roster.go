@@ -20,8 +20,10 @@ type Occupant struct {
 	Until time.Time
 	// Uncharged marks one that is leaving and may never end. It counts against no quota.
 	Uncharged bool
-	// Terms are those of a pod of another scheduler, which is a victim by itself. Without them it is
-	// never evicted. A member of a gang has its gang's.
+	// Hurriable marks one that is leaving, and whose grace period can still be cut short.
+	Hurriable bool
+	// Terms are those of a pod that is a victim by itself: one of another scheduler, or a hurriable
+	// one. Without them it is never evicted. Any other member of a gang has its gang's.
 	Terms *gang.Terms
 
 	host *Node

@@ -22,6 +22,17 @@ type Promise struct {
 	Deadline time.Time
 	// Extra is true if the pod was placed above the gang's minimum.
 	Extra bool
+	// Expendable is true of an extra whose loss would not have failed its workload then. The caller sets it.
+	Expendable bool
+}
+
+// Ends returns when the pod has overrun, given the time of its bind, or zero if it stated no run time.
+func (p Promise) Ends(bound time.Time) time.Time {
+	if p.Runtime <= 0 {
+		return time.Time{}
+	}
+	// The time of a bind is rounded down to the second, which must not make a gang overrun.
+	return gang.Earlier(bound.Add(p.Runtime+time.Second), p.Deadline)
 }
 
 // offer is what the gang's next pods are promised.
@@ -87,8 +98,7 @@ func (o Observation) terms(keepsPlaces bool, now time.Time) (gang.Terms, offer) 
 		run.Started = gang.Earlier(gang.Earlier(run.Started, bound), p.Started)
 		if p.Runtime > 0 {
 			run.Runtime = min(cmp.Or(run.Runtime, p.Runtime), p.Runtime)
-			// The time of a bind is rounded down to the second, which must not make a gang overrun.
-			ends = gang.Earlier(ends, gang.Earlier(bound.Add(p.Runtime+time.Second), p.Deadline))
+			ends = gang.Earlier(ends, p.Ends(bound))
 		}
 	}
 	if !ends.IsZero() {

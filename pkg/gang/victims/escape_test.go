@@ -27,6 +27,51 @@ func deleted(w *World, id string, grace time.Duration) {
 	w.Cluster.Put(cluster.Occupant{Place: w.Cluster.Roster.Get(id).Place, Leaving: true, Until: w.Now.Add(grace)})
 }
 
+// hurriable is deleted, for a pod whose grace period the agent can cut.
+func hurriable(w *World, id string, grace time.Duration) {
+	o := w.Cluster.Roster.Get(id)
+	terms, _ := w.Cluster.Terms.Of(o.Member.Gang)
+	w.Cluster.Put(cluster.Occupant{Place: o.Place, Leaving: true, Until: w.Now.Add(grace), Hurriable: true, Terms: &terms})
+}
+
+func TestDeletingAPodSlowlyIsNoEscape(t *testing.T) {
+	for name, tc := range map[string]struct {
+		grace    time.Duration
+		guarded  []string
+		deleted  []Option
+		newcomer []Option
+		want     string
+	}{
+		"a lower priority is hurried":      {grace: day, newcomer: []Option{Priority(2)}, want: "-n0-0"},
+		"before a running gang is taken":   {grace: day, deleted: []Option{Priority(6)}, newcomer: []Option{Priority(9)}, want: "-n0-0"},
+		"also with less than an hour":      {grace: 50 * time.Minute, newcomer: []Option{Priority(2)}, want: "-n0-0"},
+		"whatever its budget says":         {grace: day, guarded: []string{"n0-0"}, newcomer: []Option{Priority(2)}, want: "-n0-0"},
+		"so is a borrower":                 {grace: day, deleted: []Option{Priority(1)}, newcomer: []Option{By("b")}, want: "-n0-0"},
+		"and a pod that has overrun":       {grace: day, deleted: []Option{Runtime(5 * time.Second)}, want: "-n0-0"},
+		"but not one that goes soon":       {grace: 15 * time.Minute, newcomer: []Option{Priority(2)}},
+		"nor an equal":                     {grace: day},
+		"nor a higher priority":            {grace: day, deleted: []Option{Priority(3)}, newcomer: []Option{Priority(2)}},
+		"nor one in its owner's guarantee": {grace: day, deleted: []Option{By("b")}, newcomer: []Option{Priority(2)}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			w := NewWorld(t)
+			w.AddNodes(2, "hgx-h100")
+			guaranteeEightToB(w)
+			w.Fill("n0", 8, tc.deleted...)
+			w.Fill("n1", 8, Priority(5))
+			guard(w, tc.guarded...)
+			w.Submit("g", 1, 8, tc.newcomer...)
+			w.Pass(10 * time.Minute)
+			hurriable(w, "n0-0/0", tc.grace)
+			w.Expect(tc.want)
+			w.Pass(time.Minute)
+			w.Expect("")
+			w.Drain()
+			w.Expect("g")
+		})
+	}
+}
+
 func TestNoEscapeFromPreemption(t *testing.T) {
 	for name, tc := range map[string]struct {
 		given func(w *World)
@@ -97,7 +142,7 @@ func TestNoEscapeFromPreemption(t *testing.T) {
 			w.Occupy("slow", "n1", Span(0, 0), Grace(day))
 			w.Submit("g", 1, 8, Priority(9))
 		}, "-slow"},
-		"a pod that was deleted with a day of grace is not waited for": {func(w *World) {
+		"a pod with a day of grace left that cannot be hurried is not waited for": {func(w *World) {
 			w.Fill("n0", 8)
 			w.Fill("n1", 8)
 			deleted(w, "n0-0/0", day)
@@ -110,6 +155,14 @@ func TestNoEscapeFromPreemption(t *testing.T) {
 			w.Expect("-n0-0")
 			deleted(w, "n0-0/0", day)
 		}, "-n1-0"},
+		"but that victim is hurried if it can be": {func(w *World) {
+			w.Fill("n0", 8)
+			w.Fill("n1", 8, Priority(1))
+			w.Submit("g", 1, 8, Priority(9))
+			w.Expect("-n0-0")
+			hurriable(w, "n0-0/0", 50*time.Minute)
+			w.Pass(time.Minute)
+		}, "-n0-0"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			w := NewWorld(t)

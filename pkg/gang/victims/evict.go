@@ -45,6 +45,7 @@ func (w worth) compare(other worth) int {
 
 const (
 	leavingAnyway = iota
+	leavingSlowly
 	overrunGang
 	extraMember
 	wholeGang
@@ -121,8 +122,12 @@ func (r Request) targets(p Policy) (all []*target) {
 	c := r.Txn.Cluster
 	for key, occupants := range c.Roster.Gangs() {
 		staying, leaving := r.split(occupants)
-		for _, o := range slices.DeleteFunc(leaving, r.lingers) {
-			all = append(all, &target{candidate: newCandidate(o)})
+		for _, o := range leaving {
+			if key != r.Gang.Key && r.couldHurry(o) && r.mayHurry(p, o) {
+				all = append(all, r.newTarget(leavingSlowly, gang.Terminating, *o.Terms, o))
+			} else if !r.lingers(o) {
+				all = append(all, &target{candidate: newCandidate(o)})
+			}
 		}
 		if key == "" {
 			all = r.appendForeign(all, p, staying)
@@ -193,6 +198,22 @@ func (r Request) appendForeign(all []*target, p Policy, occupants []*cluster.Occ
 		}
 	}
 	return all
+}
+
+// mayHurry reports whether the gang would have grounds to evict an occupant that is leaving, if it ran.
+func (r Request) mayHurry(p Policy, o *cluster.Occupant) bool {
+	ledger, owner, t := r.Txn.Cluster.Ledger(), o.Member.Owner, o.Terms
+	// An owner's guarantee holds against everybody else. The limits do not count what is leaving.
+	rest := ledger.Used(owner)[quota.GPU] - o.Charge().Resources[quota.GPU]
+	if rest < ledger.Guaranteed(owner) && ledger.Account(owner) != ledger.Account(r.Gang.Owner()) {
+		return false
+	}
+	if t.Priority < r.Gang.Priority || r.borrows(p, []*cluster.Occupant{o}) && !quota.IsSystemPriority(t.Priority) {
+		return true
+	}
+	r.Timer.Set(t.Ends)
+	overran := !t.Ends.IsZero() && !r.Timer.Now.Before(t.Ends)
+	return t.Priority == r.Gang.Priority && (len(t.Extras) > 0 || p.Starving && overran)
 }
 
 // borrows reports whether the gang may take some occupants' GPUs back for its guarantee. Whether their

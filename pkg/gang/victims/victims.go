@@ -102,19 +102,29 @@ func (r Request) isStuck(o *cluster.Occupant) bool {
 	return !at.IsZero() && !r.Timer.Now.Before(at)
 }
 
-// Lingers reports whether a hold awaits an occupant that will take too long to go.
+// Lingers reports whether a hold awaits an occupant that will take too long to go, or that could go sooner.
 func (r Request) Lingers(h *gang.Hold) bool {
-	return slices.ContainsFunc(r.Txn.Cluster.Roster.Find(h.Awaited), r.lingers)
+	return slices.ContainsFunc(r.Txn.Cluster.Roster.Find(h.Awaited), func(o *cluster.Occupant) bool { return r.lingers(o) || r.couldHurry(o) })
 }
 
-// lingers is true of an occupant that somebody else has deleted with a long grace period. A kubelet
-// does not shorten one that has begun, so evicting it would gain nothing. It sets the timer to when
-// that changes. StuckAfter leaves a margin for clocks that differ.
+// lingers is true of an occupant that somebody else has deleted with a grace period too long to wait for.
 func (r Request) lingers(o *cluster.Occupant) bool {
+	return r.hasLeft(o, max(r.MaxGrace, waitedFor))
+}
+
+// couldHurry is true of an occupant that would be gone sooner as a victim.
+func (r Request) couldHurry(o *cluster.Occupant) bool {
+	// A node without wiring has no agent to hold a pod to a shorter period.
+	return o.Hurriable && o.Host().Wiring != nil && r.MaxGrace > 0 && r.hasLeft(o, r.MaxGrace)
+}
+
+// hasLeft reports whether an occupant is leaving with more than some time left, and sets the timer to
+// when that changes. StuckAfter leaves a margin for clocks that differ.
+func (r Request) hasLeft(o *cluster.Occupant, left time.Duration) bool {
 	if !o.Leaving {
 		return false
 	}
-	until := o.Until.Add(-max(r.MaxGrace, waitedFor) - StuckAfter)
+	until := o.Until.Add(-left - StuckAfter)
 	r.Timer.Set(until)
 	return r.Timer.Now.Before(until)
 }
