@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -17,6 +18,7 @@ import (
 	"gangline.dev/gangline/internal/cli/forecast"
 	"gangline.dev/gangline/internal/cli/view"
 	"gangline.dev/gangline/internal/explain"
+	"gangline.dev/gangline/internal/request"
 	"gangline.dev/gangline/internal/workload"
 	"gangline.dev/gangline/pkg/apis/v1alpha1"
 	"gangline.dev/gangline/pkg/gang"
@@ -115,6 +117,9 @@ func whyWaiting(ctx context.Context, api client.Reader, reach view.Reach, namesp
 	if w.Waiting == nil {
 		return a, nil
 	}
+	if w.Waiting.Cause == string(gang.OverQuota) {
+		w.addPassedPods(pods.Items)
+	}
 	if hidden != nil {
 		a.add(inkFaint, "", "You may not list its pods, so what would start instead cannot be worked out.")
 	} else if d := workload.Waiting(g.name, g.census, owners); d != nil {
@@ -195,6 +200,20 @@ func (w *whyAnswer) addReason(runs bool) {
 		w.page.add(inkPlain, "", "  It runs already with "+explain.Size(&w.Running.GangSummary)+".")
 	} else if w.Running != nil {
 		w.page.add(inkPlain, "", "  Its earlier pods, or places that are kept for it, still take "+explain.Size(&w.Running.GangSummary)+".")
+	}
+}
+
+// addPassedPods names the owner's pods that hold quota and no GPU.
+func (w *whyAnswer) addPassedPods(pods []corev1.Pod) {
+	rows := [][]string{{"POD", "SCHEDULER", "GPUS"}}
+	for i := range pods {
+		if pod := &pods[i]; request.PassedGate(pod) && accounting.Owner(pod).Name == w.Waiting.Owner {
+			rows = append(rows, []string{pod.Name, pod.Spec.SchedulerName, strconv.Itoa(request.GPUs(&pod.Spec))})
+		}
+	}
+	if len(rows) > 1 {
+		w.page.add(inkBold, "", "These count against the quota while they wait for another scheduler:")
+		addFirstRows(w.page, rows)
 	}
 }
 

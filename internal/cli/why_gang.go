@@ -12,6 +12,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"gangline.dev/gangline/internal/cli/view"
+	"gangline.dev/gangline/internal/explain"
 	"gangline.dev/gangline/internal/request"
 	"gangline.dev/gangline/internal/workload"
 	"gangline.dev/gangline/pkg/apis/v1alpha1"
@@ -25,7 +26,7 @@ type whyTarget struct {
 }
 
 var targetKinds = []string{
-	"pod", "job", "jobset", "statefulset", "podgroup", "trainingjob", "trainjob", "pytorchjob", "tfjob", "paddlejob", "jaxjob",
+	"pod", "job", "jobset", "deployment", "statefulset", "podgroup", "trainingjob", "trainjob", "pytorchjob", "tfjob", "paddlejob", "jaxjob",
 	"xgboostjob", "mpijob", "raycluster", "rayjob", "rayservice", "leaderworkerset", "gang",
 }
 
@@ -47,7 +48,7 @@ func untag(ctx context.Context, api client.Reader, names *view.Names, text strin
 func parseTarget(text, namespace string, s *view.Snapshot) whyTarget {
 	first, rest, cut := strings.Cut(text, "/")
 	kind, _, _ := strings.Cut(strings.ToLower(first), ".")
-	kind = cmp.Or(map[string]string{"po": "pod", "sts": "statefulset", "lws": "leaderworkerset", "pg": "podgroup"}[kind], strings.TrimSuffix(kind, "s"))
+	kind = cmp.Or(map[string]string{"po": "pod", "deploy": "deployment", "sts": "statefulset", "lws": "leaderworkerset", "pg": "podgroup"}[kind], strings.TrimSuffix(kind, "s"))
 	switch listed := listedGangs(s); {
 	case !cut || listed[namespace+"/"+text]:
 		return whyTarget{namespace: namespace, name: text}
@@ -134,6 +135,8 @@ func notAGang(t whyTarget, pod *corev1.Pod) error {
 		return fmt.Errorf("%s waits for nothing: pod %s has ended (%s)", t.name, pod.Name, pod.Status.Phase)
 	case pod.DeletionTimestamp != nil:
 		return fmt.Errorf("%s waits for nothing: pod %s is being deleted", t.name, pod.Name)
+	case request.PassedGate(pod):
+		return fmt.Errorf("pod %s is not in Gangline's queue. %s", pod.Name, explain.PassedGate(pod.Spec.SchedulerName))
 	case request.AtGate(&pod.Spec):
 		return fmt.Errorf("pod %s is not in Gangline's queue, but waits for quota before %s gets it. %s", pod.Name, pod.Spec.SchedulerName, view.ReasonOf(pod))
 	}

@@ -27,6 +27,18 @@ func ChoosesGPUs(subject, container string, limit quota.Allowance) string {
 		subject, container, request.VisibleDevices, limit.Account, limit.Quota, v1alpha1.ResourceGPU)
 }
 
+// GrowsOnAnothersAccount tells a limited person why they may not scale a workload up.
+func GrowsOnAnothersAccount(subject, caller, owner string) string {
+	return fmt.Sprintf("%s is charged to %s, who has no limit, so %s would pass their own quota by scaling it up. "+
+		"Make it yours by changing its pod template, as kubectl rollout restart does, or have %[2]s scale it.", subject, owner, caller)
+}
+
+// PassedGate tells a pod that it is now up to its own scheduler.
+func PassedGate(scheduler string) string {
+	return fmt.Sprintf("It fits its owner's quota, and waits for the scheduler %q. It counts against the quota from now on: "+
+		"if no scheduler has that name, delete the pod.", scheduler)
+}
+
 // CannotGrow says why a running pod may not be resized.
 func CannotGrow(r *quota.Refusal, subject string) string {
 	return quotaFacts(r, subject) + ". A resize cannot wait: ask for less, or try again " + quotaRelief(r) + "."

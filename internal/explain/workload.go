@@ -44,6 +44,11 @@ func WithRollout(reason, deployment string, allowed, wanted, old int) string {
 		deployment, allowed, Counted(wanted, "new pod"), Counted(old, "old pod")), "Without room to spare, raise its maxUnavailable.")
 }
 
+// WithPossibleRollout adds to the reason of a Deployment's pod that its old pods may be what it waits for.
+func WithPossibleRollout(reason string) string {
+	return sentences(reason, "In a rollout, a Deployment may keep its old pods until this one runs: without room to spare, raise its maxUnavailable.")
+}
+
 // WithOutdated adds to a reason that some waiting pods are of a StatefulSet's earlier template.
 func WithOutdated(reason, set string, pods int) string {
 	return sentences(reason, Counted(pods, "waiting pod"), agree(pods, "is", "are"), "of an earlier template of StatefulSet", set+",",

@@ -2,6 +2,7 @@ package workload
 
 import (
 	"cmp"
+	"strings"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -19,6 +20,16 @@ func replicaSet(_ *corev1.Pod, l lineage, _ Objects) (*Member, error) {
 	gang := l.parent.gang(func(objects Objects, c Census) (layout, error) { return readReplicaSet(objects, c, l.parent) })
 	gang.onRequest = true
 	return &Member{Gang: gang}, nil
+}
+
+// DeploymentOf returns the name of a pod's Deployment as far as the pod alone tells, or "".
+func DeploymentOf(pod *corev1.Pod) string {
+	parent := ownerOf(pod)
+	name, found := strings.CutSuffix(parent.Name, "-"+pod.Labels[appsv1.DefaultDeploymentUniqueLabelKey])
+	if !found || !parent.is(appsAPI, "ReplicaSet") {
+		return ""
+	}
+	return name
 }
 
 // readReplicaSet asks for no more pods than a rollout lets the set have. The layout names no

@@ -256,6 +256,7 @@ func TestGateIsOpenedOnlyByGanglineOrAnAdministrator(t *testing.T) {
 		t.Helper()
 		c.waitPods(name, 1, fmt.Sprint("at the gate: ", want), func(p *v1.Pod) bool { return request.AtGate(&p.Spec) == want })
 	}
+	a.create(c.pod("held", 2, scheduledBy(thirdScheduler), func(p *v1.Pod) { p.Spec.SchedulingGates = []v1.PodSchedulingGate{{Name: "example.com/other"}} }))
 	first, second := c.pod("first", 2, scheduledBy(thirdScheduler)), c.pod("second", 1, scheduledBy(thirdScheduler))
 	a.create(first)
 	atGate("first", false)
@@ -270,6 +271,8 @@ func TestGateIsOpenedOnlyByGanglineOrAnAdministrator(t *testing.T) {
 	}
 	out, _ := a.tryGangline("why", "second")
 	c.must(hasParts(out, "2 of 2 GPUs", v1alpha1.GateQuota))
+	c.waitEvent("first", `waits for the scheduler "third"`)
+	c.eventually("why names the pod that holds the quota", func() error { return hasParts(a.gangline("why", "ours"), "another scheduler", "first") })
 	const open = `{"spec": {"schedulingGates": null}}`
 	c.refused(a.tryMerge(second, open), "removed by Gangline")
 	c.refused(a.tryMerge(first, `{"metadata": {"annotations": {"gangline.dev/routed": null}}}`), "cannot be changed")
@@ -312,4 +315,46 @@ func TestOnlyMonitoringMaySeeEveryGPU(t *testing.T) {
 	c.do(control.Stop, control.Controller)
 	c.as("system:serviceaccount:kube-system:daemon-set-controller").create(c.pod("exporter", 0, defaultScheduler(), seeingGPUs("all"), owned))
 	a.accepted(c.pod("still-blind", 0, defaultScheduler(), seeingGPUs("none")))
+}
+
+func TestLimitedUserEvictsNobodyThroughTheDefaultScheduler(t *testing.T) {
+	c := newCluster(t)
+	a := c.person("a")
+	critical := func(p *v1.Pod) { p.Spec.PriorityClassName = "system-node-critical" }
+	a.accepted(c.pod("before-any-limit", 0, defaultScheduler(), critical))
+	c.setQuota("four", `{default: true, perUser: {nvidia.com/gpu: 4}}`)
+	c.refused(a.tryCreate(c.pod("pod", 0, defaultScheduler(), critical)), "may not use the priority class system-node-critical")
+	c.refused(a.tryCreate(c.job("job", 1, 0, defaultScheduler(), critical)), "may not use the priority class system-node-critical")
+	c.accepted(c.job("an-administrators", 1, 0, defaultScheduler(), critical))
+	c.asEditor("system:serviceaccount:storage:operator").accepted(c.job("an-add-ons", 1, 0, defaultScheduler(), critical))
+}
+
+func TestNobodyScalesOnAnUnlimitedAccount(t *testing.T) {
+	c := newCluster(t)
+	c.addBareNodes(2, "dgx1-v100")
+	a := c.person("a")
+	c.setQuota("four", `{users: [%s], perUser: {nvidia.com/gpu: 4}}`, a.user())
+	const deployment = `{apiVersion: apps/v1, kind: Deployment, metadata: {name: %s}, spec: {replicas: 2, selector: {matchLabels: {app: %[1]s}},
+		template: {metadata: {labels: {app: %[1]s}}, spec: {containers: [{name: main, image: any, resources: {limits: {nvidia.com/gpu: 2}}}]}}}}`
+	a.apply(fmt.Sprintf(deployment, "web"))
+	c.waitHolding(a.user(), 4)
+	c.kubectl("rollout", "restart", "deployment/web")
+	c.eventually("the new pod waits for its first owner's quota", func() error {
+		out, _ := a.tryGangline("why", "deployment/web")
+		return hasParts(strings.Join(strings.Fields(out), " "), a.user()+" holds 4 of 4", "raise its maxUnavailable")
+	})
+
+	c.apply(fmt.Sprintf(deployment, "shared"))
+	job := c.job("job", 1, 1)
+	job.Spec.Completions = nil
+	c.create(job)
+	const refusal = "who has no limit"
+	out, _ := a.tryKubectl("scale", "deployment/shared", "--replicas=3")
+	c.must(hasParts(out, refusal))
+	out, _ = a.tryKubectl("patch", "deployment/shared", "--patch", `{"spec": {"replicas": 3}}`)
+	c.must(hasParts(out, refusal))
+	c.refused(a.tryMerge(job, `{"spec": {"parallelism": 8}}`), refusal)
+	a.kubectl("scale", "deployment/shared", "--replicas=1")
+	a.kubectl("rollout", "restart", "deployment/shared")
+	a.kubectl("scale", "deployment/shared", "--replicas=3")
 }

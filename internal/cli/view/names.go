@@ -207,5 +207,8 @@ func NamesOf(pod *corev1.Pod) (names []string) {
 	if owner := metav1.GetControllerOfNoCopy(pod); owner != nil {
 		names = append(names, owner.Name)
 	}
+	if name := workload.DeploymentOf(pod); name != "" {
+		names = append(names, name)
+	}
 	return names
 }

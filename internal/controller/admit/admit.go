@@ -89,6 +89,7 @@ func AddTo(mgr ctrl.Manager, namespace string, s Settings, books Books) error {
 	}
 	h := &handler{Settings: s, books: books, live: mgr.GetAPIReader(), rights: newRights(authorization.SubjectAccessReviews(), clock.RealClock{})}
 	h.grants = &grants{key: client.ObjectKey{Namespace: namespace, Name: "gangline-resizes"}, reader: h.live, writer: mgr.GetClient()}
+	mgr.GetWebhookServer().Register("/others", &admission.Webhook{Handler: admission.HandlerFunc(h.reviewOthers)})
 	mgr.GetWebhookServer().Register("/resizes", &admission.Webhook{Handler: admission.HandlerFunc(h.reviewResize)})
 	mgr.GetWebhookServer().Register("/debug-containers", &admission.Webhook{Handler: admission.HandlerFunc(h.reviewDebugContainers)})
 	mgr.GetWebhookServer().Register("/workloads", &admission.Webhook{Handler: h})

@@ -46,7 +46,7 @@ func (h *handler) checkDevices(ctx context.Context, s *submission, owner quota.U
 func (h *handler) servesNodes(ctx context.Context, s *submission, parent *metav1.OwnerReference) (bool, error) {
 	switch {
 	case s.kind.Kind == "DaemonSet":
-		return h.rights.may(ctx, s.caller, authorizationv1.ResourceAttributes{Verb: "patch", Resource: "nodes"})
+		return h.runsNodes(ctx, s.caller)
 	case parent != nil && parent.Kind == "ClusterPolicy":
 		return h.rights.may(ctx, s.caller, authorizationv1.ResourceAttributes{Verb: "update", Group: "nvidia.com", Resource: "clusterpolicies", Subresource: "finalizers"})
 	}

@@ -80,10 +80,17 @@ func (h *handler) stamp(ctx context.Context, s *submission) (map[string]string, 
 	case forNamespace:
 		owner = quota.NamespaceUser(s.namespace)
 	}
-	if makesNewPods {
-		return accounting.Stamp(owner), nil
+	if !makesNewPods || h.liftsLimit(stored, owner) {
+		return stored, nil
 	}
-	return stored, nil
+	return accounting.Stamp(owner), nil
+}
+
+// liftsLimit reports whether a limited owner's workload would pass to an editor who has no limit, as
+// when an administrator restarts it. Its owner could then scale it without end.
+func (h *handler) liftsLimit(stored map[string]string, editor quota.User) bool {
+	owner, stamped := accounting.ReadStamp(stored)
+	return stamped && len(h.books.Allowances(owner)) > 0 && len(h.books.Allowances(editor)) == 0
 }
 
 // parentsOf returns the objects that an object may inherit its owner from, the nearest first.

@@ -24,29 +24,40 @@ import (
 // checkTerms refuses a priority class that the owner may not name, and warns of a grace period that a
 // preemption would cut short. It leaves alone the templates that are none of Gangline's business.
 func (h *handler) checkTerms(ctx context.Context, s *submission, owner quota.User, limited bool) (warnings []string, err error) {
-	rights := h.books.PriorityClasses(owner)
-	classes := sync.OnceValue(func() priorityClasses { return h.listPriorityClasses(ctx) })
-	for i := range s.object.templates {
-		spec := &s.object.templates[i].Spec
-		if spec.SchedulerName != v1alpha1.SchedulerName && (!limited || !request.UsesGPUs(spec)) {
-			continue
-		}
+	ours := slices.DeleteFunc(slices.Clone(s.object.templates), func(t corev1.PodTemplateSpec) bool {
+		return t.Spec.SchedulerName != v1alpha1.SchedulerName && (!limited || !request.UsesGPUs(&t.Spec))
+	})
+	warnings, err = h.checkClasses(ctx, s, owner, ours)
+	if err != nil {
+		return nil, err
+	}
+	for i := range ours {
+		spec := &ours[i].Spec
 		if grace := workload.Grace(spec); spec.TerminationGracePeriodSeconds != nil && grace > h.maxGrace {
 			warnings = append(warnings, explain.GraceTooLong(grace, h.maxGrace))
 		}
-		class := spec.PriorityClassName
+	}
+	slices.Sort(warnings)
+	return slices.Compact(warnings), nil
+}
+
+// checkClasses refuses the priority classes in some of an object's templates that a user may not name.
+func (h *handler) checkClasses(ctx context.Context, s *submission, user quota.User, templates []corev1.PodTemplateSpec) (warnings []string, err error) {
+	rights := h.books.PriorityClasses(user)
+	classes := sync.OnceValue(func() priorityClasses { return h.listPriorityClasses(ctx) })
+	for i := range templates {
+		class := templates[i].Spec.PriorityClassName
 		if class == "" || !classes().refuses(rights, class) {
 			continue
 		}
-		refusal := explain.PriorityRefused(s.subject(), owner.Name, class, rights, classes().usable(rights))
+		refusal := explain.PriorityRefused(s.subject(), user.Name, class, rights, classes().usable(rights))
 		if !s.alreadyNames(class) {
 			return nil, errors.New(refusal)
 		}
 		// A job from before the right was withdrawn may still be edited.
 		warnings = append(warnings, refusal)
 	}
-	slices.Sort(warnings)
-	return slices.Compact(warnings), nil
+	return warnings, nil
 }
 
 func (s *submission) alreadyNames(class string) bool {

@@ -59,7 +59,7 @@ func (g *Gates) Absorb(n *watch.News, now time.Time) {
 		case pod != nil && request.AtGate(&pod.Spec) && pod.Spec.SchedulerName == v1alpha1.SchedulerName:
 			// It was copied from another pod. The queue holds this one to its quota.
 			g.reporter.OpenGate(pod)
-		case pod != nil && pod.DeletionTimestamp == nil && (request.AtGate(&pod.Spec) || request.PassedGate(pod)):
+		case pod != nil && (inLine(pod) || request.PassedGate(pod)):
 			g.pods[uid] = pod
 			g.gate.Set(describe(pod, anyModel), now)
 		case g.pods[uid] != nil:
@@ -69,6 +69,15 @@ func (g *Gates) Absorb(n *watch.News, now time.Time) {
 			}
 		}
 	}
+}
+
+// inLine reports whether a pod waits for nothing but its quota. Behind another gate it would be charged
+// though no scheduler may bind it. Volcano opens its own gate only once that is the last.
+func inLine(pod *corev1.Pod) bool {
+	comesFirst := func(g corev1.PodSchedulingGate) bool {
+		return g.Name != v1alpha1.GateQuota && !strings.Contains(g.Name, "volcano.sh/")
+	}
+	return pod.DeletionTimestamp == nil && request.AtGate(&pod.Spec) && !slices.ContainsFunc(pod.Spec.SchedulingGates, comesFirst)
 }
 
 // allModels names every model in the cluster, as a node with several models does.
@@ -116,7 +125,9 @@ func (g *Gates) Decide(now time.Time) time.Time {
 	}
 	d := g.gate.Decide(now, g.queue.Outlook)
 	for _, id := range d.Pass {
-		g.reporter.OpenGate(g.pods[types.UID(id)])
+		pod := g.pods[types.UID(id)]
+		g.reporter.OpenGate(pod)
+		g.reporter.Tell(report.PodReference(pod), corev1.EventTypeNormal, "QuotaGranted", explain.PassedGate(pod.Spec.SchedulerName))
 	}
 	for job := range g.told {
 		if _, waits := d.Waits[job]; !waits {

@@ -27,6 +27,10 @@ clientConfig:
 {{- define "gangline.failingClosed" }}
 failurePolicy: Fail
 reinvocationPolicy: IfNeeded
+{{- include "gangline.unskipped" . }}
+{{- end }}
+
+{{- define "gangline.unskipped" }}
 namespaceSelector:
   matchExpressions:
     - {key: kubernetes.io/metadata.name, operator: NotIn, values: {{ include "gangline.skippedNamespaces" . }}}

@@ -88,6 +88,36 @@ webhooks:
           {{ include "gangline.cel.stampKeys" . }}.exists(k, object.metadata.?annotations[?k] != oldObject.metadata.?annotations[?k]) ||
           {{ join " || " $changed }}
   {{- end }}
+  # These reach work that uses neither Gangline nor GPUs, so they must never stand in its way.
+  {{- $resources := list (dict "group" "" "resource" "pods") }}
+  {{- $specs := list "spec" }}
+  {{- range include "gangline.workloads" . | fromJsonArray }}
+    {{- $resources = append $resources . }}
+    {{- range .templates }}
+      {{- $specs = append $specs (print . ".spec") }}
+    {{- end }}
+  {{- end }}
+  - name: others.gangline.dev
+    {{- include "gangline.webhook" (dict "namespace" .Release.Namespace "path" "/others") | trim | nindent 4 }}
+    failurePolicy: Ignore
+    timeoutSeconds: 5
+    {{- include "gangline.unskipped" . | trim | nindent 4 }}
+    rules:
+      - {operations: [CREATE], apiGroups: [""], apiVersions: [v1], resources: [pods]}
+      {{- range rest $resources }}
+      - {operations: [CREATE, UPDATE], apiGroups: [{{ quote .group }}], apiVersions: ["*"], resources: [{{ .resource }}, {{ .resource }}/scale]}
+      {{- end }}
+    matchConditions:
+      # The API server evaluates every condition, so one expression spares controllers' pods the rest.
+      - name: a-user-scales-or-names-a-class
+        expression: >-
+          !['system:kube-controller-manager', 'system:node:', 'system:serviceaccount:kube-system:',
+          'system:serviceaccount:{{ .Release.Namespace }}:'].exists(name, request.userInfo.username.startsWith(name)) &&
+          (request.?subResource.orValue('') == 'scale' ||
+          request.operation == 'UPDATE' && {{ include "gangline.cel.stamped" . }} && {{ include "gangline.cel.changes" "spec" }}
+          {{- range uniq $specs }} ||
+          [dyn(object)].exists(v, {{ include "gangline.cel.below" (dict "steps" (append (splitList "." .) "priorityClassName") "test" "v != null && v != ''") }})
+          {{- end }})
   # It only warns, so quotas can be edited while the controller is down.
   - name: userquotas.gangline.dev
     {{- include "gangline.webhook" (dict "namespace" .Release.Namespace "path" "/userquotas") | trim | nindent 4 }}

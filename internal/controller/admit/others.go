@@ -1,0 +1,92 @@
+package admit
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"net/http"
+	"slices"
+
+	authenticationv1 "k8s.io/api/authentication/v1"
+	authorizationv1 "k8s.io/api/authorization/v1"
+	autoscalingv1 "k8s.io/api/autoscaling/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
+
+	"gangline.dev/gangline/internal/accounting"
+	"gangline.dev/gangline/internal/explain"
+	"gangline.dev/gangline/pkg/quota"
+)
+
+// The checks in this file reach work that is not Gangline's, or not the caller's. So they bind only
+// ordinary limited users, and their webhook lets everything in while it has no answer.
+
+// reviewOthers refuses a priority class that the caller may not name, whichever scheduler would act on
+// it, and growing a workload that is charged to someone without a limit.
+func (h *handler) reviewOthers(ctx context.Context, req admission.Request) admission.Response {
+	caller := quota.User{Name: req.UserInfo.Username, Groups: req.UserInfo.Groups}
+	limits, _ := h.limitsOf(caller)
+	// A default quota also covers the service accounts of a cluster's own add-ons.
+	if h.bypass == bypassAllow || len(limits) == 0 || caller.Namespace() != "" && !limits[0].OfPeople {
+		return admission.Allowed("")
+	}
+	var refusal error
+	if req.SubResource == "scale" {
+		refusal = h.checkScale(ctx, &req, caller)
+	} else {
+		s, err := h.read(&req)
+		if err != nil {
+			return admission.Errored(http.StatusBadRequest, err)
+		}
+		_, refusal = h.checkClasses(ctx, s, caller, s.object.templates)
+		if refusal == nil && s.old != nil && h.pods(s.object) > h.pods(s.old) {
+			refusal = h.checkGrowthOf(&s.object.meta, s.subject(), caller)
+		}
+	}
+	if refusal == nil {
+		return admission.Allowed("")
+	}
+	if runs, err := h.runsNodes(ctx, req.UserInfo); runs || err != nil {
+		return admission.Allowed("")
+	}
+	return answer(refusal)
+}
+
+// runsNodes tells administrators and node operators, whom a default quota covers too, from users.
+func (h *handler) runsNodes(ctx context.Context, caller authenticationv1.UserInfo) (bool, error) {
+	return h.rights.may(ctx, caller, authorizationv1.ResourceAttributes{Verb: "patch", Resource: "nodes"})
+}
+
+// pods counts the pods that a workload runs at once.
+func (h *handler) pods(o *object) (sum int) {
+	for _, d := range h.drafts(o) {
+		sum += d.Pods()
+	}
+	return sum
+}
+
+func (h *handler) checkScale(ctx context.Context, req *admission.Request, caller quota.User) error {
+	var old, scale autoscalingv1.Scale
+	i := slices.IndexFunc(h.kinds, func(k kind) bool { return k.Group == req.Resource.Group && k.Resource == req.Resource.Resource })
+	unreadable := errors.Join(json.Unmarshal(req.OldObject.Raw, &old), json.Unmarshal(req.Object.Raw, &scale))
+	if unreadable != nil || i < 0 || scale.Spec.Replicas <= old.Spec.Replicas {
+		return unreadable
+	}
+	version := metav1.GroupVersion{Group: req.Resource.Group, Version: req.Resource.Version}
+	scaled := &metav1.PartialObjectMetadata{TypeMeta: metav1.TypeMeta{APIVersion: version.String(), Kind: h.kinds[i].Kind}}
+	if err := h.live.Get(ctx, client.ObjectKey{Namespace: req.Namespace, Name: req.Name}, scaled); err != nil {
+		return err
+	}
+	return h.checkGrowthOf(&scaled.ObjectMeta, scaled.Kind+" "+req.Namespace+"/"+req.Name, caller)
+}
+
+// checkGrowthOf keeps a person from scaling on an unlimited owner's account. A workload's own service
+// account may, as Ray's autoscaler does.
+func (h *handler) checkGrowthOf(workload *metav1.ObjectMeta, subject string, caller quota.User) error {
+	owner, stamped := accounting.ReadStamp(workload.Annotations)
+	if !stamped || caller.Namespace() != "" || len(h.books.Allowances(owner)) > 0 {
+		return nil
+	}
+	return errors.New(explain.GrowsOnAnothersAccount(subject, caller.Name, owner.Name))
+}
