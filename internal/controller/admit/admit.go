@@ -49,7 +49,10 @@ func (s *Settings) AddFlags(fs *flag.FlagSet) {
 		return err
 	})
 	s.kinds, s.bypass = []kind{{Kind: "Pod", Resource: "pods"}}, bypassEnforce
-	fs.Func("bypass", "what to do with GPU pods that go round Gangline: `enforce` (the default), allow, route or refuse", s.bypass.set)
+	fs.Func("bypass", "what to do with GPU pods that go round Gangline: `enforce` (the default), allow, route or refuse", func(value string) (err error) {
+		s.bypass, err = parseBypass(value)
+		return err
+	})
 }
 
 // Books is what the webhooks need to know of the cluster's quotas and GPUs.
@@ -70,12 +73,19 @@ type Books interface {
 // handler answers for pods and workloads. It is safe for concurrent use.
 type handler struct {
 	Settings
-	books Books
-	// live reads past any cache. An owner changes with its template, moments before its pods are
-	// made, and a cache that was behind would charge them to the person before.
-	live   client.Reader
-	rights *rights
-	grants *grants
+	books   Books
+	live    client.Reader
+	rights  *rights
+	owners  *stamper
+	quotas  *quotaCheck
+	classes *classCheck
+}
+
+func newHandler(s Settings, books Books, live client.Reader, rights *rights) *handler {
+	return &handler{
+		Settings: s, books: books, live: live, rights: rights,
+		owners: &stamper{&s, books, live, rights}, quotas: &quotaCheck{s.bypass, books, live}, classes: &classCheck{books, live},
+	}
 }
 
 // AddTo serves the webhooks from a manager.
@@ -87,13 +97,17 @@ func AddTo(mgr ctrl.Manager, namespace string, s Settings, books Books) error {
 	if err != nil {
 		return err
 	}
-	h := &handler{Settings: s, books: books, live: mgr.GetAPIReader(), rights: newRights(authorization.SubjectAccessReviews(), clock.RealClock{})}
-	h.grants = &grants{key: client.ObjectKey{Namespace: namespace, Name: "gangline-resizes"}, reader: h.live, writer: mgr.GetClient()}
-	mgr.GetWebhookServer().Register("/others", &admission.Webhook{Handler: admission.HandlerFunc(h.reviewOthers)})
-	mgr.GetWebhookServer().Register("/resizes", &admission.Webhook{Handler: admission.HandlerFunc(h.reviewResize)})
-	mgr.GetWebhookServer().Register("/debug-containers", &admission.Webhook{Handler: admission.HandlerFunc(h.reviewDebugContainers)})
-	mgr.GetWebhookServer().Register("/workloads", &admission.Webhook{Handler: h})
-	mgr.GetWebhookServer().Register("/userquotas", &admission.Webhook{Handler: admission.HandlerFunc(h.reviewQuota)})
+	h := newHandler(s, books, mgr.GetAPIReader(), newRights(authorization.SubjectAccessReviews(), clock.RealClock{}))
+	granted := &grants{key: client.ObjectKey{Namespace: namespace, Name: "gangline-resizes"}, reader: h.live, writer: mgr.GetClient()}
+	for path, answer := range map[string]admission.HandlerFunc{
+		"/workloads":        h.Handle,
+		"/others":           h.reviewOthers,
+		"/debug-containers": h.reviewDebugContainers,
+		"/resizes":          (&resizer{s.bypass, books, granted}).reviewResize,
+		"/userquotas":       (&quotaReview{books, h.live, h.classes}).reviewQuota,
+	} {
+		mgr.GetWebhookServer().Register(path, &admission.Webhook{Handler: answer})
+	}
 	return nil
 }
 
@@ -113,11 +127,11 @@ func (h *handler) Handle(ctx context.Context, req admission.Request) admission.R
 	if err != nil {
 		return admission.Errored(http.StatusBadRequest, err)
 	}
-	s.capacity, err = h.capacityOf(ctx, s)
+	s.capacity, err = h.owners.capacityOf(ctx, s)
 	if err != nil {
 		return admission.Errored(http.StatusInternalServerError, fmt.Errorf("cannot tell who owns %s: %w", s.subject(), err))
 	}
-	annotations, err := h.stamped(ctx, s)
+	annotations, err := h.owners.stamped(ctx, s)
 	if err != nil {
 		return admission.Errored(http.StatusInternalServerError, err)
 	}

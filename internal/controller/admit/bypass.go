@@ -25,12 +25,12 @@ const (
 	bypassRefuse  bypass = "refuse"
 )
 
-func (b *bypass) set(value string) error {
-	*b = bypass(strings.ToLower(strings.TrimSpace(value)))
-	if !slices.Contains([]bypass{bypassEnforce, bypassAllow, bypassRoute, bypassRefuse}, *b) {
-		return errors.New("use enforce, allow, route or refuse")
+func parseBypass(value string) (bypass, error) {
+	b := bypass(strings.ToLower(strings.TrimSpace(value)))
+	if !slices.Contains([]bypass{bypassEnforce, bypassAllow, bypassRoute, bypassRefuse}, b) {
+		return b, errors.New("use enforce, allow, route or refuse")
 	}
-	return nil
+	return b, nil
 }
 
 // AllowsBypass reports whether the administrator has chosen to let pods go round quotas.
@@ -52,13 +52,13 @@ func forThirdScheduler(spec *corev1.PodSpec) bool {
 }
 
 // reachesScheduler reports whether Gangline will schedule a pod whoever owns it, of itself or by routing.
-func (h *handler) reachesScheduler(spec *corev1.PodSpec) bool {
-	return !scheduledElsewhere(spec) || h.bypass == bypassRoute && request.UsesGPUs(spec)
+func (b bypass) reachesScheduler(spec *corev1.PodSpec) bool {
+	return !scheduledElsewhere(spec) || b == bypassRoute && request.UsesGPUs(spec)
 }
 
 // waitsForQuota reports whether a limited owner's pod waits until it fits.
-func (h *handler) waitsForQuota(spec *corev1.PodSpec) bool {
-	return h.bypass == bypassEnforce || h.reachesScheduler(spec)
+func (b bypass) waitsForQuota(spec *corev1.PodSpec) bool {
+	return b == bypassEnforce || b.reachesScheduler(spec)
 }
 
 // route applies the setting for GPU pods that go round Gangline, and marks the pod in annotations.
@@ -78,7 +78,7 @@ func (h *handler) route(s *submission, annotations map[string]string) ([]jsonpat
 	if h.bypass == bypassRoute {
 		return toGangline(spec), nil
 	}
-	if limits, err := h.limitsOf(s.owner(annotations)); len(limits) == 0 {
+	if limits, err := limitsOf(h.books, s.owner(annotations)); len(limits) == 0 {
 		return nil, err
 	}
 	annotations[v1alpha1.AnnotationRouted] = cmp.Or(spec.SchedulerName, corev1.DefaultSchedulerName)

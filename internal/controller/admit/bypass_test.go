@@ -67,9 +67,9 @@ func (laggingBooks) Holds(types.UID) quota.Resources { return quota.Resources{"c
 func TestReplicasTogetherGrantNoMoreThanFits(t *testing.T) {
 	api := fake.NewClientBuilder().Build()
 	shown := laggingBooks{books{limits: []quota.Allowance{{Kind: quota.PerUser, Name: "cpu", Used: 20_000, Limit: 27_000}}}}
-	var replicas [2]*handler
+	var replicas [2]*resizer
 	for i := range replicas {
-		replicas[i] = &handler{books: shown, grants: &grants{key: client.ObjectKey{Namespace: "ns", Name: "resizes"}, reader: api, writer: api}}
+		replicas[i] = &resizer{books: shown, grants: &grants{key: client.ObjectKey{Namespace: "ns", Name: "resizes"}, reader: api, writer: api}}
 	}
 	resize := func(i, cpus int) admission.Response {
 		sized := func(cpus int) []byte {

@@ -32,15 +32,15 @@ const (
 	forNamespace
 )
 
-// trusts reports whether the caller is a controller that makes a part of an accepted job.
-func (h *handler) trusts(s *submission) bool { return s.capacity == asParentsController }
+// ofAcceptedJob reports whether the caller is a controller that makes a part of an accepted job.
+func (s *submission) ofAcceptedJob() bool { return s.capacity == asParentsController }
 
 // capacityOf goes by the caller's rights, so that no list of operators is needed. Only a right in all
 // namespaces makes a controller: whoever administers one namespace can hand out any right in it.
-func (h *handler) capacityOf(ctx context.Context, s *submission) (capacity, error) {
+func (st *stamper) capacityOf(ctx context.Context, s *submission) (capacity, error) {
 	home, _, err := serviceaccount.SplitUsername(s.caller.Username)
 	switch {
-	case slices.Contains(h.delegates, s.caller.Username):
+	case slices.Contains(st.settings.delegates, s.caller.Username):
 		return asDelegate, nil
 	case s.old != nil && s.kind.isPod():
 		// Nobody changes a pod's owner.
@@ -50,11 +50,11 @@ func (h *handler) capacityOf(ctx context.Context, s *submission) (capacity, erro
 		// controllers as that one user.
 		return forItself, nil
 	}
-	if controls, err := h.controlsParent(ctx, s); controls || err != nil {
+	if controls, err := st.controlsParent(ctx, s); controls || err != nil {
 		return asParentsController, err
 	}
 	if s.old != nil {
-		if controls, err := h.rights.mayWriteStatus(ctx, s.caller, s.kind, metav1.NamespaceAll); controls || err != nil {
+		if controls, err := st.rights.mayWriteStatus(ctx, s.caller, s.kind, metav1.NamespaceAll); controls || err != nil {
 			return asKindsController, err
 		}
 	}
@@ -64,24 +64,24 @@ func (h *handler) capacityOf(ctx context.Context, s *submission) (capacity, erro
 	if len(s.object.meta.OwnerReferences) > 0 {
 		return forUnknownParent, nil
 	}
-	return h.visitorsCapacity(ctx, s)
+	return st.visitorsCapacity(ctx, s)
 }
 
 // controlsParent reports whether the caller controls the kind of the object's controlling owner.
-func (h *handler) controlsParent(ctx context.Context, s *submission) (bool, error) {
+func (st *stamper) controlsParent(ctx context.Context, s *submission) (bool, error) {
 	for _, ref := range parentsOf(s.object) {
-		k := h.kindOf(schema.FromAPIVersionAndKind(ref.APIVersion, ref.Kind).GroupKind())
+		k := st.settings.kindOf(schema.FromAPIVersionAndKind(ref.APIVersion, ref.Kind).GroupKind())
 		if k == nil {
 			// The webhook does not see this kind: nobody has checked the job, and its stamp may be forged.
 			continue
 		}
-		controls, err := h.rights.mayWriteStatus(ctx, s.caller, k, metav1.NamespaceAll)
+		controls, err := st.rights.mayWriteStatus(ctx, s.caller, k, metav1.NamespaceAll)
 		if err != nil {
 			return false, err
 		}
 		if controls && s.old != nil {
 			// Kueue controls many kinds and makes none. Its edit must not bear out a forged owner reference.
-			return h.rights.mayCreate(ctx, s.caller, s.kind, metav1.NamespaceAll)
+			return st.rights.mayCreate(ctx, s.caller, s.kind, metav1.NamespaceAll)
 		}
 		if controls {
 			return true, nil
@@ -92,17 +92,17 @@ func (h *handler) controlsParent(ctx context.Context, s *submission) (bool, erro
 
 // visitorsCapacity judges a service account that submits a whole job outside its own namespace. If a
 // GitOps tool or an operator paid for itself, everyone who can reach it would have its allowance too.
-func (h *handler) visitorsCapacity(ctx context.Context, s *submission) (capacity, error) {
-	serves, err := h.rights.mayCreate(ctx, s.caller, s.kind, metav1.NamespaceAll)
+func (st *stamper) visitorsCapacity(ctx context.Context, s *submission) (capacity, error) {
+	serves, err := st.rights.mayCreate(ctx, s.caller, s.kind, metav1.NamespaceAll)
 	if err == nil && !serves {
-		serves, err = h.rights.mayWriteStatus(ctx, s.caller, s.kind, s.namespace)
+		serves, err = st.rights.mayWriteStatus(ctx, s.caller, s.kind, s.namespace)
 	}
 	switch {
 	case err != nil || !serves || !s.counts():
 		return forItself, err
-	case h.books.Ready() != nil:
+	case st.books.Ready() != nil:
 		return forItself, errors.New("gangline-controller is still reading the quotas")
-	case h.books.Names(quota.User{Name: s.caller.Username}):
+	case st.books.Names(quota.User{Name: s.caller.Username}):
 		return forItself, nil
 	}
 	return forNamespace, nil

@@ -140,7 +140,7 @@ func TestOnlyThePartsOfAnAcceptedJobGoUnchecked(t *testing.T) {
 func TestAFailedReviewRefusesAServiceAccountAndNoPerson(t *testing.T) {
 	for _, broken := range []*authorizer{{err: errors.New("no answer")}, {evaluationError: "no answer"}} {
 		edit := call{by: kueue, object: jobWith(annsStamp, 2), old: jobWith(annsStamp, 1), authorizer: broken}
-		expect(t, submit(t, edit), "refused: cannot tell who owns Job ns/x: asking whether its submitter is a controller: no answer")
+		expect(t, submit(t, edit), "refused: cannot tell who owns Job ns/x: asking what its submitter may do: no answer")
 		expect(t, submit(t, call{by: trusted, object: jobWith(childOf("JobSet"), 1), authorizer: broken}), "refused: no answer")
 		edit.by = "bob"
 		expect(t, submit(t, edit), "accepted")

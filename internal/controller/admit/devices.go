@@ -28,10 +28,10 @@ func (h *handler) checkDevices(ctx context.Context, s *submission, owner quota.U
 	}
 	// A controller's workload is judged by its pods, and a DaemonSet's pods were judged with it.
 	parent := metav1.GetControllerOfNoCopy(&s.object.meta)
-	if h.trusts(s) && (!s.kind.isPod() || parent != nil && parent.Kind == "DaemonSet") {
+	if s.ofAcceptedJob() && (!s.kind.isPod() || parent != nil && parent.Kind == "DaemonSet") {
 		return nil
 	}
-	limits, err := h.limitsOf(owner)
+	limits, err := limitsOf(h.books, owner)
 	if len(limits) == 0 {
 		return err
 	}
@@ -46,7 +46,7 @@ func (h *handler) checkDevices(ctx context.Context, s *submission, owner quota.U
 func (h *handler) servesNodes(ctx context.Context, s *submission, parent *metav1.OwnerReference) (bool, error) {
 	switch {
 	case s.kind.Kind == "DaemonSet":
-		return h.runsNodes(ctx, s.caller)
+		return h.rights.runsNodes(ctx, s.caller)
 	case parent != nil && parent.Kind == "ClusterPolicy":
 		return h.rights.may(ctx, s.caller, authorizationv1.ResourceAttributes{Verb: "update", Group: "nvidia.com", Resource: "clusterpolicies", Subresource: "finalizers"})
 	}
@@ -65,7 +65,7 @@ func (h *handler) reviewDebugContainers(_ context.Context, req admission.Request
 	if len(added) == 0 || h.bypass == bypassAllow {
 		return admission.Allowed("")
 	}
-	limits, err := h.limitsOf(quota.User{Name: req.UserInfo.Username, Groups: req.UserInfo.Groups})
+	limits, err := limitsOf(h.books, quota.User{Name: req.UserInfo.Username, Groups: req.UserInfo.Groups})
 	if len(limits) > 0 {
 		err = errors.New(explain.ChoosesGPUs(subjectOf(old), added[0], limits[0]))
 	}

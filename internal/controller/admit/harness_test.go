@@ -106,8 +106,8 @@ func submit(t *testing.T, c call) admission.Response {
 	for _, row := range rows {
 		args = append(args, "--workload="+string(marshal(t, row)))
 	}
-	h, flags := &handler{books: c.books, live: c.stored, rights: newRights(cmp.Or(c.authorizer, &authorizer{}), clock.RealClock{})}, flag.NewFlagSet("", flag.ContinueOnError)
-	h.AddFlags(flags)
+	settings, flags := &Settings{}, flag.NewFlagSet("", flag.ContinueOnError)
+	settings.AddFlags(flags)
 	if err := flags.Parse(args); err != nil {
 		t.Fatal(err)
 	}
@@ -119,6 +119,7 @@ func submit(t *testing.T, c call) admission.Response {
 	if c.old != nil {
 		req.Operation, req.OldObject.Raw = admissionv1.Update, marshal(t, c.old)
 	}
+	h := newHandler(*settings, c.books, c.stored, newRights(cmp.Or(c.authorizer, &authorizer{}), clock.RealClock{}))
 	return h.Handle(t.Context(), admission.Request{AdmissionRequest: req})
 }
 

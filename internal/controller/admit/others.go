@@ -7,8 +7,6 @@ import (
 	"net/http"
 	"slices"
 
-	authenticationv1 "k8s.io/api/authentication/v1"
-	authorizationv1 "k8s.io/api/authorization/v1"
 	autoscalingv1 "k8s.io/api/autoscaling/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -26,7 +24,7 @@ import (
 // it, and growing a workload that is charged to someone without a limit.
 func (h *handler) reviewOthers(ctx context.Context, req admission.Request) admission.Response {
 	caller := quota.User{Name: req.UserInfo.Username, Groups: req.UserInfo.Groups}
-	limits, _ := h.limitsOf(caller)
+	limits, _ := limitsOf(h.books, caller)
 	// A default quota also covers the service accounts of a cluster's own add-ons.
 	if h.bypass == bypassAllow || len(limits) == 0 || caller.Namespace() != "" && !limits[0].OfPeople {
 		return admission.Allowed("")
@@ -39,28 +37,23 @@ func (h *handler) reviewOthers(ctx context.Context, req admission.Request) admis
 		if err != nil {
 			return admission.Errored(http.StatusBadRequest, err)
 		}
-		_, refusal = h.checkClasses(ctx, s, caller, s.object.templates)
-		if refusal == nil && s.old != nil && h.pods(s.object) > h.pods(s.old) {
+		_, refusal = h.classes.checkClasses(ctx, s, caller, s.object.templates)
+		if refusal == nil && s.old != nil && h.bypass.pods(s.object) > h.bypass.pods(s.old) {
 			refusal = h.checkGrowthOf(&s.object.meta, s.subject(), caller)
 		}
 	}
 	if refusal == nil {
 		return admission.Allowed("")
 	}
-	if runs, err := h.runsNodes(ctx, req.UserInfo); runs || err != nil {
+	if runs, err := h.rights.runsNodes(ctx, req.UserInfo); runs || err != nil {
 		return admission.Allowed("")
 	}
 	return answer(refusal)
 }
 
-// runsNodes tells administrators and node operators, whom a default quota covers too, from users.
-func (h *handler) runsNodes(ctx context.Context, caller authenticationv1.UserInfo) (bool, error) {
-	return h.rights.may(ctx, caller, authorizationv1.ResourceAttributes{Verb: "patch", Resource: "nodes"})
-}
-
 // pods counts the pods that a workload runs at once.
-func (h *handler) pods(o *object) (sum int) {
-	for _, d := range h.drafts(o) {
+func (b bypass) pods(o *object) (sum int) {
+	for _, d := range b.drafts(o) {
 		sum += d.Pods()
 	}
 	return sum

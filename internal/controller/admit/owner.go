@@ -22,8 +22,18 @@ var (
 	reservedKeys  = slices.Concat(stampKeys, placementKeys)
 )
 
+// stamper decides who owns what is submitted.
+type stamper struct {
+	settings *Settings
+	books    Books
+	// live reads past any cache. An owner changes with its template, moments before its pods are
+	// made, and a cache that was behind would charge them to the person before.
+	live   client.Reader
+	rights *rights
+}
+
 // stamped returns the annotations that the object must have.
-func (h *handler) stamped(ctx context.Context, s *submission) (map[string]string, error) {
+func (st *stamper) stamped(ctx context.Context, s *submission) (map[string]string, error) {
 	annotations := map[string]string{}
 	maps.Copy(annotations, s.object.meta.Annotations)
 	if s.old != nil && s.kind.isPod() {
@@ -35,7 +45,7 @@ func (h *handler) stamped(ctx context.Context, s *submission) (map[string]string
 		}
 		return annotations, nil
 	}
-	stamp, err := h.stamp(ctx, s)
+	stamp, err := st.stamp(ctx, s)
 	for _, key := range reservedKeys {
 		delete(annotations, key)
 	}
@@ -44,7 +54,7 @@ func (h *handler) stamped(ctx context.Context, s *submission) (map[string]string
 }
 
 // stamp decides who owns an object. No stamp means that its namespace does.
-func (h *handler) stamp(ctx context.Context, s *submission) (map[string]string, error) {
+func (st *stamper) stamp(ctx context.Context, s *submission) (map[string]string, error) {
 	if !s.counts() {
 		// The webhook is called for every stamped object. A stamp here would have this object's children
 		// wait for the webhook, though they use neither Gangline nor GPUs.
@@ -60,7 +70,7 @@ func (h *handler) stamp(ctx context.Context, s *submission) (map[string]string, 
 	case asParentsController:
 		// The Deployment controller copies annotations onto a ReplicaSet that it takes back into use.
 		if makesNewPods || !maps.Equal(stored, only(s.object.meta.Annotations, stampKeys)) {
-			return h.inherited(ctx, s)
+			return st.inherited(ctx, s)
 		}
 	case asKindsController:
 		// Kueue admits a person's job, or an operator writes its defaults into it.
@@ -80,7 +90,7 @@ func (h *handler) stamp(ctx context.Context, s *submission) (map[string]string, 
 	case forNamespace:
 		owner = quota.NamespaceUser(s.namespace)
 	}
-	if !makesNewPods || h.liftsLimit(stored, owner) {
+	if !makesNewPods || st.liftsLimit(stored, owner) {
 		return stored, nil
 	}
 	return accounting.Stamp(owner), nil
@@ -88,9 +98,9 @@ func (h *handler) stamp(ctx context.Context, s *submission) (map[string]string, 
 
 // liftsLimit reports whether a limited owner's workload would pass to an editor who has no limit, as
 // when an administrator restarts it. Its owner could then scale it without end.
-func (h *handler) liftsLimit(stored map[string]string, editor quota.User) bool {
+func (st *stamper) liftsLimit(stored map[string]string, editor quota.User) bool {
 	owner, stamped := accounting.ReadStamp(stored)
-	return stamped && len(h.books.Allowances(owner)) > 0 && len(h.books.Allowances(editor)) == 0
+	return stamped && len(st.books.Allowances(owner)) > 0 && len(st.books.Allowances(editor)) == 0
 }
 
 // parentsOf returns the objects that an object may inherit its owner from, the nearest first.
@@ -108,9 +118,9 @@ func parentsOf(o *object) []*metav1.OwnerReference {
 
 // inherited returns the stamp of the object's controlling owner. Only the word of that owner's
 // controller is taken for who that is, so a faked owner reference earns nothing.
-func (h *handler) inherited(ctx context.Context, s *submission) (map[string]string, error) {
+func (st *stamper) inherited(ctx context.Context, s *submission) (map[string]string, error) {
 	for _, ref := range parentsOf(s.object) {
-		if stamp, err := h.stampOf(ctx, s, ref); len(stamp) > 0 || err != nil {
+		if stamp, err := st.stampOf(ctx, s, ref); len(stamp) > 0 || err != nil {
 			return stamp, err
 		}
 	}
@@ -118,15 +128,15 @@ func (h *handler) inherited(ctx context.Context, s *submission) (map[string]stri
 }
 
 // stampOf reads the stamp of an object in the submission's namespace. The reference may lack a UID.
-func (h *handler) stampOf(ctx context.Context, s *submission, ref *metav1.OwnerReference) (map[string]string, error) {
+func (st *stamper) stampOf(ctx context.Context, s *submission, ref *metav1.OwnerReference) (map[string]string, error) {
 	parent := &metav1.PartialObjectMetadata{TypeMeta: metav1.TypeMeta{APIVersion: ref.APIVersion, Kind: ref.Kind}}
-	if h.kindOf(parent.GroupVersionKind().GroupKind()) == nil {
+	if st.settings.kindOf(parent.GroupVersionKind().GroupKind()) == nil {
 		// The webhook does not see this kind, so a user may have forged its stamp.
 		return nil, nil
 	}
 	// When the parent is gone, refuse: charging the namespace would let people shed their name by
 	// deleting a job at the right moment. A controller whose object still exists tries again.
-	if err := h.live.Get(ctx, client.ObjectKey{Namespace: s.namespace, Name: ref.Name}, parent); err != nil {
+	if err := st.live.Get(ctx, client.ObjectKey{Namespace: s.namespace, Name: ref.Name}, parent); err != nil {
 		return nil, fmt.Errorf("cannot tell who owns %s: reading %s %s: %w", s.subject(), ref.Kind, ref.Name, err)
 	}
 	if ref.UID != "" && parent.UID != ref.UID {

@@ -27,7 +27,7 @@ func (h *handler) checkTerms(ctx context.Context, s *submission, owner quota.Use
 	ours := slices.DeleteFunc(slices.Clone(s.object.templates), func(t corev1.PodTemplateSpec) bool {
 		return t.Spec.SchedulerName != v1alpha1.SchedulerName && (!limited || !request.UsesGPUs(&t.Spec))
 	})
-	warnings, err = h.checkClasses(ctx, s, owner, ours)
+	warnings, err = h.classes.checkClasses(ctx, s, owner, ours)
 	if err != nil {
 		return nil, err
 	}
@@ -41,10 +41,16 @@ func (h *handler) checkTerms(ctx context.Context, s *submission, owner quota.Use
 	return slices.Compact(warnings), nil
 }
 
+// classCheck judges the names of priority classes.
+type classCheck struct {
+	books Books
+	live  client.Reader
+}
+
 // checkClasses refuses the priority classes in some of an object's templates that a user may not name.
-func (h *handler) checkClasses(ctx context.Context, s *submission, user quota.User, templates []corev1.PodTemplateSpec) (warnings []string, err error) {
-	rights := h.books.PriorityClasses(user)
-	classes := sync.OnceValue(func() priorityClasses { return h.listPriorityClasses(ctx) })
+func (cc *classCheck) checkClasses(ctx context.Context, s *submission, user quota.User, templates []corev1.PodTemplateSpec) (warnings []string, err error) {
+	rights := cc.books.PriorityClasses(user)
+	classes := sync.OnceValue(func() priorityClasses { return cc.listPriorityClasses(ctx) })
 	for i := range templates {
 		class := templates[i].Spec.PriorityClassName
 		if class == "" || !classes().refuses(rights, class) {
@@ -65,11 +71,11 @@ func (s *submission) alreadyNames(class string) bool {
 }
 
 // reviewPriorityClasses warns of the names in a quota that are no class of the cluster.
-func (h *handler) reviewPriorityClasses(ctx context.Context, names []string) (warnings []string) {
+func (cc *classCheck) reviewPriorityClasses(ctx context.Context, names []string) (warnings []string) {
 	if len(names) == 0 {
 		return nil
 	}
-	classes := h.listPriorityClasses(ctx)
+	classes := cc.listPriorityClasses(ctx)
 	for _, name := range names {
 		if len(classes) > 0 && classes.named(name) == nil {
 			warnings = append(warnings, fmt.Sprintf("spec.priorityClasses: there is no PriorityClass %.64q. See kubectl get priorityclasses.", name))
@@ -81,9 +87,9 @@ func (h *handler) reviewPriorityClasses(ctx context.Context, names []string) (wa
 // priorityClasses are those of the cluster. There are none if they cannot be read: the scheduler then judges alone.
 type priorityClasses []*schedulingv1.PriorityClass
 
-func (h *handler) listPriorityClasses(ctx context.Context) (all priorityClasses) {
+func (cc *classCheck) listPriorityClasses(ctx context.Context) (all priorityClasses) {
 	var list schedulingv1.PriorityClassList
-	if err := h.live.List(ctx, &list, &client.ListOptions{Raw: &metav1.ListOptions{ResourceVersion: "0"}}); err != nil {
+	if err := cc.live.List(ctx, &list, &client.ListOptions{Raw: &metav1.ListOptions{ResourceVersion: "0"}}); err != nil {
 		ctrl.LoggerFrom(ctx).Error(err, "The priority classes cannot be read, so they are not checked at submit")
 		return nil
 	}

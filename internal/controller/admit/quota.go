@@ -18,9 +18,16 @@ import (
 	"gangline.dev/gangline/pkg/quota"
 )
 
+// quotaCheck judges a job against its owner's limits.
+type quotaCheck struct {
+	bypass bypass
+	books  Books
+	live   client.Reader
+}
+
 // checkQuota returns an error if a new object must be refused, or else a warning, which may be empty.
-func (h *handler) checkQuota(ctx context.Context, s *submission, allowances []quota.Allowance) (string, error) {
-	least, whole := h.asks(ctx, s, s.object)
+func (q *quotaCheck) checkQuota(ctx context.Context, s *submission, allowances []quota.Allowance) (string, error) {
+	least, whole := q.asks(ctx, s, s.object)
 	over := refusals(allowances, least, false)
 	for _, r := range over {
 		if r.Never {
@@ -39,7 +46,7 @@ func (h *handler) checkQuota(ctx context.Context, s *submission, allowances []qu
 		return explain.QuotaAccepted(over[0].Refusal, s.subject(), over[0].waits), nil
 	}
 	// An autoscaler may add another model, so a limit on the cluster's only model just warns.
-	if likely := refusals(h.onSoleModel(allowances), least, true); len(likely) > 0 {
+	if likely := refusals(q.onSoleModel(allowances), least, true); len(likely) > 0 {
 		r := likely[0]
 		if r.Never && r.waits {
 			return explain.OverQuota(r.Refusal, s.subject()) + " It is accepted only because nodes of another model may join.", nil
@@ -54,14 +61,14 @@ func (h *handler) checkQuota(ctx context.Context, s *submission, allowances []qu
 
 // checkQuotaOfEdit is checkQuota for an update. The job's own pods are among those in use, so only
 // "never" can be judged. A job that a lowered quota has left too large may be edited if it does not grow.
-func (h *handler) checkQuotaOfEdit(ctx context.Context, s *submission, allowances []quota.Allowance) (warning string, err error) {
-	least, _ := h.asks(ctx, s, s.object)
+func (q *quotaCheck) checkQuotaOfEdit(ctx context.Context, s *submission, allowances []quota.Allowance) (warning string, err error) {
+	least, _ := q.asks(ctx, s, s.object)
 	for _, r := range refusals(allowances, least, false) {
 		if !r.Never {
 			continue
 		}
 		warning = explain.OverQuota(r.Refusal, s.subject())
-		before, _ := h.asks(ctx, s, s.old)
+		before, _ := q.asks(ctx, s, s.old)
 		if was := refusals([]quota.Allowance{r.Allowance}, before, false); len(was) == 0 || was[0].Ask < r.Ask {
 			return "", errors.New(warning)
 		}
@@ -70,12 +77,12 @@ func (h *handler) checkQuotaOfEdit(ctx context.Context, s *submission, allowance
 }
 
 // onSoleModel returns the limits on a model that every GPU of the cluster is of today.
-func (h *handler) onSoleModel(allowances []quota.Allowance) []quota.Allowance {
+func (q *quotaCheck) onSoleModel(allowances []quota.Allowance) []quota.Allowance {
 	return slices.DeleteFunc(slices.Clone(allowances), func(a quota.Allowance) bool {
 		if a.Kind != quota.Model {
 			return true
 		}
-		models := h.books.Models()
+		models := q.books.Models()
 		return len(models) == 0 || slices.ContainsFunc(models, func(model string) bool { return !quota.MatchModel(a.Name, model) })
 	})
 }
@@ -90,40 +97,40 @@ type ask struct {
 
 // asks returns what each of an object's gangs needs in order to start and what each single pod needs,
 // and then what each gang needs for all its pods. In doubt it says less: a refusal must never be wrong.
-func (h *handler) asks(ctx context.Context, s *submission, o *object) (least, whole []ask) {
-	for _, d := range h.drafts(o) {
+func (q *quotaCheck) asks(ctx context.Context, s *submission, o *object) (least, whole []ask) {
+	for _, d := range q.bypass.drafts(o) {
 		if !accounting.Counts(&d.Batches[0].Pod.Spec) {
 			continue
 		}
 		if d.Pods() > 1 {
 			// A PodGroup may be made after its pods. Until then, single pods are judged.
-			_ = d.Declare(liveObjects{ctx, h.live, s.namespace})
-			least = append(least, h.ask(d.Least()...))
+			_ = d.Declare(liveObjects{ctx, q.live, s.namespace})
+			least = append(least, q.ask(d.Least()...))
 		}
 		for _, b := range d.Batches {
-			least = append(least, h.ask(workload.Batch{Pod: b.Pod, Pods: 1}))
+			least = append(least, q.ask(workload.Batch{Pod: b.Pod, Pods: 1}))
 		}
-		whole = append(whole, h.ask(d.Batches...))
+		whole = append(whole, q.ask(d.Batches...))
 	}
 	return least, whole
 }
 
-func (h *handler) drafts(o *object) []*workload.Draft {
+func (b bypass) drafts(o *object) []*workload.Draft {
 	if o.source == nil {
 		return []*workload.Draft{{Batches: []workload.Batch{{Pod: workload.PodOf(&o.templates[0]), Pods: 1}}}}
 	}
 	// A template that cannot be read makes no pods, and is refused elsewhere if it names Gangline.
-	drafts, _ := workload.DraftsOf(o.source, h.reachesScheduler)
+	drafts, _ := workload.DraftsOf(o.source, b.reachesScheduler)
 	return drafts
 }
 
 // ask counts each share as the least fraction of a GPU that it can turn out to be.
-func (h *handler) ask(batches ...workload.Batch) ask {
-	k := ask{byModel: map[string]quota.Resources{}, waits: h.waitsForQuota(&batches[0].Pod.Spec)}
+func (q *quotaCheck) ask(batches ...workload.Batch) ask {
+	k := ask{byModel: map[string]quota.Resources{}, waits: q.bypass.waitsForQuota(&batches[0].Pod.Spec)}
 	for _, b := range batches {
 		share, model := gang.DevicesFor(0, request.MemoryGiB(&b.Pod.Spec)), b.Pod.Spec.NodeSelector[request.ModelLabel]
 		// While no GPU's size is known, a share may be of one of any size.
-		each := share.Charge(accounting.Requests(b.Pod), cmp.Or(h.books.LargestGPU(), math.MaxInt))
+		each := share.Charge(accounting.Requests(b.Pod), cmp.Or(q.books.LargestGPU(), math.MaxInt))
 		if k.byModel[model] == nil {
 			k.byModel[model] = quota.Resources{}
 		}

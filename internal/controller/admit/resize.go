@@ -27,18 +27,25 @@ import (
 // grantLasts is ample time for an accepted resize to be stored, and to reach every replica's books.
 const grantLasts = 30 * time.Second
 
+// resizer answers for the resizes of pods.
+type resizer struct {
+	bypass bypass
+	books  Books
+	grants *grants
+}
+
 // reviewResize refuses to grow a running pod past its owner's limits.
-func (h *handler) reviewResize(ctx context.Context, req admission.Request) admission.Response {
+func (rs *resizer) reviewResize(ctx context.Context, req admission.Request) admission.Response {
 	old, sent, err := podsOf(&req)
 	if err != nil {
 		return admission.Errored(http.StatusBadRequest, err)
 	}
 	// The scheduler judges a pod that still waits for it at its new size.
-	if h.bypass == bypassAllow || !accounting.Counts(&old.Spec) || old.Spec.NodeName == "" && !request.PassedGate(old) {
+	if rs.bypass == bypassAllow || !accounting.Counts(&old.Spec) || old.Spec.NodeName == "" && !request.PassedGate(old) {
 		return admission.Allowed("")
 	}
 	before, after := accounting.Requests(old), accounting.Requests(resized(old, sent))
-	limits, err := h.limitsOf(accounting.Owner(old))
+	limits, err := limitsOf(rs.books, accounting.Owner(old))
 	g := grant{Until: time.Now().Add(grantLasts), Sizes: map[quota.Pool]int64{}}
 	for _, a := range limits {
 		if (a.Kind == quota.PerUser || a.Kind == quota.Total) && after[a.Name] > before[a.Name] {
@@ -48,8 +55,8 @@ func (h *handler) reviewResize(ctx context.Context, req admission.Request) admis
 	if len(g.Sizes) == 0 {
 		return answer(err)
 	}
-	return answer(h.grants.add(ctx, old.UID, g, req.DryRun != nil && *req.DryRun, func(others map[types.UID]grant) error {
-		return h.checkGrowth(old, g, others)
+	return answer(rs.grants.add(ctx, old.UID, g, req.DryRun != nil && *req.DryRun, func(others map[types.UID]grant) error {
+		return rs.checkGrowth(old, g, others)
 	}))
 }
 
@@ -69,13 +76,13 @@ func resized(old, sent *corev1.Pod) *corev1.Pod {
 }
 
 // checkGrowth counts what other pods were granted, as far as the books do not show it yet.
-func (h *handler) checkGrowth(pod *corev1.Pod, own grant, others map[types.UID]grant) error {
+func (rs *resizer) checkGrowth(pod *corev1.Pod, own grant, others map[types.UID]grant) error {
 	// The pods are read before the sums, so that a resize which arrives in between counts twice, and not never.
-	holds := map[types.UID]quota.Resources{pod.UID: h.books.Holds(pod.UID)}
+	holds := map[types.UID]quota.Resources{pod.UID: rs.books.Holds(pod.UID)}
 	for uid := range others {
-		holds[uid] = h.books.Holds(uid)
+		holds[uid] = rs.books.Holds(uid)
 	}
-	for _, a := range h.books.Allowances(accounting.Owner(pod)) {
+	for _, a := range rs.books.Allowances(accounting.Owner(pod)) {
 		for uid, g := range others {
 			a.Used += max(0, g.Sizes[a.Pool()]-holds[uid][a.Name])
 		}

@@ -52,6 +52,11 @@ func (r *rights) mayWriteStatus(ctx context.Context, caller authenticationv1.Use
 	return false, nil
 }
 
+// runsNodes tells administrators and node operators, whom a default quota covers too, from users.
+func (r *rights) runsNodes(ctx context.Context, caller authenticationv1.UserInfo) (bool, error) {
+	return r.may(ctx, caller, authorizationv1.ResourceAttributes{Verb: "patch", Resource: "nodes"})
+}
+
 // may returns an error if the authorizer gave no answer. That is never taken for a denial, which
 // would make an operator the owner of the job that it edits.
 func (r *rights) may(ctx context.Context, caller authenticationv1.UserInfo, action authorizationv1.ResourceAttributes) (bool, error) {
@@ -72,7 +77,7 @@ func (r *rights) may(ctx context.Context, caller authenticationv1.UserInfo, acti
 		err = errors.New(review.Status.EvaluationError)
 	}
 	if err != nil {
-		return false, fmt.Errorf("asking whether its submitter is a controller: %w", err)
+		return false, fmt.Errorf("asking what its submitter may do: %w", err)
 	}
 	keep := keepDenied
 	if review.Status.Allowed {

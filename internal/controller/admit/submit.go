@@ -22,7 +22,7 @@ import (
 // judge returns an error if the object must be refused, and otherwise the changes to its spec and
 // warnings. It may add to annotations, which has the object's owner.
 func (h *handler) judge(ctx context.Context, s *submission, annotations map[string]string) ([]jsonpatch.Operation, []string, error) {
-	if s.old != nil && !s.templateChanged() && !h.grows(s) {
+	if s.old != nil && !s.templateChanged() && !h.bypass.grows(s) {
 		return keepRoute(s, annotations), nil, nil
 	}
 	if err := h.checkDevices(ctx, s, s.owner(annotations)); err != nil {
@@ -45,18 +45,18 @@ func (s *submission) owner(annotations map[string]string) quota.User {
 func (s *submission) byKubelet() bool { return slices.Contains(s.caller.Groups, "system:nodes") }
 
 // limitsOf returns the limits that bind a user, for a verdict that the scheduler cannot put right later.
-func (h *handler) limitsOf(u quota.User) ([]quota.Allowance, error) {
-	if err := h.books.Ready(); err != nil {
+func limitsOf(books Books, u quota.User) ([]quota.Allowance, error) {
+	if err := books.Ready(); err != nil {
 		return nil, fmt.Errorf("gangline-controller has only just started, and is %w: try again in a moment", err)
 	}
-	return h.books.Allowances(u), nil
+	return books.Allowances(u), nil
 }
 
 // check returns an error if the object must be refused, and otherwise warnings.
 func (h *handler) check(ctx context.Context, s *submission, annotations map[string]string) ([]string, error) {
 	// A trusted controller's object is part of a job that was accepted, and nobody would see the
 	// refusal. The scheduler says on the pod what is wrong.
-	if h.trusts(s) || !s.counts() {
+	if s.ofAcceptedJob() || !s.counts() {
 		return nil, nil
 	}
 	if s.object.problem != nil {
@@ -79,9 +79,9 @@ func (h *handler) check(ctx context.Context, s *submission, annotations map[stri
 	if len(allowances) == 0 {
 		return warnings, nil
 	}
-	judge := h.checkQuota
+	judge := h.quotas.checkQuota
 	if s.old != nil {
-		judge = h.checkQuotaOfEdit
+		judge = h.quotas.checkQuotaOfEdit
 	}
 	warning, err := judge(ctx, s, allowances)
 	if warning != "" {
@@ -101,7 +101,7 @@ func (h *handler) checkAnnotations(s *submission) ([]string, error) {
 		if options.ComputePercent > 0 && request.MemoryGiB(&t.Spec) == 0 {
 			warnings = append(warnings, explain.ComputeWithoutShare)
 		}
-		if options != (request.Options{}) && !options.Routed && !h.reachesScheduler(&t.Spec) {
+		if options != (request.Options{}) && !options.Routed && !h.bypass.reachesScheduler(&t.Spec) {
 			warnings = append(warnings, "Gangline's annotations have no effect unless Gangline schedules the pod: set schedulerName: "+v1alpha1.SchedulerName+", and no nodeName.")
 		}
 	}
@@ -119,7 +119,7 @@ func (h *handler) checkShare(spec *corev1.PodSpec) error {
 	if err := request.CheckShare(spec); err != nil || gib == 0 {
 		return err
 	}
-	if !h.reachesScheduler(spec) {
+	if !h.bypass.reachesScheduler(spec) {
 		return errors.New(explain.ShareNeedsGangline)
 	}
 	if largest := h.books.LargestGPU(); largest > 0 && gib > largest && h.books.Ready() == nil {
@@ -130,12 +130,12 @@ func (h *handler) checkShare(spec *corev1.PodSpec) error {
 
 // grows reports whether an update has a workload need more pods to start. An autoscaler that adds
 // extras does not, and is never refused for it.
-func (h *handler) grows(s *submission) bool {
+func (b bypass) grows(s *submission) bool {
 	if s.kind.isPod() || equality.Semantic.DeepEqual(s.object.source.Object["spec"], s.old.source.Object["spec"]) {
 		return false
 	}
 	minimum := func(o *object) (sum int) {
-		for _, d := range h.drafts(o) {
+		for _, d := range b.drafts(o) {
 			sum += d.Spec.Min
 		}
 		return sum

@@ -21,8 +21,15 @@ import (
 
 var usualResources = []string{quota.GPU, "cpu", "memory", "ephemeral-storage"}
 
+// quotaReview answers for UserQuotas.
+type quotaReview struct {
+	books   Books
+	live    client.Reader
+	classes *classCheck
+}
+
 // reviewQuota warns of what the schema cannot know to be a mistake. It refuses nothing.
-func (h *handler) reviewQuota(ctx context.Context, req admission.Request) admission.Response {
+func (qr *quotaReview) reviewQuota(ctx context.Context, req admission.Request) admission.Response {
 	var uq v1alpha1.UserQuota
 	if err := json.Unmarshal(req.Object.Raw, &uq); err != nil {
 		// The schema is checked next, and names the field.
@@ -33,11 +40,11 @@ func (h *handler) reviewQuota(ctx context.Context, req admission.Request) admiss
 	if len(q.Users)+len(q.Groups) == 0 && !q.Default {
 		warnings = append(warnings, "This quota covers nobody: set spec.users, spec.groups or spec.default.")
 	}
-	offered := sync.OnceValue(func() []string { return h.offeredResources(ctx) })
+	offered := sync.OnceValue(func() []string { return qr.offeredResources(ctx) })
 	warnings = append(warnings, reviewResources("spec.perUser", q.PerUser, offered)...)
 	warnings = append(warnings, reviewResources("spec.total", q.Total, offered)...)
-	warnings = append(warnings, h.reviewPriorityClasses(ctx, q.PriorityClasses)...)
-	models := h.books.Models()
+	warnings = append(warnings, qr.classes.reviewPriorityClasses(ctx, q.PriorityClasses)...)
+	models := qr.books.Models()
 	for _, name := range slices.Sorted(maps.Keys(q.Models)) {
 		if len(models) > 0 && !slices.ContainsFunc(models, func(model string) bool { return quota.MatchModel(name, model) }) {
 			warnings = append(warnings, fmt.Sprintf("spec.gpuModels: %.64q matches no GPU in this cluster, which has %s.", name, strings.Join(models, ", ")))
@@ -71,9 +78,9 @@ func suggest(name string) string {
 }
 
 // offeredResources lists nodes only for a quota that names an unusual resource, which is rare.
-func (h *handler) offeredResources(ctx context.Context) []string {
+func (qr *quotaReview) offeredResources(ctx context.Context) []string {
 	var nodes corev1.NodeList
-	if err := h.live.List(ctx, &nodes, &client.ListOptions{Raw: &metav1.ListOptions{ResourceVersion: "0"}}); err != nil {
+	if err := qr.live.List(ctx, &nodes, &client.ListOptions{Raw: &metav1.ListOptions{ResourceVersion: "0"}}); err != nil {
 		// The worst that follows is a needless warning.
 		return nil
 	}
