@@ -5,7 +5,6 @@ import (
 	"slices"
 	"time"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/cache"
 
 	"gangline.dev/gangline/pkg/gang/lifecycle"
@@ -33,8 +32,8 @@ func seriesOf(p *podState) string {
 	if of := p.part.Gang; !of.Alone() {
 		return cmp.Or(of.Series, of.Key)
 	}
-	if owner := metav1.GetControllerOfNoCopy(p.pod); owner != nil {
-		return "alone/" + string(owner.UID)
+	if controller := controllerOf(p); controller != "" {
+		return "alone/" + string(controller)
 	}
 	return ""
 }

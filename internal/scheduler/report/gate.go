@@ -21,7 +21,7 @@ func (r *Reporter) OpenGate(seen *corev1.Pod) {
 		"spec":     map[string]any{"schedulingGates": []map[string]string{{"$patch": "delete", "name": v1alpha1.GateQuota}}},
 	})
 	r.work.Add(&task{lasting: true, write: func(ctx context.Context) error {
-		if pod := r.latest(seen); pod == nil || !request.AtGate(&pod.Spec) {
+		if pod := Latest(r.pods, seen); pod == nil || !request.AtGate(&pod.Spec) {
 			return nil
 		}
 		_, err := r.client.CoreV1().Pods(seen.Namespace).Patch(ctx, seen.Name, types.StrategicMergePatchType, patch, metav1.PatchOptions{})

@@ -10,6 +10,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	corelisters "k8s.io/client-go/listers/core/v1"
 
 	"gangline.dev/gangline/internal/request"
 	"gangline.dev/gangline/pkg/apis/v1alpha1"
@@ -21,7 +22,7 @@ const waitingReason = "FailedScheduling"
 // markWaiting puts a reason in a pod's condition and in an event, unless it has moved on or shows
 // that reason already.
 func (r *Reporter) markWaiting(ctx context.Context, seen *corev1.Pod, message string, renew bool) error {
-	pod := r.latest(seen)
+	pod := Latest(r.pods, seen)
 	if pod == nil || pod.Spec.NodeName != "" || request.PassedGate(pod) {
 		return nil
 	}
@@ -85,9 +86,9 @@ func (r *Reporter) record(ctx context.Context, object corev1.ObjectReference, ki
 	return err
 }
 
-// latest returns a pod as the watch shows it now, or nil if it is gone.
-func (r *Reporter) latest(seen *corev1.Pod) *corev1.Pod {
-	pod, err := r.pods.Pods(seen.Namespace).Get(seen.Name)
+// Latest returns a pod as the watch shows it now, or nil if it has finished or gone.
+func Latest(pods corelisters.PodLister, seen *corev1.Pod) *corev1.Pod {
+	pod, err := pods.Pods(seen.Namespace).Get(seen.Name)
 	if err != nil || pod.UID != seen.UID {
 		return nil
 	}

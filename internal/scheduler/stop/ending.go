@@ -60,7 +60,7 @@ func (s *Stopper) see(ctx context.Context, p *part, object corev1.ObjectReferenc
 			switch {
 			case pod.DeletionTimestamp == nil:
 				// A victim that has been deleted may not show that yet.
-				waits = waits || !heedBy.IsZero() || victims.Has(pod.UID) && s.pods.latest(pod) != nil
+				waits = waits || !heedBy.IsZero() || victims.Has(pod.UID) && report.Latest(s.pods.cache, pod) != nil
 			case !unreachable && time.Since(pod.DeletionTimestamp.Time) < overdueAfter:
 				waits = true
 			default:

@@ -2,7 +2,6 @@ package stop
 
 import (
 	"context"
-	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -44,10 +43,8 @@ func (p *pods) isLeftover(pod *corev1.Pod) bool {
 	if ptr.Deref(pod.DeletionGracePeriodSeconds, 0) == 0 && len(pod.Finalizers) > 0 {
 		return false
 	}
-	disrupted := slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {
-		return c.Type == corev1.DisruptionTarget && c.Status == corev1.ConditionTrue
-	})
-	return disrupted && time.Now().After(accounting.CountsUntil(pod)) && p.unreachable(pod)
+	c := report.Condition(pod, corev1.DisruptionTarget)
+	return c != nil && c.Status == corev1.ConditionTrue && time.Now().After(accounting.CountsUntil(pod)) && p.unreachable(pod)
 }
 
 // clear tries once, so that a pod which may not be deleted holds up no other.

@@ -38,8 +38,7 @@ func disruption(reason, message string) *corev1.PodCondition {
 
 // mark gives pods a condition, unless that is nil. With untrack it also takes a Job's finalizer off
 // them, as the Job controller does with the pods that it deletes itself: the Job then counts neither
-// their end, nor a crash at the loss of a peer. The status subresource takes both changes, so the
-// scheduler needs no right to edit pods.
+// their end, nor a crash at the loss of a peer. The status subresource takes both changes.
 func (p *pods) mark(ctx context.Context, all []*corev1.Pod, condition *corev1.PodCondition, untrack bool) {
 	began := time.Now()
 	p.forEach(ctx, all, "Marking pod", func(ctx context.Context, pod *corev1.Pod) error {
@@ -82,7 +81,7 @@ func (p *pods) forEach(ctx context.Context, all []*corev1.Pod, what string, writ
 	for _, seen := range all {
 		workers.Go(func() error {
 			repeat(ctx, what+" "+seen.Namespace+"/"+seen.Name, func(ctx context.Context) error {
-				if pod := p.latest(seen); pod != nil {
+				if pod := report.Latest(p.cache, seen); pod != nil {
 					return ignoreNotFound(write(ctx, pod))
 				}
 				return nil
@@ -99,15 +98,6 @@ func ignoreNotFound(err error) error {
 		return nil
 	}
 	return err
-}
-
-// latest returns a pod as the watch shows it now, or nil if it has finished or gone.
-func (p *pods) latest(seen *corev1.Pod) *corev1.Pod {
-	pod, err := p.cache.Pods(seen.Namespace).Get(seen.Name)
-	if err != nil || pod.UID != seen.UID {
-		return nil
-	}
-	return pod
 }
 
 // stopping reads how to stop a pod, and gives the watches of its owners' kinds some time to load.
@@ -148,7 +138,7 @@ func (p *pods) of(ctx context.Context, w corev1.ObjectReference, but []*corev1.P
 // has finished, the API server has the last word, since the watch does not show such a pod.
 func (p *pods) left(ctx context.Context, of *part) (left []*corev1.Pod, err error) {
 	for _, seen := range slices.Concat(of.victims, of.others) {
-		if pod := p.latest(seen); pod != nil {
+		if pod := report.Latest(p.cache, seen); pod != nil {
 			left = append(left, pod)
 		}
 	}

@@ -151,7 +151,7 @@ func (s *Stopper) Hurry(ctx context.Context, m report.Message) {
 // first deletion that it sees. A pod that is ending already is left to Hurry.
 func (s *Stopper) deleteSlow(ctx context.Context, victims []*corev1.Pod, reason string) {
 	slow := slices.DeleteFunc(slices.Clone(victims), func(seen *corev1.Pod) bool {
-		pod := s.pods.latest(seen)
+		pod := report.Latest(s.pods.cache, seen)
 		return pod == nil || pod.DeletionTimestamp != nil || GraceOf(pod, reason, s.maxGrace) == workload.Grace(&pod.Spec)
 	})
 	s.pods.delete(ctx, slow, new(int64(s.maxGrace.Seconds())))
