@@ -77,7 +77,7 @@ func TestJobThatCanNeverFitIsRefusedAndOneThatMustWaitIsWarned(t *testing.T) {
 	a.accepted(c.job("elastic", 16, 1, annotated(v1alpha1.AnnotationGangSize, "2"), selecting("no", "node")), "needs 16 for all its pods")
 	const pair = "pod-group.scheduling.sigs.k8s.io/"
 	a.accepted(c.job("paired", 16, 1, labelled(pair+"name", "p"), labelled(pair+"min-available", "2"), selecting("no", "node")), "needs 16 for all its pods")
-	a.accepted(c.job("elsewhere", 16, 1, defaultScheduler(), selecting("no", "node")), "It is accepted, and starts once")
+	a.accepted(c.job("elsewhere", 16, 1, defaultScheduler(), selecting("no", "node")), "needs 16 for all its pods. Those that fit start, and the others wait.")
 	twoLeft := c.job("two-completions", 16, 1, selecting("no", "node"))
 	twoLeft.Spec.Completions = new(int32(2))
 	a.accepted(twoLeft)
