@@ -13,7 +13,6 @@ import (
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/client-go/informers"
 	coreinformers "k8s.io/client-go/informers/core/v1"
 	"k8s.io/client-go/kubernetes"
@@ -40,15 +39,19 @@ type Books struct {
 	people *people.Directory
 	// namespaces has their UIDs.
 	namespaces map[string]types.UID
-	// models is keyed by node.
-	models map[string]string
+	// models is keyed by node, and nodesOf counts the nodes of each model.
+	models  map[string]string
+	nodesOf map[string]int64
 	// sizes has the GiB of each GPU by node and UUID, and largest the most of them.
 	sizes   map[string]map[string]int
 	largest int
 	// pods holds those that have not ended and are not overdue.
 	pods map[types.UID]*pod
-	// deleted names those of pods that are being deleted.
-	deleted sets.Set[types.UID]
+	// holdings sums them up. OnNode has those that a GPUTopology may change the charge of, and deleted
+	// those that are being deleted, by when they are overdue.
+	holdings holdings
+	onNode   index[string]
+	deleted  index[time.Time]
 	// runs holds pods that ended or went, whose last GPU time may not be written yet, oldest first.
 	runs []run
 	// changed tells that something happened since the last draft.
@@ -69,7 +72,8 @@ func newBooks() *Books {
 		ledger: quota.NewLedger(),
 		quotas: map[string]*v1alpha1.UserQuota{}, usages: map[string]*v1alpha1.UserUsage{},
 		models: map[string]string{}, sizes: map[string]map[string]int{}, pods: map[types.UID]*pod{},
-		deleted: sets.New[types.UID](), people: people.NewDirectory(), namespaces: map[string]types.UID{},
+		nodesOf: map[string]int64{}, holdings: holdings{}, onNode: index[string]{}, deleted: index[time.Time]{},
+		people: people.NewDirectory(), namespaces: map[string]types.UID{},
 	}
 }
 
@@ -166,7 +170,7 @@ func (b *Books) allowances(u quota.User, now time.Time) []quota.Allowance {
 func (b *Books) Models() []string {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	return slices.Compact(slices.Sorted(maps.Values(b.models)))
+	return slices.Sorted(maps.Keys(b.nodesOf))
 }
 
 func (b *Books) setQuota(old, current *v1alpha1.UserQuota) {
@@ -198,17 +202,20 @@ func (b *Books) setTopology(old, current *v1alpha1.GPUTopology) {
 		return
 	}
 	b.changed = true
-	for _, p := range b.pods {
-		if p.node == node {
-			c := b.charge(p)
-			b.ledger.Remove(c)
-			c.Model = model
-			b.ledger.Add(c)
-		}
+	pods := b.podsOn(node)
+	for _, p := range pods {
+		b.leave(p)
 	}
-	b.models[node] = model
-	if model == "" {
+	if was := b.models[node]; was != "" {
 		delete(b.models, node)
+		shift(b.nodesOf, was, -1)
+	}
+	if model != "" {
+		b.models[node] = model
+		shift(b.nodesOf, model, 1)
+	}
+	for _, p := range pods {
+		b.enter(p)
 	}
 }
 
@@ -234,11 +241,7 @@ func (b *Books) setPod(old, current *pod, now time.Time) {
 	if old != nil {
 		// The stored pod has the price that its share was charged at, which is the amount to remove.
 		old = b.pods[old.UID]
-		delete(b.pods, old.UID)
-		b.deleted.Delete(old.UID)
-		if old.charged() {
-			b.ledger.Remove(b.charge(old))
-		}
+		b.leave(old)
 	}
 	if old != nil && current != nil && current.ended && !current.exact {
 		// A kubelet that rejects a pod wipes the condition that tells when it was bound.
@@ -253,13 +256,7 @@ func (b *Books) setPod(old, current *pod, now time.Time) {
 	case current == nil || old != nil && old.overdue(now):
 		b.finish(old, now)
 	case !current.ended:
-		b.pods[current.UID] = current
-		if !current.countsUntil.IsZero() {
-			b.deleted.Insert(current.UID)
-		}
-		if current.charged() {
-			b.ledger.Add(b.charge(current))
-		}
+		b.enter(current)
 	case old != nil && !current.exact || current.end.After(now):
 		b.finish(current, now)
 	default:
@@ -270,9 +267,12 @@ func (b *Books) setPod(old, current *pod, now time.Time) {
 // dropOverdue takes the overdue pods out of the books. No event tells of that moment, so whatever
 // reads the books calls this first.
 func (b *Books) dropOverdue(now time.Time) {
-	for uid := range b.deleted {
-		if p := b.pods[uid]; p.overdue(now) {
-			b.setPod(p, nil, now)
+	for countsUntil, uids := range b.deleted {
+		if now.Before(countsUntil) {
+			continue
+		}
+		for uid := range uids {
+			b.setPod(b.pods[uid], nil, now)
 		}
 	}
 }

@@ -90,9 +90,9 @@ func (b *Books) uncounted(now time.Time) (running []run) {
 		}
 		return append(kept, r)
 	}
-	for _, p := range b.pods {
-		if gpus := p.requests[quota.GPU]; gpus > 0 && p.node != "" {
-			running = keep(running, run{owner: p.owner, gpus: gpus, start: p.start, end: now})
+	for _, h := range b.holdings {
+		for _, r := range h.starts.runs(h.owner, b.accountedUntil(h.owner), now) {
+			running = keep(running, r)
 		}
 	}
 	var finished []run

@@ -64,15 +64,18 @@ func (b *Books) Names(u quota.User) bool {
 	return b.ledger.Names(u)
 }
 
-// addHeld counts a pod against the totals that its namespace has from its people. The quotas do not
+// addHeld counts a holding against the totals that its namespace has from its people. The quotas do not
 // list it among their users, since that would name the namespace.
-func (b *Books) addHeld(covered map[string]*coverage, p *pod) {
-	if len(b.ledger.Covering(p.owner)) > 0 {
+func (b *Books) addHeld(covered map[string]*coverage, h *holding) {
+	if len(b.ledger.Covering(h.owner)) > 0 {
 		return
 	}
-	for _, a := range b.ledger.NamespaceLimits()[p.owner.Namespace()] {
-		if amount := p.requests[a.Name]; a.Kind == quota.Total && amount > 0 {
-			covered[a.Quota].add(&pod{node: p.node, requests: quota.Resources{a.Name: amount}})
+	for _, a := range b.ledger.NamespaceLimits()[h.owner.Namespace()] {
+		if a.Kind == quota.Total {
+			limited := newSums()
+			shift(limited.used, a.Name, h.used[a.Name])
+			shift(limited.waiting, a.Name, h.waiting[a.Name])
+			covered[a.Quota].add(limited)
 		}
 	}
 }

@@ -65,15 +65,16 @@ func (b *Books) setSizes(node string, t *v1alpha1.GPUTopology) {
 			b.largest = max(b.largest, gib)
 		}
 	}
-	for uid, p := range b.pods {
-		switch {
-		case p.memoryGiB == 0:
-		case p.node == node:
-			b.ledger.Remove(b.charge(p))
-			b.pods[uid], b.changed = b.priced(p), true
-			b.ledger.Add(b.charge(b.pods[uid]))
-		case p.node == "" && b.largest != before:
-			b.pods[uid], b.changed = b.priced(p), true
+	affected := b.podsOn(node)
+	if b.largest != before {
+		affected = append(affected, b.podsOn("")...)
+	}
+	for _, p := range affected {
+		if p.memoryGiB > 0 {
+			priced := b.priced(p)
+			b.leave(p)
+			b.enter(priced)
+			b.changed = true
 		}
 	}
 	// After a restart, a pod that has ended may be read before its node's GPUTopology is.

@@ -40,14 +40,14 @@ func (b *Books) staleQuotas(tallies map[string]*tally, now time.Time) []*v1alpha
 			covered[name].users[strings.TrimSpace(user)] = nil
 		}
 	}
-	for _, p := range b.pods {
-		b.addHeld(covered, p)
-		account := b.ledger.Account(p.owner)
-		for _, name := range b.ledger.Covering(p.owner) {
+	for _, h := range b.holdings {
+		b.addHeld(covered, h)
+		account := b.ledger.Account(h.owner)
+		for _, name := range b.ledger.Covering(h.owner) {
 			c := covered[name]
-			c.add(p)
-			if newest := c.users[account]; newest == nil || newer(p, newest) {
-				c.users[account] = p
+			c.add(h.sums)
+			if newest := c.users[account]; newest == nil || newer(h.newest, newest) {
+				c.users[account] = h.newest
 			}
 		}
 	}

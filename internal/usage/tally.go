@@ -14,23 +14,6 @@ import (
 	"gangline.dev/gangline/pkg/quota"
 )
 
-// sums is what some pods hold and wait for.
-type sums struct {
-	used, waiting quota.Resources
-	waitingPods   int32
-}
-
-func newSums() sums { return sums{used: quota.Resources{}, waiting: quota.Resources{}} }
-
-func (s *sums) add(p *pod) {
-	if p.charged() {
-		s.used.Add(p.requests, 1)
-		return
-	}
-	s.waiting.Add(p.requests, 1)
-	s.waitingPods++
-}
-
 // tally is one account's figures at one time.
 type tally struct {
 	sums
@@ -66,14 +49,12 @@ func (b *Books) tallies(now time.Time) map[string]*tally {
 	for account := range b.usages {
 		of(account)
 	}
-	for _, p := range b.pods {
-		t := of(b.ledger.Account(p.owner))
-		t.add(p)
-		if t.newest == nil || newer(p, t.newest) {
-			t.newest = p
-		}
-		if gpus, model := p.requests[quota.GPU], b.models[p.node]; gpus > 0 && model != "" {
-			t.models[model] += gpus
+	for _, h := range b.holdings {
+		t := of(b.ledger.Account(h.owner))
+		t.add(h.sums)
+		t.models.Add(h.models, 1)
+		if t.newest == nil || newer(h.newest, t.newest) {
+			t.newest = h.newest
 		}
 	}
 	for _, r := range slices.Concat(running, b.runs) {
