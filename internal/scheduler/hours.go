@@ -4,6 +4,7 @@ import (
 	"context"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/wait"
 	fwk "k8s.io/kube-scheduler/framework"
@@ -21,7 +22,7 @@ func keepBooks(ctx context.Context, handle fwk.Handle, own *apiclient.Client) (*
 		return handle.SharedInformerFactory().InformerFor(example, nil)
 	}
 	books, err := usage.New(usage.Sources{
-		Client: handle.ClientSet(), Factory: handle.SharedInformerFactory(),
+		Client: handle.ClientSet(), Factory: handle.SharedInformerFactory(), Unfinished: existing(&corev1.Pod{}),
 		Quotas: existing(&v1alpha1.UserQuota{}), Usages: existing(&v1alpha1.UserUsage{}), Topologies: existing(&v1alpha1.GPUTopology{}),
 	})
 	if err != nil {

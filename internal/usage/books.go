@@ -12,6 +12,8 @@ import (
 	"sync"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/informers"
 	coreinformers "k8s.io/client-go/informers/core/v1"
@@ -60,6 +62,7 @@ type Books struct {
 
 // run is a time during which GPUs were held.
 type run struct {
+	pod        types.UID
 	owner      quota.User
 	gpus       int64
 	start, end time.Time
@@ -87,6 +90,8 @@ type Sources struct {
 	// Client serves the books' own watch of pods, which keeps little of each, and has those that ended too.
 	Client                     kubernetes.Interface
 	Quotas, Usages, Topologies Informer
+	// Unfinished may be a watch of the pods that have not ended. The books' own then has only the others.
+	Unfinished Informer
 	// Factory serves namespaces, RoleBindings and roles. The caller starts it after New.
 	Factory informers.SharedInformerFactory
 }
@@ -94,15 +99,24 @@ type Sources struct {
 // New returns books that are empty until the informers and WatchPods run.
 func New(from Sources) (*Books, error) {
 	b := newBooks()
-	b.podWatch = coreinformers.NewPodInformer(from.Client, "", 0, nil)
 	return b, errors.Join(
-		b.podWatch.SetTransform(slim),
 		b.followPeople(from.Factory),
 		b.follow(from.Quotas, on(b, b.setQuota)),
 		b.follow(from.Usages, on(b, b.setUsage)),
 		b.follow(from.Topologies, on(b, b.setTopology)),
-		b.follow(b.podWatch, on(b, func(old, p *pod) { b.setPod(old, p, time.Now()) })),
+		b.followPods(from),
 	)
+}
+
+func (b *Books) followPods(from Sources) (err error) {
+	selector, set := "", b.setPod
+	if from.Unfinished != nil {
+		split := newSplitPods(b)
+		selector, set = endedPods, split.setEnded
+		err = b.follow(from.Unfinished, on(b, func(old, p *corev1.Pod) { split.setUnfinished(old, p, time.Now()) }))
+	}
+	b.podWatch = coreinformers.NewFilteredPodInformer(from.Client, "", 0, nil, func(o *metav1.ListOptions) { o.FieldSelector = selector })
+	return errors.Join(err, b.podWatch.SetTransform(slim), b.follow(b.podWatch, on(b, func(old, p *pod) { set(old, p, time.Now()) })))
 }
 
 func (b *Books) follow(informer Informer, handler cache.ResourceEventHandler) error {
@@ -282,7 +296,7 @@ func (b *Books) finish(p *pod, end time.Time) {
 		end = p.countsUntil
 	}
 	if gpus := p.requests[quota.GPU]; gpus > 0 && p.node != "" {
-		r := run{owner: p.owner, gpus: gpus, start: p.start, end: end}
+		r := run{pod: p.UID, owner: p.owner, gpus: gpus, start: p.start, end: end}
 		if p.memoryGiB > 0 {
 			r.share = p
 		}

@@ -38,16 +38,19 @@ type pod struct {
 
 // slim is the informer's transform.
 func slim(obj any) (any, error) {
-	full, ok := obj.(*corev1.Pod)
-	if !ok {
-		return obj, nil
+	if full, ok := obj.(*corev1.Pod); ok {
+		return slimmed(full), nil
 	}
+	return obj, nil
+}
+
+func slimmed(full *corev1.Pod) *pod {
 	p := &pod{ObjectMeta: metav1.ObjectMeta{
 		Namespace: full.Namespace, Name: full.Name, UID: full.UID,
 		ResourceVersion: full.ResourceVersion, CreationTimestamp: full.CreationTimestamp,
 	}}
 	if !accounting.Counts(&full.Spec) {
-		return p, nil
+		return p
 	}
 	p.counts, p.owner, p.requests = true, accounting.Owner(full), accounting.Requests(full)
 	p.node, p.ended = full.Spec.NodeName, request.Ended(full)
@@ -69,7 +72,7 @@ func slim(obj any) (any, error) {
 			p.end, p.exact = later(p.end, t.FinishedAt.Time), true
 		}
 	}
-	return p, nil
+	return p
 }
 
 // charged reports whether the pod counts against its owner's limits. GPU time needs a node.
