@@ -122,10 +122,7 @@ func (o *Objects) watch(ctx context.Context, kind workload.Ref) {
 	byNamespace := cache.Indexers{cache.NamespaceIndex: cache.MetaNamespaceIndexFunc}
 	informer := dynamicinformer.NewFilteredDynamicInformer(o.client, resource, metav1.NamespaceAll, 0, byNamespace, nil).Informer()
 	// These fail only on an informer that has started.
-	_ = informer.SetTransform(func(object any) (any, error) {
-		object.(*unstructured.Unstructured).SetManagedFields(nil)
-		return object, nil
-	})
+	_ = informer.SetTransform(dropManagedFields)
 	_ = informer.SetWatchErrorHandlerWithContext(func(_ context.Context, _ *cache.Reflector, err error) {
 		if apierrors.IsNotFound(err) || apierrors.IsForbidden(err) {
 			stop(err)

@@ -2,6 +2,7 @@ package watch
 
 import (
 	"context"
+	"errors"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -59,17 +60,34 @@ func New(factory informers.SharedInformerFactory, client kubernetes.Interface, o
 	}
 
 	// These fill with kube-scheduler's own caches, so that a standby has thousands of GPUTopologies at hand.
-	custom := func(resource string, example runtime.Object) cache.SharedIndexInformer {
+	custom := func(resource string, example, list runtime.Object) cache.SharedIndexInformer {
 		return factory.InformerFor(example, func(kubernetes.Interface, time.Duration) cache.SharedIndexInformer {
-			return cache.NewSharedIndexInformer(cache.NewListWatchFromClient(own, resource, metav1.NamespaceAll, fields.Everything()), example, 0, cache.Indexers{})
+			return cache.NewSharedIndexInformer(newListWatch(own, resource, list), example, 0, cache.Indexers{})
 		})
 	}
-	follow(w, custom("gputopologies", &v1alpha1.GPUTopology{}), func(n *News, o metav1.Object, t *v1alpha1.GPUTopology) { put(&n.Topologies, o.GetName(), t) })
-	follow(w, custom("userquotas", &v1alpha1.UserQuota{}), func(n *News, o metav1.Object, q *v1alpha1.UserQuota) { put(&n.Quotas, o.GetName(), q) })
-	follow(w, custom("userusages", &v1alpha1.UserUsage{}), func(n *News, o metav1.Object, _ *v1alpha1.UserUsage) {
+	topologies := custom("gputopologies", &v1alpha1.GPUTopology{}, &v1alpha1.GPUTopologyList{})
+	follow(w, topologies, func(n *News, o metav1.Object, t *v1alpha1.GPUTopology) { put(&n.Topologies, o.GetName(), t) })
+	follow(w, custom("userquotas", &v1alpha1.UserQuota{}, &v1alpha1.UserQuotaList{}), func(n *News, o metav1.Object, q *v1alpha1.UserQuota) { put(&n.Quotas, o.GetName(), q) })
+	follow(w, custom("userusages", &v1alpha1.UserUsage{}, &v1alpha1.UserUsageList{}), func(n *News, o metav1.Object, _ *v1alpha1.UserUsage) {
 		put(&n.Usages, o.GetName(), o.(*v1alpha1.UserUsage))
 	})
-	return w, w.finished.SetTransform(trimFinished)
+	// kube-scheduler trims only its pods. A cluster has about as many of each of these as of pods or nodes.
+	err := w.finished.SetTransform(trimFinished)
+	for _, informer := range []cache.SharedIndexInformer{
+		core.Nodes().Informer(), core.PersistentVolumeClaims().Informer(), core.PersistentVolumes().Informer(), topologies,
+	} {
+		err = errors.Join(err, informer.SetTransform(dropManagedFields))
+	}
+	return w, err
+}
+
+// dropManagedFields drops the record of who wrote which field, which is often half of an object.
+// An update without that record leaves the server's as it is.
+func dropManagedFields(object any) (any, error) {
+	if meta, ok := object.(metav1.Object); ok {
+		meta.SetManagedFields(nil)
+	}
+	return object, nil
 }
 
 // trimFinished keeps of a finished pod what says whose it was and how it ended.
