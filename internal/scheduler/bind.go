@@ -36,8 +36,7 @@ func (p plugin) Bind(ctx context.Context, state fwk.CycleState, pod *corev1.Pod,
 		ObjectMeta: metav1.ObjectMeta{Namespace: pod.Namespace, Name: pod.Name, UID: pod.UID, Annotations: b.annotations()},
 		Target:     corev1.ObjectReference{Kind: "Node", Name: node},
 	}
-	p.binds <- struct{}{}
-	defer func() { <-p.binds }()
+	defer takeTurn(b.attempt.turns, p.binds)()
 	unanswered := false
 	err := wait.PollUntilContextCancel(ctx, rebindEvery, true, func(ctx context.Context) (bool, error) {
 		ctx, cancel := context.WithTimeout(ctx, report.RequestTimeout)
@@ -72,6 +71,17 @@ func (p plugin) Bind(ctx context.Context, state fwk.CycleState, pod *corev1.Pod,
 	}
 	p.inbox.PostOutcome(watch.Outcome{Pod: pod.UID, Node: node})
 	return nil
+}
+
+// takeTurn waits until a bind may be sent, and returns the function that ends its turn. An attempt
+// has only a few binds in the common line, so that a small gang never waits for all of a giant's.
+func takeTurn(ofAttempt, ofAll chan struct{}) (done func()) {
+	ofAttempt <- struct{}{}
+	ofAll <- struct{}{}
+	return func() {
+		<-ofAll
+		<-ofAttempt
+	}
 }
 
 // isVerdict reports whether the API server, or a webhook behind it, dealt with a request and said no.

@@ -54,6 +54,8 @@ type attempt struct {
 	// barrier before any of its pods is let out of Permit.
 	prepares bool
 	barrier  *barrier
+	// turns has a token for each of its binds that is in flight or in line for that.
+	turns chan struct{}
 }
 
 // binding is one pod's part in an attempt. Binding goroutines read neither state nor reserved.
@@ -88,7 +90,7 @@ func newBinder(log klog.Logger, f framework.Framework, g *gangs, m *report.Metri
 // begin starts to carry out a plan, whose places the cluster holds already.
 func (b *binder) begin(plan *gang.Plan) {
 	g := b.gangs.byKey[plan.Gang.Key]
-	a := &attempt{gang: g, result: lifecycle.Attempt{Plan: plan}}
+	a := &attempt{gang: g, result: lifecycle.Attempt{Plan: plan}, turns: make(chan struct{}, maxBinds)}
 	terms, _ := b.gangs.cluster.Terms.Of(g.key)
 	promise := g.promiser(plan, terms)
 	for _, assigned := range plan.Assignments {
@@ -180,8 +182,8 @@ func (b *binder) nextPod() *framework.QueuedPodInfo {
 		}
 		one := a.bindings[a.handed]
 		p := one.state
-		// The framework writes the node into its copy.
-		info, err := framework.NewPodInfo(volumes.Without(p.pod, one.shared).DeepCopy())
+		// The framework copies the pod before it writes the node into it.
+		info, err := framework.NewPodInfo(volumes.Without(p.pod, one.shared))
 		if err == nil && p.leaving() {
 			err = errors.New("it is being deleted")
 		}

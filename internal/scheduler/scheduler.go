@@ -17,6 +17,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/dynamic"
+	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/klog/v2"
@@ -83,7 +84,9 @@ func newScheduler(ctx context.Context, args runtime.Object, handle fwk.Handle) (
 	own, ownErr := apiclient.New(handle.KubeConfig())
 	names, namesErr := metadata.NewForConfig(handle.KubeConfig())
 	workloads, workloadsErr := dynamic.NewForConfig(handle.KubeConfig())
-	if err := errors.Join(ownErr, namesErr, workloadsErr); err != nil {
+	// Each client has a rate limiter of its own, so no report takes a bind's turn.
+	reports, reportsErr := kubernetes.NewForConfig(handle.KubeConfig())
+	if err := errors.Join(ownErr, namesErr, workloadsErr, reportsErr); err != nil {
 		return nil, err
 	}
 
@@ -91,7 +94,7 @@ func newScheduler(ctx context.Context, args runtime.Object, handle fwk.Handle) (
 	state := cluster.New(levels)
 	s := &scheduler{
 		ctx: ctx, inbox: watch.NewInbox(), alarms: &alarms{}, queue: queue.New(state, settings.forQueue()),
-		reporter: report.NewReporter(handle.ClientSet(), informers.Core().V1().Pods().Lister()), metrics: report.NewMetrics(),
+		reporter: report.NewReporter(reports, informers.Core().V1().Pods().Lister()), metrics: report.NewMetrics(),
 	}
 	s.nodes = nodes.NewSet(log, settings.forNodes(), state, s.reporter.Tell)
 	s.quotas = &quotas{ledger: state.Ledger(), queue: s.queue, alarms: s.alarms, people: people.NewDirectory(), limits: map[string]*v1alpha1.UserQuota{}, usages: map[string]*v1alpha1.UserUsage{}}

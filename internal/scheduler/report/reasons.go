@@ -38,12 +38,27 @@ type Reasons struct {
 // reason is why one gang waits.
 type reason struct {
 	task            *task
-	wanted, written Message
+	wanted, written notice
 	writtenAt       time.Time
 	// wrongSince is when the wanted text last came to differ from the written one.
 	wrongSince time.Time
 	// pause is how long after writtenAt new figures for the same cause may be written.
 	pause time.Duration
+}
+
+// notice is a Message that names its pods. To hold them would keep their older states in memory.
+type notice struct {
+	Cause, Text string
+	Pods        []podID
+	workloads   []corev1.ObjectReference
+}
+
+func noticeOf(m Message) notice {
+	n := notice{Cause: m.Cause, Text: m.Text, Pods: make([]podID, len(m.Pods)), workloads: m.workloads()}
+	for i, pod := range m.Pods {
+		n.Pods[i] = idOf(pod)
+	}
+	return n
 }
 
 // NewReasons returns reasons that are written by a reporter.
@@ -52,7 +67,8 @@ func NewReasons(r *Reporter) *Reasons {
 }
 
 // Set says why the gang with this key waits.
-func (all *Reasons) Set(key string, wanted Message) {
+func (all *Reasons) Set(key string, m Message) {
+	wanted := noticeOf(m)
 	all.mu.Lock()
 	defer all.mu.Unlock()
 	r := all.byGang[key]
@@ -64,7 +80,7 @@ func (all *Reasons) Set(key string, wanted Message) {
 	if r.wanted.Text == r.written.Text {
 		r.wrongSince = time.Now()
 	}
-	if r.wanted.Text != wanted.Text || !samePods(r.wanted, wanted) {
+	if r.wanted.Text != wanted.Text || !slices.Equal(r.wanted.Pods, wanted.Pods) {
 		all.reporter.work.AddAfter(r.task, settleFor)
 	}
 	r.wanted = wanted
@@ -75,7 +91,7 @@ func (all *Reasons) Forget(key string) {
 	all.mu.Lock()
 	defer all.mu.Unlock()
 	if r := all.byGang[key]; r != nil {
-		r.wanted, r.written = Message{}, Message{}
+		r.wanted, r.written = notice{}, notice{}
 		delete(all.byGang, key)
 	}
 }
@@ -93,7 +109,7 @@ func (all *Reasons) write(ctx context.Context, r *reason) error {
 			return err
 		}
 	}
-	for _, object := range wanted.workloads() {
+	for _, object := range wanted.workloads {
 		if err := all.reporter.record(ctx, object, corev1.EventTypeWarning, waitingReason, wanted.Text); err != nil {
 			return err
 		}
@@ -110,14 +126,14 @@ func (all *Reasons) write(ctx context.Context, r *reason) error {
 }
 
 // due returns the message to write now, or how long to put it off.
-func (all *Reasons) due(r *reason) (wanted Message, renew bool, after time.Duration) {
+func (all *Reasons) due(r *reason) (wanted notice, renew bool, after time.Duration) {
 	all.mu.Lock()
 	defer all.mu.Unlock()
 	age := time.Since(r.writtenAt)
 	renew = age >= renewEvery
 	unsettled := min(time.Duration(len(all.byGang))*wrongForEach, wrongForAtMost) - time.Since(r.wrongSince)
 	switch {
-	case r.wanted.Text == "" || !samePods(r.wanted, r.written) || renew:
+	case r.wanted.Text == "" || !slices.Equal(r.wanted.Pods, r.written.Pods) || renew:
 	case r.wanted.Text == r.written.Text:
 		after = renewEvery - age
 	case unsettled > 0:
@@ -132,8 +148,4 @@ func (all *Reasons) due(r *reason) (wanted Message, renew bool, after time.Durat
 	}
 	// A pod that shows the reason already needs no event, unless the last one is getting old.
 	return r.wanted, renew && !r.writtenAt.IsZero(), after
-}
-
-func samePods(a, b Message) bool {
-	return slices.EqualFunc(a.Pods, b.Pods, func(a, b *corev1.Pod) bool { return a.UID == b.UID })
 }

@@ -21,8 +21,8 @@ const waitingReason = "FailedScheduling"
 
 // markWaiting puts a reason in a pod's condition and in an event, unless it has moved on or shows
 // that reason already.
-func (r *Reporter) markWaiting(ctx context.Context, seen *corev1.Pod, message string, renew bool) error {
-	pod := Latest(r.pods, seen)
+func (r *Reporter) markWaiting(ctx context.Context, id podID, message string, renew bool) error {
+	pod := id.in(r.pods)
 	if pod == nil || pod.Spec.NodeName != "" || request.PassedGate(pod) {
 		return nil
 	}
@@ -87,9 +87,19 @@ func (r *Reporter) record(ctx context.Context, object corev1.ObjectReference, ki
 }
 
 // Latest returns a pod as the watch shows it now, or nil if it has finished or gone.
-func Latest(pods corelisters.PodLister, seen *corev1.Pod) *corev1.Pod {
-	pod, err := pods.Pods(seen.Namespace).Get(seen.Name)
-	if err != nil || pod.UID != seen.UID {
+func Latest(pods corelisters.PodLister, seen *corev1.Pod) *corev1.Pod { return idOf(seen).in(pods) }
+
+// podID names a pod, and not a later one of the same name.
+type podID struct {
+	namespace, name string
+	uid             types.UID
+}
+
+func idOf(pod *corev1.Pod) podID { return podID{pod.Namespace, pod.Name, pod.UID} }
+
+func (id podID) in(pods corelisters.PodLister) *corev1.Pod {
+	pod, err := pods.Pods(id.namespace).Get(id.name)
+	if err != nil || pod.UID != id.uid {
 		return nil
 	}
 	return pod
