@@ -3595,6 +3595,7 @@ spec:
           args:
             - --config=/etc/gangline/config.yaml
             - --metrics-address=:8080
+            - --memory-target=512Mi
           ports:
             - {name: metrics, containerPort: 8080}
           # It serves nothing until it has checked the installation, which may take a while.

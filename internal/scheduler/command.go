@@ -10,6 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
+	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/apimachinery/pkg/runtime"
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 	utilfeature "k8s.io/apiserver/pkg/util/feature"
@@ -33,9 +34,12 @@ import (
 func NewCommand() *cobra.Command {
 	// Members wait for each other for milliseconds, which is not worth an API write each.
 	utilruntime.Must(utilfeature.DefaultMutableFeatureGate.OverrideDefault(features.NominatedNodeNameForExpectation, false))
+	// Rules between pods that name the hostname are then checked on the one node, and not by a scan of all pods.
+	utilruntime.Must(utilfeature.DefaultMutableFeatureGate.OverrideDefault(features.InterPodAffinityHostnameFastPath, true))
 
 	opts := options.NewOptions()
 	var metricsAddress string
+	memory := resource.QuantityValue{Quantity: resource.MustParse("512Mi")}
 	cmd := &cobra.Command{
 		Use: "gangline-scheduler",
 		Long: "Schedules the pods that set schedulerName: gangline. It starts all pods of a job together, on\n" +
@@ -45,10 +49,13 @@ func NewCommand() *cobra.Command {
 		Args:              cobra.NoArgs,
 		SilenceUsage:      true,
 		PersistentPreRunE: func(*cobra.Command, []string) error { return opts.ComponentGlobalsRegistry.Set() },
-		RunE:              func(cmd *cobra.Command, _ []string) error { return run(opts, cmd.Flags(), metricsAddress) },
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			return run(opts, cmd.Flags(), metricsAddress, memory.Value())
+		},
 	}
 	own := opts.Flags.FlagSet("gangline")
 	own.StringVar(&metricsAddress, "metrics-address", scrape.Nowhere, scrape.FlagUsage)
+	own.Var(&memory, "memory-target", "The memory to stay within where the cluster's size allows it. More saves CPU time.")
 	own.Bool("version", false, "Print Gangline's version and exit.")
 	globalflag.AddGlobalFlags(opts.Flags.FlagSet("global"), cmd.Name(), logs.SkipLoggingConfigurationFlags())
 	for _, set := range opts.Flags.FlagSets {
@@ -58,7 +65,7 @@ func NewCommand() *cobra.Command {
 	return cmd
 }
 
-func run(opts *options.Options, flags *pflag.FlagSet, metricsAddress string) error {
+func run(opts *options.Options, flags *pflag.FlagSet, metricsAddress string, memoryTarget int64) error {
 	if opts.ConfigFile == "" {
 		return errors.New("--config is required: the ConfigMap gangline-scheduler in Gangline's chart holds such a file")
 	}
@@ -71,6 +78,7 @@ func run(opts *options.Options, flags *pflag.FlagSet, metricsAddress string) err
 	}
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
+	go paceCollector(ctx, memoryTarget)
 	if err := fitToServer(ctx, opts, flags); err != nil {
 		return err
 	}

@@ -6,6 +6,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/klog/v2"
 	fwk "k8s.io/kube-scheduler/framework"
 
 	"gangline.dev/gangline/internal/request"
@@ -69,6 +70,9 @@ func (plugin) ScoreExtensions() fwk.ScoreExtensions         { return nil }
 // PreFilter looks up the pod's planned node.
 func (p plugin) PreFilter(_ context.Context, state fwk.CycleState, pod *corev1.Pod, _ []fwk.NodeInfo) (*fwk.PreFilterResult, *fwk.Status) {
 	if filters.IsPlanning(state) {
+		if p.nodes.HasTwins() {
+			return nil, nil
+		}
 		return nil, fwk.NewStatus(fwk.Skip)
 	}
 	b := p.binder.inCycle(pod)
@@ -81,7 +85,10 @@ func (p plugin) PreFilter(_ context.Context, state fwk.CycleState, pod *corev1.P
 
 // Filter refuses every node but the planned one, since a nominated node is tried first whatever
 // PreFilter said, and that one too if its GPUs were lost after the plan was made.
-func (p plugin) Filter(_ context.Context, state fwk.CycleState, _ *corev1.Pod, node fwk.NodeInfo) *fwk.Status {
+func (p plugin) Filter(ctx context.Context, state fwk.CycleState, pod *corev1.Pod, node fwk.NodeInfo) *fwk.Status {
+	if status := p.checkTwins(klog.FromContext(ctx), pod, node.Node().Name); status != nil || filters.IsPlanning(state) {
+		return status
+	}
 	b := bindingIn(state)
 	if node.Node().Name != b.Node {
 		return refuse("the gang's plan puts it on " + b.Node)

@@ -134,6 +134,19 @@ func TestMembersThatDifferOnlyInLabelsAreFilteredApart(t *testing.T) {
 	}
 }
 
+func TestAntiAffinityByHostnameHoldsAcrossNodesThatShareOne(t *testing.T) {
+	c := newCluster(t)
+	twins := c.addBareNodes(2, "hgx-h100", nodeLabel(v1.LabelHostname, "twin"))
+	c.passNodes(twins...)
+	c.create(c.gang("apart", 2, 1, labelled("app", "x"), awayFrom("x", v1.LabelHostname))...)
+	c.waitReason("apart", "anti-affinity")
+
+	other := c.addBareNodes(1, "hgx-h100")
+	if got := nodesUsed(c.waitBound("apart", 2)); len(got) != 2 || !slices.Contains(got, other[0]) {
+		t.Errorf("the gang is on %v, want one of %v and %s", got, twins, other[0])
+	}
+}
+
 func TestPreferencesBetweenMembersCount(t *testing.T) {
 	c := newCluster(t)
 	nodes := slices.Concat(c.addBareNodes(1, "hgx-h100", nodeLabel("gangline.dev/rack", "a")), c.addBareNodes(2, "hgx-h100", nodeLabel("gangline.dev/rack", "b")))

@@ -44,7 +44,8 @@ type Set struct {
 	wirings  topology.Wirings
 	byName   map[string]*node
 	// silent has the nodes that cannot be reached.
-	silent map[string]outage.Silence
+	silent    map[string]outage.Silence
+	hostnames hostnames
 }
 
 // node is a Node and its GPUTopology, either of which may be missing.
@@ -73,7 +74,10 @@ type Changes struct {
 
 // NewSet returns a set that keeps the cluster's nodes up to date.
 func NewSet(log klog.Logger, settings Settings, c *cluster.Cluster, tell Teller) *Set {
-	return &Set{log: log, settings: settings, cluster: c, tell: tell, byName: map[string]*node{}, silent: map[string]outage.Silence{}}
+	return &Set{
+		log: log, settings: settings, cluster: c, tell: tell,
+		byName: map[string]*node{}, silent: map[string]outage.Silence{}, hostnames: hostnames{nodes: map[string][]string{}},
+	}
 }
 
 // Absorb takes in the latest state of some objects, which is nil for those that are gone.
@@ -98,6 +102,7 @@ func (s *Set) Absorb(objects map[string]*corev1.Node, topologies map[string]*v1a
 		if s.noteReach(name, object, now) || (object == nil) != (n.object == nil) {
 			changes.Troubled[name] = true
 		}
+		s.hostnames.move(name, hostnameOf(n.object), hostnameOf(object))
 		n.object = object
 		s.sync(name, n)
 	}

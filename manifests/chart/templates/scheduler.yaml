@@ -66,6 +66,10 @@ spec:
           args:
             - --config=/etc/gangline/config.yaml
             - --metrics-address=:8080
+            {{- $resources := .Values.scheduler.resources | default dict }}
+            {{- with ($resources.requests).memory | default ($resources.limits).memory }}
+            - --memory-target={{ . }}
+            {{- end }}
           ports:
             - {name: metrics, containerPort: 8080}
           # It serves nothing until it has checked the installation, which may take a while.
