@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"strings"
 	"time"
@@ -13,38 +14,42 @@ import (
 	"gangline.dev/gangline/pkg/apis/v1alpha1"
 )
 
-// bind is a pod that the watch has shown to have a node.
-type bind struct {
-	pod, gang, node, gpus string
-	at                    time.Time
+var errWatchEnded = errors.New("the watch of pods has ended")
+
+// sighting is what the watch has shown of a pod, and when.
+type sighting struct {
+	pod, gang, node, uuids string
+	gpus                   int
+	// apart is true if the pod must not share a node with another of its gang.
+	apart bool
+	// told is true if the pod has a reason for waiting, or a node.
+	told           bool
+	deleted, ended bool
+	at             time.Time
 }
 
-// binds follows a workload's pods as they get nodes. It checks what it sees, so that no scheduler
-// is fast by being wrong.
-type binds struct {
-	workload
-	seen chan bind
-	// withGPUs is true if each pod must name GPUs of its own.
-	withGPUs bool
-
-	count  int
-	last   time.Time
-	gangs  map[string][]bind
-	onNode map[string]int
-	held   map[string]bool
+func see(pod *corev1.Pod, gone bool) sighting {
+	gpus := pod.Spec.Containers[0].Resources.Limits[v1alpha1.ResourceGPU]
+	return sighting{
+		pod: pod.Name, gang: pod.Labels[gangLabel], node: pod.Spec.NodeName, uuids: pod.Annotations[v1alpha1.AnnotationGPUs], gpus: int(gpus.Value()),
+		apart: pod.Spec.Affinity != nil && pod.Spec.Affinity.PodAntiAffinity != nil, told: len(pod.Status.Conditions) > 0,
+		deleted: pod.DeletionTimestamp != nil, ended: gone || pod.Status.Phase == corev1.PodSucceeded, at: time.Now(),
+	}
 }
 
-func (p *plane) watchBinds(ctx context.Context, w workload, withGPUs bool) (*binds, error) {
+// watchPods shows each change from now on to the pods that have these fields.
+func (p *plane) watchPods(ctx context.Context, fields string) (<-chan sighting, error) {
 	client := p.kube.CoreV1().Pods(namespace)
-	options := metav1.ListOptions{FieldSelector: "spec.nodeName!="}
-	none, err := client.List(ctx, options)
+	options := metav1.ListOptions{FieldSelector: fields}
+	now, err := client.List(ctx, options)
 	if err != nil {
 		return nil, err
 	}
-	options.ResourceVersion = none.ResourceVersion
-	b := &binds{workload: w, seen: make(chan bind, w.pods()), withGPUs: withGPUs, gangs: map[string][]bind{}, onNode: map[string]int{}, held: map[string]bool{}}
+	options.ResourceVersion = now.ResourceVersion
+	// The buffer keeps the times true while nobody reads.
+	seen := make(chan sighting, 1<<17)
 	go func() {
-		defer close(b.seen)
+		defer close(seen)
 		// The API server drops a watch that falls behind in a burst. An informer would wait before the next.
 		for {
 			pods, err := client.Watch(ctx, options)
@@ -57,72 +62,75 @@ func (p *plane) watchBinds(ctx context.Context, w workload, withGPUs bool) (*bin
 					return
 				}
 				options.ResourceVersion = pod.ResourceVersion
-				if event.Type == watch.Added {
-					b.seen <- bind{pod.Name, *pod.Spec.SchedulingGroup.PodGroupName, pod.Spec.NodeName, pod.Annotations[v1alpha1.AnnotationGPUs], time.Now()}
+				select {
+				case seen <- see(pod, event.Type == watch.Deleted):
+				case <-ctx.Done():
 				}
 			}
 		}
 	}()
-	return b, nil
+	return seen, nil
 }
 
-// until returns when this many pods have been bound in all, or patience has run out.
-func (b *binds) until(count int, patience time.Duration) error {
-	timeUp := time.After(patience)
-	for b.count < count {
-		select {
-		case next, open := <-b.seen:
-			if !open {
-				return fmt.Errorf("the watch of pods ended after %d binds", b.count)
-			}
-			if err := b.add(next); err != nil {
-				return err
-			}
-		case <-timeUp:
-			return nil
+// ledger knows which pods hold which room. It checks each bind, so that no scheduler is fast by being wrong.
+type ledger struct {
+	// withGPUs is true if each pod must name GPUs of its own.
+	withGPUs bool
+	gpus     int
+	bound    map[string]sighting
+	inGang   map[string]int
+	onNode   map[string]int
+	// taken has the UUIDs of GPUs, and GANG@NODE for the pods that must be apart.
+	taken map[string]bool
+}
+
+func newLedger(withGPUs bool) *ledger {
+	return &ledger{withGPUs: withGPUs, bound: map[string]sighting{}, inGang: map[string]int{}, onNode: map[string]int{}, taken: map[string]bool{}}
+}
+
+// exclusive returns what no other pod may have at the same time.
+func (s sighting) exclusive() []string {
+	keys := strings.FieldsFunc(s.uuids, func(r rune) bool { return r == ',' })
+	if s.apart {
+		keys = append(keys, s.gang+"@"+s.node)
+	}
+	return keys
+}
+
+// note takes in a sighting, and reports whether it shows a new bind.
+func (l *ledger) note(s sighting) (bool, error) {
+	held, known := l.bound[s.pod]
+	if known && s.ended {
+		l.release(held)
+	}
+	if known || s.ended || s.node == "" {
+		return false, nil
+	}
+	l.bound[s.pod] = s
+	l.gpus += s.gpus
+	l.inGang[s.gang]++
+	l.onNode[s.node] += s.gpus
+	if l.onNode[s.node] > nodeGPUs {
+		return false, fmt.Errorf("%s was bound to %s, which is full", s.pod, s.node)
+	}
+	if l.withGPUs && strings.Count(s.uuids, "GPU-") != s.gpus {
+		return false, fmt.Errorf("%s got %q, which is not %d GPUs", s.pod, s.uuids, s.gpus)
+	}
+	for _, key := range s.exclusive() {
+		if l.taken[key] {
+			return false, fmt.Errorf("%s got %s, which another pod has", s.pod, key)
 		}
+		l.taken[key] = true
 	}
-	return nil
+	return true, nil
 }
 
-func (b *binds) add(next bind) error {
-	b.count, b.last = b.count+1, next.at
-	b.gangs[next.gang] = append(b.gangs[next.gang], next)
-	b.onNode[next.node] += b.gpus
-	if b.onNode[next.node] > nodeGPUs {
-		return fmt.Errorf("%s was bound to %s, which is full", next.pod, next.node)
+func (l *ledger) release(s sighting) {
+	delete(l.bound, s.pod)
+	l.gpus -= s.gpus
+	l.inGang[s.gang]--
+	l.onNode[s.node] -= s.gpus
+	for _, key := range s.exclusive() {
+		delete(l.taken, key)
 	}
-	if !b.withGPUs {
-		return nil
-	}
-	before := len(b.held)
-	for uuid := range strings.SplitSeq(next.gpus, ",") {
-		b.held[uuid] = true
-	}
-	if len(b.held) != before+b.gpus {
-		return fmt.Errorf("%s got %q, which is not %d free GPUs", next.pod, next.gpus, b.gpus)
-	}
-	return nil
-}
-
-// release forgets a gang, and returns its pods.
-func (b *binds) release(gang string) []bind {
-	pods := b.gangs[gang]
-	delete(b.gangs, gang)
-	for _, pod := range pods {
-		b.onNode[pod.node] -= b.gpus
-		for uuid := range strings.SplitSeq(pod.gpus, ",") {
-			delete(b.held, uuid)
-		}
-	}
-	return pods
-}
-
-func (b *binds) halfPlaced() (gangs int) {
-	for _, pods := range b.gangs {
-		if len(pods) < b.members {
-			gangs++
-		}
-	}
-	return gangs
 }

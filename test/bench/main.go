@@ -19,9 +19,10 @@ import (
 
 type options struct {
 	bin, workloads, schedulers, profiles string
-	runs                                 int
+	runs, kubeRuns                       int
 	scale                                float64
-	profileFor                           time.Duration
+	seed                                 uint64
+	profileFor, window, warmUp           time.Duration
 }
 
 func main() {
@@ -40,14 +41,18 @@ func parse(args []string) (o options, err error) {
 	f.StringVar(&o.workloads, "workload", strings.Join(workloadNames, ","), "which workloads to run")
 	f.StringVar(&o.schedulers, "scheduler", strings.Join(contenders, ","), "which schedulers to run")
 	f.IntVar(&o.runs, "runs", 3, "how many runs each median is taken of")
+	f.IntVar(&o.kubeRuns, "kube-runs", 1, "the most runs of kube-scheduler, which take long")
+	f.Uint64Var(&o.seed, "seed", 1, "picks the gangs of short, mixed and hostile")
+	f.DurationVar(&o.window, "window", 20*time.Second, "how long a run of short, mixed or hostile lasts")
+	f.DurationVar(&o.warmUp, "warm-up", time.Minute, "the longest that the scheduler gets to take in a new line")
 	f.Float64Var(&o.scale, "scale", 1, "multiplies the numbers of nodes and pods")
-	f.StringVar(&o.profiles, "profiles", "", "a folder for a CPU profile of each scheduler, from the start of the clock")
-	f.DurationVar(&o.profileFor, "profile-for", 5*time.Second, "how long a profile lasts")
+	f.StringVar(&o.profiles, "profiles", "", "a folder for a CPU and a heap profile of each workload's last run")
+	f.DurationVar(&o.profileFor, "profile-for", 5*time.Second, "how long the profile of a burst lasts; the others cover their window")
 	if err := f.Parse(args); err != nil {
 		return o, err
 	}
-	if f.NArg() > 0 || o.runs < 1 || !(o.scale > 0 && o.scale <= 10) {
-		return o, errors.New("give only flags, with -runs of 1 or more and -scale above 0 and up to 10")
+	if f.NArg() > 0 || min(o.runs, o.kubeRuns) < 1 || o.window < time.Second || !(o.scale > 0 && o.scale <= 10) {
+		return o, errors.New("give only flags, with 1 or more runs, a -window of 1s or more, and -scale above 0 and up to 10")
 	}
 	o.bin, err = filepath.Abs(o.bin)
 	return o, errors.Join(err, among(o.workloads, workloadNames), among(o.schedulers, contenders))
@@ -71,49 +76,49 @@ func run(ctx context.Context, args []string, out io.Writer) error {
 	}
 	r := &report{out: out, began: time.Now()}
 	defer r.summarize()
-	for _, w := range workloads(o.scale) {
+	for _, w := range o.bursts() {
 		w.contenders = slices.DeleteFunc(w.contenders, func(name string) bool { return !listed(o.schedulers, name) })
 		if !listed(o.workloads, w.name) || len(w.contenders) == 0 {
 			continue
 		}
-		if err := o.measure(ctx, w, r); err != nil {
+		r.say("%s: creating %s", w.name, w)
+		if err := o.withPlane(ctx, func(p *plane) error { return o.measure(ctx, p, w, r) }); err != nil {
 			return fmt.Errorf("%s: %w", w.name, err)
 		}
 	}
-	return nil
+	stages := slices.DeleteFunc([]string{short, mixed, hostile}, func(name string) bool { return !listed(o.workloads, name) })
+	if len(stages) == 0 || !listed(o.schedulers, gangline) {
+		return nil
+	}
+	return o.withPlane(ctx, func(p *plane) error { return o.measureSteady(ctx, p, stages, r) })
 }
 
 // measure creates a workload once, and starts every run from a copy of that store.
-func (o options) measure(ctx context.Context, w workload, r *report) error {
-	r.say("%s: creating %s", w.name, w)
-	p, err := newPlane(o.bin)
-	if err != nil {
+func (o options) measure(ctx context.Context, p *plane, w workload, r *report) error {
+	if err := w.create(ctx, p); err != nil {
 		return err
-	}
-	defer p.close()
-	if err := p.start(ctx); err != nil {
-		return err
-	}
-	if err := p.create(ctx, w); err != nil {
-		return err
-	}
-	if w.name == backlog {
-		return o.drain(ctx, p, w, r)
 	}
 	if err := p.save(); err != nil {
 		return err
 	}
+	once, columns := o.race, raceColumns
+	if w.name == submit {
+		once, columns = o.submit, submitColumns
+	}
 	// Schedulers take turns, so that a slow spell of the machine does not fall on one alone.
-	for range o.runs {
+	for round := range o.runs {
 		for _, name := range w.contenders {
-			if err := p.restore(ctx); err != nil {
+			if round >= o.kubeRuns && (name == noGangs || name == native) {
+				continue
+			}
+			if err := p.restore(ctx, w.name != submit || name != limit); err != nil {
 				return err
 			}
-			result, err := o.race(ctx, p, w, name)
+			figures, err := once(ctx, p, w, name)
 			if err != nil {
 				return fmt.Errorf("%s: %w", name, err)
 			}
-			r.addRace(w.name, name, result)
+			r.add(w.name, name, columns, figures)
 		}
 	}
 	return nil

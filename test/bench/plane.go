@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"regexp"
 	"strconv"
+	"sync"
 	"time"
 
 	"k8s.io/apimachinery/pkg/runtime"
@@ -23,14 +24,37 @@ import (
 
 const loopback = "127.0.0.1"
 
-// plane is etcd and an API server, in a private folder.
+// plane is etcd, an API server and Gangline's controller, in a private folder.
 type plane struct {
-	bin, dir, token string
-	etcd, apiserver *process
+	bin, dir, token, webhookAddress string
+	chart                           chart
+	etcd, apiserver, controller     *process
 
+	// These are an administrator's.
 	config  *rest.Config
 	kube    *kubernetes.Clientset
 	dynamic *dynamic.DynamicClient
+	// users has a client for each name.
+	users sync.Map
+}
+
+// withPlane calls use with a cluster on which the chart is installed, and nothing else.
+func (o options) withPlane(ctx context.Context, use func(*plane) error) error {
+	p, err := newPlane(o.bin)
+	if err != nil {
+		return err
+	}
+	defer p.close()
+	if err := p.start(ctx, true); err != nil {
+		return err
+	}
+	if err := p.install(ctx); err != nil {
+		return err
+	}
+	if err := p.startController(ctx); err != nil {
+		return err
+	}
+	return use(p)
 }
 
 func newPlane(bin string) (*plane, error) {
@@ -42,11 +66,19 @@ func newPlane(bin string) (*plane, error) {
 	if err != nil {
 		return nil, err
 	}
+	chart, err := readChart()
+	if err != nil {
+		return nil, err
+	}
+	port, err := freePort()
+	if err != nil {
+		return nil, err
+	}
 	dir, err := os.MkdirTemp("", "gangline-bench-")
 	if err != nil {
 		return nil, err
 	}
-	p := &plane{bin: bin, dir: dir, token: rand.Text()}
+	p := &plane{bin: bin, dir: dir, token: rand.Text(), chart: chart, webhookAddress: loopback + ":" + port}
 	files := map[string][]byte{"tls.crt": cert, "tls.key": key, "accounts.key": accounts, "tokens.csv": []byte(p.token + ",bench,bench,system:masters\n")}
 	for name, data := range files {
 		if err := os.WriteFile(p.path(name), data, 0o600); err != nil {
@@ -61,10 +93,16 @@ func (p *plane) path(name string) string { return filepath.Join(p.dir, name) }
 
 // upstream starts one of the Kubernetes servers that the sandbox's binary holds.
 func (p *plane) upstream(name string, args ...string) (*process, error) {
-	return startProcess(p.dir, name, filepath.Join(p.bin, "gangline-sandbox"), append([]string{"run-" + name}, args...)...)
+	return startProcess(p.dir, name, filepath.Join(p.bin, "gangline-sandbox"), nil, append([]string{"run-" + name}, args...)...)
 }
 
-func (p *plane) start(ctx context.Context) error {
+// start starts etcd and the API server. Without admission, that ignores all webhooks and admission policies.
+func (p *plane) start(ctx context.Context, admission bool) error {
+	// No controller is there to make service accounts, or to take off a new node's taint or a PodGroup's finalizer.
+	disabled := "ServiceAccount,TaintNodesByCondition,PodGroupProtection"
+	if !admission {
+		disabled += ",MutatingAdmissionWebhook,ValidatingAdmissionWebhook,MutatingAdmissionPolicy,ValidatingAdmissionPolicy"
+	}
 	port, err := freePort()
 	if err != nil {
 		return err
@@ -89,10 +127,8 @@ func (p *plane) start(ctx context.Context) error {
 		"--etcd-servers=unix:///proc/self/cwd/etcd.sock", "--bind-address="+loopback, "--advertise-address="+loopback, "--secure-port="+port,
 		"--cert-dir=.", "--tls-cert-file=tls.crt", "--tls-private-key-file=tls.key", "--token-auth-file=tokens.csv", "--authorization-mode=RBAC",
 		"--service-account-issuer=https://kubernetes.default.svc", "--service-account-key-file=accounts.key", "--service-account-signing-key-file=accounts.key",
-		"--service-cluster-ip-range=10.96.0.0/16", "--endpoint-reconciler-type=none", "--profiling=false",
+		"--service-cluster-ip-range=10.96.0.0/16", "--endpoint-reconciler-type=none", "--disable-admission-plugins="+disabled,
 		"--enable-priority-and-fairness=false", "--max-requests-inflight=0", "--max-mutating-requests-inflight=0",
-		// No controller is there to make service accounts or to take a new node's taint off.
-		"--disable-admission-plugins=ServiceAccount,TaintNodesByCondition",
 		"--feature-gates=GenericWorkload=true", "--runtime-config=scheduling.k8s.io/v1beta1=true",
 	)
 	if err != nil {
@@ -102,27 +138,43 @@ func (p *plane) start(ctx context.Context) error {
 }
 
 func (p *plane) connect(server string) (err error) {
-	const name = "bench"
-	file := clientcmdapi.Config{
-		Clusters:       map[string]*clientcmdapi.Cluster{name: {Server: server, CertificateAuthority: p.path("tls.crt")}},
-		AuthInfos:      map[string]*clientcmdapi.AuthInfo{name: {Token: p.token}},
-		Contexts:       map[string]*clientcmdapi.Context{name: {Cluster: name, AuthInfo: name}},
-		CurrentContext: name,
+	p.users.Clear()
+	p.config = &rest.Config{
+		Host: server, BearerToken: p.token, TLSClientConfig: rest.TLSClientConfig{CAFile: p.path("tls.crt")},
+		QPS: -1, ContentConfig: rest.ContentConfig{ContentType: runtime.ContentTypeProtobuf}, WarningHandler: rest.NoWarnings{},
 	}
-	p.config, err = clientcmd.NewDefaultClientConfig(file, nil).ClientConfig()
-	if err != nil {
-		return err
-	}
-	p.config.QPS, p.config.ContentType, p.config.WarningHandler = -1, runtime.ContentTypeProtobuf, rest.NoWarnings{}
 	p.kube, err = kubernetes.NewForConfig(p.config)
 	if err != nil {
 		return err
 	}
 	p.dynamic, err = dynamic.NewForConfig(p.config)
-	return errors.Join(err, clientcmd.WriteToFile(file, p.path("kubeconfig")))
+	return errors.Join(err, p.writeKubeconfig("kubeconfig", p.token))
+}
+
+func (p *plane) writeKubeconfig(file, token string) error {
+	const name = "bench"
+	return clientcmd.WriteToFile(clientcmdapi.Config{
+		Clusters:       map[string]*clientcmdapi.Cluster{name: {Server: p.config.Host, CertificateAuthority: p.config.CAFile}},
+		AuthInfos:      map[string]*clientcmdapi.AuthInfo{name: {Token: token}},
+		Contexts:       map[string]*clientcmdapi.Context{name: {Cluster: name, AuthInfo: name}},
+		CurrentContext: name,
+	}, p.path(file))
+}
+
+// as returns a client that impersonates a user.
+func (p *plane) as(user string) *kubernetes.Clientset {
+	client, known := p.users.Load(user)
+	if !known {
+		config := rest.CopyConfig(p.config)
+		config.Impersonate = rest.ImpersonationConfig{UserName: user, Groups: []string{everyone}}
+		client, _ = p.users.LoadOrStore(user, kubernetes.NewForConfigOrDie(config))
+	}
+	return client.(*kubernetes.Clientset)
 }
 
 func (p *plane) stop() {
+	p.controller.kill()
+	p.controller = nil
 	p.apiserver.kill()
 	p.etcd.kill()
 	_ = os.Remove(p.path("etcd.sock"))
@@ -143,7 +195,7 @@ func (p *plane) save() error {
 
 // restore starts fresh servers on a copy of the saved store, which is quicker than deleting and
 // creating the pods, and leaves nothing of the run before.
-func (p *plane) restore(ctx context.Context) error {
+func (p *plane) restore(ctx context.Context, admission bool) error {
 	p.stop()
 	if err := os.RemoveAll(p.path("etcd")); err != nil {
 		return err
@@ -151,12 +203,31 @@ func (p *plane) restore(ctx context.Context) error {
 	if err := os.CopyFS(p.path("etcd"), os.DirFS(p.path("saved"))); err != nil {
 		return err
 	}
-	return p.start(ctx)
+	if err := p.start(ctx, admission); err != nil || !admission {
+		return err
+	}
+	return p.startController(ctx)
 }
 
-// A scheduler's writes are all but those of leases, and the deletions by which the benchmark ends gangs.
-// Of a record only the first write counts: in a backlog the later ones trickle on at a fixed rate.
-var writeCount = regexp.MustCompile(`(?m)^apiserver_request_total\{.*resource="(?:(?:pods|events|podgroups|gangqueues)".*verb="(?:POST|PUT|PATCH|APPLY)|gangs".*verb="POST)".*\} (\S+)$`)
+// awaitCalm returns once the API server and the controller have done the work of starting, or after five seconds.
+func (p *plane) awaitCalm(ctx context.Context) error {
+	const step = 250 * time.Millisecond
+	busy := func(now, before usage) bool { return now.since(before).cpu > step.Seconds()/5 }
+	for range 20 {
+		server, controller := p.apiserver.usage(), p.controller.usage()
+		if err := sleep(ctx, step); err != nil {
+			return err
+		}
+		if !busy(p.apiserver.usage(), server) && !busy(p.controller.usage(), controller) {
+			break
+		}
+	}
+	return nil
+}
+
+// A scheduler's writes are all but those of leases and usage. Of a record only the first write counts,
+// since the later ones trickle on at a fixed rate.
+var writeCount = regexp.MustCompile(`(?m)^apiserver_request_total\{.*dry_run="".*resource="(?:(?:pods|events|podgroups|gangqueues)".*verb="(?:POST|PUT|PATCH|APPLY)|gangs".*verb="POST)".*\} (\S+)$`)
 
 // writes returns how many requests to write the API server has had.
 func (p *plane) writes(ctx context.Context) (total float64, err error) {
@@ -176,7 +247,7 @@ func (p *plane) writes(ctx context.Context) (total float64, err error) {
 
 // settle returns the count of writes once it has stood still for a while, and since when it has.
 func (p *plane) settle(ctx context.Context, still time.Duration) (writes float64, since time.Time, err error) {
-	for deadline := time.Now().Add(10 * time.Minute); time.Now().Before(deadline); {
+	for deadline := time.Now().Add(patience); time.Now().Before(deadline); {
 		now, err := p.writes(ctx)
 		if err != nil {
 			return 0, since, err

@@ -13,8 +13,8 @@ import (
 	"time"
 )
 
-// tick is the unit of CPU time in /proc, on every architecture that Go supports.
-const tick = 10 * time.Millisecond
+// ticksPerSecond is the unit of CPU time in /proc, on every architecture that Go supports.
+const ticksPerSecond = 100
 
 // process is a child that ends with the benchmark.
 type process struct {
@@ -23,7 +23,7 @@ type process struct {
 	ended chan struct{}
 }
 
-func startProcess(dir, name, binary string, args ...string) (*process, error) {
+func startProcess(dir, name, binary string, env []string, args ...string) (*process, error) {
 	p := &process{cmd: exec.Command(binary, args...), log: filepath.Join(dir, name+".log"), ended: make(chan struct{})}
 	log, err := os.Create(p.log)
 	if err != nil {
@@ -31,6 +31,7 @@ func startProcess(dir, name, binary string, args ...string) (*process, error) {
 	}
 	defer func() { _ = log.Close() }()
 	p.cmd.Dir, p.cmd.Stdout, p.cmd.Stderr = dir, log, log
+	p.cmd.Env = append(os.Environ(), env...)
 	p.cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
 	if err := p.cmd.Start(); err != nil {
 		return nil, fmt.Errorf("%w; run make build first", err)
@@ -62,7 +63,7 @@ func (p *process) failure() error {
 
 // await returns once check passes, or the process has ended.
 func (p *process) await(ctx context.Context, check func() error) error {
-	for deadline := time.Now().Add(5 * time.Minute); ; {
+	for deadline := time.Now().Add(2 * time.Minute); ; {
 		err := check()
 		if ended := p.failure(); ended != nil {
 			return ended
@@ -85,34 +86,30 @@ func sleep(ctx context.Context, d time.Duration) error {
 	}
 }
 
-// usage is what a process has used since it started.
-type usage struct {
-	cpu     time.Duration
-	peakMiB float64
-}
+// usage is what a process has used since it started. CPU time is in seconds.
+type usage struct{ cpu, peakMiB float64 }
 
-func (p *process) usage() (u usage, err error) {
+func (u usage) since(earlier usage) usage { return usage{u.cpu - earlier.cpu, u.peakMiB} }
+
+// usage is blank for a process that does not run.
+func (p *process) usage() usage {
+	if p == nil {
+		return usage{blank, blank}
+	}
 	dir := fmt.Sprintf("/proc/%d/", p.cmd.Process.Pid)
-	stat, err := os.ReadFile(dir + "stat")
-	if err != nil {
-		return u, err
+	stat, statErr := os.ReadFile(dir + "stat")
+	status, statusErr := os.ReadFile(dir + "status")
+	if statErr != nil || statusErr != nil {
+		return usage{blank, blank}
 	}
 	// The fields after the command's name begin with the third; user and system time are 14 and 15.
-	for _, field := range strings.Fields(string(stat[strings.LastIndexByte(string(stat), ')')+1:]))[11:13] {
-		ticks, err := strconv.Atoi(field)
-		if err != nil {
-			return u, err
-		}
-		u.cpu += time.Duration(ticks) * tick
-	}
-	status, err := os.ReadFile(dir + "status")
-	if err != nil {
-		return u, err
-	}
+	times := strings.Fields(string(stat[strings.LastIndexByte(string(stat), ')')+1:]))[11:13]
 	_, peak, _ := strings.Cut(string(status), "VmHWM:")
-	_, err = fmt.Sscan(peak, &u.peakMiB)
-	u.peakMiB /= 1024
-	return u, err
+	var user, system, peakKiB float64
+	if _, err := fmt.Sscan(strings.Join(times, " ")+peak, &user, &system, &peakKiB); err != nil {
+		return usage{blank, blank}
+	}
+	return usage{(user + system) / ticksPerSecond, peakKiB / 1024}
 }
 
 func freePort() (string, error) {

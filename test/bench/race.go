@@ -10,73 +10,114 @@ import (
 )
 
 // patience is how long a scheduler has. Its rate is then that of the pods that it has bound.
-const patience = 10 * time.Minute
+const patience = time.Minute
 
-// raced is the outcome of one run of one scheduler.
-type raced struct {
-	bound, halfPlaced int
-	took              time.Duration
-	// atLastBind and inAll count from the start of the process.
-	atLastBind, inAll usage
-	// tail is how long writes went on after the last bind.
-	tail   time.Duration
-	writes float64
+var raceColumns = []column{
+	{"Pods/s", "%.0f"}, {"Pods bound", "%.0f"}, {"Gangs half-placed", "%.0f"}, {"CPU s to the last bind", "%.1f"}, {"CPU s in all", "%.1f"},
+	{"Controller's CPU s", "%.1f"}, {"API server's CPU s", "%.1f"}, {"s of writes after the last bind", "%.0f"}, {"API writes", "%.0f"}, {"Peak MiB", "%.0f"},
 }
 
-func (o options) race(ctx context.Context, p *plane, w workload, name string) (r raced, err error) {
+// binds follows a burst of binds.
+type binds struct {
+	seen   <-chan sighting
+	ledger *ledger
+	// last is the time of the last bind, or at which patience ran out.
+	last time.Time
+}
+
+// until returns when this many pods have been bound, or patience has run out.
+func (b *binds) until(count int) error {
+	timeUp := time.After(patience)
+	for len(b.ledger.bound) < count {
+		select {
+		case next, open := <-b.seen:
+			if !open {
+				return errWatchEnded
+			}
+			if _, err := b.ledger.note(next); err != nil {
+				return err
+			}
+			b.last = next.at
+		case b.last = <-timeUp:
+			return nil
+		}
+	}
+	return nil
+}
+
+func (b *binds) halfPlaced(members int) (gangs float64) {
+	for _, pods := range b.ledger.inGang {
+		if pods < members {
+			gangs++
+		}
+	}
+	return gangs
+}
+
+// race has one scheduler bind a workload's pods, and returns the figures of raceColumns.
+func (o options) race(ctx context.Context, p *plane, w workload, name string) ([]float64, error) {
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
-	b, err := p.watchBinds(ctx, w, name == gangline)
+	seen, err := p.watchPods(ctx, "spec.nodeName!=")
 	if err != nil {
-		return r, err
+		return nil, err
+	}
+	b := &binds{seen: seen, ledger: newLedger(name == gangline)}
+	if err := p.awaitCalm(ctx); err != nil {
+		return nil, err
 	}
 	if name == limit {
-		return p.bindPlainly(ctx, b)
+		return w.bindPlainly(ctx, p, b)
 	}
-	s, err := o.startScheduler(ctx, p, w, name)
+	s, err := o.startScheduler(ctx, p, name)
 	if err != nil {
-		return r, err
+		return nil, err
 	}
 	defer s.kill()
 	go func() {
 		<-s.ended
 		stop()
 	}()
-	if err := b.until(w.room(), patience); err != nil {
-		return r, cmp.Or(s.failure(), err)
+	controller, server := p.controller.usage(), p.apiserver.usage()
+	profiled := o.profile(ctx, s.endpoint, w.name+"-"+name, o.profileFor)
+	if err := b.until(w.room()); err != nil {
+		return nil, cmp.Or(s.failure(), err)
 	}
-	r.bound, r.halfPlaced, r.took = b.count, b.halfPlaced(), b.last.Sub(s.synced)
-	if b.count < w.room() {
-		r.took = time.Since(s.synced)
-	}
-	r.atLastBind, err = s.usage()
-	if err != nil {
-		return r, err
-	}
+	atLastBind, bound := s.usage(), len(b.ledger.bound)
+	controller, server = p.controller.usage().since(controller), p.apiserver.usage().since(server)
+	writes, err := p.writes(ctx)
+	still := b.last
 	// Where pods are left waiting, a scheduler may never stop trying them.
-	if b.count == w.pods() {
-		var still time.Time
-		r.writes, still, err = p.settle(ctx, time.Second)
-		r.tail = still.Sub(b.last)
-	} else {
-		r.writes, err = p.writes(ctx)
+	if err == nil && bound == w.pods() {
+		writes, still, err = p.settle(ctx, time.Second)
 	}
-	if err != nil {
-		return r, err
-	}
-	r.inAll, err = s.usage()
-	return r, cmp.Or(err, <-s.profiled)
+	inAll := s.usage()
+	return []float64{
+		float64(bound) / b.last.Sub(s.synced).Seconds(), float64(bound), b.halfPlaced(w.members), atLastBind.cpu, inAll.cpu,
+		controller.cpu, server.cpu, still.Sub(b.last).Seconds(), writes, inAll.peakMiB,
+	}, cmp.Or(s.failure(), p.controller.failure(), err, profiled())
 }
 
 // bindPlainly finds what the API server can take, with no scheduler's work beside it.
-func (p *plane) bindPlainly(ctx context.Context, b *binds) (raced, error) {
-	began := time.Now()
-	if err := each(ctx, b.room(), func(ctx context.Context, i int) error {
-		binding := &corev1.Binding{ObjectMeta: metav1.ObjectMeta{Name: podName(i)}, Target: corev1.ObjectReference{Kind: "Node", Name: nodeName(i * b.gpus / nodeGPUs)}}
-		return p.kube.CoreV1().Pods(namespace).Bind(ctx, binding, metav1.CreateOptions{})
-	}); err != nil {
-		return raced{}, err
+func (w workload) bindPlainly(ctx context.Context, p *plane, b *binds) ([]float64, error) {
+	pods, err := p.schedulersPods(ctx)
+	if err != nil {
+		return nil, err
 	}
-	err := b.until(b.room(), patience)
-	return raced{bound: b.count, took: b.last.Sub(began), writes: float64(b.count)}, err
+	began, controller, server := time.Now(), p.controller.usage(), p.apiserver.usage()
+	if err := each(ctx, w.room(), func(ctx context.Context, i int) error {
+		return pods.Bind(ctx, binding(podName(i), i*w.gpus/nodeGPUs), metav1.CreateOptions{})
+	}); err != nil {
+		return nil, err
+	}
+	err = b.until(w.room())
+	bound := float64(len(b.ledger.bound))
+	return []float64{
+		bound / b.last.Sub(began).Seconds(), bound, b.halfPlaced(w.members), blank, blank,
+		p.controller.usage().since(controller).cpu, p.apiserver.usage().since(server).cpu, blank, bound, blank,
+	}, cmp.Or(p.controller.failure(), err)
+}
+
+func binding(pod string, node int) *corev1.Binding {
+	return &corev1.Binding{ObjectMeta: metav1.ObjectMeta{Name: pod}, Target: corev1.ObjectReference{Kind: "Node", Name: nodeName(node)}}
 }

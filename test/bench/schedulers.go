@@ -7,12 +7,14 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
-	"slices"
 	"time"
 
+	"golang.org/x/sync/errgroup"
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/client-go/kubernetes"
+	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/yaml"
 
@@ -21,13 +23,13 @@ import (
 
 const (
 	gangline = "gangline"
-	// limit is no scheduler, but the benchmark itself sending binds.
+	// limit is no scheduler, but the benchmark itself sending binds. In Submit it is a cluster without Gangline.
 	limit   = "limit"
 	noGangs = "no-gangs"
 	native  = "native"
 
-	// These name the scheduler's ConfigMap and its lease in install.yaml.
-	systemNamespace, schedulerName = "gangline-system", "gangline-scheduler"
+	// reserveAfter stands for the chart's five minutes, so that most of a line is old enough to reserve.
+	reserveAfter = 15 * time.Second
 )
 
 var contenders = []string{gangline, limit, noGangs, native}
@@ -37,28 +39,23 @@ type scheduler struct {
 	*process
 	// synced is when it took its lease, which it does as soon as its caches are full.
 	synced time.Time
-	// profiled has the outcome of its profile, once that is written.
-	profiled chan error
+	// endpoint serves its profiles.
+	endpoint *rest.Config
 }
 
 // writeConfig gives every scheduler the client and the election that Gangline ships with.
 // kube-scheduler gets its default plugins, under the name that the pods ask for.
-func (p *plane) writeConfig(w workload, name string) error {
-	configMaps, err := shipped("ConfigMap")
-	at := slices.IndexFunc(configMaps, func(o *unstructured.Unstructured) bool { return o.GetName() == schedulerName })
-	if at < 0 {
-		return errors.Join(errors.New("install.yaml has no configuration for the scheduler"), err)
+func (p *plane) writeConfig(name string) error {
+	var shipped corev1.ConfigMap
+	if err := p.chart.find("ConfigMap", schedulerName, &shipped); err != nil {
+		return err
 	}
-	text, _, _ := unstructured.NestedString(configMaps[at].Object, "data", "config.yaml")
-	if w.name == backlog {
-		// A real backlog is old enough to reserve, which costs time and writes at each finish.
-		text = regexp.MustCompile(`reserveAfter: \S+`).ReplaceAllString(text, "reserveAfter: 0s")
-	}
+	text := regexp.MustCompile(`reserveAfter: \S+`).ReplaceAllString(shipped.Data["config.yaml"], "reserveAfter: "+reserveAfter.String())
 	config := map[string]any{}
 	if err := yaml.Unmarshal([]byte(text), &config); err != nil {
 		return err
 	}
-	if err := unstructured.SetNestedField(config, p.path("kubeconfig"), "clientConnection", "kubeconfig"); err != nil {
+	if err := unstructured.SetNestedField(config, p.path(schedulerName+".kubeconfig"), "clientConnection", "kubeconfig"); err != nil {
 		return err
 	}
 	if name != gangline {
@@ -69,8 +66,22 @@ func (p *plane) writeConfig(w workload, name string) error {
 	return errors.Join(err, os.WriteFile(p.path("scheduler.yaml"), data, 0o600))
 }
 
-func (o options) startScheduler(ctx context.Context, p *plane, w workload, name string) (s *scheduler, err error) {
-	if err := p.writeConfig(w, name); err != nil {
+// schedulersPods returns a client that has the scheduler's service account.
+func (p *plane) schedulersPods(ctx context.Context) (corev1client.PodInterface, error) {
+	token, err := p.signIn(ctx, schedulerName)
+	if err != nil {
+		return nil, err
+	}
+	config := rest.CopyConfig(p.config)
+	config.BearerToken = token
+	return corev1client.NewForConfigOrDie(config).Pods(namespace), nil
+}
+
+func (o options) startScheduler(ctx context.Context, p *plane, name string) (s *scheduler, err error) {
+	if _, err := p.signIn(ctx, schedulerName); err != nil {
+		return nil, err
+	}
+	if err := p.writeConfig(name); err != nil {
 		return nil, err
 	}
 	port := "0"
@@ -82,14 +93,12 @@ func (o options) startScheduler(ctx context.Context, p *plane, w workload, name 
 	}
 	args := []string{
 		"--config=scheduler.yaml", "--bind-address=" + loopback, "--secure-port=" + port, "--tls-cert-file=tls.crt", "--tls-private-key-file=tls.key",
-		"--authentication-kubeconfig=kubeconfig", "--authorization-kubeconfig=kubeconfig", "--authentication-skip-lookup",
+		"--authentication-kubeconfig=" + schedulerName + ".kubeconfig", "--authorization-kubeconfig=" + schedulerName + ".kubeconfig", "--authentication-skip-lookup",
 	}
-	s = &scheduler{profiled: make(chan error, 1)}
+	s = &scheduler{endpoint: rest.CopyConfig(p.config)}
+	s.endpoint.Host = "https://" + loopback + ":" + port
 	if name == gangline {
-		if err := p.awaitKinds(ctx); err != nil {
-			return nil, err
-		}
-		s.process, err = startProcess(p.dir, name, filepath.Join(p.bin, schedulerName), args...)
+		s.process, err = p.startShipped(schedulerName, args...)
 	} else {
 		s.process, err = p.upstream("kube-scheduler", append(args, fmt.Sprintf("--feature-gates=GenericWorkload=%t", name == native))...)
 	}
@@ -106,23 +115,28 @@ func (o options) startScheduler(ctx context.Context, p *plane, w workload, name 
 		s.kill()
 		return nil, err
 	}
-	go func() { s.profiled <- o.profile(ctx, p, port, w.name+"-"+name+".pprof") }()
 	return s, nil
 }
 
-func (o options) profile(ctx context.Context, p *plane, port, file string) error {
+// profile starts a CPU profile of a server, which a heap profile follows. The function that it returns waits for both.
+func (o options) profile(ctx context.Context, server *rest.Config, name string, lasts time.Duration) (wait func() error) {
+	var background errgroup.Group
 	if o.profiles == "" {
-		return nil
+		return background.Wait
 	}
-	config := rest.CopyConfig(p.config)
-	config.Host = "https://" + loopback + ":" + port
-	client, err := kubernetes.NewForConfig(config)
-	if err != nil {
-		return err
+	client := kubernetes.NewForConfigOrDie(server).RESTClient()
+	keep := func(file string, request *rest.Request) error {
+		data, err := request.DoRaw(ctx)
+		if err != nil {
+			return fmt.Errorf("taking a profile: %w", err)
+		}
+		return errors.Join(os.MkdirAll(o.profiles, 0o755), os.WriteFile(filepath.Join(o.profiles, file), data, 0o644))
 	}
-	data, err := client.RESTClient().Get().AbsPath("/debug/pprof/profile").Param("seconds", fmt.Sprint(max(1, int(o.profileFor.Seconds())))).DoRaw(ctx)
-	if err != nil {
-		return fmt.Errorf("taking a profile: %w", err)
-	}
-	return errors.Join(os.MkdirAll(o.profiles, 0o755), os.WriteFile(filepath.Join(o.profiles, file), data, 0o644))
+	background.Go(func() error {
+		return errors.Join(
+			keep(name+".pprof", client.Get().AbsPath("/debug/pprof/profile").Param("seconds", fmt.Sprint(max(1, int(lasts.Seconds()))))),
+			keep(name+"-heap.pprof", client.Get().AbsPath("/debug/pprof/heap")),
+		)
+	})
+	return background.Wait
 }
