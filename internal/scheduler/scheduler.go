@@ -134,6 +134,9 @@ func (s *scheduler) drive(kube *kubescheduler.Scheduler) {
 	s.cache, s.pods.cache, s.gangs.placeholders.cache = kube.Cache, kube.Cache, kube.Cache
 	kube.Profiles[v1alpha1.SchedulerName] = gangProfile{s.filters.Framework, s.inbox}
 	kube.NextEntity = s.next
+	if len(kube.Extenders) == 0 {
+		kube.SchedulePod = recheck
+	}
 	kube.FailureHandler = postFailures(s.inbox)
 	kube.SchedulingQueue = idleQueue{kube.SchedulingQueue, s.inbox}
 }
