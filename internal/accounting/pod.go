@@ -62,7 +62,9 @@ func Stamp(u quota.User) map[string]string {
 // Requests returns what a pod requests as Kubernetes counts it: with init containers, sidecars,
 // overhead and pod-level requests, and during a resize the larger of old and new.
 func Requests(pod *corev1.Pod) quota.Resources {
-	list := podresource.PodRequests(pod, podresource.PodResourcesOptions{UseStatusResources: true, InPlacePodLevelResourcesVerticalScalingEnabled: true})
+	// Only a kubelet's report can differ from the spec, and looking for one triples the work.
+	reported := len(pod.Status.ContainerStatuses)+len(pod.Status.InitContainerStatuses) > 0 || pod.Status.Resources != nil
+	list := podresource.PodRequests(pod, podresource.PodResourcesOptions{UseStatusResources: reported, InPlacePodLevelResourcesVerticalScalingEnabled: true})
 	r := make(quota.Resources, len(list))
 	for name, q := range list {
 		if amount := min(Amount(string(name), q), maxRequest); amount > 0 {

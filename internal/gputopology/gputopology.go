@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
 
 	"gangline.dev/gangline/pkg/apis/v1alpha1"
 	"gangline.dev/gangline/pkg/topology"
@@ -106,6 +107,24 @@ func Machine(spec *v1alpha1.GPUTopologySpec) (*topology.Machine, error) {
 		return nil, fmt.Errorf("spec: %w", err)
 	}
 	return m, nil
+}
+
+// WiredLike reports whether a spec is valid and has the wiring of another that is known to be valid.
+// It is far quicker than reading the spec.
+func WiredLike(spec, valid *v1alpha1.GPUTopologySpec) bool {
+	if len(spec.GPUs) != len(valid.GPUs) || len(spec.NICs) != len(valid.NICs) || spec.LinkGBps != valid.LinkGBps {
+		return false
+	}
+	for i, gpu := range spec.GPUs {
+		like := valid.GPUs[i]
+		sameNUMA := ptr.Equal(gpu.NUMANode, like.NUMANode)
+		like.UUID, like.NUMANode = gpu.UUID, gpu.NUMANode
+		repeated := slices.ContainsFunc(spec.GPUs[:i], func(earlier v1alpha1.GPU) bool { return earlier.UUID == gpu.UUID })
+		if gpu != like || !sameNUMA || repeated {
+			return false
+		}
+	}
+	return true
 }
 
 // readRows fills in the connections of GPU i. Its errors start with a field's name.

@@ -12,7 +12,6 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/klog/v2"
 
-	"gangline.dev/gangline/internal/gputopology"
 	"gangline.dev/gangline/internal/request"
 	"gangline.dev/gangline/pkg/apis/v1alpha1"
 	"gangline.dev/gangline/pkg/gang/cluster"
@@ -41,7 +40,7 @@ type Set struct {
 	settings Settings
 	cluster  *cluster.Cluster
 	tell     Teller
-	wirings  topology.Wirings
+	wirings  wirings
 	byName   map[string]*node
 	// silent has the nodes that cannot be reached.
 	silent    map[string]outage.Silence
@@ -125,12 +124,12 @@ func (s *Set) wiringOf(t *v1alpha1.GPUTopology) *topology.Wiring {
 	if t == nil || len(t.Spec.GPUs) == 0 {
 		return nil
 	}
-	machine, err := gputopology.Machine(&t.Spec)
+	wiring, err := s.wirings.of(&t.Spec)
 	if err != nil {
 		s.log.Error(err, "A GPUTopology cannot be read, so its node's GPUs are used by count", "node", t.Name)
 		return nil
 	}
-	return s.wirings.Of(machine)
+	return wiring
 }
 
 func (s *Set) sync(name string, n *node) {

@@ -26,7 +26,7 @@ const (
 // Publisher writes the GangQueue in the background.
 type Publisher struct {
 	client *apiclient.Client
-	// names reads the GangQueue without its content.
+	// names reaches the GangQueue without getting its content back, which may be a megabyte.
 	names metadata.ResourceInterface
 	// latest has the newest view that has not been taken up.
 	latest  chan *v1alpha1.GangQueueStatus
@@ -95,7 +95,7 @@ func (p *Publisher) write(ctx context.Context, view v1alpha1.GangQueueStatus) er
 	}
 	ctx, cancel := context.WithTimeout(ctx, RequestTimeout)
 	defer cancel()
-	_, err = p.client.GangQueues().Patch(ctx, v1alpha1.GangQueueName, types.JSONPatchType, patch, metav1.PatchOptions{})
+	_, err = p.names.Patch(ctx, v1alpha1.GangQueueName, types.JSONPatchType, patch, metav1.PatchOptions{})
 	if apierrors.IsNotFound(err) {
 		_, err = p.client.GangQueues().Create(ctx, &v1alpha1.GangQueue{ObjectMeta: metav1.ObjectMeta{Name: v1alpha1.GangQueueName}, Status: view}, metav1.CreateOptions{})
 	}
