@@ -17,6 +17,8 @@ var headlines = map[gang.Cause]string{
 	gang.NeverFits:       "Can never fit",
 	gang.NeverLinked:     "Can never be linked",
 	gang.NeverWithin:     "No domain is large enough",
+	gang.NeverApart:      "Can never be kept apart",
+	gang.NotApart:        "No room on nodes apart",
 	gang.GPUsUnavailable: "GPUs out of use",
 	gang.TooFewGPUs:      "Too few GPUs free",
 	gang.Fragmented:      "Free GPUs are scattered",
@@ -84,5 +86,5 @@ func Nodes(names []string) string { return First(4, names) }
 
 // NeedsChange reports whether waiting alone will never remove a cause.
 func NeedsChange(cause string) bool {
-	return slices.Contains([]gang.Cause{gang.NoEligibleNode, gang.NeverFits, gang.NeverLinked, gang.NeverWithin, "Blocked"}, gang.Cause(cause))
+	return slices.Contains([]gang.Cause{gang.NoEligibleNode, gang.NeverFits, gang.NeverLinked, gang.NeverWithin, gang.NeverApart, "Blocked"}, gang.Cause(cause))
 }

@@ -19,7 +19,7 @@ func Waiting(name string, r *gang.Reason) string {
 	if r.Cause == gang.Reserved || r.Cause == gang.Preempting {
 		return obstacle(name, r)
 	}
-	return sentences(obstacle(name, r), budgetInTheWay(name, r.Budget), ownHold(r.Hold))
+	return sentences(obstacle(name, r), budgetInTheWay(name, r.Budget), gaveUp(r), ownHold(r.Hold))
 }
 
 func obstacle(name string, r *gang.Reason) string {
@@ -68,6 +68,11 @@ func obstacle(name string, r *gang.Reason) string {
 	case gang.NeverWithin:
 		return sentences("Can never fit:", needs, "within one", scope(r.Within)+", and the largest"+named(r.Where),
 			fmt.Sprintf("holds %d of %d even when empty.", r.Fit, members), "Use fewer pods, or widen or remove", v1alpha1.AnnotationWithin+".")
+	case gang.NeverApart:
+		return sentences("Can never fit:", needs+",", apart(r)+", and the eligible nodes hold", fmt.Sprintf("%d of %d even when empty.", r.Fit, members),
+			"Use fewer pods, or make the anti-affinity a preferred one.")
+	case gang.NotApart:
+		return sentences("Waiting for nodes apart:", needs+",", apart(r)+", and", fits, "now.", "A preferred anti-affinity would start sooner.")
 	case gang.GPUsUnavailable:
 		return sentences("Waiting for GPUs that are out of use:", needs+", and without them", fits+".",
 			"On", r.Where+":", period(clip(r.Detail, maxDetail)), "See kubectl describe gputopology", r.Where+".")
@@ -93,7 +98,26 @@ func obstacle(name string, r *gang.Reason) string {
 	if r.Detail != "" {
 		detail = "The last refusal was: " + period(clip(r.Detail, maxDetail))
 	}
-	return sentences("Waiting for room:", needs+within+".", free+" and the pods fit apart, but not all at once.", detail)
+	together := "but not all at once."
+	if r.GaveUp {
+		together = "but no way was found to place all at once."
+	}
+	return sentences("Waiting for room:", needs+within+".", free+" and the pods fit apart,", together, detail)
+}
+
+func apart(r *gang.Reason) string {
+	text := "each with another value of the node label " + r.Detail
+	if r.Within != "" {
+		text += " and all within one " + scope(r.Within)
+	}
+	return text
+}
+
+func gaveUp(r *gang.Reason) string {
+	if !r.GaveUp {
+		return ""
+	}
+	return "The search gave up so as not to hold up other jobs, and may have missed a way. It is repeated from time to time."
 }
 
 func neverFits(r *gang.Reason, members, gpus int) string {

@@ -219,6 +219,7 @@ func (s *scheduler) absorb(n *watch.News) {
 		s.binder.settle(o)
 	}
 	if n.NodesChanged {
+		s.filters.NodesChanged()
 		s.queue.Retry()
 	} else if n.OthersChanged {
 		s.queue.RetryRefused()
@@ -247,6 +248,8 @@ func (s *scheduler) decide(now time.Time) bool {
 		return true
 	case d.Preemption != nil:
 		s.gangs.preempt(d.Preemption, s.pods.byUID, now)
+		return true
+	case d.Unfinished:
 		return true
 	}
 	reasons, more := s.queue.Explain(now, round)

@@ -1,6 +1,9 @@
 package gang
 
-import "math"
+import (
+	"math"
+	"time"
+)
 
 // Filters are the rules beyond GPUs that decide whether a member may run on a node. They follow
 // the planner's tries through Add and Remove. A refusal is a short phrase, such as "Insufficient
@@ -10,6 +13,14 @@ type Filters interface {
 	Fits(m *Member, node string) (refusal string)
 	// Capacity returns how many such members the node could take if it were empty, and why if none.
 	Capacity(m *Member, node string) (n int, refusal string)
+	// Pool returns some nodes outside of which members of this shape can never run, or nil for all.
+	// Shapes with the same rules get the same pool. It takes no longer than a lookup.
+	Pool(m *Member) *Pool
+	// Room returns no less than how many such members the node's free CPUs and memory hold. It takes no
+	// longer than a lookup.
+	Room(m *Member, node string) int
+	// Apart returns a rule by which some members of one shape keep away from each other, or nil.
+	Apart(members []*Member) *Apart
 	// Score returns a figure for each node, higher where the member would rather be, or nil if all
 	// are alike to it.
 	Score(m *Member, nodes []string) []int64
@@ -33,6 +44,29 @@ type Filters interface {
 	Impartial() bool
 	// Budgets returns the disruption budgets that evicting an occupant draws on.
 	Budgets(m *Member) []DisruptionBudget
+	// Effort estimates the CPU time so far of the calls that looked at more than one node.
+	Effort() time.Duration
+}
+
+// Pool is a set of nodes. A nil pool has every node.
+type Pool struct{ Nodes map[string]bool }
+
+// Has reports whether a node is in the pool.
+func (p *Pool) Has(node string) bool { return p == nil || p.Nodes[node] }
+
+// Apart is a rule that no two members run on nodes with the same value of a label.
+type Apart struct {
+	Label string
+	// Values has the value of each node that has the label. The rule does not bind the other nodes.
+	Values map[string]string
+}
+
+// Value returns a node's value, and whether the rule binds the node. A nil rule binds none.
+func (a *Apart) Value(node string) (value string, binds bool) {
+	if a != nil {
+		value, binds = a.Values[node]
+	}
+	return value, binds
 }
 
 // Storage is the cause of waiting for a volume or a ResourceClaim, which the Detail of a Reason names.
@@ -53,6 +87,15 @@ func (NoFilters) Fits(*Member, string) string { return "" }
 
 // Capacity implements Filters.
 func (NoFilters) Capacity(*Member, string) (int, string) { return math.MaxInt32, "" }
+
+// Pool implements Filters.
+func (NoFilters) Pool(*Member) *Pool { return nil }
+
+// Room implements Filters.
+func (NoFilters) Room(*Member, string) int { return math.MaxInt32 }
+
+// Apart implements Filters.
+func (NoFilters) Apart([]*Member) *Apart { return nil }
 
 // Score implements Filters.
 func (NoFilters) Score(*Member, []string) []int64 { return nil }
@@ -80,3 +123,6 @@ func (NoFilters) Impartial() bool { return true }
 
 // Budgets implements Filters.
 func (NoFilters) Budgets(*Member) []DisruptionBudget { return nil }
+
+// Effort implements Filters.
+func (NoFilters) Effort() time.Duration { return 0 }

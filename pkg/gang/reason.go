@@ -21,6 +21,9 @@ const (
 	NeverLinked Cause = "NeverLinked"
 	// NeverWithin means that no domain of the required scope is large enough: Fit, Where.
 	NeverWithin Cause = "NeverWithin"
+	// NeverApart means that the members must be on nodes with different values of a label, and the
+	// eligible nodes have too few values: Fit, and the label in Detail.
+	NeverApart Cause = "NeverApart"
 	// GPUsUnavailable means that the gang needs GPUs that are out of use: Fit, Where, Detail.
 	GPUsUnavailable Cause = "GPUsUnavailable"
 	// TooFewGPUs: Free, Refusals.
@@ -33,6 +36,8 @@ const (
 	NoLinkedSet Cause = "NoLinkedSet"
 	// NoDomain means that no domain of the required scope has room now: Fit, Where.
 	NoDomain Cause = "NoDomain"
+	// NotApart is NeverApart for the nodes that have room now.
+	NotApart Cause = "NotApart"
 	// NotTogether means that the members fit, but not all at once: Free, and Detail from a filter.
 	NotTogether Cause = "NotTogether"
 	// NoShare means that no GPU has enough memory left: Fit, and Largest in GiB with Where.
@@ -69,6 +74,8 @@ type Reason struct {
 	Hold *HoldSummary
 	// Budget is the Name of a disruption budget without which the gang would evict others and start.
 	Budget string
+	// GaveUp is true if the last search for places or victims was cut short, so it may have missed some.
+	GaveUp bool
 }
 
 // HoldSummary describes a waiting gang's reservation, or the room that evictions make for it.

@@ -1,6 +1,7 @@
 package gangtest
 
 import (
+	"crypto/sha256"
 	"fmt"
 	"time"
 
@@ -23,12 +24,13 @@ func By(user string) Option { return eachMember(func(m *gang.Member) { m.Owner.N
 
 // CPUs sets those of each member.
 func CPUs(n int64) Option {
-	return eachMember(func(m *gang.Member) { m.Charge["cpu"], m.Shape = n, fmt.Sprint(n) })
+	return eachMember(func(m *gang.Member) { m.Charge["cpu"], m.Shape = n, fmt.Sprint(n, " ", m.Shape) })
 }
 
 // On keeps each member to some nodes, as a node selector does.
 func On(nodes ...string) Option {
-	return eachMember(func(m *gang.Member) { m.Pod, m.Shape = nodes, fmt.Sprint(m.Shape, nodes) })
+	selector := fmt.Sprintf("%x", sha256.Sum256([]byte(fmt.Sprint(nodes))))
+	return eachMember(func(m *gang.Member) { m.Pod, m.Shape = nodes, m.Shape+selector })
 }
 
 // Memory makes each member without GPUs ask for a share.

@@ -46,13 +46,15 @@ type World struct {
 	// Made counts the gangs so far.
 	Made int
 	t    testing.TB
+	// pools has each pool under the names of its nodes, and under each shape that selects it.
+	pools map[string]*gang.Pool
 }
 
 // NewWorld returns one without nodes.
 func NewWorld(t testing.TB, levels ...string) *World {
 	w := &World{
 		Cluster: cluster.New(levels), Now: Epoch, t: t, Taken: map[string]int64{}, tried: map[string]int64{},
-		Tainted: map[string]bool{}, Guarded: map[string]gang.DisruptionBudget{}, Reasons: map[string]*gang.Reason{},
+		pools: map[string]*gang.Pool{}, Tainted: map[string]bool{}, Guarded: map[string]gang.DisruptionBudget{}, Reasons: map[string]*gang.Reason{},
 		Settings: queue.Settings{NVLinkWait: 10 * time.Minute, ReserveAfter: 5 * time.Minute, MaxGrace: 15 * time.Minute},
 	}
 	w.NewQueue()
@@ -61,49 +63,6 @@ func NewWorld(t testing.TB, levels ...string) *World {
 
 // NewQueue replaces the queue with an empty one that has the world's Settings.
 func (w *World) NewQueue() { w.Queue = queue.New(w.Cluster, w.Settings) }
-
-// Fits implements gang.Filters.
-func (w *World) Fits(m *gang.Member, node string) string {
-	if refusal := w.rulesOut(m, node); refusal != "" {
-		return refusal
-	}
-	if w.Taken[node]+w.tried[node]+m.Charge["cpu"] > NodeCPUs {
-		return "Insufficient cpu"
-	}
-	return ""
-}
-
-// Capacity implements gang.Filters.
-func (w *World) Capacity(m *gang.Member, node string) (int, string) {
-	if refusal := w.rulesOut(m, node); refusal != "" {
-		return 0, refusal
-	}
-	return int(NodeCPUs / max(1, m.Charge["cpu"])), "too few CPUs"
-}
-
-func (w *World) rulesOut(m *gang.Member, node string) (refusal string) {
-	if w.Tainted[node] {
-		return "tainted"
-	}
-	if selected, selects := m.Pod.([]string); selects && !slices.Contains(selected, node) {
-		return "not selected"
-	}
-	return ""
-}
-
-// Add implements gang.Filters.
-func (w *World) Add(m *gang.Member, node string) { w.tried[node] += m.Charge["cpu"] }
-
-// Remove implements gang.Filters.
-func (w *World) Remove(m *gang.Member, node string) { w.tried[node] -= m.Charge["cpu"] }
-
-// Budgets implements gang.Filters.
-func (w *World) Budgets(m *gang.Member) []gang.DisruptionBudget {
-	if b, ok := w.Guarded[m.Gang]; ok {
-		return []gang.DisruptionBudget{b}
-	}
-	return nil
-}
 
 // AddNodes names them n0, n1 and so on.
 func (w *World) AddNodes(count int, machine string, edits ...func(*cluster.Node)) {
@@ -184,6 +143,9 @@ func (w *World) Fill(node string, each int, options ...Option) {
 // Next is one round, after which the filters know of the plan, and members that are left over wait on.
 func (w *World) Next() queue.Decision {
 	d := w.Queue.Next(w.Now, w)
+	for d.Unfinished {
+		d = w.Queue.Next(w.Now, w)
+	}
 	for node, cpus := range w.tried {
 		if cpus != 0 {
 			w.t.Fatalf("a try left %d CPUs on %s", cpus, node)

@@ -120,7 +120,8 @@ func newReplay(jobs []Job, c Config) *replay {
 		r.runs[i] = run{Job: &jobs[i], left: jobs[i].Duration}
 	}
 	r.cluster, r.empty = r.newCluster(), r.newCluster()
-	r.queue = queue.New(r.cluster, c.Settings)
+	r.Settings.Simulated = true
+	r.queue = queue.New(r.cluster, r.Settings)
 	if c.Policy != Gangline {
 		links := &linkCounts{machine: c.Machine, known: map[[2]topology.Set]topology.Set{}}
 		r.baseline = &baseline{cluster: r.cluster, spread: c.Policy == Spread, links: links, taken: map[string]topology.Set{}}
@@ -214,7 +215,7 @@ func (r *replay) decide() {
 			for _, victim := range d.Preemption.Victims {
 				r.evict(r.runOf(victim.Gang))
 			}
-		default:
+		case !d.Unfinished:
 			return
 		}
 	}

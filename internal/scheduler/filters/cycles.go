@@ -3,6 +3,7 @@ package filters
 import (
 	"maps"
 	"strings"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
@@ -12,7 +13,9 @@ import (
 	"k8s.io/kubernetes/pkg/scheduler/framework/plugins/names"
 
 	"gangline.dev/gangline/internal/scheduler/volumes"
+	"gangline.dev/gangline/internal/workload"
 	"gangline.dev/gangline/pkg/gang"
+	"gangline.dev/gangline/pkg/gang/cluster"
 )
 
 // planningKey marks the planner's own cycle states.
@@ -83,6 +86,7 @@ func (f *Round) cycleOf(m *gang.Member) *cycle {
 	}
 	c := &cycle{state: framework.NewCycleState(), seen: len(f.tries)}
 	c.state.Write(planningKey, planning{})
+	f.effort += f.preFilterEffort(pod)
 	// The ledger answers for the late claims. VolumeBinding would search all volumes again for each node.
 	nodes, status, _ := f.profile.Framework.RunPreFilterPlugins(f.ctx, c.state, volumes.Without(pod, late))
 	if key.late {
@@ -92,6 +96,16 @@ func (f *Round) cycleOf(m *gang.Member) *cycle {
 	c.nodes, c.refusal = nodes, Phrase(status.Message())
 	f.cycles[key] = c
 	return c
+}
+
+// preFilterEffort goes by the nodes whose pods the plugins look through.
+func (f *Round) preFilterEffort(pod *corev1.Pod) time.Duration {
+	shunning, _ := f.profile.Snapshot.HavePodsWithRequiredAntiAffinityList()
+	nodes := len(shunning)
+	if workload.DependsOnPods(&pod.Spec) {
+		nodes += f.profile.Snapshot.NumNodes()
+	}
+	return 10*cluster.Question + time.Duration(nodes)*cluster.Weighing
 }
 
 // shunnedLabels sums up those of a pod's labels for which other pods may keep it away.
@@ -134,6 +148,7 @@ func (f *Round) record(t try) {
 func (f *Round) catchUp(c *cycle, pod *corev1.Pod) {
 	for ; c.seen < len(f.tries) && c.canFollow(f.tries[c.seen]); c.seen++ {
 		t := f.tries[c.seen]
+		f.effort += cluster.Question
 		tell, more := f.profile.Framework.RunPreFilterExtensionRemovePod, -1
 		if t.added {
 			tell, more = f.profile.Framework.RunPreFilterExtensionAddPod, 1

@@ -8,6 +8,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -45,7 +46,12 @@ type Profile struct {
 	Placed func(key string) []gang.Place
 	// Binding yields the pods that wait for their volumes in an attempt, each with its node.
 	Binding iter.Seq2[*corev1.Pod, string]
+
+	sets nodeSets
 }
+
+// NodesChanged says that the next round's snapshot may have other nodes, labels or taints.
+func (p *Profile) NodesChanged() { p.sets.fresh = false }
 
 // Veto is a refusal of the scheduler's own, or "". There counts the members tried on the node so far.
 type Veto func(m *gang.Member, node string, there int) string
@@ -77,6 +83,7 @@ type Round struct {
 	mounted map[string]volumes.Mounted
 	// partial is set by a refusal that may rest on more than a member's shape.
 	partial bool
+	effort  time.Duration
 }
 
 // triedPod is a waiting member, with its GPUs or without them.
@@ -93,6 +100,7 @@ type try struct {
 
 // NewRound returns filters for the snapshot as it is now.
 func (p *Profile) NewRound(ctx context.Context, veto Veto) *Round {
+	p.sets.sync(p.Snapshot)
 	return &Round{
 		ctx: ctx, profile: p, veto: veto, lifted: map[string]*framework.PodInfo{}, added: map[triedPod]*framework.PodInfo{},
 		there: map[string]int{}, infos: map[triedPod]*framework.PodInfo{}, cycles: map[cycleKey]*cycle{},
@@ -108,6 +116,9 @@ func Phrase(answer string) string { return strings.ReplaceAll(answer, "node(s) "
 
 // Impartial implements gang.Filters.
 func (f *Round) Impartial() bool { return !f.partial }
+
+// Effort implements gang.Filters.
+func (f *Round) Effort() time.Duration { return f.effort }
 
 // Fits implements gang.Filters.
 func (f *Round) Fits(m *gang.Member, node string) string {

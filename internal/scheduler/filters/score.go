@@ -2,6 +2,7 @@ package filters
 
 import (
 	"slices"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -11,6 +12,7 @@ import (
 
 	"gangline.dev/gangline/internal/workload"
 	"gangline.dev/gangline/pkg/gang"
+	"gangline.dev/gangline/pkg/gang/cluster"
 )
 
 // Score implements gang.Filters. Scoring every node costs more than all the rest of a plan, so it is
@@ -24,6 +26,7 @@ func (f *Round) Score(m *gang.Member, nodes []string) []int64 {
 	if !*f.preferences && !workload.HasPreferences(&pod.Spec) {
 		return nil
 	}
+	f.effort += time.Duration(len(nodes)) * cluster.Question
 	c := f.cycleOf(m)
 	infos := make([]fwk.NodeInfo, 0, len(nodes))
 	for _, name := range nodes {

@@ -1,8 +1,6 @@
 package filters
 
 import (
-	"slices"
-
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/dynamic-resource-allocation/resourceclaim"
 
@@ -114,17 +112,4 @@ func (f *Round) allocatedOn(pod *corev1.Pod) string {
 		}
 	}
 	return ""
-}
-
-// Alike implements gang.Filters.
-func (f *Round) Alike(members []*gang.Member) bool {
-	storage := f.storageOf(members[0])
-	pods := make([]*corev1.Pod, len(members))
-	for i, m := range members {
-		pods[i] = PodOf(m)
-	}
-	hasOtherTies := func(pod *corev1.Pod) bool {
-		return workload.DependsOnPods(&pod.Spec) || len(pod.Spec.ResourceClaims) > 0
-	}
-	return storage != nil && !slices.ContainsFunc(pods, hasOtherTies) && storage.Alike(pods)
 }

@@ -27,19 +27,6 @@ type Cluster struct {
 	holds map[*gang.Hold][]quota.Charge
 }
 
-// Changes counts the changes to a cluster, but not those of a Txn, so that a queue can tell when
-// to plan again.
-type Changes struct {
-	// Openings counts those after which a gang that did not fit might. All includes them.
-	Openings, All uint64
-}
-
-// Open counts an opening.
-func (c *Changes) Open() {
-	c.Openings++
-	c.All++
-}
-
 // New returns an empty cluster. Levels names the levels of its network, nearest first; any past
 // gang.MaxLevels are ignored.
 func New(levels []string) *Cluster {
@@ -91,13 +78,15 @@ func (c *Cluster) respec(n *Node, spec Node, known bool) {
 // Put adds an occupant, or replaces the one with its member's ID.
 func (c *Cluster) Put(o Occupant) {
 	if old := c.Roster.Get(o.Member.ID); old != nil {
-		if !old.isAt(o.Place) || old.Leaving != o.Leaving || old.Uncharged != o.Uncharged || old.Member.CostsMore(o.Member) {
-			c.Changes.Open()
+		opens := !old.isAt(o.Place) || old.Leaving != o.Leaving || old.Uncharged != o.Uncharged || old.Member.CostsMore(o.Member) ||
+			old.Member.Owner.Name != o.Member.Owner.Name
+		if opens {
+			c.Changes.Note(old.opening())
 		}
 		c.Roster.detach(old)
 		defer c.tidy(old)
 	}
-	c.Changes.All++
+	c.Changes.Note(Change{Node: o.Node, Owner: o.Member.Owner})
 	n := c.Nodes.ensure(o.Node)
 	c.Roster.attach(&Occupant{Place: o.Place, Leaving: o.Leaving, Until: o.Until, Uncharged: o.Uncharged, Hurriable: o.Hurriable, Terms: o.Terms, host: n, gpus: n.SetOf(o.UUIDs)})
 	if o.Terms != nil {
@@ -110,7 +99,7 @@ func (c *Cluster) Remove(id string) {
 	if o := c.Roster.Get(id); o != nil {
 		c.Roster.detach(o)
 		c.tidy(o)
-		c.Changes.Open()
+		c.Changes.Note(o.opening())
 	}
 }
 
@@ -144,10 +133,10 @@ func (c *Cluster) Evict(victims []gang.Victim) {
 				o.Leaving = true
 				c.Roster.leaving++
 			}
+			// A victim may leave more room than the newcomer needs, which others can now count on.
+			c.Changes.Note(o.opening())
 		}
 	}
-	// A victim may leave more room than the newcomer needs, which others can now count on.
-	c.Changes.Open()
 }
 
 // Occupants yields every occupant with the GPUs that it is known to hold, in no order.

@@ -85,7 +85,7 @@ func TestKeepOpensOnlyWhenAPlaceIsGivenUp(t *testing.T) {
 	before = c.Changes
 	both.Places[0].Member = new(*both.Places[0].Member)
 	c.Keep("g", []gang.Hold{both})
-	if c.Changes != before {
+	if c.Changes.All != before.All {
 		t.Errorf("keeping the same places again went from %+v to %+v", before, c.Changes)
 	}
 
@@ -133,7 +133,7 @@ func TestTxnLeavesNoTrace(t *testing.T) {
 	}
 	txn.PutBack(b)
 	txn.RollBack(0)
-	if n.Stock() != stock || w.Cluster.Changes != changes || charged(w) != 4 {
+	if n.Stock() != stock || w.Cluster.Changes.All != changes.All || charged(w) != 4 {
 		t.Errorf("afterwards the stock is %+v, want %+v, and %d GPUs are charged", n.Stock(), stock, charged(w))
 	}
 }

@@ -52,6 +52,8 @@ func (o *Occupant) Charge() quota.Charge {
 	return charge
 }
 
+func (o *Occupant) opening() Change { return Change{Node: o.Node, Owner: o.Member.Owner, Opens: true} }
+
 func (o *Occupant) isAt(p gang.Place) bool { return o.Node == p.Node && slices.Equal(o.UUIDs, p.UUIDs) }
 
 // Roster is the occupants of a cluster, with the changes of any open Txn.
@@ -90,6 +92,9 @@ func (r *Roster) Staying(key string) (n int) {
 	}
 	return n
 }
+
+// Len counts the occupants.
+func (r *Roster) Len() int { return len(r.byID) }
 
 // AnyLeaving reports whether any occupant is leaving.
 func (r *Roster) AnyLeaving() bool { return r.leaving > 0 }

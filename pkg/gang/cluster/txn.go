@@ -16,6 +16,7 @@ type Txn struct {
 	Nodes []*Node
 	// Refused is set once the outcome rests on the filters, which may change their answers.
 	Refused bool
+	Meter   Meter
 
 	log []change
 	// vacated has the kept places that Vacate has lifted, even if that was rolled back.
@@ -40,7 +41,9 @@ type capacity struct {
 
 // Begin starts a transaction in which no hold binds, until its Rights are set.
 func (c *Cluster) Begin(filters gang.Filters) *Txn {
-	return &Txn{Cluster: c, Filters: filters, Nodes: c.Nodes.All()}
+	t := &Txn{Cluster: c, Filters: filters, Nodes: c.Nodes.All(), Meter: Meter{filters: filters}}
+	t.Meter.Allow(Thorough)
+	return t
 }
 
 // Mark returns a point that RollBack can return to.
@@ -123,6 +126,7 @@ func (t *Txn) PutBack(o *Occupant) {
 }
 
 func (t *Txn) apply(o *Occupant, add bool) {
+	t.Meter.Spend(1, Move)
 	if add {
 		t.Cluster.Roster.attach(o)
 		t.Filters.Add(o.Member, o.Node)
@@ -144,6 +148,7 @@ func (t *Txn) Stock(n *Node) Stock {
 // Ask returns the filters' refusal of a member on a node, or "". They answer as if the members that
 // hold places on the node were there already.
 func (t *Txn) Ask(m *gang.Member, n *Node) (refusal string) {
+	t.Meter.Spend(1+2*len(n.state.held), Question)
 	// Those members may shut this one out, but cannot be the neighbours that it requires.
 	if m.Entangled && len(n.state.held) > 0 {
 		refusal = t.Filters.Fits(m, n.Name)
@@ -172,6 +177,7 @@ func (t *Txn) askBeside(places []heldPlace, m *gang.Member, n *Node) string {
 func (t *Txn) Capacity(m *gang.Member, n *Node) (members int, refusal string) {
 	c, seen := t.capacities[memberOnNode{m, n}]
 	if !seen {
+		t.Meter.Spend(1, Weighing)
 		c.members, c.refusal = t.Filters.Capacity(m, n.Name)
 		if t.capacities == nil {
 			t.capacities = map[memberOnNode]capacity{}

@@ -44,6 +44,7 @@ func (c *checker) probe(sh *shape, n *cluster.Node, most int) (passed int, refus
 			return i, refusal
 		}
 		if i < most-1 {
+			c.txn.Meter.Spend(2, cluster.Move)
 			c.txn.Filters.Add(m, n.Name)
 			defer c.txn.Filters.Remove(m, n.Name)
 		}
@@ -103,7 +104,7 @@ type offer struct {
 
 // offers returns the nodes that have room: by devices alone, or also by the filters if measure is set.
 func (c *checker) offers(sh *shape, nodes []*cluster.Node, measure bool) []*offer {
-	all := make([]offer, 0, len(nodes))
+	var all []offer
 	for _, n := range nodes {
 		room := sh.roomOn(c.txn, n)
 		if measure {
@@ -116,6 +117,8 @@ func (c *checker) offers(sh *shape, nodes []*cluster.Node, measure bool) []*offe
 			all = append(all, offer{node: n, room: room})
 		}
 	}
+	c.txn.Meter.Spend(len(nodes), cluster.Glance)
+	c.txn.Meter.Spend(len(all), cluster.Weighing)
 	offers := make([]*offer, len(all))
 	for i := range all {
 		offers[i] = &all[i]
@@ -137,7 +140,8 @@ func (c *checker) score(m *gang.Member, offers []*offer) {
 	}
 }
 
-// afford cuts offers down to what the owner's limits on GPU models allow, and adds up their room.
+// afford cuts offers down to what the owner's limits on GPU models allow, or else to what the members
+// can use if they keep apart. It adds up their room.
 func (c *checker) afford(sh *shape, offers []*offer) (kept []*offer, room int) {
 	if c.limited && sh.size() > 0 {
 		limits := slices.Clone(c.txn.Cluster.Ledger().Models(sh.members[0].Owner))
@@ -159,6 +163,8 @@ func (c *checker) afford(sh *shape, offers []*offer) (kept []*offer, room int) {
 				offers = append(offers, &cut)
 			}
 		}
+	} else if len(sh.members) > 1 {
+		offers = onePerValue(sh.apart, offers)
 	}
 	for _, o := range offers {
 		room += o.room

@@ -65,6 +65,7 @@ func reachable(txn *cluster.Txn, m *gang.Member, nodes []*cluster.Node) (inside 
 	if names == nil {
 		return nodes
 	}
+	txn.Meter.Spend(len(nodes), cluster.Glance)
 	for _, n := range nodes {
 		if names[n.Name] {
 			inside = append(inside, n)
@@ -77,12 +78,12 @@ func reachable(txn *cluster.Txn, m *gang.Member, nodes []*cluster.Node) (inside 
 // rolls back if it fails.
 func (s *search) placeAround(confined []*gang.Member, c candidate) bool {
 	for _, m := range confined {
-		if !s.placeShape(&shape{[]*gang.Member{m}, s.group.shapeOf[m].ask}, reachable(s.txn, m, s.nodesFor(m, c))) {
+		if s.txn.Meter.Stop() || !s.placeShape(s.group.shapeOf[m].only(m), reachable(s.txn, m, s.nodesFor(m, c))) {
 			return false
 		}
 	}
 	for _, sh := range s.group.shapes {
-		if rest := except(sh.members, confined); len(rest) > 0 && !s.placeShape(&shape{rest, sh.ask}, s.nodesFor(rest[0], c)) {
+		if rest := except(sh.members, confined); len(rest) > 0 && !s.placeShape(sh.only(rest...), s.nodesFor(rest[0], c)) {
 			return false
 		}
 	}

@@ -90,7 +90,7 @@ func (d diagnosis) findCause() *gang.Reason {
 	if free < wanted {
 		return &gang.Reason{Cause: gang.TooFewGPUs, Free: free}
 	}
-	return &gang.Reason{Cause: gang.NotTogether, Free: free, Detail: cmp.Or(d.refusal, d.check.refusal)}
+	return &gang.Reason{Cause: gang.NotTogether, Free: free, Detail: cmp.Or(d.refusal, d.check.refusal), GaveUp: d.txn.Meter.Cut()}
 }
 
 // overQuotaForNow blames a limit that the members would not pass on a larger GPU or another model,
@@ -106,6 +106,9 @@ func (d diagnosis) whyHopeless() *gang.Reason {
 	}
 	if why := unready(d.txn, d.needs.members...); why != "" {
 		return &gang.Reason{Cause: gang.Storage, Detail: why}
+	}
+	if len(d.needs.groups) == 1 && len(d.needs.groups[0].shapes) == 1 {
+		return nil
 	}
 	// Shapes that each fit by themselves may still be larger together than all that they may use.
 	if wanted, installed, _ := d.countGPUs(); installed < wanted {
@@ -147,10 +150,6 @@ func (d diagnosis) countGPUs() (wanted, installed, free int) {
 
 func (d diagnosis) whyNever(s survey, sh *shape) *gang.Reason {
 	want, g := len(sh.members), s.group
-	eligible, refusals := s.eligible(sh)
-	if len(eligible) == 0 && len(refusals) > 0 {
-		return &gang.Reason{Cause: gang.NoEligibleNode, Refusals: refusals}
-	}
 	if g.gang.NVLink != gang.Required {
 		sh = sh.with(topology.Unlinked)
 	}
@@ -159,7 +158,11 @@ func (d diagnosis) whyNever(s survey, sh *shape) *gang.Reason {
 		if t := s.potential(sh, g.level, want); t.room < want && g.home(d.txn).members == 0 {
 			return &gang.Reason{Cause: gang.NeverWithin, Fit: t.room, Where: t.where}
 		}
-		return nil
+		return s.tooFewValues(gang.NeverApart, sh, func(n *cluster.Node) int { return s.roomIn(sh, emptied(n)) })
+	}
+	eligible, refusals := s.eligible(sh)
+	if len(eligible) == 0 && len(refusals) > 0 {
+		return &gang.Reason{Cause: gang.NoEligibleNode, Refusals: refusals}
 	}
 
 	never := &gang.Reason{Cause: gang.NeverFits, Fit: fit, Refusals: refusals}
@@ -195,11 +198,14 @@ func (d diagnosis) whyNotNow(s survey, sh *shape) *gang.Reason {
 	eligible = slices.DeleteFunc(eligible, func(n *cluster.Node) bool { return s.shuns(sh, n) })
 
 	short, unlinked := &gang.Reason{Cause: gang.Fragmented}, &gang.Reason{Cause: gang.NoLinkedSet}
-	passed, refusals, linked := 0, map[string]int{}, map[*cluster.Node]int{}
+	passed, refusals, linked, allowed := 0, map[string]int{}, map[*cluster.Node]int{}, map[*cluster.Node]int{}
 	// What a node answers a confined member says nothing of the others.
 	confined := confinedOf(d.txn, sh.members)
-	loose := &shape{except(sh.members, confined), sh.ask}
+	loose := sh.only(except(sh.members, confined)...)
 	for _, n := range eligible {
+		if n.Full() && sh.size() > 0 {
+			continue
+		}
 		stock := d.txn.Stock(n)
 		room := min(want, anyLinks.room(stock))
 		short.Free += stock.Count
@@ -212,7 +218,8 @@ func (d diagnosis) whyNotNow(s survey, sh *shape) *gang.Reason {
 		if refusal != "" {
 			refusals[refusal]++
 		}
-		linked[n] = min(accepted+len(confined), want, sh.room(stock))
+		allowed[n] = min(accepted+len(confined), room)
+		linked[n] = min(allowed[n], sh.room(stock))
 		unlinked.Fit += linked[n]
 		if stock.Count > 0 && linked[n] == 0 {
 			if size := min(stock.Count, largestIsland(n, stock.Free)); size > unlinked.Largest {
@@ -244,6 +251,13 @@ func (d diagnosis) whyNotNow(s survey, sh *shape) *gang.Reason {
 	t := s.roomiest(sh, s.group.level, want, func(n *cluster.Node) (int, topology.Set) { return linked[n], d.txn.Stock(n).Free })
 	if t.room < want {
 		return &gang.Reason{Cause: gang.NoDomain, Fit: t.room, Where: t.where}
+	}
+	if r := s.tooFewValues(gang.NotApart, sh, func(n *cluster.Node) int { return allowed[n] }); r != nil {
+		return r
+	}
+	if r := s.tooFewValues(gang.NoLinkedSet, sh, func(n *cluster.Node) int { return linked[n] }); r != nil {
+		unlinked.Fit = r.Fit
+		return unlinked
 	}
 	return nil
 }

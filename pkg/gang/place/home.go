@@ -23,6 +23,7 @@ type home struct {
 
 func homeOf(txn *cluster.Txn, key string, counts func(*gang.Member) bool) *home {
 	h := &home{}
+	txn.Meter.Spend(4*len(txn.Cluster.Roster.Of(key)), cluster.Glance)
 	for _, o := range txn.Cluster.Roster.Of(key) {
 		n := o.Host()
 		if o.Leaving || !n.Known() || !counts(o.Member) {

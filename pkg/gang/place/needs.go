@@ -37,17 +37,12 @@ type group struct {
 	shapeOf map[*gang.Member]*shape
 }
 
-// shape is members that can take each other's places. A search lowers the linkage that they ask for.
-type shape struct {
-	members []*gang.Member
-	ask     cluster.Ask
-}
-
 // NeedsOf returns the needs of a gang's minimum.
 func NeedsOf(txn *cluster.Txn, g *gang.Gang) *Needs { return newNeeds(txn, g, g.Minimum(), false) }
 
 func newNeeds(txn *cluster.Txn, g *gang.Gang, members [][]*gang.Member, patient bool) *Needs {
 	n := &Needs{gang: g, members: slices.Concat(members...)}
+	txn.Meter.Spend(10+len(n.members), cluster.Weighing)
 	for i := range members {
 		if len(members[i]) > 0 {
 			n.groups = append(n.groups, newGroup(txn, g, i, members[i], patient))
@@ -87,12 +82,15 @@ func newGroup(txn *cluster.Txn, of *gang.Gang, index int, members []*gang.Member
 			sh = byKind[m.Kind()]
 		}
 		if sh == nil {
-			sh = &shape{ask: cluster.Ask{Devices: m.Devices}}
+			sh = &shape{ask: cluster.Ask{Devices: m.Devices}, pool: txn.Filters.Pool(m)}
 			byKind[m.Kind()] = sh
 			g.shapes = append(g.shapes, sh)
 		}
 		sh.members = append(sh.members, m)
 		g.shapeOf[m] = sh
+	}
+	for _, sh := range g.shapes {
+		sh.apart = apartOf(txn, sh.members)
 	}
 	slices.SortStableFunc(g.shapes, largerFirst)
 	g.askForRings()
@@ -120,6 +118,9 @@ func (n *Needs) Vacate(txn *cluster.Txn) (vacated int) {
 
 // Charges returns the least that the members will be charged, by owner.
 func (n *Needs) Charges() []quota.Charge { return n.charges }
+
+// PricedByGPU reports whether the members may be within their limits on some GPUs and not on others.
+func (n *Needs) PricedByGPU() bool { return n.limited || n.shares }
 
 // CheckQuota returns the first limit that the members pass, after Vacate. Members whose kept places
 // were charged with all that they ask for may move, whatever has become of the quota since.
@@ -188,16 +189,37 @@ func (n *Needs) LoosestLead(txn *cluster.Txn) Lead {
 // Room returns how many of the members a node's devices hold now.
 func (l Lead) Room(txn *cluster.Txn, n *cluster.Node) int { return l.shape.roomOn(txn, n) }
 
+// MostOn returns how many of the members may share a node.
+func (l Lead) MostOn(n *cluster.Node) int { return l.shape.mostOn(n, l.Members) }
+
 // Ask returns what each of the members asks for.
 func (l Lead) Ask() cluster.Ask { return l.shape.ask }
 
 // Eligible reports whether the filters would accept one of the members on a node that was empty.
 func (l Lead) Eligible(txn *cluster.Txn, n *cluster.Node) bool {
-	if !n.Known() {
+	if !n.Known() || !l.shape.pool.Has(n.Name) {
 		return false
 	}
 	members, _ := txn.Capacity(l.shape.members[0], n)
 	return members > 0
+}
+
+// MayUse reports whether a node is in the pool of any member.
+func (n *Needs) MayUse(node *cluster.Node) bool {
+	return slices.ContainsFunc(n.groups, func(g *group) bool { return g.mayUse(node) })
+}
+
+func (g *group) mayUse(n *cluster.Node) bool {
+	return slices.ContainsFunc(g.shapes, func(sh *shape) bool { return sh.pool.Has(n.Name) })
+}
+
+// tally begins to add up room for the members of one of the group's shapes.
+func (g *group) tally(sh *shape) Tally {
+	t := Tally{want: len(sh.members), level: g.top, top: g.top, apart: sh.apart}
+	if g.anchors(sh.members[0]) {
+		t.level = g.level
+	}
+	return t
 }
 
 func (g *group) askForRings() {
@@ -222,32 +244,4 @@ func (g *group) lower(most topology.Linkage) (changed bool) {
 		sh.ask.Linkage = linkage
 	}
 	return changed
-}
-
-// size is how many devices each member asks for.
-func (sh *shape) size() int { return sh.ask.Devices.Count }
-
-// room returns how many of the members a stock holds.
-func (sh *shape) room(stock cluster.Stock) int {
-	if sh.size() == 0 {
-		return len(sh.members)
-	}
-	return stock.Room(&sh.ask)
-}
-
-// roomOn returns how many of the members a node's devices hold now.
-func (sh *shape) roomOn(txn *cluster.Txn, n *cluster.Node) int {
-	if n.Full() && sh.size() > 0 {
-		return 0
-	}
-	return sh.room(txn.Stock(n))
-}
-
-// with returns the same members asking for another linkage.
-func (sh *shape) with(linkage topology.Linkage) *shape {
-	return &shape{sh.members, cluster.Ask{Devices: sh.ask.Devices, Linkage: linkage}}
-}
-
-func (sh *shape) demand() gang.Demand {
-	return gang.Demand{Members: len(sh.members), GPUs: sh.ask.Devices.GPUs(), MemoryGiB: sh.ask.Devices.MemoryGiB}
 }

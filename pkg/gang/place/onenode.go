@@ -38,7 +38,10 @@ func nodeFits(check *checker, g *group, pools [][]*cluster.Node, members []*gang
 	for _, pool := range pools {
 		for _, n := range pool {
 			stock := check.txn.Stock(n)
-			if stock.Count < total || h.first != nil && n != h.first {
+			shunned := func(sh *shape) bool {
+				return g.anchors(sh.members[0]) && (!sh.pool.Has(n.Name) || sh.mostOn(n, len(sh.members)) < len(sh.members))
+			}
+			if stock.Count < total || h.first != nil && n != h.first || slices.ContainsFunc(g.shapes, shunned) {
 				continue
 			}
 			fit, seen := packed[wiredFree{n.Wiring, stock.Free}]
@@ -55,6 +58,7 @@ func nodeFits(check *checker, g *group, pools [][]*cluster.Node, members []*gang
 			}
 		}
 	}
+	check.txn.Meter.Spend(len(fits), cluster.Weighing)
 	check.score(g.shapes[0].members[0], offers)
 	slices.SortFunc(fits, func(a, b *nodeFit) int { return compareFits(a, b, total) })
 	return fits

@@ -8,27 +8,23 @@ import (
 	"gangline.dev/gangline/pkg/topology"
 )
 
-const (
-	// domainsTried bounds the domains that a group is tried in at one level, unless it must stay
-	// within that level. The first is nearly always right for a group of one shape.
-	domainsTried = 16
-	// mostAsks bounds the calls of the filters that the slow last resort makes.
-	mostAsks = 200_000
-)
+// domainsTried bounds the domains that a group is tried in at one level, unless it must stay within
+// that level. The first is nearly always right for a group of one shape.
+const domainsTried = 16
 
 // search places the members of one group, all or none. Each method whose name begins with "place"
 // returns whether it succeeded.
 type search struct {
-	txn      *cluster.Txn
-	check    *checker
-	group    *group
-	layouts  *layouts
-	asksLeft int
-	rivals   int
+	txn     *cluster.Txn
+	check   *checker
+	group   *group
+	layouts *layouts
+	// passes counts how often the members were placed one by one.
+	passes, rivals int
 }
 
 func newSearch(check *checker, g *group) *search {
-	return &search{txn: check.txn, check: check, group: g, layouts: &layouts{txn: check.txn}, asksLeft: mostAsks}
+	return &search{txn: check.txn, check: check, group: g, layouts: &layouts{txn: check.txn}}
 }
 
 // run places the group with the best links that it can get, and that the gang's policy accepts.
@@ -58,7 +54,7 @@ func (s *search) run() bool {
 // It takes one GPU model if it can, then any, and only then nodes whose wiring is not known.
 func (s *search) placeAll() bool {
 	for _, sh := range s.group.shapes {
-		if !s.couldFit(sh) {
+		if s.txn.Meter.Stop() || !s.couldFit(sh) {
 			return false
 		}
 	}
@@ -70,7 +66,7 @@ func (s *search) placeAll() bool {
 	var models [][]*cluster.Node
 	byCount := false
 	for _, n := range s.txn.Nodes {
-		if n.Full() {
+		if n.Full() || !s.group.mayUse(n) {
 			continue
 		}
 		if n.Wiring == nil {
@@ -101,23 +97,26 @@ func (s *search) placeAll() bool {
 
 // couldFit is a quick test that a shape fits somewhere by itself. It asks the filters only for a
 // group of several shapes, which would otherwise be tried in one domain after another in vain, and
-// for members with volumes of one kind, which would be tried one by one.
+// for entangled members that are alike, which would be tried one by one.
 func (s *search) couldFit(sh *shape) bool {
 	measure := len(s.group.shapes) > 1
 	if slices.ContainsFunc(sh.members, isEntangled) {
 		measure = s.txn.Filters.Alike(sh.members)
 	}
-	left := len(sh.members)
+	s.txn.Meter.Spend(len(s.txn.Nodes), cluster.Glance)
+	// Asking the filters is dear, so the devices are counted first.
+	return s.hasRoom(sh, false) && (!measure || s.hasRoom(sh, true))
+}
+
+func (s *search) hasRoom(sh *shape, measure bool) bool {
+	t := s.group.tally(sh)
 	for _, n := range s.txn.Nodes {
-		if n.Full() && sh.size() > 0 {
-			continue
-		}
-		room := min(left, sh.room(s.txn.Stock(n)))
+		room := min(len(sh.members), sh.roomOn(s.txn, n))
 		if measure {
 			room, _ = s.check.probe(sh, n, room)
 		}
-		left -= room
-		if left == 0 {
+		t.Add(n, room)
+		if t.Enough() {
 			return true
 		}
 	}
@@ -156,6 +155,9 @@ func (s *search) placeOnOneNode(pools [][]*cluster.Node) bool {
 	members := slices.DeleteFunc(slices.Clone(s.group.members), func(m *gang.Member) bool { return !s.group.anchors(m) })
 	fits := nodeFits(s.check, s.group, pools, members)
 	for i, fit := range fits {
+		if s.txn.Meter.Stop() {
+			return false
+		}
 		mark := s.txn.Mark()
 		if s.alone() && s.check.ask(members[0], fit.offer.node) == "" {
 			s.rivals = countRivals(s.check, members[0], fits[i:])
@@ -221,7 +223,10 @@ func (s *search) placeAcrossNodes(pools [][]*cluster.Node, how method) (placed, 
 		if level < g.level {
 			candidates = candidates[:min(len(candidates), domainsTried)]
 		}
-		for _, c := range candidates {
+		for i, c := range candidates {
+			if i > 0 && s.txn.Meter.Skip() {
+				break
+			}
 			mark := s.txn.Mark()
 			if how == oneByOne && s.placeSingly(c) || how != oneByOne && s.placeLayout(g.shapes[0], c.layout) && s.placeRest(c) {
 				return true, false
@@ -316,54 +321,4 @@ func (s *search) placeLayout(sh *shape, l layout) bool {
 		members = members[len(sets):]
 	}
 	return len(members) == 0
-}
-
-// placeSingly is the last resort. An early member's choice can shut out a later one, so it tries
-// the members in both directions, and starts afresh a few times without the nodes that failed.
-func (s *search) placeSingly(c candidate) bool {
-	start, confined := s.txn.Mark(), confinedOf(s.txn, s.group.members)
-	if len(confined) > 0 {
-		if s.placeAround(confined, c) {
-			return true
-		}
-		s.txn.RollBack(start)
-		if len(s.group.members)*len(c.pool) > s.asksLeft {
-			return false
-		}
-	}
-	forward := append(confined, except(s.group.members, confined)...)
-	reversed := slices.Clone(forward)
-	slices.Reverse(reversed)
-	for _, order := range [][]*gang.Member{forward, reversed} {
-		barred := map[*cluster.Node]bool{}
-		for range domainsTried {
-			mark := s.txn.Mark()
-			if s.placeEach(order, c, barred) {
-				return true
-			}
-			if s.txn.Mark() == mark {
-				break
-			}
-			for _, tried := range s.txn.Added(mark) {
-				barred[tried.Host()] = true
-			}
-			s.txn.RollBack(mark)
-		}
-	}
-	return false
-}
-
-// placeEach places members in order, the first of them on a node that is not barred.
-func (s *search) placeEach(order []*gang.Member, c candidate, barred map[*cluster.Node]bool) bool {
-	for i, m := range order {
-		nodes := reachable(s.txn, m, s.nodesFor(m, c))
-		if i == 0 {
-			nodes = slices.DeleteFunc(slices.Clone(nodes), func(n *cluster.Node) bool { return barred[n] })
-		}
-		s.asksLeft -= len(nodes)
-		if s.asksLeft < 0 && len(barred) > 0 || !s.placeShape(&shape{order[i : i+1], s.group.shapeOf[m].ask}, nodes) {
-			return false
-		}
-	}
-	return true
 }

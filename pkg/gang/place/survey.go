@@ -53,23 +53,24 @@ func (s survey) insists() (worthWaiting bool) {
 	return worthWaiting
 }
 
-// tally is the most members that one domain holds.
-type tally struct {
+// largest is the most members that one domain holds.
+type largest struct {
 	room  int
 	where string
 }
 
 // potential returns how many of a shape's members one domain of a level would hold.
-func (s survey) potential(sh *shape, level, enough int) tally {
+func (s survey) potential(sh *shape, level, enough int) largest {
 	return s.roomiest(sh, level, enough, func(n *cluster.Node) (int, topology.Set) { return s.roomIn(sh, emptied(n)), n.Usable() })
 }
 
 // roomiest adds up the room of each domain at a level and returns the largest, or the first that
 // reaches enough. A node is inside one domain of any level even if it is not known which. RoomOf
 // returns a node's room, and the GPUs that it counted.
-func (s survey) roomiest(sh *shape, level, enough int, roomOf func(*cluster.Node) (int, topology.Set)) (best tally) {
+func (s survey) roomiest(sh *shape, level, enough int, roomOf func(*cluster.Node) (int, topology.Set)) (best largest) {
 	sums, h := map[*cluster.Domain]int{}, s.group.home(s.txn)
 	for _, n := range s.txn.Nodes {
+		s.txn.Meter.Spend(2, cluster.Glance)
 		var d *cluster.Domain
 		where := ""
 		if level < s.group.top {
@@ -83,12 +84,15 @@ func (s survey) roomiest(sh *shape, level, enough int, roomOf func(*cluster.Node
 			where = d.Name
 		}
 		room, gpus := roomOf(n)
-		if each := sh.ask.Devices.GPUs(); level == cluster.CliqueLevel && n.Clique == "" && room > 0 && each > 0 {
+		if room == 0 {
+			continue
+		}
+		if each := sh.ask.Devices.GPUs(); level == cluster.CliqueLevel && n.Clique == "" && each > 0 {
 			room = min(room, largestIsland(n, gpus)/each)
 		}
 		sums[d] += room
 		if sums[d] > best.room {
-			best = tally{sums[d], where}
+			best = largest{sums[d], where}
 		}
 		if best.room >= enough {
 			break
@@ -111,6 +115,9 @@ func emptied(n *cluster.Node) cluster.Stock {
 
 // roomIn returns how many of a shape's members a stock holds, and the filters accept on its empty node.
 func (s survey) roomIn(sh *shape, stock cluster.Stock) int {
+	if !sh.pool.Has(stock.Node.Name) {
+		return 0
+	}
 	room := sh.room(stock)
 	if room == 0 || s.shuns(sh, stock.Node) {
 		return 0

@@ -15,6 +15,8 @@ const (
 	mostScored, fewestScorings = 30_000, 8
 	// domainsWished bounds the domains of a required scope that are compared.
 	domainsWished = 3
+	// mostAsks bounds the calls of the filters in one domain.
+	mostAsks = 200_000
 )
 
 // heedWishes returns a plan for the same members in which those that would rather be near each other,
@@ -52,8 +54,9 @@ func heedWishes(txn *cluster.Txn, needs *Needs, plan *gang.Plan) *gang.Plan {
 type wishes struct {
 	search *search
 	// order has the members as the first plan had them, and planned their nodes in that plan.
-	order   []*gang.Member
-	planned map[*gang.Member]*cluster.Node
+	order    []*gang.Member
+	planned  map[*gang.Member]*cluster.Node
+	asksLeft int
 }
 
 func newWishes(check *checker, g *group, plan *gang.Plan) *wishes {
@@ -119,7 +122,7 @@ func (w *wishes) placeIn(d *cluster.Domain) (missed int, placed bool) {
 	if len(g.shapes) > scorings {
 		return 0, false
 	}
-	w.search.asksLeft = mostAsks
+	w.asksLeft = mostAsks
 	each := (len(w.order) + scorings - 1) / scorings
 	var ranked []*offer
 	var highest int64
@@ -147,10 +150,10 @@ func (w *wishes) placeIn(d *cluster.Domain) (missed int, placed bool) {
 func (w *wishes) take(m *gang.Member, o *offer) bool {
 	s := w.search
 	sh := s.group.shapeOf[m]
-	if o.room == 0 || s.asksLeft == 0 || sh.roomOn(s.txn, o.node) == 0 {
+	if o.room == 0 || w.asksLeft == 0 || sh.roomOn(s.txn, o.node) == 0 {
 		return false
 	}
-	s.asksLeft--
+	w.asksLeft--
 	if s.check.add(m, o.node, s.layouts.pack(o.node, sh, 1).Sets[0]) {
 		return true
 	}
@@ -167,7 +170,7 @@ func (w *wishes) rank(m *gang.Member, d *cluster.Domain) (ranked []*offer, highe
 	txn, g, planned := w.search.txn, w.search.group, w.planned[m]
 	// A node whose wiring is not known is the last resort of any plan.
 	nodes := slices.DeleteFunc(slices.Clone(txn.Nodes), func(n *cluster.Node) bool { return m.Devices.Count > 0 && n.Wiring == nil && planned.Wiring != nil })
-	for _, o := range w.search.check.offers(&shape{[]*gang.Member{m}, g.shapeOf[m].ask}, nodes, false) {
+	for _, o := range w.search.check.offers(g.shapeOf[m].only(m), nodes, false) {
 		highest = max(highest, o.score)
 		if d == nil || !g.anchors(m) || o.node.Domain(d.Level) == d {
 			ranked = append(ranked, o)

@@ -2,8 +2,6 @@ package queue_test
 
 import (
 	"fmt"
-	"math/rand/v2"
-	"slices"
 	"testing"
 	"time"
 
@@ -14,8 +12,8 @@ import (
 )
 
 // fleet is a cluster in racks of 8 nodes, leaves of 32 and spines of 512.
-func fleet(b *testing.B, nodes int) *World {
-	w := NewWorld(b, "rack", "leaf", "spine")
+func fleet(t testing.TB, nodes int) *World {
+	w := NewWorld(t, "rack", "leaf", "spine")
 	spec := NodeOf("", "dgx1-v100")
 	for i := range nodes {
 		spec.Name, spec.Domains = fmt.Sprintf("n%05d", i), []string{fmt.Sprint(i / 8), fmt.Sprint(i / 32), fmt.Sprint(i / 512)}
@@ -75,7 +73,7 @@ func BenchmarkPreempt(b *testing.B) {
 		b.ReportAllocs()
 		for b.Loop() {
 			w.Queue.Set(urgent)
-			d := w.Queue.Next(w.Now, gang.NoFilters{})
+			d := w.Next()
 			if d.Preemption == nil || len(d.Preemption.Victims) != 32 {
 				b.Fatalf("the queue decided %+v", d)
 			}
@@ -100,8 +98,8 @@ func BenchmarkFinish(b *testing.B) {
 		b.ReportAllocs()
 		for b.Loop() {
 			w.Finish(running)
-			running = w.Queue.Next(w.Now, gang.NoFilters{}).Plan.Gang.Key
-			if d := w.Queue.Next(w.Now, gang.NoFilters{}); d != (queue.Decision{}) {
+			running = w.Next().Plan.Gang.Key
+			if d := w.Next(); d != (queue.Decision{}) {
 				b.Fatalf("the full cluster had room: %+v", d)
 			}
 			submit()
@@ -117,7 +115,7 @@ func BenchmarkFinishByPod(b *testing.B) {
 		var running []*gang.Gang
 		submit := func() { w.Submit(fmt.Sprint("g", w.Made), 8, 2, By(fmt.Sprint("user-", w.Made%10))) }
 		decide := func() {
-			for d := w.Queue.Next(w.Now, gang.NoFilters{}); d.Plan != nil; d = w.Queue.Next(w.Now, gang.NoFilters{}) {
+			for d := w.Next(); d.Plan != nil; d = w.Next() {
 				running = append(running, d.Plan.Gang)
 				submit()
 			}
@@ -138,34 +136,18 @@ func BenchmarkFinishByPod(b *testing.B) {
 	})
 }
 
-// BenchmarkStarvingBacklog ends a gang each second on 1,000 nodes, while this many gangs that all
-// differ have waited long enough to reserve.
-func BenchmarkStarvingBacklog(b *testing.B) {
-	for _, waiting := range []int{20, 200, 2000} {
-		b.Run(fmt.Sprint(waiting), func(b *testing.B) {
-			w := fleet(b, 1000)
-			fillWithPairs(w)
-			var running []string
-			for key := range w.Cluster.Roster.Gangs() {
-				running = append(running, key)
-			}
-			slices.Sort(running)
-			rand.New(rand.NewPCG(1, 2)).Shuffle(len(running), func(i, j int) { running[i], running[j] = running[j], running[i] })
-			submit := func() { w.Submit(fmt.Sprint("g", w.Made), 1+w.Made%4, 2<<(w.Made%3), By(fmt.Sprint("user-", w.Made))) }
-			for range waiting {
-				submit()
-			}
-			w.Pass(time.Hour)
-			b.ReportAllocs()
-			for b.Loop() {
-				w.Pass(time.Second)
-				w.Finish(running[0])
-				running = running[1:]
-				for d := w.Queue.Next(w.Now, gang.NoFilters{}); d.Plan != nil; d = w.Queue.Next(w.Now, gang.NoFilters{}) {
-					running = append(running, d.Plan.Gang.Key)
-					submit()
-				}
-			}
-		})
-	}
+// BenchmarkMixedBacklog ends a gang ten times a second on 1,000 nodes in four pools, while this many
+// gangs wait that all differ, of 50 users with limits and of three priorities. It includes their reasons.
+func BenchmarkMixedBacklog(b *testing.B) {
+	atSizes(b, 2000, func(b *testing.B, waiting int) {
+		m := newMixed(b, 1000, waiting)
+		m.Pass(time.Hour)
+		for range 20 {
+			m.step()
+		}
+		b.ReportAllocs()
+		for b.Loop() {
+			m.step()
+		}
+	})
 }

@@ -4,34 +4,24 @@ import (
 	"time"
 
 	"gangline.dev/gangline/pkg/gang"
+	"gangline.dev/gangline/pkg/gang/cluster"
 	"gangline.dev/gangline/pkg/gang/place"
 )
 
-// One call of Explain makes at most so many plans, for so many gangs, so that a gang which could
-// start never waits long for the reasons of others.
-const (
-	plansAtOnce   = 8
-	reasonsAtOnce = 256
-)
+// reasonsAtOnce bounds the gangs that one call of Explain returns, so that a gang which could start never
+// waits long for the reasons of others.
+const reasonsAtOnce = 256
 
-// unexplained lists the entries whose reasons are missing or old, once anybody has asked for reasons.
+// unexplained lists the entries whose reasons are missing or wrong, and those whose reasons are only old,
+// once anybody has asked for reasons.
 type unexplained struct {
-	wanted  bool
-	entries []*entry
+	wanted       bool
+	missing, old []*entry
 }
 
 func (u *unexplained) add(e *entry) {
-	if u.wanted && !e.unexplained {
-		e.unexplained, u.entries = true, append(u.entries, e)
-	}
-}
-
-func (u *unexplained) addAll(l *line) {
-	if !u.wanted {
-		return
-	}
-	for _, c := range l.classes {
-		u.addClass(c)
+	if u.wanted && !e.reasonMissing {
+		e.reasonMissing, u.missing = true, append(u.missing, e)
 	}
 }
 
@@ -40,6 +30,37 @@ func (u *unexplained) addClass(c *class) {
 	for _, e := range c.entries {
 		u.add(e)
 	}
+}
+
+func (u *unexplained) addAll(l *line) {
+	if !u.wanted {
+		return
+	}
+	for _, c := range l.order.all() {
+		c.reasons = nil
+		for _, e := range c.entries {
+			if !e.reasonOld {
+				e.reasonOld, u.old = true, append(u.old, e)
+			}
+		}
+	}
+}
+
+// take returns the next entry to explain, or nil.
+func (u *unexplained) take() (e *entry, old bool) {
+	if len(u.missing) > 0 {
+		e, u.missing = u.missing[0], u.missing[1:]
+		e.reasonMissing, e.reasonOld = false, false
+		return e, false
+	}
+	for len(u.old) > 0 {
+		e, u.old = u.old[0], u.old[1:]
+		if e.reasonOld {
+			e.reasonOld = false
+			return e, true
+		}
+	}
+	return nil, false
 }
 
 // Explain returns, by key, the reasons of some gangs whose reasons are missing or old. Call it when
@@ -51,17 +72,23 @@ func (q *Queue) Explain(now time.Time, filters gang.Filters) (reasons map[string
 		u.addAll(&q.line)
 	}
 	reasons = map[string]*gang.Reason{}
-	for plans := 0; len(u.entries) > 0 && plans < plansAtOnce && len(reasons) < reasonsAtOnce; {
-		e := u.entries[0]
-		e.unexplained, u.entries = false, u.entries[1:]
+	for spent := time.Duration(0); spent < slice && len(reasons) < reasonsAtOnce; {
+		e, old := u.take()
+		if e == nil {
+			break
+		}
 		if q.line.entries[e.gang.Key] != e {
 			continue
 		}
 		c, patient := e.class, e.holdsOut(q.settings.NVLinkWait, now)
 		found := c.reasons[patient]
 		if found == nil {
-			plans++
-			found = q.reason(e, now, filters)
+			var effort time.Duration
+			found, effort = q.reason(e, now, filters)
+			spent += effort
+			if old {
+				q.wakeups.refreshEffort += effort
+			}
 			if found != nil && len(c.entries) > 1 && filters.Impartial() {
 				if c.reasons == nil {
 					c.reasons = map[bool]*gang.Reason{}
@@ -71,12 +98,13 @@ func (q *Queue) Explain(now time.Time, filters gang.Filters) (reasons map[string
 		}
 		if found == nil {
 			// The gang fits after all, or waits only for its turn to grow.
-			q.line.makeDue(c, 0)
+			q.agenda.owe(c, 0, owed{try: mustTry})
 			more = true
 			continue
 		}
 		reason := *found
-		reason.Budget = c.budget
+		reason.Budget = c.last.budget
+		reason.GaveUp = reason.GaveUp || e.tries.gaveUp || e.searches.gaveUp
 		if patient && reason.Cause == gang.NoLinkedSet {
 			reason.Until = e.holdsOutUntil(q.settings.NVLinkWait)
 		}
@@ -85,39 +113,46 @@ func (q *Queue) Explain(now time.Time, filters gang.Filters) (reasons map[string
 		}
 		reasons[e.gang.Key] = &reason
 	}
-	return reasons, more || len(u.entries) > 0
+	return reasons, more || len(u.missing)+len(u.old) > 0
 }
 
-// reason plans a gang once more, to see why it fails. The figures count held GPUs as free, and a
-// hold on places is blamed only if the gang would start without it.
-func (q *Queue) reason(e *entry, now time.Time, filters gang.Filters) *gang.Reason {
+// reason plans a gang once more, to see why it fails, and also returns the effort.
+func (q *Queue) reason(e *entry, now time.Time, filters gang.Filters) (*gang.Reason, time.Duration) {
 	noHolds := q.cluster.Begin(filters)
 	if e.holds(gang.Eviction) {
-		return &gang.Reason{Cause: gang.Preempting, Demand: place.NeedsOf(noHolds, e.gang).Demands(), Hold: q.holds.summary(e.hold)}
-	}
-	withOwnHold := func(r *gang.Reason) *gang.Reason {
-		if e.hold != nil {
-			r.Hold = q.holds.summary(e.hold)
-		}
-		return r
+		r := &gang.Reason{Cause: gang.Preempting, Demand: place.NeedsOf(noHolds, e.gang).Demands(), Hold: q.holds.summary(e.hold)}
+		return r, noHolds.Meter.Spent()
 	}
 	t := newTurn(q, e, now, filters)
 	defer t.end()
-	request := place.Request{Gang: e.gang, Patient: t.patient}
+	noHolds.Meter.Allow(cluster.Allowance{Effort: quickTry})
+	r := t.explain(noHolds)
+	if r != nil && r.Cause != gang.Reserved && e.hold != nil {
+		r.Hold = q.holds.summary(e.hold)
+	}
+	return r, noHolds.Meter.Spent() + t.tried
+}
+
+// explain returns why the gang cannot start, or nil if it can. The figures count held GPUs as free, and
+// a hold on places is blamed only if the gang would start without it.
+func (t *turn) explain(noHolds *cluster.Txn) *gang.Reason {
+	request := place.Request{Gang: t.entry.gang, Patient: t.patient}
 	unhindered, failure := place.Place(noHolds, request)
 	if unhindered == nil {
-		return withOwnHold(failure.Reason(noHolds))
+		return failure.Reason(noHolds)
 	}
+	t.txn.Meter.Allow(cluster.Allowance{Effort: quickTry})
 	plan, failure := place.Place(t.txn, request)
+	t.tried = t.txn.Meter.Spent()
 	if plan != nil {
 		return nil
 	}
 	for _, a := range unhindered.Assignments {
-		for _, h := range q.cluster.Nodes.Get(a.Node).Holds() {
+		for _, h := range t.queue.cluster.Nodes.Get(a.Node).Holds() {
 			if t.txn.Rights.Heeds(h) {
-				return &gang.Reason{Cause: gang.Reserved, Demand: failure.Needs().Demands(), Hold: q.holds.summary(h)}
+				return &gang.Reason{Cause: gang.Reserved, Demand: failure.Needs().Demands(), Hold: t.queue.holds.summary(h)}
 			}
 		}
 	}
-	return withOwnHold(failure.Reason(t.txn))
+	return failure.Reason(t.txn)
 }

@@ -22,15 +22,19 @@ type holds struct {
 }
 
 // replace gives an entry the hold that its turn came to, or none. Its own was out of the cluster for the turn.
-func (hs *holds) replace(e *entry, next *gang.Hold) {
+func (hs *holds) replace(e *entry, next *gang.Hold, evicts bool) {
 	if next == nil {
 		hs.drop(e)
 		return
 	}
-	if next != e.hold && next.Kind == gang.Reservation && (e.hold != nil || hs.sharesNode(next)) {
+	if next != e.hold {
 		// The old hold's room is free for others, and a gang whose room was taken must look for another.
-		// Evictions are not rationed, so after one of those the next refresh must do, or a round might never end.
-		hs.cluster.Changes.Open()
+		// An eviction without victims is not rationed, so after that the next refresh must do, or a round might never end.
+		opens := evicts || next.Kind == gang.Reservation
+		if e.hold != nil {
+			hs.note(e.hold, opens)
+		}
+		hs.note(next, opens && hs.sharesNode(next))
 	}
 	delete(hs.of, e.hold)
 	e.hold, e.reserved, hs.of[next] = next, nil, e
@@ -38,6 +42,17 @@ func (hs *holds) replace(e *entry, next *gang.Hold) {
 		e.reserved = hs.chargesOf(next)
 	}
 	hs.cluster.AddHold(next)
+}
+
+// note lists a change on each node of a hold.
+func (hs *holds) note(h *gang.Hold, opens bool) {
+	for _, p := range h.Places {
+		change := cluster.Change{Owner: p.Member.Owner, Opens: opens}
+		if h.Quota == "" {
+			change.Node = p.Node
+		}
+		hs.cluster.Changes.Note(change)
+	}
 }
 
 // sharesNode reports whether a new hold is on a node with one that it has left no room for.
@@ -70,7 +85,7 @@ func (hs *holds) drop(e *entry) {
 		return
 	}
 	hs.cluster.RemoveHold(e.hold)
-	hs.cluster.Changes.Open()
+	hs.note(e.hold, true)
 	delete(hs.of, e.hold)
 	e.hold, e.reserved = nil, nil
 	hs.ended++

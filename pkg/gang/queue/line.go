@@ -2,112 +2,40 @@ package queue
 
 import (
 	"cmp"
-	"container/heap"
-	"fmt"
 	"maps"
+	"math"
 	"slices"
 	"strings"
-	"time"
 
 	"gangline.dev/gangline/pkg/gang"
 	"gangline.dev/gangline/pkg/gang/cluster"
+	"gangline.dev/gangline/pkg/gang/place"
 	"gangline.dev/gangline/pkg/quota"
 )
 
-// stage is the first thing that decides a gang's place in line.
-type stage uint8
-
-const (
-	resuming stage = iota
-	starting
-	// growing is a gang that has its minimum, and extras that wait.
-	growing
-)
-
-// entry is a waiting gang.
-type entry struct {
-	gang  *gang.Gang
-	class *class
-	wait  gang.Wait
-	// hold is its reservation or the room after its eviction, if it has one.
-	hold *gang.Hold
-	// forLinks is true if that is an eviction which leaves linked GPUs to a gang that only prefers them.
-	forLinks bool
-	// guaranteed is true if that is an eviction which keeps its owner within their guarantee.
-	guaranteed bool
-	// raids counts how often a pod of another scheduler has taken some of the room after an eviction.
-	raids int
-	// reserved is the quota that its reservation keeps.
-	reserved []quota.Charge
-	// asked numbers the gangs in the order in which they first asked for a reservation. It is 0 until then.
-	asked uint64
-	// deferred is the reservation that it will make when its start is near, and deferredUntil when
-	// that was first expected to be.
-	deferred      *gang.HoldSummary
-	deferredUntil time.Time
-	// gpus counts the GPUs of its minimum.
-	gpus int
-	// inTheWay has the IDs of the occupants that have been in its reservation's way all along, and
-	// lapsesAt is when that lapses unless one of them goes.
-	inTheWay []string
-	lapsesAt time.Time
-	// stuck has the IDs of the victims that have outstayed their time, for which no others are taken.
-	stuck []string
-	// fulfilled is the part of a growing gang's members that have a place.
-	fulfilled float64
-	// unexplained is true while the entry is in the queue's list of that name.
-	unexplained bool
-}
-
-func (e *entry) holds(kind gang.HoldKind) bool { return e.hold != nil && e.hold.Kind == kind }
-
-// class is the waiting gangs that fit or fail alike, oldest first. An older gang has every right
-// that a younger one has, so when one fails, those behind it need no try: a round costs what the
-// classes cost, however many gangs wait.
-type class struct {
-	key     classKey
-	entries []*entry
-	// next is the first entry that has not been tried since the class last became due.
-	next int
-	due  bool
-	// share is its owner's dominant share as of the current round.
-	share float64
-	// wake and refused are those of the turns since it last became due.
-	wake    time.Time
-	refused bool
-	// outOfHours is true if the owner's GPU-hours were spent.
-	outOfHours bool
-	// budget names the disruption budget that kept the last of them that was tried from evicting.
-	budget string
-	// fruitless is the last search that gave none of them a reservation.
-	fruitless fruitless
-	// further spaces out the searches for a reservation beside many others.
-	further backoff
-	// reasons has what was found for an impatient and a patient gang, since the last refresh.
-	reasons map[bool]*gang.Reason
-}
-
-type classKey struct {
-	stage stage
-	// kind describes the gangs, or has the key of a gang that no other can stand for.
-	kind string
-}
-
-// line keeps the waiting gangs in their classes, and the classes that are due in order.
+// line keeps the waiting gangs in their classes, and the classes in order.
 type line struct {
 	cluster *cluster.Cluster
 	entries map[string]*entry
 	classes map[classKey]*class
-	due     dueClasses
-	// growers counts the entries that are growing.
-	growers int
+	order   order
+	// growers counts the entries that are growing, and priorities those of each priority.
+	growers    int
+	priorities map[int32]int
 }
 
-// add puts an entry in its class, to be tried.
-func (l *line) add(e *entry) {
+func newLine(c *cluster.Cluster) line {
+	return line{
+		cluster: c, entries: map[string]*entry{}, classes: map[classKey]*class{}, priorities: map[int32]int{},
+		order: order{cluster: c, byAccount: map[string]map[*class]struct{}{}},
+	}
+}
+
+// add puts an entry in its class, and returns its index there.
+func (l *line) add(e *entry) (at int) {
 	g := e.gang
 	key, placed := classKey{starting, "\x00" + g.Key}, l.cluster.Roster.Staying(g.Key)
-	e.fulfilled, e.gpus = 0, 0
+	e.fulfilled, e.gpus, e.least = 0, 0, place.LeastOf(g)
 	for _, members := range g.Minimum() {
 		for _, m := range members {
 			e.gpus += m.Devices.Count
@@ -127,31 +55,14 @@ func (l *line) add(e *entry) {
 		c = &class{key: key}
 		l.classes[key] = c
 	}
-	at, _ := slices.BinarySearchFunc(c.entries, e, byAge)
-	l.entries[g.Key], e.class, c.entries = e, c, slices.Insert(c.entries, at, e)
-	l.makeDue(c, at)
-}
-
-// kindOf returns a text that is equal for gangs that fit or fail alike, or "" if that cannot be told.
-func kindOf(g *gang.Gang) string {
-	var b strings.Builder
-	fmt.Fprintf(&b, "%d %d %d %t", g.NVLink, g.Priority, g.Runtime, g.NeverPreempts)
-	for _, group := range g.Groups {
-		fmt.Fprintf(&b, "; %d %d %q %t", len(group.Waiting), group.Need, group.Within, group.Ranked)
-		for i, m := range group.Waiting {
-			if m.Entangled || m.Replaces != "" {
-				return ""
-			}
-			if i == 0 || !m.Alike(group.Waiting[i-1]) {
-				fmt.Fprintf(&b, " %d %q %v %q %v", i, m.Shape, m.Devices, m.Owner, m.Charge)
-			}
-		}
+	at, _ = slices.BinarySearchFunc(c.entries, e, byAge)
+	if at < c.next {
+		c.next++
 	}
-	return b.String()
-}
-
-func byAge(a, b *entry) int {
-	return cmp.Or(a.gang.Since.Compare(b.gang.Since), strings.Compare(a.gang.Key, b.gang.Key))
+	l.entries[g.Key], e.class, c.entries = e, c, slices.Insert(c.entries, at, e)
+	l.priorities[g.Priority]++
+	l.order.moved(c)
+	return at
 }
 
 func (l *line) remove(e *entry) {
@@ -168,6 +79,11 @@ func (l *line) remove(e *entry) {
 	if c.key.stage == growing {
 		l.growers--
 	}
+	l.priorities[e.gang.Priority]--
+	if l.priorities[e.gang.Priority] == 0 {
+		delete(l.priorities, e.gang.Priority)
+	}
+	l.order.moved(c)
 }
 
 // separate moves an entry that has just got a hold to a class of its own, as already tried: it now
@@ -176,55 +92,16 @@ func (l *line) separate(e *entry) {
 	old := e.class
 	l.remove(e)
 	l.add(e)
-	e.class.next, e.class.wake, e.class.refused, e.class.budget = 1, old.wake, old.refused, old.budget
-	l.sortDue()
+	e.class.next, e.class.wake, e.class.last = 1, old.wake, old.last
 }
 
-// makeDue has a class tried from one of its entries on.
-func (l *line) makeDue(c *class, from int) {
-	c.next = min(c.next, from)
-	if from == 0 {
-		c.wake, c.refused, c.outOfHours = time.Time{}, false, false
+// lowest returns the least priority in line.
+func (l *line) lowest() int32 {
+	lowest := int32(math.MaxInt32)
+	for priority := range l.priorities {
+		lowest = min(lowest, priority)
 	}
-	if !c.due {
-		c.due, l.due = true, append(l.due, c)
-	}
-}
-
-// sortDue drops the classes that have been tried to their end, and orders the rest by what their
-// owners hold now.
-func (l *line) sortDue() {
-	for _, c := range l.due {
-		c.due = c.next < len(c.entries)
-		if c.due {
-			c.share = l.shareOf(c.entries[0])
-		}
-	}
-	l.due = slices.DeleteFunc(l.due, func(c *class) bool { return !c.due })
-	heap.Init(&l.due)
-}
-
-// shareOf returns the dominant share of a gang's owner.
-func (l *line) shareOf(e *entry) float64 {
-	return l.cluster.Nodes.DominantShare(l.cluster.Ledger().Used(e.gang.Owner()))
-}
-
-// first returns the entry to try next, or nil.
-func (l *line) first() *entry {
-	if len(l.due) == 0 {
-		return nil
-	}
-	return l.due[0].entries[l.due[0].next]
-}
-
-// advance restores the order after the first class has moved on to a later entry.
-func (l *line) advance() {
-	if c := l.due[0]; c.next < len(c.entries) {
-		heap.Fix(&l.due, 0)
-	} else {
-		heap.Pop(&l.due)
-		c.due = false
-	}
+	return lowest
 }
 
 func (l *line) inOrder() []*gang.Gang {
@@ -263,23 +140,22 @@ func compareEntries(a, b *entry, shareA, shareB float64) int {
 		return 1
 	case a.hold != nil && a.asked != b.asked:
 		return cmp.Compare(a.asked, b.asked)
+	case a.fulfilled != b.fulfilled:
+		return cmp.Compare(a.fulfilled, b.fulfilled)
+	case shareA != shareB:
+		return cmp.Compare(shareA, shareB)
 	}
-	return cmp.Or(cmp.Compare(a.fulfilled, b.fulfilled), cmp.Compare(shareA, shareB), byAge(a, b))
+	return byAge(a, b)
 }
 
-// dueClasses is a heap of classes by their next entries.
-type dueClasses []*class
-
-func (d dueClasses) Len() int      { return len(d) }
-func (d dueClasses) Swap(i, j int) { d[i], d[j] = d[j], d[i] }
-func (d *dueClasses) Push(c any)   { *d = append(*d, c.(*class)) }
-
-func (d dueClasses) Less(i, j int) bool {
-	return compareEntries(d[i].entries[d[i].next], d[j].entries[d[j].next], d[i].share, d[j].share) < 0
+func byAge(a, b *entry) int {
+	if c := a.gang.Since.Compare(b.gang.Since); c != 0 {
+		return c
+	}
+	return strings.Compare(a.gang.Key, b.gang.Key)
 }
 
-func (d *dueClasses) Pop() any {
-	last := (*d)[len(*d)-1]
-	*d = slices.Delete(*d, len(*d)-1, len(*d))
-	return last
+// shareOf returns the dominant share of a gang's owner.
+func shareOf(c *cluster.Cluster, e *entry) float64 {
+	return c.Nodes.DominantShare(c.Ledger().Used(e.gang.Owner()))
 }

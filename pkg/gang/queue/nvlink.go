@@ -39,7 +39,10 @@ func (t *turn) startNVLinkWait() {
 	}
 	var unlinked *gang.Plan
 	if t.patient {
-		unlinked, _ = place.Place(t.txn, place.Request{Gang: e.gang})
+		unlinked, _ = place.Fit(t.txn, e.gang, false)
+	}
+	if unlinked == nil && t.txn.Meter.Stopped() {
+		return
 	}
 	upToDate := func(e *entry) bool { return !e.wait.NVLinkSince.IsZero() || unlinked == nil && e.wait.CrowdedOut }
 	update := func(e *entry) {

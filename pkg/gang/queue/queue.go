@@ -1,12 +1,15 @@
 // Package queue decides which waiting gang goes next, and whether it starts, evicts, reserves or
 // only waits. It plans a gang again only after something has changed that could help it.
 //
+// A turn has two parts: a try to start, and a search for victims or a reservation. Wake-ups say which
+// classes of gangs are owed which part, a screen spares most of them the try, and the agenda puts
+// off whatever would keep other gangs waiting.
+//
 // It must not know how members are placed or victims chosen, nor what becomes of a gang once its
 // plan has been handed out.
 package queue
 
 import (
-	"math"
 	"time"
 
 	"gangline.dev/gangline/pkg/gang"
@@ -15,6 +18,9 @@ import (
 
 // awayFor is how long the other gangs wait for one that grows to take its next turn.
 const awayFor = 5 * time.Second
+
+// slice is the effort after which a call of Next or Explain begins no further turn.
+const slice = 5 * time.Millisecond
 
 // Settings are the waits of a Queue.
 type Settings struct {
@@ -29,6 +35,9 @@ type Settings struct {
 	MinRuntime time.Duration
 	// MaxGrace is the longest that a victim may take to end. Zero is no limit.
 	MaxGrace time.Duration
+	// Simulated says that the clock jumps from one event to the next. Work for the whole line is then
+	// spaced by the number of changes, since it would otherwise follow every one.
+	Simulated bool
 }
 
 // Queue is the line of gangs that wait for a cluster: by priority, then by the smallest dominant
@@ -38,6 +47,8 @@ type Queue struct {
 	settings    Settings
 	line        line
 	holds       holds
+	wakeups     wakeups
+	agenda      agenda
 	searches    searches
 	unexplained unexplained
 	// lowest is the least priority in line as of this round.
@@ -45,12 +56,6 @@ type Queue struct {
 	// away has the gangs that left with extras still to place. Until they are back, or their time
 	// here has come, no other gang may grow ahead of its turn.
 	away map[string]time.Time
-
-	// seen has the cluster's openings when all classes last became due, and all its changes at refreshed.
-	seen      cluster.Changes
-	refreshed time.Time
-	// wake is no later than that of any class.
-	wake time.Time
 }
 
 // Decision is the outcome of one round of a Queue. At most one field is set.
@@ -60,15 +65,19 @@ type Decision struct {
 	Plan *gang.Plan
 	// Preemption makes room for a gang, which stays in the queue.
 	Preemption *gang.Preemption
+	// Unfinished says that Next has more to do. The caller can first pass on what has happened meanwhile.
+	Unfinished bool
 }
 
 // New returns an empty queue for a cluster.
 func New(c *cluster.Cluster, s Settings) *Queue {
-	return &Queue{
-		cluster: c, settings: s, searches: newSearches(0, 0), away: map[string]time.Time{},
+	q := &Queue{
+		cluster: c, settings: s, line: newLine(c), away: map[string]time.Time{},
 		holds: holds{cluster: c, of: map[*gang.Hold]*entry{}, stalled: map[string]time.Time{}},
-		line:  line{cluster: c, entries: map[string]*entry{}, classes: map[classKey]*class{}},
 	}
+	q.wakeups = wakeups{queue: q}
+	q.agenda = agenda{order: &q.line.order, screen: &screen{queue: q}}
+	return q
 }
 
 // Set adds a gang that has waiting members, or replaces the one with its key. Whoever changes a
@@ -84,10 +93,15 @@ func (q *Queue) Set(g *gang.Gang) {
 		e = &entry{wait: g.Wait}
 	} else {
 		q.line.remove(e)
+		if e.gang.Waiting()[0].Kind() != g.Waiting()[0].Kind() {
+			e.tries, e.searches = pace{}, pace{}
+		}
 	}
 	e.gang = g
 	q.holds.passOn(e)
-	q.line.add(e)
+	at := q.line.add(e)
+	q.agenda.owe(e.class, at, owed{try: mustTry, search: urgentSearch})
+	q.agenda.renew()
 	q.unexplained.add(e)
 }
 
@@ -117,21 +131,16 @@ func (q *Queue) Retry() {
 	for _, c := range q.line.classes {
 		c.fruitless = fruitless{}
 	}
-	q.retry(func(*class) bool { return true })
+	q.cluster.Changes.Open()
 }
 
 // RetryRefused has the gangs planned again that a change in the answers of Filters could help.
-func (q *Queue) RetryRefused() { q.retry(func(c *class) bool { return c.refused }) }
+func (q *Queue) RetryRefused() { q.wakeups.answersChanged = len(q.line.entries) > 0 }
 
 // RetryOutOfHours has the gangs planned again whose owners had spent their GPU-hours.
-func (q *Queue) RetryOutOfHours() { q.retry(func(c *class) bool { return c.outOfHours }) }
-
-func (q *Queue) retry(which func(*class) bool) {
-	for _, c := range q.line.classes {
-		if which(c) {
-			q.line.makeDue(c, 0)
-			q.cluster.Changes.All++
-		}
+func (q *Queue) RetryOutOfHours() {
+	if q.wakeups.wake(owed{try: tryAnywhere, search: optionalSearch}, func(c *class) bool { return c.last.outOfHours }) {
+		q.cluster.Changes.All++
 	}
 }
 
@@ -140,54 +149,35 @@ func (q *Queue) Due() time.Time {
 	if len(q.line.entries) == 0 {
 		return time.Time{}
 	}
-	return gang.Earlier(q.wake, q.nextRefresh())
+	return q.wakeups.next()
 }
 
-// nextRefresh is when the reasons, and the chances to preempt, catch up with the changes since the
-// last refresh. The longer the line, the rarer that is, so that it takes a small part of the time.
-func (q *Queue) nextRefresh() time.Time {
-	if q.seen.All == q.cluster.Changes.All {
-		return time.Time{}
-	}
-	return q.refreshed.Add(q.betweenRefreshes())
-}
-
-func (q *Queue) betweenRefreshes() time.Duration {
-	return 200*time.Millisecond + time.Duration(len(q.line.classes))*10*time.Millisecond + time.Duration(len(q.line.entries))*200*time.Microsecond
-}
-
-// Next tries the gangs that are due, in order, until one can start or evicts others.
+// Next gives the gangs that are due their turns, in order, until one can start or evicts others. When none
+// is due, it goes on with those that were put off.
 func (q *Queue) Next(now time.Time, filters gang.Filters) Decision {
 	q.noteLowest()
-	q.catchUp(now)
-	for {
-		e := q.line.first()
-		if e == nil {
+	q.wakeups.catchUp(now, filters)
+	mayGrow := func() bool {
+		back := q.firstBack(now)
+		q.agenda.wake = gang.Earlier(q.agenda.wake, back)
+		return back.IsZero()
+	}
+	for spent := time.Duration(0); spent < slice; {
+		e, search := q.agenda.next(now, filters, mayGrow)
+		if e == nil && !q.agenda.resume() {
 			return Decision{}
 		}
-		if e.class.key.stage == growing {
-			if back := q.firstBack(now); !back.IsZero() {
-				q.wake = gang.Earlier(q.wake, back)
-				return Decision{}
-			}
+		if e == nil {
+			continue
 		}
-		hadHold := e.hold != nil
-		d := q.try(e, now, filters)
-		switch {
-		case d.Plan != nil:
-			q.start(d.Plan, now)
-		case e.hold != nil && !hadHold:
-			q.line.separate(e)
-		default:
-			q.line.advance()
-		}
+		d, effort := q.play(e, search, now, filters)
 		if d != (Decision{}) {
 			return d
 		}
-		if q.seen.Openings != q.cluster.Changes.Openings {
-			q.catchUp(now)
-		}
+		spent += effort
+		q.wakeups.readChanges(filters)
 	}
+	return Decision{Unfinished: true}
 }
 
 // firstBack forgets the gangs that have been away for too long, as for a slow volume. It returns when
@@ -207,73 +197,37 @@ func (q *Queue) firstBack(now time.Time) (first time.Time) {
 // again, so that they hold the GPUs that are coming free before the newcomer starts only to be evicted.
 func (q *Queue) noteLowest() {
 	was := q.lowest
-	q.lowest = math.MaxInt32
-	for _, c := range q.line.classes {
-		q.lowest = min(q.lowest, c.entries[0].gang.Priority)
-	}
+	q.lowest = q.line.lowest()
 	if q.lowest < was && q.cluster.Roster.AnyLeaving() {
 		q.cluster.Changes.Open()
 	}
 }
 
-// catchUp makes the classes due that an opening, a refresh or their own timer calls for, and puts
-// all that are due in order.
-func (q *Queue) catchUp(now time.Time) {
-	defer q.line.sortDue()
-	come := func(at time.Time) bool { return !at.IsZero() && !now.Before(at) }
-	changes := &q.cluster.Changes
-	refresh, woken := come(q.nextRefresh()), come(q.wake)
-	all := refresh || changes.Openings != q.seen.Openings
-	if refresh {
-		q.seen.All, q.refreshed = changes.All, now
-		q.searches = newSearches(len(q.line.classes), q.betweenRefreshes())
-		q.unexplained.addAll(&q.line)
-	}
-	if !all && !woken {
-		return
-	}
-	q.seen.Openings, q.wake = changes.Openings, time.Time{}
-	for _, c := range q.line.classes {
-		if all || come(c.wake) {
-			q.line.makeDue(c, 0)
-		}
-		q.wake = gang.Earlier(q.wake, c.wake)
-	}
-	if woken && !refresh {
-		changes.All++
-	}
-}
-
-// try gives a gang its turn, and notes in its class what a failure means for the gangs behind it.
-func (q *Queue) try(e *entry, now time.Time, filters gang.Filters) Decision {
-	if e.hold != nil {
+// play gives a gang its turn, and carries out what comes of it. It also returns the effort of a failure.
+func (q *Queue) play(e *entry, search bool, now time.Time, filters gang.Filters) (Decision, time.Duration) {
+	hadHold := e.hold != nil
+	if hadHold {
 		q.cluster.RemoveHold(e.hold)
 	}
 	t := newTurn(q, e, now, filters)
-	d, hold := t.take()
+	d, hold := t.take(search)
 	t.end()
 	if d.Plan != nil {
-		return d
+		q.start(d.Plan, now)
+		return d, 0
 	}
 	if hold != nil && hold != e.hold {
-		q.cluster.Changes.All++
 		q.unexplained.add(e)
 	}
-	q.holds.replace(e, hold)
-
-	c := e.class
-	c.next++
-	if c.budget != t.budget {
-		c.budget = t.budget
-		q.unexplained.addClass(c)
+	q.holds.replace(e, hold, d.Preemption != nil)
+	t.noteFailure(search)
+	switch {
+	case hold != nil && !hadHold:
+		q.line.separate(e)
+	case hold == nil && hadHold:
+		q.line.order.moved(e.class)
 	}
-	// A filter may tell apart the gangs of one class, by their labels for instance.
-	if hold == nil && (!t.txn.Refused || filters.Impartial()) {
-		c.next = len(c.entries)
-	}
-	c.wake, c.refused, c.outOfHours = gang.Earlier(c.wake, t.timer.Wake), c.refused || t.txn.Refused, t.outOfHours
-	q.wake = gang.Earlier(q.wake, c.wake)
-	return d
+	return d, t.tried + t.searched
 }
 
 func (q *Queue) start(plan *gang.Plan, now time.Time) {

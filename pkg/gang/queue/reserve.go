@@ -113,6 +113,9 @@ func (r reserver) first(limit quota.Kind) *gang.Hold {
 		return nil
 	}
 	h := r.search(limit)
+	if t.txn.Meter.Stopped() {
+		return nil
+	}
 	if crowded && (h == nil || !r.keepsIdle(h)) {
 		further.failed()
 		r.setDeferred(nil)
@@ -174,6 +177,9 @@ func (r reserver) takeSearch() bool {
 
 func (r reserver) search(limit quota.Kind) *gang.Hold {
 	h := r.request.Reserve()
+	if r.turn.txn.Meter.Stopped() {
+		return nil
+	}
 	if h == nil {
 		r.pause(time.Time{})
 		r.setDeferred(nil)

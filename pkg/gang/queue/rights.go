@@ -61,7 +61,7 @@ func (r *rights) outranks(h *gang.Hold) bool {
 // first. Otherwise a large gang could be kept from reserving for ever, by smaller reservations of
 // which some always stand.
 func (r *rights) precedes(other *entry) bool {
-	e, line := r.entry, &r.queue.line
+	e, c := r.entry, r.queue.cluster
 	switch {
 	case e.gang.Resuming != other.gang.Resuming:
 		return e.gang.Resuming
@@ -70,7 +70,7 @@ func (r *rights) precedes(other *entry) bool {
 	case e.hold != nil || e.gpus > other.gpus:
 		return true
 	}
-	return cmp.Or(cmp.Compare(line.shareOf(e), line.shareOf(other)), byAge(e, other)) < 0
+	return cmp.Or(cmp.Compare(shareOf(c, e), shareOf(c, other)), byAge(e, other)) < 0
 }
 
 // outlook returns what the holds of other gangs mean for the gang's quota.

@@ -12,14 +12,16 @@ const (
 // searches rations the searches for room to reserve, since each of them looks at the whole cluster.
 type searches struct {
 	left, most int
+	// until is when the next ration is given.
+	until time.Time
 	// pause is how long a class waits after a fruitless search. It is long enough for every other
 	// class to get a search meanwhile.
 	pause time.Duration
 }
 
-func newSearches(classes int, betweenRefreshes time.Duration) searches {
+func newSearches(classes int, now time.Time, betweenRefreshes time.Duration) searches {
 	most := leastSearches + classes/classesPerSearch
-	return searches{left: most, most: most, pause: max(reserveAgainAfter, 2*classesPerSearch*betweenRefreshes)}
+	return searches{left: most, most: most, until: now.Add(betweenRefreshes), pause: max(reserveAgainAfter, 2*classesPerSearch*betweenRefreshes)}
 }
 
 // plentiful reports whether a search may be made that is not due. Half of them are kept for those that are.

@@ -23,10 +23,10 @@ type turn struct {
 	// patient is true while the gang holds out for NVLink, and starving once it may reserve.
 	patient, starving bool
 	rights            rights
-	// outOfHours is set if it failed because its owner's GPU-hours are spent.
-	outOfHours bool
-	// budget names the disruption budget that kept it from evicting, if one did.
-	budget string
+	outcome           outcome
+	// tried and searched are the effort of its two parts. Stopped is true if one ran out of a quick allowance.
+	tried, searched time.Duration
+	stopped         bool
 }
 
 // newTurn begins a turn, which the caller must end.
@@ -77,35 +77,89 @@ func (t *turn) withinGuarantee() bool {
 	return asked > 0 && ledger.Used(owner)[quota.GPU]+asked <= floor
 }
 
-// take is the life of a waiting gang: it starts, or evicts, or reserves, or only waits. The hold is
-// the one that it should have afterwards.
-func (t *turn) take() (Decision, *gang.Hold) {
+// take is the life of a waiting gang: it starts, or evicts, or reserves, or only waits. Without search
+// it only starts or waits. The hold is the one that it should have afterwards.
+func (t *turn) take(search bool) (Decision, *gang.Hold) {
+	e, meter := t.entry, &t.txn.Meter
+	meter.Allow(e.tries.allowance(quickTry))
+	plan, failure := t.try()
+	if plan != nil {
+		return Decision{Plan: plan}, nil
+	}
+	t.account(&e.tries, quickTry)
+	t.tried = meter.Spent()
+	t.outcome = t.outcomeOf(failure)
+	if t.grows() {
+		return Decision{}, nil
+	}
+	if !search || t.stopped {
+		return Decision{}, e.hold
+	}
+
+	meter.Allow(e.searches.allowance(quickSearch))
+	hold, preemption := t.search(failure)
+	t.searched, t.outcome.refused = meter.Spent(), t.txn.Refused
+	if preemption != nil {
+		e.searches = pace{}
+		return Decision{Preemption: preemption}, hold
+	}
+	t.account(&e.searches, quickSearch)
+	if hold != nil {
+		e.searches.gaveUp, e.searches.failures = false, 0
+	}
+	if hold == nil && t.stopped {
+		hold = e.hold
+	}
+	return Decision{}, hold
+}
+
+// account paces the part of the turn that has just come to nothing.
+func (t *turn) account(p *pace, quick time.Duration) {
+	gaveUp := p.gaveUp
+	p.failed(&t.txn.Meter, quick, t.timer.Now)
+	t.stopped = t.txn.Meter.Stopped()
+	if p.gaveUp != gaveUp {
+		t.queue.unexplained.addClass(t.entry.class)
+	}
+}
+
+// try places the gang on what is free.
+func (t *turn) try() (*gang.Plan, *place.Failure) {
 	q, e := t.queue, t.entry
 	// Extras take only what nobody else waits for, and in turns with those of other gangs.
 	extras := len(q.line.entries) == 1 || t.grows() && q.line.growers == 1
 	plan, failure := place.Place(t.txn, place.Request{Gang: e.gang, Patient: t.patient, Extras: extras})
 	if plan != nil {
 		q.holds.awaitAlso(plan, t.rights.backfills)
-		return Decision{Plan: plan}, nil
+		return plan, nil
 	}
-	refusal, overQuota := failure.OverQuota()
-	t.outOfHours = overQuota && refusal.Kind == quota.Hours
 	t.startNVLinkWait()
-	if t.grows() {
-		return Decision{}, nil
+	return t.startInPart(), failure
+}
+
+func (t *turn) outcomeOf(failure *place.Failure) outcome {
+	refusal, overQuota := failure.OverQuota()
+	hasGuarantee := t.queue.cluster.Ledger().Guaranteed(t.entry.gang.Owner()) > 0
+	return outcome{
+		overQuota: overQuota, heedsQuota: overQuota || hasGuarantee || failure.Needs().PricedByGPU(),
+		outOfHours: overQuota && refusal.Kind == quota.Hours, refused: t.txn.Refused, effort: t.tried,
 	}
-	r := victims.Request{Txn: t.txn, Gang: e.gang, Failure: failure, Timer: &t.timer, Stalled: q.holds.stalled, MaxGrace: q.settings.MaxGrace}
-	// After a lapse, the only linked room may be behind a job that never ends.
-	r.Settles = e.wait.Lapses > 0
-	if plan := t.startInPart(); plan != nil {
-		return Decision{Plan: plan}, nil
+}
+
+// search returns the hold that the gang should have, and any victims that must be evicted now.
+func (t *turn) search(failure *place.Failure) (*gang.Hold, *gang.Preemption) {
+	q, e := t.queue, t.entry
+	r := victims.Request{
+		Txn: t.txn, Gang: e.gang, Failure: failure, Least: &e.least, Timer: &t.timer, Stalled: q.holds.stalled, MaxGrace: q.settings.MaxGrace,
+		// After a lapse, the only linked room may be behind a job that never ends.
+		Settles: e.wait.Lapses > 0,
 	}
 	hold, preemption := t.makeRoom(r)
 	// A resuming gang's members stand idle, and would be released before it had waited for long enough.
-	if hold == nil && (t.starving || e.gang.Resuming) {
+	if hold == nil && (t.starving || e.gang.Resuming) && !t.txn.Meter.Stopped() {
 		hold = reserver{t, r}.reserve()
 	}
-	return Decision{Preemption: preemption}, hold
+	return hold, preemption
 }
 
 // startInPart returns a plan for the members that fit on the nodes of the gang's hold now, if pods of
@@ -161,7 +215,7 @@ func (t *turn) makeRoom(r victims.Request) (*gang.Hold, *gang.Preemption) {
 		policy.HoldsOutUntil = g.Since.Add(q.settings.NVLinkWait)
 	}
 	room, chosen, budget := r.Evict(policy)
-	t.budget = budget
+	t.outcome.budget = budget
 	// Where others are leaving anyway, only a gang that could evict whoever came next may keep them out.
 	if room == nil || len(chosen) == 0 && !evicted && !outranks && !t.rights.entitled {
 		return nil, nil

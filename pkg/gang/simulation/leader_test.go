@@ -241,6 +241,8 @@ func (l *leader) decide() (busy bool) {
 		checkPreemption(l.w, d.Preemption)
 		l.preempt(d.Preemption)
 		busy = true
+	case d.Unfinished:
+		busy = true
 	default:
 		reasons, more := l.queue.Explain(l.w.now, f)
 		for key, reason := range reasons {

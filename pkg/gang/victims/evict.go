@@ -1,15 +1,12 @@
 package victims
 
 import (
-	"cmp"
 	"slices"
-	"strings"
 	"time"
 
 	"gangline.dev/gangline/pkg/gang"
 	"gangline.dev/gangline/pkg/gang/cluster"
 	"gangline.dev/gangline/pkg/gang/place"
-	"gangline.dev/gangline/pkg/quota"
 )
 
 // Policy says whom a gang may evict, beside extras and whatever has a lower priority, and for what.
@@ -24,54 +21,18 @@ type Policy struct {
 	HoldsOutUntil time.Time
 }
 
-// worth is how much a target is worth keeping. None is taken while those of less worth are enough.
-type worth struct {
-	kind     int
-	priority int32
-	// inUse is false for a kept place, which goes before the running gangs of its priority.
-	inUse bool
-}
-
-func (w worth) compare(other worth) int {
-	c := cmp.Or(cmp.Compare(w.kind, other.kind), cmp.Compare(w.priority, other.priority))
-	switch {
-	case c != 0 || w.inUse == other.inUse:
-		return c
-	case w.inUse:
-		return 1
-	}
-	return -1
-}
-
-const (
-	leavingAnyway = iota
-	leavingSlowly
-	overrunGang
-	extraMember
-	wholeGang
-)
-
-// target is a candidate that the gang may evict, or that is leaving anyway.
-type target struct {
-	candidate candidate
-	worth     worth
-	grounds   gang.Grounds
-	// size is its GPUs, weighted by how long they take to come free.
-	size float64
-	// borrowed is true if the gang is taking back its guarantee, and these are another owner's GPUs.
-	borrowed bool
-	// extra is an extra's index in the terms of its gang.
-	extra int
-}
-
 // Evict returns the room that costs least to make, or nil, and its victims. There are none if the
 // gang fits once the occupants have gone that are leaving anyway. If there is no room only because of
 // disruption budgets, budget names one of them.
 func (r Request) Evict(p Policy) (room *Room, victims []gang.Victim, budget string) {
-	targets := r.targets(p)
-	if len(targets) == 0 || r.Failure.Hopeless(r.Txn) {
+	if r.Failure.Hopeless(r.Txn) || r.tooFewTargets(p) {
 		return nil, nil, ""
 	}
+	targets := r.targets(p, func([]*cluster.Occupant) bool { return true })
+	if len(targets) == 0 {
+		return nil, nil, ""
+	}
+	sortTargets(targets)
 	defer r.Txn.RollBack(r.Txn.Mark())
 	needs := r.Failure.Needs()
 	needs.Vacate(r.Txn)
@@ -82,8 +43,11 @@ func (r Request) Evict(p Policy) (room *Room, victims []gang.Victim, budget stri
 	if room == nil && limits.budgetRefused && unshieldBorrowed(targets) {
 		room = r.search(p, targets, limits, needs.Lead())
 	}
+	if r.Txn.Meter.Stopped() {
+		return nil, nil, ""
+	}
 	if room == nil {
-		return nil, nil, limits.budgetInTheWay(clearing{r.Txn, r.Gang, r.Timer.Now.Before(p.HoldsOutUntil)}, weigh(targets))
+		return nil, nil, limits.budgetInTheWay(r.clearing(r.Timer.Now.Before(p.HoldsOutUntil)), r.likelyFirst(weigh(targets)))
 	}
 	return room, victimsOf(room, targets), ""
 }
@@ -104,184 +68,22 @@ func unshieldBorrowed(targets []*target) (found bool) {
 // search takes in targets of more and more worth, until they are enough.
 func (r Request) search(p Policy, targets []*target, limits *limits, lead place.Lead) *Room {
 	// A gang that has stopped holding out for NVLink still gets it if evictions can give it.
-	for _, patient := range slices.Compact([]bool{r.Gang.NVLink == gang.Preferred, r.Timer.Now.Before(p.HoldsOutUntil)}) {
+	patiences := slices.Compact([]bool{r.Gang.NVLink == gang.Preferred, r.Timer.Now.Before(p.HoldsOutUntil)})
+	for i, patient := range patiences {
 		for end := 1; end <= len(targets); end++ {
 			if end < len(targets) && targets[end].worth == targets[end-1].worth {
 				continue
 			}
-			if room := cheapest(clearing{r.Txn, r.Gang, patient}, weigh(targets[:end]), limits, lead); room != nil {
+			isLast := i == len(patiences)-1 && end == len(targets)
+			if r.Txn.Meter.Stop() || !isLast && r.Txn.Meter.Skip() {
+				continue
+			}
+			if room := r.cheapest(r.clearing(patient), weigh(targets[:end]), limits, lead); room != nil {
 				return room
 			}
 		}
 	}
 	return nil
-}
-
-// targets lists what the gang may take, the first to be taken first.
-func (r Request) targets(p Policy) (all []*target) {
-	c := r.Txn.Cluster
-	for key, occupants := range c.Roster.Gangs() {
-		staying, leaving := r.split(occupants)
-		for _, o := range leaving {
-			if key != r.Gang.Key && r.couldHurry(o) && r.mayHurry(p, o) {
-				all = append(all, r.newTarget(leavingSlowly, gang.Terminating, *o.Terms, o))
-			} else if !r.lingers(o) {
-				all = append(all, &target{candidate: newCandidate(o)})
-			}
-		}
-		if key == "" {
-			all = r.appendForeign(all, p, staying)
-		} else if terms, ok := c.Terms.Of(key); ok && key != r.Gang.Key && len(staying) > 0 {
-			all = r.appendTargets(all, p, staying, terms)
-		}
-	}
-	slices.SortFunc(all, func(a, b *target) int {
-		if c := cmp.Or(a.worth.compare(b.worth), cmp.Compare(a.size, b.size),
-			cmp.Compare(a.candidate.loss.work, b.candidate.loss.work), cmp.Compare(a.extra, b.extra)); c != 0 {
-			return c
-		}
-		return strings.Compare(a.candidate.id, b.candidate.id)
-	})
-	for i, t := range all {
-		t.candidate.position = i
-	}
-	return all
-}
-
-// newTarget returns the target of some members that run on these terms.
-func (r Request) newTarget(kind int, grounds gang.Grounds, t gang.Terms, members ...*cluster.Occupant) *target {
-	// Each pod counts a little, so that one without GPUs is not thought to be free.
-	gpus := float64(thousandthsOf(members))/1000 + float64(len(members))/1e6
-	made := &target{candidate: newCandidate(members...), worth: worth{kind, t.Priority, grounds != gang.KeptPlace}, grounds: grounds}
-	made.size = gpus * r.slowness(members)
-	made.candidate.loss.work = gpus * r.Timer.Now.Sub(t.Started).Seconds()
-	// A gang that has outrun its own word may have started only because of that word.
-	made.candidate.unshielded = grounds == gang.Overrun
-	return made
-}
-
-// slowness is how many times the GPUs of some members count: once for each minute that the slowest
-// may take to end, and at least once. The newcomer's other GPUs stand idle for that long.
-func (r Request) slowness(members []*cluster.Occupant) float64 {
-	var grace time.Duration
-	for _, o := range members {
-		if !o.Kept() {
-			grace = max(grace, o.Member.Grace)
-		}
-	}
-	return max(1, min(grace, cmp.Or(r.MaxGrace, grace)).Minutes())
-}
-
-func thousandthsOf(members []*cluster.Occupant) (gpus int64) {
-	for _, o := range members {
-		gpus += o.Charge().Resources[quota.GPU]
-	}
-	return gpus
-}
-
-// appendForeign adds the pods of other schedulers that have a lower priority, or that a limited owner
-// runs on borrowed GPUs. As under kube-scheduler, each goes alone, and however briefly it has run.
-func (r Request) appendForeign(all []*target, p Policy, occupants []*cluster.Occupant) []*target {
-	for i, o := range occupants {
-		if o.Terms == nil {
-			continue
-		}
-		borrowed := r.borrows(p, occupants[i:i+1]) && !quota.IsSystemPriority(o.Terms.Priority) && r.Txn.Cluster.Ledger().Limited(o.Member.Owner)
-		grounds := gang.LowerPriority
-		if o.Terms.Priority >= r.Gang.Priority {
-			grounds = gang.Borrowed
-		}
-		if borrowed || grounds == gang.LowerPriority {
-			made := r.newTarget(wholeGang, grounds, *o.Terms, o)
-			made.borrowed = borrowed
-			all = append(all, made)
-		}
-	}
-	return all
-}
-
-// mayHurry reports whether the gang would have grounds to evict an occupant that is leaving, if it ran.
-func (r Request) mayHurry(p Policy, o *cluster.Occupant) bool {
-	ledger, owner, t := r.Txn.Cluster.Ledger(), o.Member.Owner, o.Terms
-	// An owner's guarantee holds against everybody else. The limits do not count what is leaving.
-	rest := ledger.Used(owner)[quota.GPU] - o.Charge().Resources[quota.GPU]
-	if rest < ledger.Guaranteed(owner) && ledger.Account(owner) != ledger.Account(r.Gang.Owner()) {
-		return false
-	}
-	if t.Priority < r.Gang.Priority || r.borrows(p, []*cluster.Occupant{o}) && !quota.IsSystemPriority(t.Priority) {
-		return true
-	}
-	r.Timer.Set(t.Ends)
-	overran := !t.Ends.IsZero() && !r.Timer.Now.Before(t.Ends)
-	return t.Priority == r.Gang.Priority && (len(t.Extras) > 0 || p.Starving && overran)
-}
-
-// borrows reports whether the gang may take some occupants' GPUs back for its guarantee. Whether their
-// owner has any above their own floor is for limits to say.
-func (r Request) borrows(p Policy, occupants []*cluster.Occupant) bool {
-	if !p.Entitled {
-		return false
-	}
-	ledger := r.Txn.Cluster.Ledger()
-	account := ledger.Account(r.Gang.Owner())
-	return !slices.ContainsFunc(occupants, func(o *cluster.Occupant) bool { return ledger.Account(o.Member.Owner) == account })
-}
-
-// appendTargets adds those of one gang, as far as there are grounds: the whole of it, and each of its
-// extras and kept places.
-func (r Request) appendTargets(all []*target, p Policy, occupants []*cluster.Occupant, t gang.Terms) []*target {
-	ours, now, borrowed := r.Gang.Priority, r.Timer.Now, r.borrows(p, occupants)
-	if t.Priority > ours && !borrowed {
-		return all
-	}
-	if safeUntil := t.Started.Add(p.MinRuntime); now.Before(safeUntil) {
-		r.Timer.Set(safeUntil)
-		return all
-	}
-	add := func(kind int, grounds gang.Grounds, extra int, members ...*cluster.Occupant) {
-		if grounds == gang.Borrowed && thousandthsOf(members) == 0 {
-			return
-		}
-		made := r.newTarget(kind, grounds, t, members...)
-		made.extra, made.borrowed = extra, borrowed && thousandthsOf(members) > 0
-		all = append(all, made)
-	}
-	runs := false
-	for _, o := range occupants {
-		runs = runs || !o.Kept()
-		if o.Kept() && t.Priority < ours {
-			add(wholeGang, gang.KeptPlace, 0, o)
-		}
-	}
-	if !runs {
-		// Its terms may be those of a run that is over, so it cannot have overrun.
-		if borrowed && t.Priority >= ours {
-			add(wholeGang, gang.Borrowed, 0, occupants...)
-		}
-		return all
-	}
-	for i, id := range t.Extras {
-		if o := r.Txn.Cluster.Roster.Get(id); o != nil && !o.Leaving {
-			add(extraMember, gang.Extra, i, o)
-		}
-	}
-	yieldsOnOverrun := t.Priority < ours || t.Priority == ours && p.Starving
-	if yieldsOnOverrun && t.Priority == ours {
-		r.Timer.Set(t.Ends)
-	}
-	kind := wholeGang
-	if !t.Ends.IsZero() && !now.Before(t.Ends) {
-		kind = overrunGang
-	}
-	switch {
-	case kind == overrunGang && yieldsOnOverrun:
-		add(kind, gang.Overrun, 0, occupants...)
-	case t.Priority < ours:
-		add(kind, gang.LowerPriority, 0, occupants...)
-	case borrowed:
-		add(kind, gang.Borrowed, 0, occupants...)
-	}
-	return all
 }
 
 // weigh sets the losses of some targets: the GPUs of the highest worth among them count before all others.
@@ -312,9 +114,16 @@ func victimsOf(room *Room, targets []*target) (victims []gang.Victim) {
 }
 
 // cheapest tries the candidates in three orders, since none is the best for every cluster.
-func cheapest(cl clearing, candidates []*candidate, l *limits, lead place.Lead) (best *Room) {
+func (r Request) cheapest(cl clearing, candidates []*candidate, l *limits, lead place.Lead) (best *Room) {
+	if cl.surelyShort(candidates) == len(candidates) {
+		return nil
+	}
 	costs := nodeCosts(cl.txn, lead, candidates)
-	for _, order := range [][]*candidate{nodeByNode(costs, false), nodeByNode(costs, true), candidates} {
+	for i, order := range [][]*candidate{nodeByNode(costs, false), nodeByNode(costs, true), r.likelyFirst(candidates)} {
+		if i > 0 && cl.txn.Meter.Skip() {
+			break
+		}
+		cl.txn.Meter.Spend(len(order), cluster.Weighing)
 		allowed := l.allow(order)
 		if best != nil {
 			// An order that has to go much deeper frees GPUs where they are of no use.

@@ -39,6 +39,7 @@ func newLimits(txn *cluster.Txn, targets []*target, newcomer []quota.Charge) *li
 		add(unsure, charges...)
 	}
 	add(gain, newcomer...)
+	txn.Meter.Spend(txn.Cluster.Roster.Len(), cluster.Weighing)
 	for _, t := range targets {
 		for _, o := range t.candidate.occupants {
 			if o.Leaving || l.draws[o] != nil {

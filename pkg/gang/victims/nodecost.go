@@ -38,6 +38,7 @@ type part struct {
 func nodeCosts(txn *cluster.Txn, lead place.Lead, candidates []*candidate) (all []*nodeCost) {
 	byNode := make(map[*cluster.Node]*nodeCost, min(len(candidates), len(txn.Nodes)))
 	for _, c := range candidates {
+		txn.Meter.Spend(len(c.occupants), cluster.Weighing)
 		var touched []*nodeCost
 		for _, o := range c.occupants {
 			nc := byNode[o.Host()]
@@ -62,7 +63,8 @@ func nodeCosts(txn *cluster.Txn, lead place.Lead, candidates []*candidate) (all 
 		if lead.Eligible(txn, nc.node) {
 			held, _ := txn.Rights.Held(nc.node)
 			nc.takeable = nc.node.Usable() &^ held
-			nc.estimate(txn.Stock(nc.node), &ask, lead.Members)
+			nc.estimate(txn.Stock(nc.node), &ask, lead.Members, lead.MostOn(nc.node))
+			txn.Meter.Spend(len(nc.parts), cluster.Weighing)
 		}
 	}
 	// The sort is stable, so that nodes which cost the same stay in the order of their cheapest candidates.
@@ -79,12 +81,12 @@ func nodeCosts(txn *cluster.Txn, lead place.Lead, candidates []*candidate) (all 
 }
 
 // estimate tries making room on the node for one more member and for as many as it holds.
-func (nc *nodeCost) estimate(stock cluster.Stock, ask *cluster.Ask, members int) {
+func (nc *nodeCost) estimate(stock cluster.Stock, ask *cluster.Ask, members, mostOnOne int) {
 	if ask.Devices.Count == 0 {
 		nc.room = 1
 		return
 	}
-	now, most := stock.Room(ask), min(nc.freed(stock).Room(ask), members)
+	now, most := stock.Room(ask), min(nc.freed(stock).Room(ask), mostOnOne)
 	for _, want := range slices.Compact([]int{min(now+1, most), most}) {
 		if want <= now {
 			continue

@@ -66,10 +66,13 @@ func (r Request) soonest() *Room {
 	defer r.Txn.RollBack(r.Txn.Mark())
 	r.Failure.Needs().Vacate(r.Txn)
 	all := r.withoutStalled(r.departures(r.Txn.Cluster.Roster.Gangs()))
-	room := r.soonestOf(clearing{r.Txn, r.Gang, !r.Settles}, all)
+	room := r.soonestOf(r.clearing(!r.Settles), all)
 	if room == nil && r.Gang.NVLink == gang.Preferred && !r.Settles {
 		// No waiting gives it links for all its members at once, so it will settle for less.
-		room = r.soonestOf(clearing{r.Txn, r.Gang, false}, all)
+		room = r.soonestOf(r.clearing(false), all)
+	}
+	if r.Txn.Meter.Stopped() {
+		return nil
 	}
 	return room
 }
@@ -98,28 +101,29 @@ func (r Request) withoutStalled(all []*candidate) []*candidate {
 // waits for as few of the others as it can. It never waits for a gang that is far from its end while
 // others would do.
 func (r Request) soonestOf(cl clearing, all []*candidate) *Room {
-	order := withoutDistant(cl, all)
+	order := r.withoutDistant(cl, all)
 	isKnown := func(c *candidate) bool { return c.loss.major == 0 }
 	if known := slices.IndexFunc(order, func(c *candidate) bool { return !isKnown(c) }); known >= 0 {
 		others := nodeByNode(nodeCosts(r.Txn, r.Failure.Needs().Lead(), order), false)
 		order = append(order[:known], slices.DeleteFunc(others, isKnown)...)
 	}
-	return cl.along(order)
+	return cl.along(r.likelyFirst(order))
 }
 
 // withoutDistant finds the shortest wait after which the gang is expected to fit, and returns the
 // candidates that are expected to go within twice that. Guesses are too rough to be followed more closely.
-func withoutDistant(cl clearing, all []*candidate) []*candidate {
+func (r Request) withoutDistant(cl clearing, all []*candidate) []*candidate {
 	shortest := leastGuess
 	isDistant := func(c *candidate) bool { return c.wait/2 > shortest }
 	if slices.ContainsFunc(all, isDistant) {
-		byWait := slices.SortedStableFunc(slices.Values(all), func(a, b *candidate) int { return cmp.Compare(a.wait, b.wait) })
+		sooner := func(a, b *candidate) int { return cmp.Compare(a.wait, b.wait) }
+		byWait := r.likelyFirst(slices.SortedStableFunc(slices.Values(all), sooner))
 		depth, plan, _ := cl.fewestOf(byWait)
 		cl.set(false, byWait...)
 		if plan == nil {
 			return nil
 		}
-		shortest = max(shortest, byWait[depth-1].wait)
+		shortest = max(shortest, slices.MaxFunc(byWait[:depth], sooner).wait)
 	}
 	return slices.DeleteFunc(slices.Clone(all), isDistant)
 }
@@ -153,6 +157,7 @@ func (r Request) departures(gangs iter.Seq2[string, []*cluster.Occupant]) (all [
 			add(terms.Started, terms.Ends, staying...)
 		}
 	}
+	r.Txn.Meter.Spend(2*len(all), cluster.Weighing)
 	slices.SortFunc(all, func(a, b *candidate) int {
 		if c := a.loss.compare(b.loss); c != 0 {
 			return c

@@ -28,6 +28,8 @@ type Request struct {
 	Txn     *cluster.Txn
 	Gang    *gang.Gang
 	Failure *place.Failure
+	// Least is that of the gang.
+	Least *place.Least
 	// Timer has the time, and is set to when the answer may change by itself.
 	Timer *gang.Timer
 	// Stalled has, by ID, the occupants that a reservation has waited for in vain. No new one waits for
@@ -132,6 +134,9 @@ func (r Request) hasLeft(o *cluster.Occupant, left time.Duration) bool {
 // split sorts a gang's occupants into those that stay and those that are counted on to leave, and
 // sets the timer to when one of those will be stuck.
 func (r Request) split(occupants []*cluster.Occupant) (staying, leaving []*cluster.Occupant) {
+	if !slices.ContainsFunc(occupants, func(o *cluster.Occupant) bool { return o.Leaving }) {
+		return slices.Clone(occupants), nil
+	}
 	for _, o := range occupants {
 		switch {
 		case !o.Leaving:

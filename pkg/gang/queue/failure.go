@@ -1,0 +1,58 @@
+package queue
+
+import "time"
+
+// noteFailure notes in a gang's class what its turn cost, and which changes could help it.
+func (t *turn) noteFailure(searched bool) {
+	q, c, a := t.queue, t.entry.class, &t.queue.agenda
+	a.triesLeft -= t.tried
+	if searched {
+		a.searchesLeft -= t.tried + t.searched
+		if c.owed.search == refreshSearch {
+			q.wakeups.refreshEffort += t.tried + t.searched
+		}
+		// Each class gets an equal part of the time for optional searches. In a short line that is no limit.
+		if pause := (t.tried + t.searched) * optionalShare * time.Duration(len(q.line.classes)); pause > time.Second {
+			c.optionalAt = t.timer.Now.Add(pause)
+		}
+	}
+	if searched && c.next == 0 {
+		c.wake = time.Time{}
+	} else {
+		t.outcome.refused = t.outcome.refused || c.last.refused
+	}
+	if !searched {
+		t.outcome.budget = c.last.budget
+	}
+	if c.last.budget != t.outcome.budget {
+		q.unexplained.addClass(c)
+	}
+	c.last = t.outcome
+	a.wakeAt(c, t.timer.Wake)
+	t.moveOn(searched)
+}
+
+// moveOn decides what a failed turn leaves owing to the gang, and to those behind it in its class.
+func (t *turn) moveOn(searched bool) {
+	e, c, a := t.entry, t.entry.class, &t.queue.agenda
+	switch {
+	case t.stopped:
+		// It gets a longer turn when no other gang is due.
+		c.owed.try, c.owed.search = noTry, urgentSearch
+		if e.tries.long {
+			c.owed.try = mustTry
+		}
+		a.putOff(c)
+	case !searched && c.owed.search != noSearch:
+		c.owed.try = noTry
+		a.putOff(c)
+	case e.hold == nil && (!t.txn.Refused || t.txn.Filters.Impartial()):
+		a.settle(c)
+	default:
+		// A filter may tell apart the gangs of one class, by their labels for instance.
+		c.next++
+		if c.next < len(c.entries) {
+			a.order.becameDue(c)
+		}
+	}
+}

@@ -1,0 +1,108 @@
+package queue
+
+import (
+	"slices"
+
+	"gangline.dev/gangline/pkg/gang/cluster"
+)
+
+// fewMoves is how many classes are put back in order one by one. For more, all are sorted.
+const fewMoves = 64
+
+// order keeps the classes sorted between rounds. A change moves only the classes of one owner, so a
+// round does not have to sort the line.
+type order struct {
+	cluster *cluster.Cluster
+	// classes is in order but for those that are pending, which may also be missing or have ended.
+	classes, pending []*class
+	byAccount        map[string]map[*class]struct{}
+	// cursor is no later than the first class that is due.
+	cursor int
+}
+
+// rank is what a class is sorted by.
+type rank struct {
+	// by is its next entry, or its last if all have been tried.
+	by      *entry
+	account string
+	share   float64
+	pending bool
+}
+
+// moved notes that a class may belong elsewhere.
+func (o *order) moved(c *class) {
+	if !c.rank.pending {
+		c.rank.pending, o.pending = true, append(o.pending, c)
+	}
+}
+
+// charged notes that what an account holds has changed.
+func (o *order) charged(account string) {
+	for c := range o.byAccount[account] {
+		o.moved(c)
+	}
+}
+
+// becameDue notes that a class is to be tried from its next entry on.
+func (o *order) becameDue(c *class) {
+	o.cursor = 0
+	if len(c.entries) > 1 && c.rank.by != c.entries[c.next] {
+		o.moved(c)
+	}
+}
+
+// all returns the classes in order. The list holds until the next call.
+func (o *order) all() []*class {
+	if len(o.pending) == 0 {
+		return o.classes
+	}
+	o.classes = slices.DeleteFunc(o.classes, func(c *class) bool { return c.rank.pending })
+	compare := func(a, b *class) int { return compareEntries(a.rank.by, b.rank.by, a.rank.share, b.rank.share) }
+	few := len(o.pending) <= fewMoves
+	for _, c := range o.pending {
+		o.rerank(c)
+		if len(c.entries) == 0 {
+			continue
+		}
+		at := len(o.classes)
+		if few {
+			at, _ = slices.BinarySearchFunc(o.classes, c, compare)
+		}
+		o.classes = slices.Insert(o.classes, at, c)
+	}
+	if !few {
+		slices.SortFunc(o.classes, compare)
+	}
+	clear(o.pending)
+	o.pending, o.cursor = o.pending[:0], 0
+	return o.classes
+}
+
+func (o *order) rerank(c *class) {
+	old := c.rank.account
+	delete(o.byAccount[old], c)
+	c.rank = rank{}
+	if len(c.entries) > 0 {
+		by := c.entries[min(c.next, len(c.entries)-1)]
+		account := o.cluster.Ledger().Account(by.gang.Owner())
+		c.rank = rank{by: by, account: account, share: shareOf(o.cluster, by)}
+		if o.byAccount[account] == nil {
+			o.byAccount[account] = map[*class]struct{}{}
+		}
+		o.byAccount[account][c] = struct{}{}
+	}
+	if len(o.byAccount[old]) == 0 {
+		delete(o.byAccount, old)
+	}
+}
+
+// firstDue returns the first class that is due, or nil.
+func (o *order) firstDue() *class {
+	classes := o.all()
+	for ; o.cursor < len(classes); o.cursor++ {
+		if c := classes[o.cursor]; c.due {
+			return c
+		}
+	}
+	return nil
+}

@@ -1,0 +1,164 @@
+package queue
+
+import (
+	"time"
+
+	"gangline.dev/gangline/pkg/gang"
+)
+
+// Work that is done for many classes at once comes so seldom that it takes one part in so many of the time.
+const refreshShare, refusedShare, optionalShare = 10, 20, 20
+
+// wakeups tells the agenda which classes a change, or the time, concerns.
+type wakeups struct {
+	queue *Queue
+	// mark is where the cluster's changes have been read up to.
+	mark uint64
+	// refreshed is when the last refresh began, all the count of changes then, and refreshEffort what it has taken.
+	refreshed     time.Time
+	all           uint64
+	refreshEffort time.Duration
+	// answersChanged is true until the classes that the filters refused are woken, which is not before refusedAt.
+	answersChanged bool
+	refusedAt      time.Time
+}
+
+// next returns when catchUp has work to do even if nothing changes, or zero.
+func (w *wakeups) next() time.Time {
+	at := gang.Earlier(w.queue.agenda.wake, w.nextRefresh())
+	if w.answersChanged {
+		at = gang.Earlier(at, w.refusedAt)
+	}
+	return at
+}
+
+// nextRefresh is when every class has a full turn again, and its reason is worked out again. That
+// makes up for whatever the wake-ups leave out.
+func (w *wakeups) nextRefresh() time.Time {
+	q := w.queue
+	changes := q.cluster.Changes.All - w.all
+	tooFew := q.settings.Simulated && changes+2*optionalInLine < uint64(len(q.line.classes)) && q.cluster.Roster.Len() > 0
+	if changes == 0 || tooFew {
+		return time.Time{}
+	}
+	return w.refreshed.Add(max(w.betweenRefreshes(), refreshShare*w.refreshEffort))
+}
+
+// betweenRefreshes is the least time from one refresh to the next.
+func (w *wakeups) betweenRefreshes() time.Duration {
+	l := &w.queue.line
+	return 200*time.Millisecond + time.Duration(len(l.classes))*10*time.Millisecond + time.Duration(len(l.entries))*200*time.Microsecond
+}
+
+// catchUp makes the classes due that changes, a refresh or their own timers call for.
+func (w *wakeups) catchUp(now time.Time, filters gang.Filters) {
+	q := w.queue
+	come := func(at time.Time) bool { return !at.IsZero() && !now.Before(at) }
+	w.readChanges(filters)
+	refresh := come(w.nextRefresh())
+	if refresh || !now.Before(q.searches.until) {
+		q.searches = newSearches(len(q.line.classes), now, w.betweenRefreshes())
+	}
+	if refresh {
+		w.refreshed, w.all, w.refreshEffort = now, q.cluster.Changes.All, 0
+		w.wake(owed{search: refreshSearch}, func(*class) bool { return true })
+		q.unexplained.addAll(&q.line)
+	}
+	if come(q.agenda.wake) {
+		q.agenda.wake = time.Time{}
+		w.wake(owed{try: mustTry, search: urgentSearch}, func(c *class) bool {
+			rings := come(c.wake)
+			if rings {
+				c.wake = time.Time{}
+			}
+			q.agenda.wakeAt(c, c.wake)
+			return rings
+		})
+		if !refresh {
+			q.cluster.Changes.All++
+		}
+	}
+	if w.answersChanged && !now.Before(w.refusedAt) {
+		w.wakeRefused(now)
+	}
+}
+
+// wake owes something to some classes, and reports whether there were any.
+func (w *wakeups) wake(what owed, which func(*class) bool) (woke bool) {
+	a := &w.queue.agenda
+	for _, c := range a.order.all() {
+		if which(c) {
+			a.owe(c, 0, what)
+			woke = true
+		}
+	}
+	a.renew()
+	return woke
+}
+
+// wakeRefused follows a change in the filters' answers. In a busy cluster those never cease.
+func (w *wakeups) wakeRefused(now time.Time) {
+	var effort time.Duration
+	woke := w.wake(owed{try: tryAnywhere, search: optionalSearch}, func(c *class) bool {
+		if c.last.refused {
+			effort += c.last.effort
+		}
+		return c.last.refused
+	})
+	w.answersChanged, w.refusedAt = false, now
+	if effort > triesInLine/10 {
+		w.refusedAt = now.Add(refusedShare * effort)
+	}
+	if woke {
+		w.queue.cluster.Changes.All++
+	}
+}
+
+// readChanges keeps the order in step with what owners hold, and wakes the classes that openings concern.
+func (w *wakeups) readChanges(filters gang.Filters) {
+	q, since := w.queue, w.mark
+	changes, known := q.cluster.Changes.Since(since)
+	w.mark = q.cluster.Changes.Mark()
+	if !known {
+		for _, c := range q.line.order.all() {
+			q.line.order.moved(c)
+		}
+		w.wake(owed{try: tryAnywhere, search: optionalSearch}, func(*class) bool { return true })
+		return
+	}
+	o := openings{ledger: q.cluster.Ledger()}
+	for i, change := range changes {
+		if i == 0 || change.Owner.Name != changes[i-1].Owner.Name {
+			q.line.order.charged(o.ledger.Account(change.Owner))
+		}
+		o.add(change)
+	}
+	if len(o.owners) > 0 {
+		w.wakeFor(&o, since, filters)
+	}
+}
+
+func (w *wakeups) wakeFor(o *openings, since uint64, filters gang.Filters) {
+	q := w.queue
+	for _, c := range q.line.order.all() {
+		switch least := &c.rank.by.least; {
+		case c.last.heedsQuota && o.freeQuotaOf(c):
+			search := optionalSearch
+			if h := c.rank.by.hold; h != nil && (h.Quota != "" || h.Kind == gang.Eviction) {
+				search = urgentSearch
+			}
+			q.agenda.owe(c, 0, owed{try: tryAnywhere, search: search})
+		case !c.last.overQuota && (!least.Uniform || o.reach(least.Pool(filters))):
+			q.agenda.owe(c, 0, owed{try: tryOpened, search: optionalSearch, since: since})
+		}
+	}
+	// A hold must follow what happens on its nodes.
+	for name := range o.nodes {
+		if n := q.cluster.Nodes.Get(name); n != nil {
+			for _, h := range n.Holds() {
+				q.agenda.owe(q.holds.of[h].class, 0, owed{try: tryOpened, search: urgentSearch, since: since})
+			}
+		}
+	}
+	q.agenda.renew()
+}

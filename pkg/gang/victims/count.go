@@ -1,0 +1,115 @@
+package victims
+
+import (
+	"slices"
+
+	"gangline.dev/gangline/pkg/gang/cluster"
+	"gangline.dev/gangline/pkg/quota"
+)
+
+// This file tells by counting alone that some candidates are too few. That takes a hundredth of the time
+// that it takes to ask the planner, and it is the outcome of most searches in a long line.
+
+// surelyShort returns how many of the first candidates free too few GPUs in the right places.
+func (cl clearing) surelyShort(order []*candidate) int {
+	txn, least := cl.txn, cl.least
+	if least.GPUs == 0 {
+		return 0
+	}
+	pool, tally := least.Pool(txn.Filters), least.Tally(txn)
+	txn.Meter.Spend(len(txn.Nodes), cluster.Glance)
+	for _, n := range txn.Nodes {
+		if n.Stock().Count >= least.GPUs && pool.Has(n.Name) {
+			tally.Add(n, txn.Stock(n).Count/least.GPUs)
+		}
+	}
+	freed, counted := map[*cluster.Node]int{}, map[*cluster.Occupant]bool{}
+	for i, c := range order {
+		for _, o := range c.occupants {
+			n := o.Host()
+			if counted[o] || !n.Known() || !pool.Has(n.Name) {
+				continue
+			}
+			txn.Meter.Spend(4, cluster.Glance)
+			had := txn.Stock(n).Count + freed[n]
+			gpus := max(o.Member.Devices.Count, o.GPUs().Len())
+			if held, _ := txn.Rights.Held(n); o.GPUs() != 0 {
+				gpus -= (o.GPUs() & held & n.Usable()).Len()
+			}
+			counted[o], freed[n] = true, freed[n]+gpus
+			tally.Add(n, (had+gpus)/least.GPUs-had/least.GPUs)
+		}
+		if tally.Enough() {
+			return i
+		}
+	}
+	return len(order)
+}
+
+// staysOverQuota reports whether the gang would be over its limit even if all these targets had gone.
+func (r Request) staysOverQuota(targets []*target) bool {
+	ledger, lifted := r.Txn.Cluster.Ledger(), map[*cluster.Occupant]bool{}
+	for _, t := range targets {
+		for _, o := range t.candidate.occupants {
+			if !lifted[o] {
+				lifted[o] = true
+				ledger.Remove(o.Charge())
+				defer ledger.Add(o.Charge())
+			}
+		}
+	}
+	r.Txn.Meter.Spend(2*len(lifted), cluster.Weighing)
+	return r.Failure.Needs().CheckQuota(r.Txn) != nil
+}
+
+// tooFewTargets reports whether all that the gang may evict would leave it short of quota or of GPUs.
+func (r Request) tooFewTargets(p Policy) bool {
+	cl := r.clearing(false)
+	if cl.least.Members == 0 {
+		return false
+	}
+	if _, over := r.Failure.OverQuota(); over && cl.least.Uniform && r.staysOverQuota(r.targets(p, r.drawOnQuota)) {
+		return true
+	}
+	pool := cl.least.Pool(r.Txn.Filters)
+	inPool := func(occupants []*cluster.Occupant) bool {
+		return slices.ContainsFunc(occupants, func(o *cluster.Occupant) bool { return pool.Has(o.Node) })
+	}
+	if cl.least.GPUs == 0 {
+		return false
+	}
+	// The empty candidate stands for evicting nobody in the pool, which may be enough.
+	candidates := append(weigh(r.targets(p, inPool)), &candidate{})
+	return cl.surelyShort(candidates) == len(candidates)
+}
+
+// drawOnQuota reports whether any of some occupants counts against a limit of the gang's owners.
+func (r Request) drawOnQuota(occupants []*cluster.Occupant) bool {
+	for i, o := range occupants {
+		if i > 0 && o.Member.Owner.Name == occupants[i-1].Member.Owner.Name {
+			continue
+		}
+		competes := func(c quota.Charge) bool { return r.Txn.Cluster.Ledger().Compete(c.User, o.Member.Owner) }
+		if slices.ContainsFunc(r.Failure.Needs().Charges(), competes) {
+			return true
+		}
+	}
+	return false
+}
+
+// likelyFirst puts last the candidates that have neither a node nor quota that the gang could use. Those
+// are in its way only through rules between pods, and setting them aside first would take long.
+func (r Request) likelyFirst(order []*candidate) []*candidate {
+	needs := r.Failure.Needs()
+	_, overQuota := r.Failure.OverQuota()
+	var likely, others []*candidate
+	for _, c := range order {
+		onItsNodes := slices.ContainsFunc(c.occupants, func(o *cluster.Occupant) bool { return needs.MayUse(o.Host()) })
+		if onItsNodes || overQuota && r.drawOnQuota(c.occupants) {
+			likely = append(likely, c)
+		} else {
+			others = append(others, c)
+		}
+	}
+	return append(likely, others...)
+}
