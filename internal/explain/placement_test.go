@@ -113,7 +113,7 @@ func TestSummaries(t *testing.T) {
 }
 
 func TestOnlyLastingCausesNeedAChange(t *testing.T) {
-	lasting := []gang.Cause{"Blocked", gang.NoEligibleNode, gang.NeverFits, gang.NeverLinked, gang.NeverWithin}
+	lasting := []gang.Cause{"Blocked", gang.NoEligibleNode, gang.NeverFits, gang.NeverLinked, gang.NeverWithin, gang.NeverApart}
 	for cause := range headlines {
 		if got := NeedsChange(string(cause)); got != slices.Contains(lasting, cause) {
 			t.Errorf("%s: got %v", cause, got)

@@ -70,6 +70,21 @@ func TestWaiting(t *testing.T) {
 			gang.Reason{Cause: gang.NeverWithin, Demand: whole, Within: gang.WithinNVLink, Fit: 1, Where: "c7"},
 			"Can never fit: " + needs + " within one NVLink domain, and the largest (c7) holds 1 of 2 even when empty. Use fewer pods, or widen or remove gangline.dev/within.",
 		},
+		"never apart": {
+			gang.Reason{Cause: gang.NeverApart, Demand: whole, Within: "zone", Fit: 1, Detail: "example.com/rack"},
+			"Can never fit: " + needs + ", each with another value of the node label example.com/rack and all within one zone, " +
+				"and the eligible nodes hold 1 of 2 even when empty. Use fewer pods, or make the anti-affinity a preferred one.",
+		},
+		"not apart": {
+			gang.Reason{Cause: gang.NotApart, Demand: whole, Fit: 1, Detail: "example.com/rack"},
+			"Waiting for nodes apart: " + needs + ", each with another value of the node label example.com/rack, and 1 of 2 fits now. " +
+				"A preferred anti-affinity would start sooner.",
+		},
+		"gave up": {
+			gang.Reason{Cause: gang.NotTogether, Demand: whole, Free: 16, GaveUp: true},
+			"Waiting for room: " + needs + ". 16 GPUs are free and the pods fit apart, but no way was found to place all at once. " +
+				"The search gave up so as not to hold up other jobs, and may have missed a way. It is repeated from time to time.",
+		},
 		"GPUs unavailable": {
 			gang.Reason{Cause: gang.GPUsUnavailable, Demand: whole, Fit: 1, Where: "n1", Detail: "XID 79"},
 			"Waiting for GPUs that are out of use: " + needs + ", and without them 1 of 2 fits. On n1: XID 79. See kubectl describe gputopology n1.",
