@@ -5,6 +5,7 @@ import (
 	"math"
 	"math/rand/v2"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -13,6 +14,7 @@ import (
 
 	"gangline.dev/gangline/internal/machines"
 	"gangline.dev/gangline/pkg/gang"
+	"gangline.dev/gangline/pkg/gang/queue"
 	"gangline.dev/gangline/pkg/quota"
 	"gangline.dev/gangline/pkg/topology"
 )
@@ -147,6 +149,24 @@ func TestChartIsXMLWithEachFigure(t *testing.T) {
 	for _, want := range []string{title, "gangline", "100.0%", "1h01m", "30m50s"} {
 		if !slices.Contains(svg.Texts, want) {
 			t.Errorf("the chart lacks %q: %q", want, svg.Texts)
+		}
+	}
+}
+
+// BenchmarkManyUsers replays 5,000 jobs of as many users on 4 nodes. They come much faster than they end.
+func BenchmarkManyUsers(b *testing.B) {
+	r, jobs := rand.New(rand.NewPCG(1, 2)), make([]Job, 5000)
+	for i := range jobs {
+		jobs[i] = Job{
+			User: strconv.Itoa(i), GPUs: []int{1, 1, 1, 2, 4, 8, 16}[r.IntN(7)],
+			Submitted: time.Unix(int64(i), 0), Duration: time.Duration(1+r.IntN(120)) * time.Minute,
+		}
+	}
+	c := dgx1(4, Gangline)
+	c.Settings = queue.Settings{NVLinkWait: 10 * time.Minute, ReserveAfter: 5 * time.Minute, ReserveFor: 12 * time.Hour}
+	for b.Loop() {
+		if _, err := Run(b.Context(), jobs, c); err != nil {
+			b.Fatal(err)
 		}
 	}
 }

@@ -103,7 +103,7 @@ func (f *Round) preFilterEffort(pod *corev1.Pod) time.Duration {
 	shunning, _ := f.profile.Snapshot.HavePodsWithRequiredAntiAffinityList()
 	nodes := len(shunning)
 	if workload.DependsOnPods(&pod.Spec) {
-		nodes += f.profile.Snapshot.NumNodes()
+		nodes += len(f.profile.sets.nodes)
 	}
 	return 10*cluster.Question + time.Duration(nodes)*cluster.Weighing
 }
