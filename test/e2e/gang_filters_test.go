@@ -137,7 +137,6 @@ func TestMembersThatDifferOnlyInLabelsAreFilteredApart(t *testing.T) {
 func TestAntiAffinityByHostnameHoldsAcrossNodesThatShareOne(t *testing.T) {
 	c := newCluster(t)
 	twins := c.addBareNodes(2, "hgx-h100", nodeLabel(v1.LabelHostname, "twin"))
-	c.passNodes(twins...)
 	c.create(c.gang("apart", 2, 1, labelled("app", "x"), awayFrom("x", v1.LabelHostname))...)
 	c.waitReason("apart", "anti-affinity")
 
