@@ -38,7 +38,9 @@ type churn struct {
 	waiting, leaving map[string]gang
 	running          []gang
 	// untold are the pods that have neither a node nor a reason.
-	untold  map[string]bool
+	untold map[string]bool
+	// While paused, no gang ends or arrives by itself.
+	paused  bool
 	nextEnd time.Time
 	ticks   <-chan time.Time
 	counts  counts
@@ -83,7 +85,9 @@ func (c *churn) step(ctx context.Context) error {
 		}
 		return c.note(ctx, s)
 	case now := <-c.ticks:
-		c.endAndArrive(ctx, now)
+		if !c.paused {
+			c.endAndArrive(ctx, now)
+		}
 		c.probes.send(ctx, now)
 		return nil
 	}

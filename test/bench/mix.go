@@ -133,7 +133,15 @@ func (m *mix) draw() (gang, int) {
 	}
 	sizes := [][2]int{{1, 1}, {2, 2}, {3, 4}, {5, 8}, {9, 16}, {17, 48}}[m.weighted(55, 15, 14, 10, 4, 2)]
 	g := m.shape(gangKind, userName(user), min(m.between(sizes[0], sizes[1]), m.perUser()/gpus, m.nodes/20), gpus)
-	g.pool, g.priority, g.ownClaims = in, []priority{low, normal, high}[m.weighted(82, 14, 4)], m.random.IntN(10) == 0
+	// Two pools are short even for the higher priorities, so that the line has all three.
+	urgency := []int{85, 12, 3}
+	switch in {
+	case research:
+		urgency = []int{40, 55, 5}
+	case premium:
+		urgency = []int{25, 35, 40}
+	}
+	g.pool, g.priority, g.ownClaims = in, []priority{low, normal, high}[m.weighted(urgency...)], m.random.IntN(10) == 0
 	// This is a fifth of all gangs, of which 45% have several pods.
 	if g.members > 1 && m.random.IntN(45) < 20 {
 		g.apart = corev1.LabelHostname

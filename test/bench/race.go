@@ -86,15 +86,17 @@ func (o options) race(ctx context.Context, p *plane, w workload, name string) ([
 	atLastBind, bound := s.usage(), len(b.ledger.bound)
 	controller, server = p.controller.usage().since(controller), p.apiserver.usage().since(server)
 	writes, err := p.writes(ctx)
-	still := b.last
+	tail := blank
 	// Where pods are left waiting, a scheduler may never stop trying them.
 	if err == nil && bound == w.pods() {
+		var still time.Time
 		writes, still, err = p.settle(ctx, time.Second)
+		tail = still.Sub(b.last).Seconds()
 	}
 	inAll := s.usage()
 	return []float64{
 		float64(bound) / b.last.Sub(s.synced).Seconds(), float64(bound), b.halfPlaced(w.members), atLastBind.cpu, inAll.cpu,
-		controller.cpu, server.cpu, still.Sub(b.last).Seconds(), writes, inAll.peakMiB,
+		controller.cpu, server.cpu, tail, writes, inAll.peakMiB,
 	}, cmp.Or(s.failure(), p.controller.failure(), err, profiled())
 }
 

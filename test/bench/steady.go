@@ -49,7 +49,7 @@ func (o options) measureSteady(ctx context.Context, p *plane, stages []string, r
 	requests, ctx := errgroup.WithContext(ctx)
 	defer func() {
 		stop()
-		_ = requests.Wait() // A request that failed in time has ended the run.
+		_ = requests.Wait() // The run has returned the error that matters.
 	}()
 	seen, err := p.watchPods(ctx, "")
 	if err != nil {
@@ -76,7 +76,7 @@ func (o options) measureSteady(ctx context.Context, p *plane, stages []string, r
 			return fmt.Errorf("%s: %w", stage, err)
 		}
 	}
-	return nil
+	return requests.Wait()
 }
 
 func (m *mix) createCluster(ctx context.Context, p *plane) error {
@@ -153,9 +153,12 @@ func (s *steady) warmUp(ctx context.Context, stage string, more []gang) (err err
 			return cmp.Or(context.Cause(ctx), err)
 		}
 	}
+	// A scheduler that falls behind during the burst must not find the cluster drained after it.
+	c.paused = true
 	if err := s.play(ctx, func() bool { return closed(submitted) }); err != nil {
 		return err
 	}
+	c.paused = false
 	began := time.Now()
 	if err := s.play(ctx, func() bool {
 		return time.Since(began) >= s.options.warmUp || time.Since(began) >= reserveAfter && len(c.untold) <= 20+c.length/50
