@@ -18,7 +18,8 @@ type Ledger struct {
 	totals   map[string]Resources
 	spent    map[string]Spent
 	outlook  Outlook
-	// room counts how many more holders may be made before the idle ones are dropped.
+	// room counts how many more holders may be made before those are dropped that hold nothing and
+	// that nobody has asked about.
 	room int
 }
 
@@ -38,6 +39,8 @@ type holder struct {
 	// totals has those of the limits that the user shares with others.
 	totals []Allowance
 	floor  int64
+	// asked is true if the holder was looked up since the last rebuild.
+	asked bool
 }
 
 type usage struct {
@@ -74,10 +77,10 @@ func (l *Ledger) SetQuotas(quotas []Quota) {
 func (l *Ledger) rebuild() {
 	old := l.holders
 	l.holders, l.accounts, l.totals = map[string][]*holder{}, map[string]*usage{}, map[string]Resources{}
-	l.room = minRoom
+	kept := 0
 	for _, holders := range old {
 		for _, was := range holders {
-			if len(was.held.resources) == 0 {
+			if len(was.held.resources) == 0 && !was.asked {
 				continue
 			}
 			h := l.newHolder(was.user)
@@ -85,14 +88,16 @@ func (l *Ledger) rebuild() {
 			for model, amount := range was.held.models {
 				h.postModel(model, amount)
 			}
-			l.room++
+			kept++
 		}
 	}
+	l.room = minRoom + kept/2
 }
 
 func (l *Ledger) holder(u User) *holder {
 	for _, h := range l.holders[u.Name] {
 		if slices.Equal(h.user.Groups, u.Groups) {
+			h.asked = true
 			return h
 		}
 	}

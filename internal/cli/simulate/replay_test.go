@@ -14,7 +14,6 @@ import (
 
 	"gangline.dev/gangline/internal/machines"
 	"gangline.dev/gangline/pkg/gang"
-	"gangline.dev/gangline/pkg/gang/queue"
 	"gangline.dev/gangline/pkg/quota"
 	"gangline.dev/gangline/pkg/topology"
 )
@@ -162,11 +161,7 @@ func BenchmarkManyUsers(b *testing.B) {
 			Submitted: time.Unix(int64(i), 0), Duration: time.Duration(1+r.IntN(120)) * time.Minute,
 		}
 	}
-	c := dgx1(4, Gangline)
-	c.Settings = queue.Settings{NVLinkWait: 10 * time.Minute, ReserveAfter: 5 * time.Minute, ReserveFor: 12 * time.Hour}
 	for b.Loop() {
-		if _, err := Run(b.Context(), jobs, c); err != nil {
-			b.Fatal(err)
-		}
+		mustRun(b, jobs, dgx1(4, Gangline))
 	}
 }

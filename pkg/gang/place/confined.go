@@ -78,7 +78,7 @@ func reachable(txn *cluster.Txn, m *gang.Member, nodes []*cluster.Node) (inside 
 // rolls back if it fails.
 func (s *search) placeAround(confined []*gang.Member, c candidate) bool {
 	for _, m := range confined {
-		if s.txn.Meter.Stop() || !s.placeShape(s.group.shapeOf[m].only(m), reachable(s.txn, m, s.nodesFor(m, c))) {
+		if s.txn.Meter.Stop() || !s.placeShape(s.group.shapeOf(m).only(m), reachable(s.txn, m, s.nodesFor(m, c))) {
 			return false
 		}
 	}

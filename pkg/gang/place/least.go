@@ -93,6 +93,20 @@ func (l *Least) Room(txn *cluster.Txn, n *cluster.Node) int {
 	return room
 }
 
+// HasRoom reports whether some nodes might hold all the members now.
+func (l *Least) HasRoom(txn *cluster.Txn, nodes []*cluster.Node) bool {
+	pool, tally := l.Pool(txn.Filters), l.Tally(txn)
+	for _, n := range nodes {
+		if tally.Enough() {
+			break
+		}
+		if n.Stock().Count >= l.GPUs && pool.Has(n.Name) {
+			tally.Add(n, l.Room(txn, n))
+		}
+	}
+	return tally.Enough()
+}
+
 // Tally begins to add up room for the members.
 func (l *Least) Tally(txn *cluster.Txn) Tally {
 	top := txn.Cluster.Network.Top()

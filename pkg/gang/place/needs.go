@@ -24,19 +24,6 @@ type Needs struct {
 	limited, shares bool
 }
 
-// group is the members to place of one of the gang's groups.
-type group struct {
-	gang    *gang.Gang
-	index   int
-	patient bool
-	members []*gang.Member
-	// level is the widest that the group may span, and top that of the whole cluster.
-	level, top int
-	// shapes has the members by kind, the largest first. That one leads: its layout chooses the domain.
-	shapes  []*shape
-	shapeOf map[*gang.Member]*shape
-}
-
 // NeedsOf returns the needs of a gang's minimum.
 func NeedsOf(txn *cluster.Txn, g *gang.Gang) *Needs { return newNeeds(txn, g, g.Minimum(), false) }
 
@@ -67,43 +54,6 @@ func newNeeds(txn *cluster.Txn, g *gang.Gang, members [][]*gang.Member, patient 
 		n.charges[i].Resources.Add(m.Devices.Charge(m.Charge, largest), 1)
 	}
 	return n
-}
-
-func newGroup(txn *cluster.Txn, of *gang.Gang, index int, members []*gang.Member, patient bool) *group {
-	network := &txn.Cluster.Network
-	g := &group{
-		gang: of, index: index, patient: patient, members: members, level: network.Level(of.Groups[index].Within), top: network.Top(),
-		shapeOf: make(map[*gang.Member]*shape, len(members)),
-	}
-	byKind := map[gang.Kind]*shape{}
-	var sh *shape
-	for i, m := range members {
-		if i == 0 || m.Kind() != members[i-1].Kind() {
-			sh = byKind[m.Kind()]
-		}
-		if sh == nil {
-			sh = &shape{ask: cluster.Ask{Devices: m.Devices}, pool: txn.Filters.Pool(m)}
-			byKind[m.Kind()] = sh
-			g.shapes = append(g.shapes, sh)
-		}
-		sh.members = append(sh.members, m)
-		g.shapeOf[m] = sh
-	}
-	for _, sh := range g.shapes {
-		sh.apart = apartOf(txn, sh.members)
-	}
-	slices.SortStableFunc(g.shapes, largerFirst)
-	g.askForRings()
-	// Members without GPUs are exempt from NVLink also when they come alone, after the others.
-	hasDevices := func(o *cluster.Occupant) bool { return o.Member.Group == index && o.Member.Devices.Count > 0 }
-	if g.level == cluster.CliqueLevel && g.shapes[0].size() == 0 && slices.ContainsFunc(txn.Cluster.Roster.Of(of.Key), hasDevices) {
-		g.level = g.top
-	}
-	return g
-}
-
-func largerFirst(a, b *shape) int {
-	return cmp.Or(cmp.Compare(b.size(), a.size()), cmp.Compare(len(b.members), len(a.members)))
 }
 
 // Vacate lifts the placeholders that the members replace, and returns how many were still there.
@@ -207,41 +157,4 @@ func (l Lead) Eligible(txn *cluster.Txn, n *cluster.Node) bool {
 // MayUse reports whether a node is in the pool of any member.
 func (n *Needs) MayUse(node *cluster.Node) bool {
 	return slices.ContainsFunc(n.groups, func(g *group) bool { return g.mayUse(node) })
-}
-
-func (g *group) mayUse(n *cluster.Node) bool {
-	return slices.ContainsFunc(g.shapes, func(sh *shape) bool { return sh.pool.Has(n.Name) })
-}
-
-// tally begins to add up room for the members of one of the group's shapes.
-func (g *group) tally(sh *shape) Tally {
-	t := Tally{want: len(sh.members), level: g.top, top: g.top, apart: sh.apart}
-	if g.anchors(sh.members[0]) {
-		t.level = g.level
-	}
-	return t
-}
-
-func (g *group) askForRings() {
-	for _, sh := range g.shapes {
-		sh.ask.Linkage = gang.Linked(sh.ask.Devices.GPUs(), true)
-	}
-}
-
-// lowered returns a shape's linkage, cut down to most. A group within NVLink never goes without links.
-func (g *group) lowered(sh *shape, most topology.Linkage) topology.Linkage {
-	if most == topology.Unlinked && g.gang.Groups[g.index].Within == gang.WithinNVLink {
-		return sh.ask.Linkage
-	}
-	return min(sh.ask.Linkage, most)
-}
-
-// lower cuts what every shape asks for down to most, and returns whether any asked for more.
-func (g *group) lower(most topology.Linkage) (changed bool) {
-	for _, sh := range g.shapes {
-		linkage := g.lowered(sh, most)
-		changed = changed || linkage != sh.ask.Linkage
-		sh.ask.Linkage = linkage
-	}
-	return changed
 }

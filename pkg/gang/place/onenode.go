@@ -29,7 +29,7 @@ func nodeFits(check *checker, g *group, pools [][]*cluster.Node, members []*gang
 	}
 	asks, total := make([]cluster.Ask, len(members)), 0
 	for i, m := range members {
-		asks[i] = g.shapeOf[m].ask
+		asks[i] = g.shapeOf(m).ask
 		total += m.Devices.GPUs()
 	}
 	oneIsland := g.level == cluster.CliqueLevel

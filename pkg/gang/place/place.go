@@ -242,7 +242,7 @@ func repack(txn *cluster.Txn, g *group, start int) {
 		stock, asks := txn.Stock(n), make([]cluster.Ask, len(here))
 		for i, o := range here {
 			stock.Free |= o.GPUs()
-			asks[i] = g.shapeOf[o.Member].ask
+			asks[i] = g.shapeOf(o.Member).ask
 			asks[i].NearNIC = true
 		}
 		for i, gpus := range stock.Pack(gang.WholeGPU, asks).Sets {

@@ -56,7 +56,7 @@ func (s *search) placeEach(order []*gang.Member, c candidate, barred map[*cluste
 		if i == 0 {
 			nodes = slices.DeleteFunc(slices.Clone(nodes), func(n *cluster.Node) bool { return barred[n] })
 		}
-		if !s.placeShape(s.group.shapeOf[m].only(m), nodes) {
+		if !s.placeShape(s.group.shapeOf(m).only(m), nodes) {
 			return false
 		}
 	}

@@ -127,7 +127,7 @@ func (w *wishes) placeIn(d *cluster.Domain) (missed int, placed bool) {
 	var ranked []*offer
 	var highest int64
 	for i, m := range w.order {
-		if i%each == 0 || g.shapeOf[m] != g.shapeOf[w.order[i-1]] {
+		if i%each == 0 || g.shapeOf(m) != g.shapeOf(w.order[i-1]) {
 			ranked, highest = w.rank(m, d)
 		}
 		at := slices.IndexFunc(ranked, func(o *offer) bool { return w.take(m, o) })
@@ -149,7 +149,7 @@ func (w *wishes) placeIn(d *cluster.Domain) (missed int, placed bool) {
 // take puts a member on the node of an offer, if it can.
 func (w *wishes) take(m *gang.Member, o *offer) bool {
 	s := w.search
-	sh := s.group.shapeOf[m]
+	sh := s.group.shapeOf(m)
 	if o.room == 0 || w.asksLeft == 0 || sh.roomOn(s.txn, o.node) == 0 {
 		return false
 	}
@@ -170,7 +170,7 @@ func (w *wishes) rank(m *gang.Member, d *cluster.Domain) (ranked []*offer, highe
 	txn, g, planned := w.search.txn, w.search.group, w.planned[m]
 	// A node whose wiring is not known is the last resort of any plan.
 	nodes := slices.DeleteFunc(slices.Clone(txn.Nodes), func(n *cluster.Node) bool { return m.Devices.Count > 0 && n.Wiring == nil && planned.Wiring != nil })
-	for _, o := range w.search.check.offers(g.shapeOf[m].only(m), nodes, false) {
+	for _, o := range w.search.check.offers(g.shapeOf(m).only(m), nodes, false) {
 		highest = max(highest, o.score)
 		if d == nil || !g.anchors(m) || o.node.Domain(d.Level) == d {
 			ranked = append(ranked, o)

@@ -11,7 +11,7 @@ import (
 const (
 	triesInLine, searchesInLine = 10 * time.Millisecond, 5 * time.Millisecond
 	// optionalInLine counts optional searches: so many for gangs with a hold, and so many for others.
-	optionalInLine = 8
+	optionalInLine = 4
 )
 
 // tryOwed says why a class might start now.
@@ -60,8 +60,7 @@ const (
 type agenda struct {
 	order  *order
 	screen *screen
-	// wake is no later than that of any class.
-	wake time.Time
+	timers *timers
 	// triesLeft, searchesLeft and optionalLeft are what remains since the last news.
 	triesLeft, searchesLeft time.Duration
 	optionalLeft            struct{ holders, others int }
@@ -87,7 +86,7 @@ func (a *agenda) owe(c *class, from int, more owed) {
 }
 
 func (a *agenda) wakeAt(c *class, at time.Time) {
-	c.wake, a.wake = gang.Earlier(c.wake, at), gang.Earlier(a.wake, at)
+	a.timers.set(c, gang.Earlier(c.timer.at, at))
 }
 
 // next returns the first gang in line that gets a turn, or nil. Growers is asked before a gang that

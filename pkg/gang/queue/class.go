@@ -66,13 +66,12 @@ type class struct {
 	key     classKey
 	entries []*entry
 	// owed is what is still to be done for the entries from next on. Due is true while that is not put off.
-	owed owed
-	next int
-	due  bool
-	// wake is when a decision for it may change by itself.
-	wake time.Time
-	last outcome
-	rank rank
+	owed  owed
+	next  int
+	due   bool
+	timer timer
+	last  outcome
+	rank  rank
 	// optionalAt is when it may have its next optional search.
 	optionalAt time.Time
 	// putOff marks the lists of the agenda that it is in.

@@ -17,8 +17,9 @@ func (t *turn) noteFailure(searched bool) {
 		}
 	}
 	if searched && c.next == 0 {
-		c.wake = time.Time{}
+		a.timers.set(c, t.timer.Wake)
 	} else {
+		a.wakeAt(c, t.timer.Wake)
 		t.outcome.refused = t.outcome.refused || c.last.refused
 	}
 	if !searched {
@@ -28,7 +29,6 @@ func (t *turn) noteFailure(searched bool) {
 		q.unexplained.addClass(c)
 	}
 	c.last = t.outcome
-	a.wakeAt(c, t.timer.Wake)
 	t.moveOn(searched)
 }
 

@@ -6,6 +6,7 @@ import (
 	"math"
 	"slices"
 	"strings"
+	"time"
 
 	"gangline.dev/gangline/pkg/gang"
 	"gangline.dev/gangline/pkg/gang/cluster"
@@ -19,6 +20,7 @@ type line struct {
 	entries map[string]*entry
 	classes map[classKey]*class
 	order   order
+	timers  timers
 	// growers counts the entries that are growing, and priorities those of each priority.
 	growers    int
 	priorities map[int32]int
@@ -75,6 +77,7 @@ func (l *line) remove(e *entry) {
 	}
 	if len(c.entries) == 0 {
 		delete(l.classes, c.key)
+		l.timers.set(c, time.Time{})
 	}
 	if c.key.stage == growing {
 		l.growers--
@@ -89,10 +92,11 @@ func (l *line) remove(e *entry) {
 // separate moves an entry that has just got a hold to a class of its own, as already tried: it now
 // sees other places than the rest of its class.
 func (l *line) separate(e *entry) {
-	old := e.class
+	old, wake := e.class, e.class.timer.at
 	l.remove(e)
 	l.add(e)
-	e.class.next, e.class.wake, e.class.last = 1, old.wake, old.last
+	e.class.next, e.class.last, e.class.optionalAt = 1, old.last, old.optionalAt
+	l.timers.set(e.class, wake)
 }
 
 // lowest returns the least priority in line.
@@ -153,9 +157,4 @@ func byAge(a, b *entry) int {
 		return c
 	}
 	return strings.Compare(a.gang.Key, b.gang.Key)
-}
-
-// shareOf returns the dominant share of a gang's owner.
-func shareOf(c *cluster.Cluster, e *entry) float64 {
-	return c.Nodes.DominantShare(c.Ledger().Used(e.gang.Owner()))
 }

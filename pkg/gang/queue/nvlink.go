@@ -31,14 +31,14 @@ func (e *entry) holdsOut(wait time.Duration, now time.Time) bool {
 
 // startNVLinkWait follows a failed try. It starts the wait of a gang that would fit without links,
 // and else marks the gang as crowded out. The same goes for the other gangs of its class.
-func (t *turn) startNVLinkWait() {
+func (t *turn) startNVLinkWait(failure *place.Failure) {
 	e, entries := t.entry, t.entry.class.entries
 	allStarted := !e.wait.NVLinkSince.IsZero() && !entries[len(entries)-1].wait.NVLinkSince.IsZero()
 	if allStarted || e.gang.NVLink != gang.Preferred || !slices.ContainsFunc(e.gang.Waiting(), func(m *gang.Member) bool { return m.Devices.GPUs() > 1 }) {
 		return
 	}
 	var unlinked *gang.Plan
-	if t.patient {
+	if _, overQuota := failure.OverQuota(); t.patient && (!overQuota || !e.least.Uniform) && e.least.HasRoom(t.txn, t.txn.Nodes) {
 		unlinked, _ = place.Fit(t.txn, e.gang, false)
 	}
 	if unlinked == nil && t.txn.Meter.Stopped() {

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"gangline.dev/gangline/pkg/gang/cluster"
+	"gangline.dev/gangline/pkg/quota"
 )
 
 // fewMoves is how many classes are put back in order one by one. For more, all are sorted.
@@ -20,13 +21,15 @@ type order struct {
 	cursor int
 }
 
-// rank is what a class is sorted by.
+// rank is what a class is sorted by, with what its owner held at the time.
 type rank struct {
 	// by is its next entry, or its last if all have been tried.
 	by      *entry
 	account string
-	share   float64
-	pending bool
+	// share is the account's dominant share, and belowGuarantee the thousandths of a GPU that it lacks of its floor.
+	share          float64
+	belowGuarantee int64
+	pending        bool
 }
 
 // moved notes that a class may belong elsewhere.
@@ -84,8 +87,10 @@ func (o *order) rerank(c *class) {
 	c.rank = rank{}
 	if len(c.entries) > 0 {
 		by := c.entries[min(c.next, len(c.entries)-1)]
-		account := o.cluster.Ledger().Account(by.gang.Owner())
-		c.rank = rank{by: by, account: account, share: shareOf(o.cluster, by)}
+		ledger, owner := o.cluster.Ledger(), by.gang.Owner()
+		account := ledger.Account(owner)
+		c.rank = rank{by: by, account: account, share: o.cluster.Nodes.DominantShare(ledger.Used(owner))}
+		c.rank.belowGuarantee = ledger.Guaranteed(owner) - ledger.Used(owner)[quota.GPU]
 		if o.byAccount[account] == nil {
 			o.byAccount[account] = map[*class]struct{}{}
 		}

@@ -56,6 +56,8 @@ type Queue struct {
 	// away has the gangs that left with extras still to place. Until they are back, or their time
 	// here has come, no other gang may grow ahead of its turn.
 	away map[string]time.Time
+	// growAt is the first of those times, if a gang waits for it.
+	growAt time.Time
 }
 
 // Decision is the outcome of one round of a Queue. At most one field is set.
@@ -76,7 +78,7 @@ func New(c *cluster.Cluster, s Settings) *Queue {
 		holds: holds{cluster: c, of: map[*gang.Hold]*entry{}, stalled: map[string]time.Time{}},
 	}
 	q.wakeups = wakeups{queue: q}
-	q.agenda = agenda{order: &q.line.order, screen: &screen{queue: q}}
+	q.agenda = agenda{order: &q.line.order, timers: &q.line.timers, screen: &screen{queue: q}}
 	return q
 }
 
@@ -149,7 +151,7 @@ func (q *Queue) Due() time.Time {
 	if len(q.line.entries) == 0 {
 		return time.Time{}
 	}
-	return q.wakeups.next()
+	return gang.Earlier(q.wakeups.next(), q.growAt)
 }
 
 // Next gives the gangs that are due their turns, in order, until one can start or evicts others. When none
@@ -157,10 +159,10 @@ func (q *Queue) Due() time.Time {
 func (q *Queue) Next(now time.Time, filters gang.Filters) Decision {
 	q.noteLowest()
 	q.wakeups.catchUp(now, filters)
+	q.growAt = time.Time{}
 	mayGrow := func() bool {
-		back := q.firstBack(now)
-		q.agenda.wake = gang.Earlier(q.agenda.wake, back)
-		return back.IsZero()
+		q.growAt = q.firstBack(now)
+		return q.growAt.IsZero()
 	}
 	for spent := time.Duration(0); spent < slice; {
 		e, search := q.agenda.next(now, filters, mayGrow)

@@ -1,7 +1,6 @@
 package queue
 
 import (
-	"cmp"
 	"time"
 
 	"gangline.dev/gangline/pkg/gang"
@@ -15,8 +14,6 @@ type rights struct {
 	now   time.Time
 	// entitled is true if its owner would still be within their guarantee with it.
 	entitled bool
-	// precedence has the answers of precedes, which the planner needs for every held place.
-	precedence map[*gang.Hold]bool
 }
 
 // passes reports whether the gang may start in the places of another gang's hold.
@@ -46,22 +43,14 @@ func (r *rights) outranks(h *gang.Hold) bool {
 	case r.entry.asked == 0 && !g.Resuming:
 		return false
 	}
-	precedes, known := r.precedence[h]
-	if !known {
-		precedes = r.precedes(r.queue.holds.of[h])
-		if r.precedence == nil {
-			r.precedence = map[*gang.Hold]bool{}
-		}
-		r.precedence[h] = precedes
-	}
-	return precedes
+	return r.precedes(r.queue.holds.of[h])
 }
 
 // precedes reports whether the gang outranks a reservation of its own priority. It must have asked
 // first. Otherwise a large gang could be kept from reserving for ever, by smaller reservations of
 // which some always stand.
 func (r *rights) precedes(other *entry) bool {
-	e, c := r.entry, r.queue.cluster
+	e := r.entry
 	switch {
 	case e.gang.Resuming != other.gang.Resuming:
 		return e.gang.Resuming
@@ -69,8 +58,10 @@ func (r *rights) precedes(other *entry) bool {
 		return false
 	case e.hold != nil || e.gpus > other.gpus:
 		return true
+	case e.class.rank.share != other.class.rank.share:
+		return e.class.rank.share < other.class.rank.share
 	}
-	return cmp.Or(cmp.Compare(shareOf(c, e), shareOf(c, other)), byAge(e, other)) < 0
+	return byAge(e, other) < 0
 }
 
 // outlook returns what the holds of other gangs mean for the gang's quota.

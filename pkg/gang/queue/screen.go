@@ -3,12 +3,12 @@ package queue
 import (
 	"cmp"
 	"slices"
+	"sort"
 	"time"
 
 	"gangline.dev/gangline/pkg/gang"
 	"gangline.dev/gangline/pkg/gang/cluster"
 	"gangline.dev/gangline/pkg/gang/place"
-	"gangline.dev/gangline/pkg/quota"
 )
 
 // screenEffort is about what a test takes that gets past the first count.
@@ -22,23 +22,40 @@ type screen struct {
 	counted uint64
 }
 
-// freeGPUs is the free GPUs of a pool, whether they are held or not.
+// freeGPUs is the free GPUs of a pool.
 type freeGPUs struct {
-	// nodes has those that are not full, the emptiest first.
+	// nodes has those that are not full, the emptiest first, and holds the holds on them.
 	nodes []*cluster.Node
-	// room has how many members they hold, by the GPUs of each.
-	room map[int]int
+	holds []*gang.Hold
+	// rooms has how many members they take, by the GPUs of each.
+	rooms map[int]room
 }
 
-func (f *freeGPUs) roomFor(gpus int) int {
-	room, known := f.room[gpus]
+// room counts members on all free GPUs, and on those that no hold keeps.
+type room struct{ all, unheld int }
+
+func (f *freeGPUs) roomFor(gpus int) room {
+	r, known := f.rooms[gpus]
 	if !known {
+		heedsAll := cluster.Rights{Passes: func(*gang.Hold) bool { return false }}
 		for _, n := range f.nodes {
-			room += n.Stock().Count / gpus
+			_, held := heedsAll.Held(n)
+			r.all, r.unheld = r.all+n.Stock().Count/gpus, r.unheld+max(0, n.Stock().Count-held)/gpus
 		}
-		f.room[gpus] = room
+		f.rooms[gpus] = r
 	}
-	return room
+	return r
+}
+
+// with returns the nodes that have at least so many free GPUs.
+func (f *freeGPUs) with(gpus int) []*cluster.Node {
+	return f.nodes[:sort.Search(len(f.nodes), func(i int) bool { return f.nodes[i].Stock().Count < gpus })]
+}
+
+// enoughFor is a test that all gangs of one size can share, but for their rights to pass a hold.
+func (f *freeGPUs) enoughFor(least *place.Least, r *rights) bool {
+	room := f.roomFor(least.GPUs)
+	return room.unheld >= least.Members || room.all >= least.Members && (r.entry.hold != nil || slices.ContainsFunc(f.holds, r.passes))
 }
 
 func (s *screen) freeIn(pool *gang.Pool) *freeGPUs {
@@ -50,12 +67,13 @@ func (s *screen) freeIn(pool *gang.Pool) *freeGPUs {
 	if f != nil {
 		return f
 	}
-	f = &freeGPUs{room: map[int]int{}}
+	f = &freeGPUs{rooms: map[int]room{}}
 	for _, n := range c.Nodes.All() {
 		if n.Stock().Count > 0 && pool.Has(n.Name) {
-			f.nodes = append(f.nodes, n)
+			f.nodes, f.holds = append(f.nodes, n), append(f.holds, n.Holds()...)
 		}
 	}
+	f.holds = slices.Compact(f.holds)
 	slices.SortFunc(f.nodes, func(a, b *cluster.Node) int { return cmp.Compare(b.Stock().Count, a.Stock().Count) })
 	s.pools[pool] = f
 	return f
@@ -68,33 +86,25 @@ func (s *screen) passes(e *entry, now time.Time, filters gang.Filters) bool {
 	if least.Members == 0 || e.holds(gang.Eviction) {
 		return true
 	}
+	// These are no fewer rights than it would have in its turn.
+	lacks := e.class.rank.belowGuarantee
+	r := rights{queue: s.queue, entry: e, now: now, entitled: lacks > 0 && lacks >= int64(least.Members*least.GPUs)*1000}
 	pool, nodes := least.Pool(filters), s.queue.cluster.Nodes.All()
 	if least.GPUs > 0 {
 		free := s.freeIn(pool)
-		if free.roomFor(least.GPUs) < least.Members {
+		if !free.enoughFor(least, &r) {
 			last.overQuota, last.effort = false, 0
 			return false
 		}
-		nodes = free.nodes
+		nodes = free.with(least.GPUs)
 	}
-	txn := s.begin(e, now, filters)
-	if s.anyOpened(txn, e, pool) && hasRoom(txn, least, pool, nodes) {
+	txn := s.queue.cluster.Begin(filters)
+	txn.Rights = cluster.Rights{Own: e.hold, Passes: new(r).passes}
+	if s.anyOpened(txn, e, pool) && least.HasRoom(txn, nodes) {
 		return true
 	}
 	last.overQuota, last.refused, last.effort = false, last.refused || txn.Refused, screenEffort
 	return false
-}
-
-// begin returns a transaction with no fewer rights than the gang would have in its turn.
-func (s *screen) begin(e *entry, now time.Time, filters gang.Filters) *cluster.Txn {
-	c := s.queue.cluster
-	r := &rights{queue: s.queue, entry: e, now: now}
-	if owner := e.gang.Owner(); c.Ledger().Guaranteed(owner) > 0 {
-		r.entitled = c.Ledger().Used(owner)[quota.GPU]+int64(e.least.Members*e.least.GPUs)*1000 <= c.Ledger().Guaranteed(owner)
-	}
-	txn := c.Begin(filters)
-	txn.Rights = cluster.Rights{Own: e.hold, Passes: r.passes}
-	return txn
 }
 
 // anyOpened reports whether one of the openings that the gang was woken for still has room for a member.
@@ -111,18 +121,4 @@ func (s *screen) anyOpened(txn *cluster.Txn, e *entry, pool *gang.Pool) bool {
 		n := txn.Cluster.Nodes.Get(change.Node)
 		return n != nil && e.least.Room(txn, n) > 0
 	})
-}
-
-// hasRoom adds up the room of some nodes, which are the emptiest first if the members need whole GPUs.
-func hasRoom(txn *cluster.Txn, least *place.Least, pool *gang.Pool, nodes []*cluster.Node) bool {
-	tally := least.Tally(txn)
-	for _, n := range nodes {
-		if tally.Enough() || n.Stock().Count < least.GPUs {
-			break
-		}
-		if pool.Has(n.Name) {
-			tally.Add(n, least.Room(txn, n))
-		}
-	}
-	return tally.Enough()
 }

@@ -133,7 +133,7 @@ func (t *turn) try() (*gang.Plan, *place.Failure) {
 		q.holds.awaitAlso(plan, t.rights.backfills)
 		return plan, nil
 	}
-	t.startNVLinkWait()
+	t.startNVLinkWait(failure)
 	return t.startInPart(), failure
 }
 

@@ -25,7 +25,7 @@ type wakeups struct {
 
 // next returns when catchUp has work to do even if nothing changes, or zero.
 func (w *wakeups) next() time.Time {
-	at := gang.Earlier(w.queue.agenda.wake, w.nextRefresh())
+	at := gang.Earlier(w.queue.line.timers.first(), w.nextRefresh())
 	if w.answersChanged {
 		at = gang.Earlier(at, w.refusedAt)
 	}
@@ -53,9 +53,9 @@ func (w *wakeups) betweenRefreshes() time.Duration {
 // catchUp makes the classes due that changes, a refresh or their own timers call for.
 func (w *wakeups) catchUp(now time.Time, filters gang.Filters) {
 	q := w.queue
-	come := func(at time.Time) bool { return !at.IsZero() && !now.Before(at) }
 	w.readChanges(filters)
-	refresh := come(w.nextRefresh())
+	at := w.nextRefresh()
+	refresh := !at.IsZero() && !now.Before(at)
 	if refresh || !now.Before(q.searches.until) {
 		q.searches = newSearches(len(q.line.classes), now, w.betweenRefreshes())
 	}
@@ -64,16 +64,9 @@ func (w *wakeups) catchUp(now time.Time, filters gang.Filters) {
 		w.wake(owed{search: refreshSearch}, func(*class) bool { return true })
 		q.unexplained.addAll(&q.line)
 	}
-	if come(q.agenda.wake) {
-		q.agenda.wake = time.Time{}
-		w.wake(owed{try: mustTry, search: urgentSearch}, func(c *class) bool {
-			rings := come(c.wake)
-			if rings {
-				c.wake = time.Time{}
-			}
-			q.agenda.wakeAt(c, c.wake)
-			return rings
-		})
+	for c := q.line.timers.take(now); c != nil; c = q.line.timers.take(now) {
+		q.agenda.owe(c, 0, owed{try: mustTry, search: urgentSearch})
+		q.agenda.renew()
 		if !refresh {
 			q.cluster.Changes.All++
 		}
