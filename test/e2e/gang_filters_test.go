@@ -96,6 +96,27 @@ func TestPlansHonourKubernetesFilters(t *testing.T) {
 	})
 }
 
+func TestAGangThatMustKeepApartIsToldWhetherItEverCan(t *testing.T) {
+	c := newCluster(t)
+	var nodes []string
+	for _, row := range []string{"a", "a", "b", "b"} {
+		nodes = append(nodes, c.addBareNode("hgx-h100", nodeLabel("row", row), nodeLabel("pool", "ours")))
+	}
+	spare := c.addBareNode("hgx-h100", nodeLabel("row", "c"))
+	c.passNodes(append(nodes, spare)...)
+	c.create(c.pod("busy", 8, selecting("row", "c")))
+	busy := c.waitBound("busy", 1)
+
+	c.create(c.gang("wide", 3, 1, labelled("app", "x"), awayFrom("x", "row"), selecting("pool", "ours"))...)
+	c.waitReason("wide", "Can never fit", "another value of the node label row", "2 of 3 even when empty")
+	c.updateNode(spare, func(n *v1.Node) { n.Labels["pool"] = "ours" })
+	c.waitReason("wide", "Waiting for nodes apart", "2 of 3 fit now")
+	c.finish(v1.PodSucceeded, busy...)
+	if got := nodesUsed(c.waitBound("wide", 3)); len(got) != 3 || !slices.Contains(got, spare) {
+		t.Errorf("the gang is on %v, want one node of each row", got)
+	}
+}
+
 // Kubernetes' spread filter remembers only the two emptiest domains, so this takes more than two.
 func TestSpreadOverManyDomainsIsPlannedRightAtOnce(t *testing.T) {
 	c := newCluster(t)

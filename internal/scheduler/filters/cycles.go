@@ -2,6 +2,7 @@ package filters
 
 import (
 	"maps"
+	"slices"
 	"strings"
 	"time"
 
@@ -13,7 +14,6 @@ import (
 	"k8s.io/kubernetes/pkg/scheduler/framework/plugins/names"
 
 	"gangline.dev/gangline/internal/scheduler/volumes"
-	"gangline.dev/gangline/internal/workload"
 	"gangline.dev/gangline/pkg/gang"
 	"gangline.dev/gangline/pkg/gang/cluster"
 )
@@ -98,11 +98,13 @@ func (f *Round) cycleOf(m *gang.Member) *cycle {
 	return c
 }
 
-// preFilterEffort goes by the nodes whose pods the plugins look through.
+// preFilterEffort goes by the nodes whose pods the plugins look through. They check an anti-affinity
+// that names the hostname on the one node, in Filter.
 func (f *Round) preFilterEffort(pod *corev1.Pod) time.Duration {
-	shunning, _ := f.profile.Snapshot.HavePodsWithRequiredAntiAffinityList()
+	shunning, _ := f.profile.Snapshot.HavePodsWithRequiredNonHostScopedAntiAffinityList()
 	nodes := len(shunning)
-	if workload.DependsOnPods(&pod.Spec) {
+	isWide := func(term corev1.PodAffinityTerm) bool { return term.TopologyKey != corev1.LabelHostname }
+	if wantsNeighbours(&pod.Spec) || slices.ContainsFunc(requiredAntiAffinity(pod), isWide) {
 		nodes += len(f.profile.sets.nodes)
 	}
 	return 10*cluster.Question + time.Duration(nodes)*cluster.Weighing
