@@ -48,11 +48,12 @@ type Filters interface {
 	Effort() time.Duration
 }
 
-// Pool is a set of nodes. A nil pool has every node.
+// Pool is a set of nodes, which its maker keeps up to date until it sets Nodes to nil. Such a pool has
+// every node, and so has a nil one.
 type Pool struct{ Nodes map[string]bool }
 
 // Has reports whether a node is in the pool.
-func (p *Pool) Has(node string) bool { return p == nil || p.Nodes[node] }
+func (p *Pool) Has(node string) bool { return p == nil || p.Nodes == nil || p.Nodes[node] }
 
 // Apart is a rule that no two members run on nodes with the same value of a label.
 type Apart struct {

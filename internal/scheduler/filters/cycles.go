@@ -1,14 +1,11 @@
 package filters
 
 import (
-	"maps"
 	"slices"
 	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/labels"
-	"k8s.io/apimachinery/pkg/util/sets"
 	fwk "k8s.io/kube-scheduler/framework"
 	"k8s.io/kubernetes/pkg/scheduler/framework"
 	"k8s.io/kubernetes/pkg/scheduler/framework/plugins/names"
@@ -69,7 +66,7 @@ func (c *cycle) canFollow(t try) bool {
 // cycleOf returns a cycle for a member that reflects all tries so far.
 func (f *Round) cycleOf(m *gang.Member) *cycle {
 	pod := PodOf(m)
-	key := cycleKey{gang: m.Gang, role: m.Role, shape: m.Shape, labels: f.shunnedLabels(pod)}
+	key := cycleKey{gang: m.Gang, role: m.Role, shape: m.Shape, labels: f.shunned().of(pod)}
 	if len(pod.Spec.ResourceClaims) > 0 {
 		key.member = m.ID
 	}
@@ -110,39 +107,11 @@ func (f *Round) preFilterEffort(pod *corev1.Pod) time.Duration {
 	return 10*cluster.Question + time.Duration(nodes)*cluster.Weighing
 }
 
-// shunnedLabels sums up those of a pod's labels for which other pods may keep it away.
-func (f *Round) shunnedLabels(pod *corev1.Pod) string {
-	if f.shunned == nil {
-		f.shunned = sets.New[string]()
-		nodes, _ := f.profile.Snapshot.HavePodsWithRequiredAntiAffinityList()
-		for _, n := range nodes {
-			for _, other := range n.GetPodsWithRequiredAntiAffinity() {
-				f.noteShunned(other)
-			}
-		}
-	}
-	if len(f.shunned) == 0 {
-		return ""
-	}
-	found := labels.Set(maps.Clone(pod.Labels))
-	maps.DeleteFunc(found, func(key, _ string) bool { return !f.shunned.Has(key) })
-	return found.String()
-}
-
-func (f *Round) noteShunned(by fwk.PodInfo) {
-	for _, term := range by.GetRequiredAntiAffinityTerms() {
-		rules, _ := term.Selector.Requirements()
-		for i := range rules {
-			f.shunned.Insert(rules[i].Key())
-		}
-	}
-}
-
 // record has the cycles learn of a try when they are next used.
 func (f *Round) record(t try) {
 	f.tries = append(f.tries, t)
-	if t.added && f.shunned != nil {
-		f.noteShunned(t.pod)
+	if t.added {
+		f.shunned().note(t.pod)
 	}
 }
 

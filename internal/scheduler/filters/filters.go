@@ -12,7 +12,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/client-go/informers"
 	"k8s.io/klog/v2"
 	fwk "k8s.io/kube-scheduler/framework"
@@ -47,7 +46,8 @@ type Profile struct {
 	// Binding yields the pods that wait for their volumes in an attempt, each with its node.
 	Binding iter.Seq2[*corev1.Pod, string]
 
-	sets nodeSets
+	sets    nodeSets
+	shunned shunned
 }
 
 // NodesChanged says that the next round's snapshot may have other nodes, labels or taints.
@@ -72,8 +72,8 @@ type Round struct {
 	// tries lists what was added and removed, for the cycles to catch up with when they are next used.
 	tries  []try
 	cycles map[cycleKey]*cycle
-	// shunned has the keys of the labels that some pod's anti-affinity looks at. It is nil until needed.
-	shunned sets.Set[string]
+	// sawShunned is true once the profile's list of those labels is up to date.
+	sawShunned bool
 	// preferences says whether the cluster has any. It is nil until needed.
 	preferences *bool
 	demands     map[string]*workload.Demand

@@ -58,6 +58,9 @@ func updateValue(rule *gang.Apart, name string, node *corev1.Node) {
 // sync applies the changes of the snapshot's nodes to all sets.
 func (s *nodeSets) sync(snapshot *kubecache.Snapshot) {
 	if s.byShape == nil || len(s.byShape) > mostShapes {
+		for _, p := range s.byRules {
+			p.Nodes = nil
+		}
 		*s = nodeSets{byRules: map[string]pool{}, byShape: map[string]*gang.Pool{}, byLabel: map[string]*gang.Apart{}}
 	}
 	if s.fresh {

@@ -14,7 +14,7 @@ const (
 	// Weighing is rating one node, member or victim, and sorting it among others.
 	Weighing = 500 * time.Nanosecond
 	// Question is asking the filters about one node, and Move is putting a member on a node or taking it off.
-	Question, Move = 2 * time.Microsecond, 4 * time.Microsecond
+	Question, Move = 3 * time.Microsecond, 5 * time.Microsecond
 )
 
 // Allowance is how much effort a search may take.

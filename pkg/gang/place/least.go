@@ -16,6 +16,7 @@ type Least struct {
 	// alike has the members that the plan chooses these from, if those are of one kind.
 	alike  []*gang.Member
 	within string
+	pool   *gang.Pool
 }
 
 // LeastOf returns the largest such part of a gang. It has no members if the gang has kept places,
@@ -69,10 +70,10 @@ func oneKind(members []*gang.Member) bool {
 
 // Pool returns the nodes that the members are kept to.
 func (l *Least) Pool(filters gang.Filters) *gang.Pool {
-	if l.alike == nil {
-		return nil
+	if l.alike != nil && (l.pool == nil || l.pool.Nodes == nil) {
+		l.pool = filters.Pool(l.alike[0])
 	}
-	return filters.Pool(l.alike[0])
+	return l.pool
 }
 
 // Room returns no less than how many of the members a node of their pool holds now. It sets the

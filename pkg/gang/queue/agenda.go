@@ -64,6 +64,7 @@ type agenda struct {
 	// triesLeft, searchesLeft and optionalLeft are what remains since the last news.
 	triesLeft, searchesLeft time.Duration
 	optionalLeft            struct{ holders, others int }
+	spare                   spareTime
 	// later has the classes that were put off, oldest first. Resumed is the one that was last taken up.
 	later   [urgencies][]*class
 	resumed *class
@@ -148,7 +149,7 @@ func (a *agenda) takeOptional(e *entry, now time.Time) bool {
 	if e.hold != nil {
 		left = &a.optionalLeft.holders
 	}
-	if *left == 0 || a.searchesLeft <= 0 || e.tries.long || e.searches.long || now.Before(e.class.optionalAt) {
+	if *left == 0 || a.searchesLeft <= 0 || e.tries.long || e.searches.long || now.Before(e.class.optionalAt) || !a.spare.left(now) {
 		return false
 	}
 	*left--

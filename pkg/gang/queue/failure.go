@@ -10,9 +10,11 @@ func (t *turn) noteFailure(searched bool) {
 		a.searchesLeft -= t.tried + t.searched
 		if c.owed.search == refreshSearch {
 			q.wakeups.refreshEffort += t.tried + t.searched
+		} else if c.owed.search == optionalSearch || t.lookedAround {
+			a.spare.spend(t.tried+t.searched, t.timer.Now)
 		}
 		// Each class gets an equal part of the time for optional searches. In a short line that is no limit.
-		if pause := (t.tried + t.searched) * optionalShare * time.Duration(len(q.line.classes)); pause > time.Second {
+		if pause := (t.tried + t.searched) * spareShare * time.Duration(len(q.line.classes)); pause > time.Second {
 			c.optionalAt = t.timer.Now.Add(pause)
 		}
 	}

@@ -45,3 +45,22 @@ func (p *pace) failed(meter *cluster.Meter, quick time.Duration, now time.Time) 
 		p.long = false
 	}
 }
+
+const (
+	// spareShare is one in how many parts of the time go to searches that could wait for the next refresh.
+	spareShare = 40
+	// spareSaved is for how long such time is saved up.
+	spareSaved = time.Second
+)
+
+// spareTime holds those searches to their share, however fast the news come.
+type spareTime struct{ usedUntil time.Time }
+
+func (s *spareTime) left(now time.Time) bool { return !now.Before(s.usedUntil) }
+
+func (s *spareTime) spend(effort time.Duration, now time.Time) {
+	if earliest := now.Add(-spareSaved); s.usedUntil.Before(earliest) {
+		s.usedUntil = earliest
+	}
+	s.usedUntil = s.usedUntil.Add(spareShare * effort)
+}

@@ -77,10 +77,12 @@ func (r reserver) awaitedLimit() (limit quota.Kind, worthwhile bool) {
 func (r reserver) renewed(limit quota.Kind) *gang.Hold {
 	q, held := r.turn.queue, r.turn.entry.hold
 	if held.Quota == limit && r.request.Renew(held) {
-		if limit != "" || !q.searches.plentiful() || !r.request.HasRoomBeside(held) {
+		hasTime := r.turn.entry.class.owed.search == refreshSearch || q.agenda.spare.left(r.turn.timer.Now)
+		if limit != "" || !hasTime || !q.searches.plentiful() || !r.request.HasRoomBeside(held) {
 			return held
 		}
 		q.searches.left--
+		r.turn.lookedAround = true
 		return r.request.Move(held)
 	}
 	if !r.takeSearch() {

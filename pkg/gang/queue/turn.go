@@ -27,6 +27,8 @@ type turn struct {
 	// tried and searched are the effort of its two parts. Stopped is true if one ran out of a quick allowance.
 	tried, searched time.Duration
 	stopped         bool
+	// lookedAround is true if it searched for a better reservation than one that stands.
+	lookedAround bool
 }
 
 // newTurn begins a turn, which the caller must end.

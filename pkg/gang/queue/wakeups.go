@@ -7,7 +7,7 @@ import (
 )
 
 // Work that is done for many classes at once comes so seldom that it takes one part in so many of the time.
-const refreshShare, refusedShare, optionalShare = 10, 20, 20
+const refreshShare, refusedShare = 20, 40
 
 // wakeups tells the agenda which classes a change, or the time, concerns.
 type wakeups struct {

@@ -68,7 +68,7 @@ func (r Request) tooFewTargets(p Policy) bool {
 	if cl.least.Members == 0 {
 		return false
 	}
-	if _, over := r.Failure.OverQuota(); over && cl.least.Uniform && r.staysOverQuota(r.targets(p, r.drawOnQuota)) {
+	if _, over := r.Failure.OverQuota(); over && cl.least.Uniform && r.staysOverQuota(r.targets(p, r.drawOnQuota())) {
 		return true
 	}
 	pool := cl.least.Pool(r.Txn.Filters)
@@ -83,29 +83,41 @@ func (r Request) tooFewTargets(p Policy) bool {
 	return cl.surelyShort(candidates) == len(candidates)
 }
 
-// drawOnQuota reports whether any of some occupants counts against a limit of the gang's owners.
-func (r Request) drawOnQuota(occupants []*cluster.Occupant) bool {
-	for i, o := range occupants {
-		if i > 0 && o.Member.Owner.Name == occupants[i-1].Member.Owner.Name {
-			continue
-		}
-		competes := func(c quota.Charge) bool { return r.Txn.Cluster.Ledger().Compete(c.User, o.Member.Owner) }
-		if slices.ContainsFunc(r.Failure.Needs().Charges(), competes) {
-			return true
-		}
+// drawOnQuota returns a test of whether any of some occupants counts against a limit of the gang's owners.
+func (r Request) drawOnQuota() func([]*cluster.Occupant) bool {
+	type answer struct {
+		groups []string
+		draws  bool
 	}
-	return false
+	answers := map[string]answer{}
+	draws := func(o *cluster.Occupant) bool {
+		owner := o.Member.Owner
+		a, known := answers[owner.Name]
+		if !known || !slices.Equal(a.groups, owner.Groups) {
+			competes := func(c quota.Charge) bool { return r.Txn.Cluster.Ledger().Compete(c.User, owner) }
+			a = answer{owner.Groups, slices.ContainsFunc(r.Failure.Needs().Charges(), competes)}
+			answers[owner.Name] = a
+		}
+		return a.draws
+	}
+	return func(occupants []*cluster.Occupant) bool {
+		// The members of a gang have one owner.
+		if occupants[0].Member.Gang != "" {
+			return draws(occupants[0])
+		}
+		return slices.ContainsFunc(occupants, draws)
+	}
 }
 
 // likelyFirst puts last the candidates that have neither a node nor quota that the gang could use. Those
 // are in its way only through rules between pods, and setting them aside first would take long.
 func (r Request) likelyFirst(order []*candidate) []*candidate {
-	needs := r.Failure.Needs()
+	needs, drawOnQuota := r.Failure.Needs(), r.drawOnQuota()
 	_, overQuota := r.Failure.OverQuota()
 	var likely, others []*candidate
 	for _, c := range order {
 		onItsNodes := slices.ContainsFunc(c.occupants, func(o *cluster.Occupant) bool { return needs.MayUse(o.Host()) })
-		if onItsNodes || overQuota && r.drawOnQuota(c.occupants) {
+		if onItsNodes || overQuota && drawOnQuota(c.occupants) {
 			likely = append(likely, c)
 		} else {
 			others = append(others, c)

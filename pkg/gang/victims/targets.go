@@ -72,7 +72,7 @@ func (r Request) targets(p Policy, among func([]*cluster.Occupant) bool) (all []
 			all = r.appendTargets(all, p, staying, terms)
 		}
 	}
-	r.Txn.Meter.Spend(2*c.Roster.Len(), cluster.Glance)
+	r.Txn.Meter.Spend(4*c.Roster.Len(), cluster.Glance)
 	r.Txn.Meter.Spend(2*len(all), cluster.Weighing)
 	return all
 }
