@@ -100,13 +100,7 @@ func (r Request) drawOnQuota() func([]*cluster.Occupant) bool {
 		}
 		return a.draws
 	}
-	return func(occupants []*cluster.Occupant) bool {
-		// The members of a gang have one owner.
-		if occupants[0].Member.Gang != "" {
-			return draws(occupants[0])
-		}
-		return slices.ContainsFunc(occupants, draws)
-	}
+	return func(occupants []*cluster.Occupant) bool { return slices.ContainsFunc(occupants, draws) }
 }
 
 // likelyFirst puts last the candidates that have neither a node nor quota that the gang could use. Those
