@@ -16,9 +16,11 @@ import (
 	"gangline.dev/gangline/internal/cli/forecast"
 	"gangline.dev/gangline/internal/cli/view"
 	"gangline.dev/gangline/internal/explain"
+	"gangline.dev/gangline/internal/request"
 	"gangline.dev/gangline/internal/workload"
 	"gangline.dev/gangline/pkg/apis/v1alpha1"
 	"gangline.dev/gangline/pkg/gang"
+	"gangline.dev/gangline/pkg/gang/lifecycle"
 )
 
 const (
@@ -125,6 +127,10 @@ func fitFiles(ctx context.Context, c *cluster, files *resource.FilenameOptions) 
 	result := &fitted{Unchecked: f.Unchecked()}
 	a := &answer{value: result}
 	for _, d := range drafts {
+		if err := request.CheckGangSize(d.Spec.Min); err != nil {
+			result.Gangs = append(result.Gangs, refuseGang(&a.page, d, err))
+			continue
+		}
 		job, err := f.Job(d, me)
 		if err != nil {
 			return nil, err
@@ -143,6 +149,15 @@ func fitFiles(ctx context.Context, c *cluster, files *resource.FilenameOptions) 
 		a.paragraph(inkFaint, "  - ", check)
 	}
 	return a, nil
+}
+
+// refuseGang answers for a gang that no cluster would start.
+func refuseGang(p *page, d *workload.Draft, why error) fittedGang {
+	g := fittedGang{Gang: d.Gang, Kind: d.Kind, Cause: string(lifecycle.Blocked), Message: explain.Blocked(d.Gang, why)}
+	p.add(inkAmber, d.Kind+" "+d.Gang+" would be refused.", "")
+	p.paragraph(inkPlain, "  ", g.Message)
+	p.add(inkPlain, "")
+	return g
 }
 
 // fitGang tries one gang, and keeps its places from those after it.
@@ -216,10 +231,11 @@ func addAlternatives(p *page, found []forecast.Alternative) (changes []plannedCh
 	var rows [][]string
 	for _, other := range found {
 		var nodes []string
+		seen := map[string]bool{}
 		worst := other.Plan.Assignments[0].Quality
 		for _, a := range other.Plan.Assignments {
-			if !slices.Contains(nodes, a.Node) {
-				nodes = append(nodes, a.Node)
+			if !seen[a.Node] {
+				nodes, seen[a.Node] = append(nodes, a.Node), true
 			}
 			if a.Quality.GPUs > 1 && (worst.GPUs < 2 || a.Quality.GBps < worst.GBps) {
 				worst = a.Quality

@@ -12,9 +12,6 @@ import (
 	"gangline.dev/gangline/pkg/gang"
 )
 
-// MaxGangSize is the largest minimum that a gang may have.
-const MaxGangSize = 100_000
-
 const (
 	prefix = "gangline.dev/"
 	// maxQuoted bounds how much of a user's text a message repeats.
@@ -82,7 +79,7 @@ func (o *Options) set(key, raw string, levels []string) error {
 	case v1alpha1.AnnotationGangSize:
 		n, err := strconv.Atoi(value())
 		if err != nil || n < 1 || n > MaxGangSize {
-			return bad(fmt.Sprintf("a whole number from 1 to %d", MaxGangSize))
+			return bad(fmt.Sprintf("a whole number from 1 to %d, the most pods that a gang may have", MaxGangSize))
 		}
 		o.GangSize = n
 	case v1alpha1.AnnotationMaxRuntime:

@@ -24,7 +24,7 @@ func TestParse(t *testing.T) {
 		"within a node":     {annotations{"gangline.dev/within": "node"}, Options{Within: gang.WithinNode}},
 		"within a level":    {annotations{"gangline.dev/within": " Rack"}, Options{Within: "rack"}},
 		"the smallest gang": {annotations{"gangline.dev/gang-size": " 1 "}, Options{GangSize: 1}},
-		"the largest gang":  {annotations{"gangline.dev/gang-size": "100000"}, Options{GangSize: MaxGangSize}},
+		"the largest gang":  {annotations{"gangline.dev/gang-size": "32768"}, Options{GangSize: MaxGangSize}},
 		"a duration":        {annotations{"gangline.dev/max-runtime": " 1H30M "}, Options{MaxRuntime: 90 * time.Minute}},
 		"several": {annotations{"gangline.dev/nvlink": "any", "gangline.dev/gang-size": "4"},
 			Options{NVLink: gang.Any, GangSize: 4}},
@@ -46,7 +46,7 @@ func TestBadValuesAreNamedWithWhatIsAllowed(t *testing.T) {
 	}{
 		"gangline.dev/nvlink":      {[]string{"", " ", "true", "require", "required,any"}, "required, preferred or any"},
 		"gangline.dev/within":      {[]string{"", "row", "100%d"}, "one of nvlink, node, rack"},
-		"gangline.dev/gang-size":   {[]string{"", "0", "-2", "2.5", "two", "100001", "99999999999999999999"}, "a whole number from 1 to 100000"},
+		"gangline.dev/gang-size":   {[]string{"", "0", "-2", "2.5", "two", "32769", "99999999999999999999"}, "a whole number from 1 to 32768, the most pods that a gang may have"},
 		"gangline.dev/max-runtime": {[]string{"", "0", "0s", "-1h", "90", "2 days", "9999999999h"}, "such as 90m"},
 	} {
 		for _, value := range tc.values {

@@ -59,6 +59,8 @@ type gangState struct {
 	// series is what it has in common with a gang that may follow it, and is empty once one has.
 	series  string
 	trouble trouble
+	later   laterMembers
+	pacing  pacing
 
 	// news and gone are for the next review. Gone has the pods that left a place without having succeeded.
 	news lifecycle.News
@@ -104,20 +106,28 @@ func (all *gangs) forget(g *gangState) {
 	}
 }
 
-func (all *gangs) markStale(g *gangState) { all.stale[g] = struct{}{} }
+func (all *gangs) markStale(g *gangState) {
+	all.stale[g] = struct{}{}
+	g.pacing.changed = true
+}
 
-// reviewStale reviews gangs until none is stale, and reports whether any was.
+// reviewStale reviews gangs until none is stale, and reports whether it reviewed any.
 func (all *gangs) reviewStale(now time.Time) (reviewed bool) {
 	for len(all.stale) > 0 {
-		reviewed = true
 		for g := range all.stale {
 			delete(all.stale, g)
+			if all.canRest(g, now) {
+				all.putOff(g)
+				continue
+			}
+			reviewed, g.pacing = true, pacing{}
 			all.records.resume(g, now)
 			all.succeed(g)
 			gone := g.gone
 			o := all.review(g, now)
 			g.changes.follow(all, g, &o, now)
 			all.records.reviewed(g, &o, gone, now)
+			g.pacing.restsUntil = restAfter(&o, &g.life, now)
 		}
 	}
 	return reviewed

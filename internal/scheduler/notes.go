@@ -3,6 +3,7 @@ package scheduler
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -148,6 +149,7 @@ func (all *gangs) fillNote(g *gangState, o *lifecycle.Observation, now time.Time
 		}
 	}
 	n.Submitted, n.Owner = oldest.created, all.cluster.Ledger().Account(oldest.member.Owner)
+	n.Places = slices.Grow(n.Places, len(o.Placed))
 	for _, occupant := range all.cluster.Roster.Of(g.key) {
 		if !lifecycle.IsPlaceholder(occupant.Member) {
 			n.Places = append(n.Places, record.Place{Node: occupant.Node, GPUs: occupant.GPUs()})

@@ -3,7 +3,6 @@ package scheduler
 import (
 	"cmp"
 	"errors"
-	"fmt"
 	"slices"
 	"strings"
 	"time"
@@ -37,7 +36,8 @@ func (all *gangs) observe(g *gangState, now time.Time) lifecycle.Observation {
 
 // placeLeftBy returns the place of a pod that has gone. One on a node that cannot be reached is not kept.
 func (all *gangs) placeLeftBy(p *podState) gang.Place {
-	place := gang.Place{Member: placeholder(workload.Placeholder(p.pod, p.pod), p.id(), p.part)}
+	place := gang.Place{Member: workload.MemberOf(workload.Placeholder(p.pod, p.pod), p.part)}
+	place.Member.ID = lifecycle.PlaceholderID(p.id())
 	if !all.nodes.Unreachable(p.pod.Spec.NodeName) {
 		place.Node, place.UUIDs = p.pod.Spec.NodeName, p.gpus
 	}
@@ -47,13 +47,16 @@ func (all *gangs) placeLeftBy(p *podState) gang.Place {
 func (all *gangs) observePods(g *gangState, o *lifecycle.Observation, now time.Time) {
 	g.reader.forget()
 	g.waiting, g.changes.spec = nil, workload.Spec{}
-	var active []*podState
+	active, placed := make([]*podState, 0, len(g.pods)), 0
 	for uid, p := range g.pods {
 		switch {
 		case g.succeeded[uid] != nil:
 			// The two watches may show a pod as running and as succeeded at once.
 		case !p.leaving():
 			active = append(active, p)
+			if p.placed() {
+				placed++
+			}
 		case p.placed():
 			o.Leaving++
 			o.FaultyLeaves = o.FaultyLeaves || p.trouble != nil && p.evictedAt.IsZero()
@@ -61,9 +64,12 @@ func (all *gangs) observePods(g *gangState, o *lifecycle.Observation, now time.T
 		}
 	}
 	if len(active) == 0 {
+		g.later = nil
 		return
 	}
-	slices.SortFunc(active, byRank)
+	sortByRank(active)
+	o.Placed, o.Waiting = slices.Grow(o.Placed, placed), slices.Grow(o.Waiting, len(active)-placed)
+	g.waiting = slices.Grow(g.waiting, len(active)-placed)
 	spec, err := active[0].part.Gang.Describe(&g.reader, g.census(active, all.levels, &all.priorities))
 	for _, p := range active {
 		seen := lifecycle.Pod{Member: p.member, Created: p.created, Bound: boundAt(p.pod), Extra: spec.Extras.Has(p.pod.UID)}
@@ -90,23 +96,39 @@ func (all *gangs) observePods(g *gangState, o *lifecycle.Observation, now time.T
 	}
 	g.object, g.changes.spec = spec.Object, spec
 	o.Spec = lifecycle.Spec{
-		Min: spec.Min, Ranked: spec.Ranked, ByRole: spec.Extras != nil, Later: laterMembers(active[0].part.Gang, spec.Later),
+		Min: spec.Min, Ranked: spec.Ranked, ByRole: spec.Extras != nil, Later: g.later.renew(active[0].part.Gang, spec.Later),
 		NVLink: spec.NVLink, Within: spec.Within, Priority: spec.Priority, NeverPreempts: spec.NeverPreempts,
 		Runtime: spec.Runtime, Deadline: spec.Deadline, NeverEdited: spec.NeverEdited,
 		Recreates: spec.Recreates, ReplacesLost: spec.ReplacesLost,
 	}
 }
 
-func byRank(a, b *podState) int {
-	if a.part.Rank != b.part.Rank {
-		return cmp.Compare(a.part.Rank, b.part.Rank)
+// sortByRank compares copies of the keys, since the pods of a large gang do not fit the CPU's cache.
+func sortByRank(pods []*podState) {
+	type keyed struct {
+		rank int
+		name string
+		pod  *podState
 	}
-	// By length before letters, so that worker-2 comes before worker-10.
-	return cmp.Or(cmp.Compare(len(a.pod.Name), len(b.pod.Name)), strings.Compare(a.pod.Name, b.pod.Name))
+	keys := make([]keyed, len(pods))
+	for i, p := range pods {
+		keys[i] = keyed{p.part.Rank, p.pod.Name, p}
+	}
+	slices.SortFunc(keys, func(a, b keyed) int {
+		if a.rank != b.rank {
+			return cmp.Compare(a.rank, b.rank)
+		}
+		// By length before letters, so that worker-2 comes before worker-10.
+		return cmp.Or(cmp.Compare(len(a.name), len(b.name)), strings.Compare(a.name, b.name))
+	})
+	for i, k := range keys {
+		pods[i] = k.pod
+	}
 }
 
 func (g *gangState) census(active []*podState, levels []string, rights *priorities) workload.Census {
 	c := workload.Census{Levels: levels, PriorityOf: rights.of, Binding: sets.New[types.UID]()}
+	c.Active, c.Succeeded = make([]workload.Pod, 0, len(active)), make([]workload.Pod, 0, len(g.succeeded))
 	for _, p := range active {
 		if p.planned {
 			c.Binding.Insert(p.pod.UID)
@@ -119,16 +141,9 @@ func (g *gangState) census(active []*podState, levels []string, rights *prioriti
 	return c
 }
 
-func laterMembers(of workload.Gang, later []workload.Later) (members []*gang.Member) {
-	for _, l := range later {
-		name := fmt.Sprintf("%s/%s/%d", of.Key, l.Role, l.Rank)
-		members = append(members, placeholder(l.Pod, name, workload.Member{Gang: of, Role: l.Role, Rank: l.Rank}))
-	}
-	return members
-}
-
 // podsOf returns the pods behind an observation's.
 func (g *gangState) podsOf(seen []lifecycle.Pod) (pods []*podState) {
+	pods = slices.Grow(pods, len(seen))
 	for _, p := range seen {
 		pods = append(pods, g.pods[types.UID(p.Member.ID)])
 	}

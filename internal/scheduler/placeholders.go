@@ -2,16 +2,13 @@ package scheduler
 
 import (
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/klog/v2"
 	kubecache "k8s.io/kubernetes/pkg/scheduler/backend/cache"
 
 	"gangline.dev/gangline/internal/scheduler/filters"
-	"gangline.dev/gangline/internal/workload"
 	"gangline.dev/gangline/pkg/gang"
 	"gangline.dev/gangline/pkg/gang/cluster"
-	"gangline.dev/gangline/pkg/gang/lifecycle"
 )
 
 // placeholders makes kept places real. The cluster keeps their GPUs and quota. Their CPUs, ports and
@@ -28,25 +25,26 @@ func newPlaceholders(log klog.Logger, c *cluster.Cluster) *placeholders {
 	return &placeholders{log: log, cluster: c, shown: map[string]map[string]*corev1.Pod{}}
 }
 
-// placeholder returns a member for a pod that does not exist. The name must tell it from all others.
-func placeholder(like *corev1.Pod, name string, part workload.Member) *gang.Member {
-	pod := *like
-	pod.Name = lifecycle.PlaceholderID(name)
-	pod.UID = types.UID(pod.Name)
-	return workload.MemberOf(&pod, part)
-}
-
 // keep makes these the only places that are kept for a gang.
 func (k *placeholders) keep(key string, holds []gang.Hold) {
 	if len(holds)+len(k.shown[key]) == 0 {
 		return
 	}
 	k.cluster.Keep(key, holds)
-	kept := sets.New[string]()
-	for _, h := range holds {
-		for _, place := range h.Places {
-			kept.Insert(place.Member.ID)
+	places := 0
+	for i := range holds {
+		for _, place := range holds[i].Places {
+			places++
 			k.show(place)
+		}
+	}
+	if len(k.shown[key]) == places {
+		return
+	}
+	kept := make(sets.Set[string], places)
+	for i := range holds {
+		for _, place := range holds[i].Places {
+			kept.Insert(place.Member.ID)
 		}
 	}
 	for id := range k.shown[key] {
@@ -62,7 +60,7 @@ func (k *placeholders) show(place gang.Place) {
 	if k.shown[key][id] != nil {
 		return
 	}
-	pod := *filters.PodOf(place.Member)
+	pod := filters.CopyOfPod(place.Member)
 	pod.Spec.NodeName = place.Node
 	if err := k.cache.AssumePod(k.log, &pod); err != nil {
 		k.log.Error(err, "Only the GPUs of a place can be kept", "placeholder", id, "node", place.Node)

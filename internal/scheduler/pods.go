@@ -156,6 +156,7 @@ func (all *pods) identify(p *podState) {
 	p.reader.forget()
 	p.reader = reader{all: all.gangs.readers, pod: p}
 	part, err := workload.Identify(p.pod, &p.reader)
+	arrives := p.gang == nil && p.pod.Spec.NodeName == "" && !request.Ended(p.pod)
 	// A running pod stays in its gang when its owners go.
 	if err == nil || p.gang == nil || !p.placed() {
 		if p.gang != nil && p.gang.key != part.Gang.Key {
@@ -164,7 +165,11 @@ func (all *pods) identify(p *podState) {
 		p.part = part
 	}
 	p.gang = all.gangs.ensure(p.part.Gang)
-	all.gangs.markStale(p.gang)
+	if arrives {
+		all.gangs.markGrown(p.gang)
+	} else {
+		all.gangs.markStale(p.gang)
+	}
 	if len(p.gang.pods) == 0 {
 		p.gang.series = seriesOf(p)
 	}
@@ -176,6 +181,10 @@ func (all *pods) identify(p *podState) {
 	p.options, p.problem = workload.OptionsOf(p.pod, all.gangs.levels)
 	if err != nil {
 		p.problem = err
+	}
+	if m := p.member; m != nil && m.Pod == p.pod && m.Gang == p.part.Gang.Key && m.Role == p.part.Role && m.Rank == p.part.Rank {
+		// Only its workload has changed, which has every pod of it identified again.
+		return
 	}
 	p.member = workload.MemberOf(p.pod, p.part)
 	if p.pod.Spec.NodeName != "" {

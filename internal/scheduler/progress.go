@@ -26,12 +26,17 @@ func (all *gangs) progressOf(g *gangState) v1alpha1.GangProgress {
 	p := v1alpha1.GangProgress{Wait: all.waitOf(g), Shortfall: string(life.Shortfall.Why()), ShortSince: metav1.NewTime(life.Shortfall.Since)}
 	p.Comeback = g.comeback()
 	lost := sets.New(life.Shortfall.Lost...)
-	for _, h := range life.Holds {
+	p.Kept = slices.Grow(p.Kept, len(life.Holds))
+	var requests corev1.ResourceList
+	for i, h := range life.Holds {
 		place := h.Places[0]
 		m := place.Member
+		if i == 0 || m.Pod != life.Holds[i-1].Places[0].Member.Pod {
+			requests = requestsOf(filters.PodOf(m))
+		}
 		p.Kept = append(p.Kept, v1alpha1.KeptPlace{
 			ID: m.ID, Lost: lost.Has(m.ID), Role: m.Role, Rank: int32(m.Rank), Node: place.Node, UUIDs: place.UUIDs,
-			Requests: requestsOf(filters.PodOf(m)), Until: metav1.NewTime(h.End),
+			Requests: requests, Until: metav1.NewTime(h.End),
 		})
 	}
 	if life.Stop != nil && life.Phase == lifecycle.Stopping {

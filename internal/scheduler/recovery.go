@@ -1,7 +1,6 @@
 package scheduler
 
 import (
-	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -54,7 +53,12 @@ func (all *gangs) recover(g *gangState, o lifecycle.Observation, r *lifecycle.Re
 
 // tellOfTrouble tells a gang that stays on its hardware what is wrong with that, if it is news.
 func (all *gangs) tellOfTrouble(g *gangState, o lifecycle.Observation) {
-	faulty := g.podsOf(slices.DeleteFunc(slices.Clone(o.Placed), func(p lifecycle.Pod) bool { return !p.Faulty }))
+	var faulty []*podState
+	for i := range o.Placed {
+		if o.Placed[i].Faulty {
+			faulty = append(faulty, g.podsOf(o.Placed[i:i+1])...)
+		}
+	}
 	if len(faulty) == 0 {
 		if !o.FaultyLeaves {
 			g.trouble = trouble{}

@@ -209,14 +209,13 @@ func asksOf(object *unstructured.Unstructured) string {
 func (t *namespaceTurns) describe(key string, e *incomplete, limits resourceLimits, now time.Time) giveway.Gang {
 	state := giveway.Growing
 	g, stalledAt := t.gangs.byKey[key], e.changedAt.Add(stalledAfter)
-	_, stale := t.gangs.stale[g]
 	switch {
 	case e.resume != nil:
 		state = giveway.Suspended
 	case e.resumed:
 	case now.Before(stalledAt):
 		t.decideAt(stalledAt)
-	case len(g.pods) == 0 || stale || g.attempting:
+	case len(g.pods) == 0 || t.gangs.awaitsReview(g) || g.attempting:
 		// Its pods may not be those of its last review.
 		t.decideAt(now.Add(decideEvery))
 	default:

@@ -6,6 +6,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"gangline.dev/gangline/pkg/apis/v1alpha1"
@@ -75,10 +76,11 @@ func (g *gangState) promiser(plan *gang.Plan, terms gang.Terms) func(*gang.Membe
 // fixTerms has the placed pods whose binds recorded nothing keep the terms that the gang has now.
 func (g *gangState) fixTerms(placed []lifecycle.Pod) {
 	var extras sets.Set[string]
-	for i, p := range g.podsOf(placed) {
+	for i := range placed {
 		if placed[i].Promise != nil {
 			continue
 		}
+		p := g.pods[types.UID(placed[i].Member.ID)]
 		if extras == nil {
 			extras = sets.New(g.life.Terms.Extras...)
 		}

@@ -97,7 +97,7 @@ func TestExplicitGroups(t *testing.T) {
 			"native: PodGroup native of scheduling.k8s.io does not exist in namespace ns: create it, or leave spec.schedulingGroup out"},
 		{"label pair", nil, pods{pod(nil, "a", pair, minimum+"3"), pod(nil, "b", pair)}, "pair needs 3: a b"},
 		{"label pair with a bad minimum", nil, pods{pod(nil, "a", pair, minimum+"many")},
-			`pair: label pod-group.scheduling.sigs.k8s.io/min-available is "many": use a whole number from 1 to 100000`},
+			`pair: label pod-group.scheduling.sigs.k8s.io/min-available is "many": use a whole number from 1 to 32768`},
 		{"PodGroup before label pair", store{podGroup("2")}, pods{pod(nil, "a", inGroup, pair, minimum+"3")}, "group needs 2: a"},
 	})
 }

@@ -4,12 +4,16 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strconv"
 
 	corev1 "k8s.io/api/core/v1"
 
 	"gangline.dev/gangline/internal/request"
 	"gangline.dev/gangline/pkg/gang"
 )
+
+// mostDrafted bounds the pods that are planned for one object, extras included. No cluster holds as many.
+const mostDrafted = 250_000
 
 // Draft is a gang as it is seen from outside the scheduler: the one that a workload would make if it
 // were submitted, or the part of one that waits.
@@ -59,10 +63,10 @@ func (d *Draft) Least() []Batch {
 // wishes of their annotations. Levels is as for request.Parse.
 func (d *Draft) Members(key string, levels []string) ([]*gang.Member, Spec, error) {
 	spec := d.Spec
-	if d.Pods() > request.MaxGangSize {
-		return nil, spec, fmt.Errorf("it has more than %d pods, the most that a gang may have", request.MaxGangSize)
+	if d.Pods() > mostDrafted {
+		return nil, spec, fmt.Errorf("it has %d pods, and no more than %d can be tried at once", d.Pods(), mostDrafted)
 	}
-	var members []*gang.Member
+	members := make([]*gang.Member, 0, d.Pods())
 	for _, b := range d.Batches {
 		options, err := OptionsOf(b.Pod, levels)
 		if err != nil {
@@ -81,7 +85,7 @@ func (d *Draft) Members(key string, levels []string) ([]*gang.Member, Spec, erro
 		like := MemberOf(pod, Member{Gang: Gang{Key: key}, Role: b.Role})
 		for range b.Pods {
 			m := *like
-			m.ID, m.Rank = fmt.Sprintf("%s/%d", key, len(members)), len(members)
+			m.ID, m.Rank = key+"/"+strconv.Itoa(len(members)), len(members)
 			members = append(members, &m)
 		}
 	}

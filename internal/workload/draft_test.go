@@ -156,7 +156,7 @@ func TestDraftsOfASubmission(t *testing.T) {
 		"a launcher on another scheduler": {mpi("$other", "$ours"), "m needs 2: worker=2/2"},
 		"no template names Gangline":      {mpi("$other", "$gpus"), "m needs 3: launcher=1/1 worker=2/2"},
 		"each group":                      {lws("2"), "l-0 needs 2: leader=1/1 worker=1/1\nl-1 needs 2: leader=1/1 worker=1/1"},
-		"too many groups":                 {lws("50001"), "LeaderWorkerSet l has more than 100000 pods"},
+		"too many groups":                 {lws("125001"), "LeaderWorkerSet l has more than 250000 pods"},
 		"a TrainJob":                      {store{object(trainJobAPI, "TrainJob", "t", "")}, "TrainJob t keeps its pod templates in its runtime: give the JobSet of that runtime instead"},
 		"the stage with GPUs": {store{object(jobSetAPI, "JobSet", "js", `spec: {replicatedJobs: [{name: init, template: {spec: {template: $ours}}},
 			{name: work, dependsOn: [{name: init, status: Complete}], template: {spec: {template: $gpus}}}]}`)}, "js needs 1: work=1/1"},
@@ -183,7 +183,7 @@ func TestMembersOfADraft(t *testing.T) {
 	}
 
 	for want, batches := range map[string][]Batch{
-		"more than 100000 pods":      {batch("a", 100_001, "")},
+		"no more than 250000":        {batch("a", 250_001, "")},
 		"required, preferred or any": {batch("a", 1, "", "@gangline.dev/nvlink=yes")},
 		"use one value":              {batch("a", 1, "", "@gangline.dev/within=node"), batch("b", 1, "", "@gangline.dev/within=nvlink")},
 		"takes no unit":              {batch("a", 1, "containers: [{resources: {limits: {gangline.dev/gpu-memory-gib: 10Gi}}}]")},

@@ -2,6 +2,7 @@ package workload
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -11,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"gangline.dev/gangline/internal/accounting"
+	"gangline.dev/gangline/internal/request"
 	"gangline.dev/gangline/pkg/quota"
 )
 
@@ -32,8 +34,10 @@ func (g group) join(pod *corev1.Pod, inferred *Member) Member {
 	return m
 }
 
+const roleSeparator = ":"
+
 // rolePrefix keeps apart the roles of the workloads in one group.
-func rolePrefix(inferred Gang) string { return inferred.Key + ":" }
+func rolePrefix(inferred Gang) string { return inferred.Key + roleSeparator }
 
 // supply is what the workloads of a group's active pods bring to it.
 type supply struct {
@@ -56,11 +60,14 @@ func (g group) describe(objects Objects, c Census) (Spec, error) {
 	if err != nil {
 		return Spec{}, err
 	}
-	s, err := g.supply(objects, c)
+	size := cmp.Or(c.gangSize, spec.Min)
+	if err := request.CheckGangSize(size); err != nil {
+		return Spec{Object: spec.Object}, err
+	}
+	s, err := g.supply(objects, c, size)
 	if err != nil {
 		return Spec{Object: spec.Object}, err
 	}
-	size := cmp.Or(c.gangSize, spec.Min)
 	// An operator may count its initializers and its trainers into one minimum, which neither can meet.
 	size = min(size, max(s.pods, size-s.inOtherStages-s.elsewhere))
 	switch {
@@ -75,11 +82,11 @@ func (g group) describe(objects Objects, c Census) (Spec, error) {
 	return spec, nil
 }
 
-func (g group) supply(objects Objects, c Census) (s supply, err error) {
+func (g group) supply(objects Objects, c Census, size int) (s supply, err error) {
 	var gangs []Gang
 	parts := map[string]*Census{}
 	asInferred := func(p Pod) Pod {
-		return Pod{Pod: p.Pod, Member: Member{Gang: p.inferred, Role: strings.TrimPrefix(p.Role, rolePrefix(p.inferred)), Rank: p.Rank}}
+		return Pod{Pod: p.Pod, Member: Member{Gang: p.inferred, Role: strings.TrimPrefix(strings.TrimPrefix(p.Role, p.inferred.Key), roleSeparator), Rank: p.Rank}}
 	}
 	for _, p := range c.Active {
 		if p.inferred.layout == nil {
@@ -89,6 +96,10 @@ func (g group) supply(objects Objects, c Census) (s supply, err error) {
 		part := parts[p.inferred.Key]
 		if part == nil {
 			part = &Census{Binding: c.Binding}
+			if len(parts) == 0 {
+				// Most groups have one workload.
+				part.Active = make([]Pod, 0, len(c.Active))
+			}
 			parts[p.inferred.Key], gangs = part, append(gangs, p.inferred)
 		}
 		part.Active = append(part.Active, asInferred(p))
@@ -104,11 +115,11 @@ func (g group) supply(objects Objects, c Census) (s supply, err error) {
 			return s, err
 		}
 		present := byRole(parts[inferred.Key].Active)
-		ours := l.joining(l.roles, parts[inferred.Key].Active, g)
+		ours := l.joining(l.roles, parts[inferred.Key].Active, present, g)
 		for _, r := range ours {
 			s.pods, s.left = s.pods+r.pods, s.left+r.left()
 		}
-		others := l.joining(l.otherStages, parts[inferred.Key].Active, g)
+		others := l.joining(l.otherStages, parts[inferred.Key].Active, present, g)
 		for _, r := range others {
 			s.inOtherStages += r.pods
 		}
@@ -118,7 +129,7 @@ func (g group) supply(objects Objects, c Census) (s supply, err error) {
 				s.elsewhere += r.pods
 			}
 		}
-		later, err := l.later(objects, c.Active[0].Namespace, ours, present)
+		later, err := l.later(objects, c.Active[0].Namespace, ours, present, size-len(s.later))
 		if err != nil {
 			return s, err
 		}
@@ -127,13 +138,15 @@ func (g group) supply(objects Objects, c Census) (s supply, err error) {
 			return s, err
 		}
 		s.missing, s.rollout = append(s.missing, missing...), cmp.Or(s.rollout, l.rollout)
-		if surplus := l.roles.surplus(parts[inferred.Key].Active); surplus != nil {
-			s.surplus = surplus.Union(s.surplus)
+		if surplus := l.roles.surplus(parts[inferred.Key].Active); s.surplus == nil {
+			s.surplus = surplus
+		} else {
+			maps.Copy(s.surplus, surplus)
 		}
-		for _, pod := range later {
-			pod.Role = rolePrefix(inferred) + pod.Role
-			s.later = append(s.later, pod)
+		for i := range later {
+			later[i].Role = rolePrefix(inferred) + later[i].Role
 		}
+		s.later = append(s.later, later...)
 	}
 	return s, nil
 }

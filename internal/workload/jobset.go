@@ -113,15 +113,20 @@ func readJobSet(objects Objects, c Census, o owner, stage, attempt string) (layo
 	for _, p := range c.Active {
 		active[ownerOf(p.Pod).uid]++
 	}
-	total, firsts := 0, firstPods(c.Active)
-	for _, e := range replicatedJobs(set.Object) {
+	entries, jobs, firsts := replicatedJobs(set.Object), 0, firstPods(c.Active)
+	for _, e := range entries {
+		if e.stage == stage {
+			jobs += e.jobs
+		}
+	}
+	if jobs > request.MaxGangSize {
+		// Each of the Jobs would have to be read.
+		return l, request.GangTooLarge(max(jobs, rolesOfStage(entries, stage).minimum(0)))
+	}
+	for _, e := range entries {
 		if e.stage != stage {
 			l.otherStages = append(l.otherStages, e.role)
 			continue
-		}
-		total += max(e.pods, e.jobs)
-		if total > request.MaxGangSize {
-			return l, l.tooLarge()
 		}
 		over := sets.New[int]()
 		for i := range e.jobs {

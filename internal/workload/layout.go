@@ -80,7 +80,8 @@ func (all roles) countSucceeded(c Census) {
 
 func byRole(pods []Pod) map[string][]int {
 	ranks := map[string][]int{}
-	for _, p := range pods {
+	for i := range pods {
+		p := &pods[i]
 		ranks[p.Role] = append(ranks[p.Role], p.Rank)
 	}
 	return ranks
@@ -100,8 +101,13 @@ type layout struct {
 // spec says what an inferred gang needs.
 func (l layout) spec(objects Objects, c Census) (Spec, error) {
 	spec, present := Spec{Object: l.object, Ranked: true, Rollout: l.rollout, Surplus: l.roles.surplus(c.Active)}, byRole(c.Active)
-	ours := l.joining(l.roles, c.Active, group{})
-	later, err := l.later(objects, c.Active[0].Namespace, ours, present)
+	ours := l.joining(l.roles, c.Active, present, group{})
+	stated := cmp.Or(c.gangSize, l.minimum)
+	need := ours.minimum(stated)
+	if err := request.CheckGangSize(need); err != nil {
+		return spec, err
+	}
+	later, err := l.later(objects, c.Active[0].Namespace, ours, present, need)
 	if err != nil {
 		return spec, err
 	}
@@ -109,8 +115,6 @@ func (l layout) spec(objects Objects, c Census) (Spec, error) {
 	if err != nil {
 		return spec, err
 	}
-	stated := cmp.Or(c.gangSize, l.minimum)
-	need := ours.minimum(stated)
 	spec.Min, spec.Later = need, later
 	if stated > 0 {
 		spec.Missing = firstOf(spec.Missing, need-len(c.Active)-len(later))
@@ -157,8 +161,8 @@ func (all roles) extrasOf(c Census) (extras sets.Set[types.UID], bound, unbound 
 // joining returns those candidates whose pods come to Gangline and name the group g, which may be none.
 // A role that has a pod is known to. For the others, the existing pods show whether the operator adds
 // the scheduler's name or a group to its templates.
-func (l layout) joining(candidates roles, active []Pod, g group) roles {
-	present, routed := byRole(active), slices.ContainsFunc(active, func(p Pod) bool { return p.Options.Routed })
+func (l layout) joining(candidates roles, active []Pod, present map[string][]int, g group) roles {
+	routed := slices.ContainsFunc(active, func(p Pod) bool { return p.Options.Routed })
 	addsScheduler, addsGroup := false, false
 	for _, r := range l.roles {
 		if len(present[r.name]) > 0 && r.template != nil {
@@ -180,17 +184,17 @@ func (l layout) joining(candidates roles, active []Pod, g group) roles {
 	})
 }
 
-// later lists the missing pods of staged roles.
-func (l layout) later(objects Objects, namespace string, ours roles, present map[string][]int) ([]Later, error) {
+// later lists the missing pods of staged roles. Past the most that can be needed it lists one of each
+// role, whose wishes count for the gang.
+func (l layout) later(objects Objects, namespace string, ours roles, present map[string][]int, most int) ([]Later, error) {
 	var later []Later
 	for _, r := range ours {
 		missing := r.need() - len(present[r.name])
 		if !r.staged || missing <= 0 {
 			continue
 		}
-		if len(later)+missing > request.MaxGangSize {
-			return nil, l.tooLarge()
-		}
+		missing = min(missing, max(1, most-len(later)))
+		later = slices.Grow(later, missing)
 		template, err := readTemplate(r.template)
 		if err != nil {
 			return nil, fmt.Errorf("the pod template of %q in its %s %s cannot be read: %w", r.name, l.object.Kind, l.object.Name, err)
@@ -212,10 +216,6 @@ func (l layout) later(objects Objects, namespace string, ours roles, present map
 		}
 	}
 	return later, nil
-}
-
-func (l layout) tooLarge() error {
-	return fmt.Errorf("its %s %s has more than %d pods, the most that a gang may have", l.object.Kind, l.object.Name, request.MaxGangSize)
 }
 
 func namesGangline(template fields) bool {

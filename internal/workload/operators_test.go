@@ -57,7 +57,7 @@ func TestJobSet(t *testing.T) {
 		{"a Job that has completed gets no later pods", slices.Concat(store{child("work-0", two, "succeeded: 2")}, exclusive),
 			pods{member("work", 1, 0)}, "js needs 2: work1.0 +work"},
 		{"too large", with(lead+entry("work", 2_000_000_000, 2_000_000_000, "$ours", ready), ""), leader,
-			"js: its JobSet js has more than 100000 pods, the most that a gang may have"},
+			"js: it needs 2147483648 pods to start together, and a gang may have at most 32768: split it, or let fewer start together"},
 	})
 }
 

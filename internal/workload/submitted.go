@@ -60,6 +60,33 @@ func (l layout) drafts(comes func(*corev1.PodSpec) bool) (drafts []*Draft, err e
 	return drafts, err
 }
 
+// DraftOf is DraftsOf for a pod, or a template's.
+func DraftOf(pod *corev1.Pod) *Draft {
+	d := &Draft{Batches: []Batch{{Pod: pod, Pods: 1}}}
+	if options, _ := request.Parse(pod.Annotations, nil); options.GangSize != 1 {
+		d.group, d.gangSize = groupOf(pod), options.GangSize
+	}
+	return d
+}
+
+// Scaled returns a workload as it will be once its scale subresource has some number of replicas.
+func Scaled(o *unstructured.Unstructured, replicas int32) *unstructured.Unstructured {
+	scaled := o.DeepCopy()
+	counted := field[fields](scaled.Object, "spec")
+	if workers := field[fields](counted, pytorchSpecs, "Worker"); workers != nil {
+		counted = workers
+	}
+	if counted != nil {
+		counted["replicas"] = int64(replicas)
+	}
+	return scaled
+}
+
+// TrainJobNodes returns how many trainers a TrainJob asks for, or 0 if it leaves that to its runtime.
+func TrainJobNodes(job *unstructured.Unstructured) int {
+	return number(job.Object, 0, "spec", "trainer", "numNodes")
+}
+
 // Declare takes the minimum from the group that the draft's pods name, if they name one. With an
 // error the minimum is 0, or what their annotations say.
 func (d *Draft) Declare(objects Objects) error {
@@ -78,19 +105,24 @@ func (d *Draft) Declare(objects Objects) error {
 // Drafts returns the gangs that some objects would have at once if they were submitted together. It
 // passes over objects that make no pods. Declared is asked for PodGroups.
 func Drafts(objects []*unstructured.Unstructured, declared Objects) ([]*Draft, error) {
+	type named struct {
+		group group
+		gang  string
+	}
 	var all []*Draft
+	byGroup := map[named]*Draft{}
 	for _, o := range objects {
 		drafts, err := concurrentDrafts(o)
 		if err != nil {
 			return nil, err
 		}
 		for _, d := range drafts {
-			at := slices.IndexFunc(all, func(other *Draft) bool { return d.group.name != "" && other.group == d.group && other.Gang == d.Gang })
-			if at < 0 {
-				all = append(all, d)
+			first := byGroup[named{d.group, d.Gang}]
+			if first == nil || d.group.name == "" {
+				byGroup[named{d.group, d.Gang}], all = d, append(all, d)
 				continue
 			}
-			all[at].Batches, all[at].gangSize = append(all[at].Batches, d.Batches...), max(all[at].gangSize, d.gangSize)
+			first.Batches, first.gangSize = append(first.Batches, d.Batches...), max(first.gangSize, d.gangSize)
 		}
 	}
 	for _, d := range all {
@@ -119,8 +151,8 @@ func concurrentDrafts(o *unstructured.Unstructured) ([]*Draft, error) {
 	}
 	var all []*Draft
 	name, groups := l.object.Name, number(o.Object, 1, "spec", "replicas")
-	if product(groups, max(1, l.roles.minimum(0))) > request.MaxGangSize {
-		return nil, fmt.Errorf("LeaderWorkerSet %s has more than %d pods", name, request.MaxGangSize)
+	if product(groups, max(1, l.roles.minimum(0))) > mostDrafted && groups > 1 {
+		return nil, fmt.Errorf("LeaderWorkerSet %s has more than %d pods", name, mostDrafted)
 	}
 	for i := range groups {
 		l.object.Name = fmt.Sprintf("%s-%d", name, i)

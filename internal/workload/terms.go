@@ -49,36 +49,47 @@ func (s *Spec) readWishes(c Census) (first error) {
 // readPriority sets Priority and NeverPreempts from the members that use GPUs, those without a pod
 // included. A launcher or a head that names no class must not pull its workers down.
 func (s *Spec) readPriority(c Census) {
+	s.Priority = math.MaxInt32
+	var last *corev1.Pod
 	// owned is the pod whose namespace and owner count for one that is still to be made.
-	type member struct{ pod, owned *corev1.Pod }
-	var deciding []member
-	for _, p := range c.Active {
-		if request.UsesGPUs(&p.Spec) {
-			deciding = append(deciding, member{p.Pod, p.Pod})
+	heed := func(pod, owned *corev1.Pod) {
+		priority := corev1helpers.PodPriority(pod)
+		if c.PriorityOf != nil {
+			priority = c.PriorityOf(pod, owned)
+		}
+		// One urgent pod must not lift all the others above their own priority.
+		s.Priority, s.NeverPreempts, last = min(s.Priority, priority), s.NeverPreempts || neverPreempts(pod), pod
+	}
+	for i := range c.Active {
+		if p := c.Active[i].Pod; !samePriority(p, last) && request.UsesGPUs(&p.Spec) {
+			heed(p, p)
 		}
 	}
 	for _, b := range s.Unmade() {
 		if b.Pod.Spec.Priority != nil && request.UsesGPUs(&b.Pod.Spec) {
-			deciding = append(deciding, member{b.Pod, c.Active[0].Pod})
+			heed(b.Pod, c.Active[0].Pod)
 		}
 	}
-	if len(deciding) == 0 {
-		for _, p := range c.Active {
-			deciding = append(deciding, member{p.Pod, p.Pod})
+	if last != nil {
+		return
+	}
+	for i := range c.Active {
+		if p := c.Active[i].Pod; !samePriority(p, last) {
+			heed(p, p)
 		}
 	}
-	s.Priority = math.MaxInt32
-	for _, m := range deciding {
-		priority := corev1helpers.PodPriority(m.pod)
-		if c.PriorityOf != nil {
-			priority = c.PriorityOf(m.pod, m.owned)
-		}
-		// One urgent pod must not lift all the others above their own priority.
-		s.Priority = min(s.Priority, priority)
-		if policy := m.pod.Spec.PreemptionPolicy; policy != nil && *policy == corev1.PreemptNever {
-			s.NeverPreempts = true
-		}
-	}
+}
+
+func neverPreempts(pod *corev1.Pod) bool {
+	return pod.Spec.PreemptionPolicy != nil && *pod.Spec.PreemptionPolicy == corev1.PreemptNever
+}
+
+// samePriority reports whether a pod agrees with another of its gang, which may be nil, in all that its
+// right to a priority rests on. Most do, and that is quicker to tell than what the right is.
+func samePriority(a, b *corev1.Pod) bool {
+	const owner, groups = v1alpha1.AnnotationOwner, v1alpha1.AnnotationOwnerGroups
+	return b != nil && corev1helpers.PodPriority(a) == corev1helpers.PodPriority(b) && a.Spec.PriorityClassName == b.Spec.PriorityClassName &&
+		neverPreempts(a) == neverPreempts(b) && a.Annotations[owner] == b.Annotations[owner] && a.Annotations[groups] == b.Annotations[groups]
 }
 
 // Unmade returns the pods of Missing and of Later.

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"math"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -16,6 +15,12 @@ import (
 	"gangline.dev/gangline/pkg/gang"
 	"gangline.dev/gangline/pkg/quota"
 )
+
+// usualPods is how many pods a node is taken to hold if it cannot be read: the kubelet's default.
+const usualPods = 110
+
+// podCount is the entry of a node's load that counts its pods.
+const podCount = string(corev1.ResourcePods)
 
 // Sight is what a caller with wider rights can see beyond Gangline's own kinds. Each map is nil if
 // the caller may not.
@@ -65,6 +70,7 @@ func addLoad(load map[string]quota.Resources, node string, requests quota.Resour
 		load[node] = quota.Resources{}
 	}
 	load[node].Add(requests, n)
+	load[node][podCount] += int64(n)
 }
 
 // filters applies the rules that need no more than a Sight. The scheduler's own are kube-scheduler's
@@ -84,7 +90,7 @@ func (f *filters) Capacity(m *gang.Member, name string) (int, string) {
 	case f.closed[name] != "":
 		return 0, f.closed[name]
 	case node == nil:
-		return math.MaxInt32, ""
+		return usualPods, ""
 	}
 	if lacking := f.demandOf(m).Lacks(node); lacking != "" {
 		return 0, "Insufficient " + lacking
@@ -94,10 +100,20 @@ func (f *filters) Capacity(m *gang.Member, name string) (int, string) {
 
 func (f *filters) Fits(m *gang.Member, name string) string {
 	_, refusal := f.Capacity(m, name)
-	if why := cmp.Or(f.kept[name], refusal); why != "" || f.Nodes[name] == nil {
+	if why := cmp.Or(f.kept[name], refusal); why != "" {
 		return why
 	}
-	if lacking := f.demandOf(m).Lacks(f.Nodes[name], f.Load[name], f.tried[name]); lacking != "" {
+	node, most := f.Nodes[name], int64(usualPods)
+	if node != nil {
+		most = node.Status.Allocatable.Pods().Value()
+	}
+	if f.Load[name][podCount]+f.tried[name][podCount] >= most {
+		return "Too many pods"
+	}
+	if node == nil {
+		return ""
+	}
+	if lacking := f.demandOf(m).Lacks(node, f.Load[name], f.tried[name]); lacking != "" {
 		return "Insufficient " + lacking
 	}
 	return ""

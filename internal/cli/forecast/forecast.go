@@ -11,10 +11,12 @@ import (
 
 	"gangline.dev/gangline/internal/cli/view"
 	"gangline.dev/gangline/internal/explain"
+	"gangline.dev/gangline/internal/request"
 	"gangline.dev/gangline/internal/workload"
 	"gangline.dev/gangline/pkg/apis/v1alpha1"
 	"gangline.dev/gangline/pkg/gang"
 	"gangline.dev/gangline/pkg/gang/cluster"
+	"gangline.dev/gangline/pkg/gang/lifecycle"
 	"gangline.dev/gangline/pkg/gang/place"
 	"gangline.dev/gangline/pkg/quota"
 	"gangline.dev/gangline/pkg/topology"
@@ -26,15 +28,42 @@ type Forecast struct {
 	sight    Sight
 	nodes    []view.Node
 	byName   map[string]*view.Node
-	// held has the plans that later jobs must go round.
-	held []*gang.Plan
-	jobs int
+	// largestGPU is in GiB, and closed says why a node takes no pod.
+	largestGPU int
+	closed     map[string]string
+	// held has the plans that later jobs must go round, and heldCharge the least that they are charged.
+	held       []*gang.Plan
+	heldCharge quota.Resources
+	// today is kept from one try to the next, which leaves it as it was. It is nil until needed.
+	today *stage
+	jobs  int
+}
+
+// stage is a cluster to try an owner's jobs on.
+type stage struct {
+	cluster *cluster.Cluster
+	rules   *filters
+	owner   string
+}
+
+func (s *stage) occupy(p *gang.Plan) {
+	s.cluster.Occupy(p)
+	for _, a := range p.Assignments {
+		s.rules.Add(a.Member, a.Node)
+	}
 }
 
 // New needs a snapshot of view.Everything, after Join.
 func New(s *view.Snapshot, sight Sight) *Forecast {
 	nodes := s.Nodes()
-	return &Forecast{snapshot: s, sight: sight, nodes: nodes, byName: view.ByName(nodes)}
+	f := &Forecast{snapshot: s, sight: sight, nodes: nodes, byName: view.ByName(nodes), closed: map[string]string{}, heldCharge: quota.Resources{}}
+	for i := range nodes {
+		f.closed[nodes[i].Name] = closures[nodes[i].Closed]
+		for _, gpu := range nodes[i].GPUs {
+			f.largestGPU = max(f.largestGPU, gpu.MemoryGiB)
+		}
+	}
+	return f
 }
 
 // Outcome is a plan or the reason that there is none.
@@ -45,6 +74,9 @@ type Outcome struct {
 
 // Try says whether a job would start now.
 func (f *Forecast) Try(j *Job) Outcome {
+	if err := request.CheckGangSize(j.group.Need); err != nil {
+		return Outcome{Cause: string(lifecycle.Blocked), Message: explain.Blocked(j.Name(), err)}
+	}
 	if have := len(j.group.Waiting); have < j.group.Need {
 		return Outcome{Cause: "Incomplete", Message: explain.Incomplete(j.Name(), have, j.group.Need, 0)}
 	}
@@ -59,7 +91,15 @@ func (f *Forecast) Try(j *Job) Outcome {
 }
 
 // Hold keeps a plan's places from the jobs that are tried afterwards.
-func (f *Forecast) Hold(p *gang.Plan) { f.held = append(f.held, p) }
+func (f *Forecast) Hold(p *gang.Plan) {
+	f.held = append(f.held, p)
+	for _, a := range p.Assignments {
+		f.heldCharge.Add(a.Member.Devices.Charge(a.Member.Charge, f.largestGPU), 1)
+	}
+	if f.today != nil {
+		f.today.occupy(p)
+	}
+}
 
 // avoidReserved plans again if the plan uses a node that is kept for another gang.
 func (f *Forecast) avoidReserved(j *Job, plan *gang.Plan) (*gang.Plan, *gang.Reason) {
@@ -100,51 +140,47 @@ type trial struct {
 var closures = map[string]string{"Cordoned": "cordoned", "NotReady": "not ready", "Avoided": "avoided after failures"}
 
 func (f *Forecast) plan(j *Job, t trial) (*gang.Plan, *gang.Reason) {
-	c := f.cluster(t.ended)
-	rules := &filters{Sight: f.sight, demands: map[string]*workload.Demand{}, closed: map[string]string{}, kept: t.kept, tried: map[string]quota.Resources{}}
-	for i := range f.nodes {
-		rules.closed[f.nodes[i].Name] = closures[f.nodes[i].Closed]
+	if t.ended != nil {
+		s := f.newStage(t.ended)
+		s.rules.Load = nil
+		return place.Preview(s.cluster, j.whole(), s.rules, true)
+	}
+	if refusal := f.overSharedLimit(j); refusal != nil {
+		return nil, &gang.Reason{Cause: gang.OverQuota, Quota: refusal}
+	}
+	if f.today == nil || f.today.owner != j.owner.Name {
+		f.today = f.newStage(nil)
+		f.today.owner = j.owner.Name
+		f.snapshot.Charge(f.today.cluster.Ledger(), j.owner)
+	}
+	f.today.rules.kept = t.kept
+	return place.Preview(f.today.cluster, j.whole(), f.today.rules, true)
+}
+
+func (f *Forecast) newStage(ended sets.Set[*v1alpha1.RunningGang]) *stage {
+	s := &stage{
+		cluster: f.cluster(ended),
+		rules:   &filters{Sight: f.sight, demands: map[string]*workload.Demand{}, closed: f.closed, tried: map[string]quota.Resources{}},
 	}
 	for _, p := range f.held {
-		c.Occupy(p)
-		for _, a := range p.Assignments {
-			rules.Add(a.Member, a.Node)
-		}
+		s.occupy(p)
 	}
-	if t.ended != nil {
-		rules.Load = nil
-	} else if refusal := f.overSharedLimit(j); refusal != nil {
-		return nil, &gang.Reason{Cause: gang.OverQuota, Quota: refusal}
-	} else {
-		f.snapshot.Charge(c.Ledger(), j.owner)
-	}
-	return place.Preview(c, j.whole(), rules, true)
+	return s
 }
 
 // overSharedLimit checks the limits that the owner shares with others or with a reservation, whose
 // use the planner is not given.
 func (f *Forecast) overSharedLimit(j *Job) *quota.Refusal {
-	ask, held := quota.Resources{}, quota.Resources{}
-	largest := 0
-	for i := range f.nodes {
-		for _, gpu := range f.nodes[i].GPUs {
-			largest = max(largest, gpu.MemoryGiB)
-		}
-	}
+	ask := quota.Resources{}
 	// A share counts as the least that it could, which is on the largest GPU.
 	for _, m := range j.needed() {
-		ask.Add(m.Devices.Charge(m.Charge, largest), 1)
-	}
-	for _, p := range f.held {
-		for _, a := range p.Assignments {
-			held.Add(a.Member.Devices.Charge(a.Member.Charge, largest), 1)
-		}
+		ask.Add(m.Devices.Charge(m.Charge, f.largestGPU), 1)
 	}
 	for _, l := range f.snapshot.Standing(j.owner).Limits {
 		a := l.Allowance
 		a.Reserved = f.reservedOf(a, j)
 		if a.Kind == quota.Total || a.Reserved > 0 {
-			a.Used += held[a.Name] + a.Reserved
+			a.Used += f.heldCharge[a.Name] + a.Reserved
 			if refusal := a.Check(ask); refusal != nil {
 				return refusal
 			}

@@ -58,19 +58,24 @@ func twoNodes() *published {
 	}}
 }
 
-func (p *published) forecast(t *testing.T, pods int, gpus int64) (*Forecast, *Job) {
+func (p *published) forecast(t testing.TB, pods int, gpus int64) (*Forecast, *Job) {
 	t.Helper()
 	s, err := view.Read(t.Context(), p, view.Everything...)
 	if err != nil {
 		t.Fatal(err)
 	}
-	template := &corev1.PodTemplateSpec{Spec: corev1.PodSpec{Containers: []corev1.Container{{Resources: corev1.ResourceRequirements{Limits: gpuList(gpus)}}}}}
 	f := New(s, Sight{})
-	job, err := f.Job(&workload.Draft{Gang: "ns/mine", Batches: []workload.Batch{{Pod: workload.PodOf(template), Pods: pods}}, Spec: workload.Spec{Min: pods}}, quota.User{Name: "me"})
+	return f, draft(t, f, pods, pods, gpus)
+}
+
+func draft(t testing.TB, f *Forecast, pods, needed int, gpus int64) *Job {
+	t.Helper()
+	template := &corev1.PodTemplateSpec{Spec: corev1.PodSpec{Containers: []corev1.Container{{Resources: corev1.ResourceRequirements{Limits: gpuList(gpus)}}}}}
+	job, err := f.Job(&workload.Draft{Gang: "ns/mine", Batches: []workload.Batch{{Pod: workload.PodOf(template), Pods: pods}}, Spec: workload.Spec{Min: needed}}, quota.User{Name: "me"})
 	if err != nil {
 		t.Fatal(err)
 	}
-	return f, job
+	return job
 }
 
 func TestAJobKeepsOffWhatItMayNotHave(t *testing.T) {

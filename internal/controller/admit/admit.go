@@ -79,12 +79,14 @@ type handler struct {
 	owners  *stamper
 	quotas  *quotaCheck
 	classes *classCheck
+	sizes   *sizeCheck
 }
 
 func newHandler(s Settings, books Books, live client.Reader, rights *rights) *handler {
 	return &handler{
 		Settings: s, books: books, live: live, rights: rights,
 		owners: &stamper{&s, books, live, rights}, quotas: &quotaCheck{s.bypass, books, live}, classes: &classCheck{books, live},
+		sizes: newSizeCheck(s.bypass, live),
 	}
 }
 
@@ -104,6 +106,7 @@ func AddTo(mgr ctrl.Manager, namespace string, s Settings, books Books) error {
 		"/others":           h.reviewOthers,
 		"/debug-containers": h.reviewDebugContainers,
 		"/resizes":          (&resizer{s.bypass, books, granted}).reviewResize,
+		"/podgroups":        h.sizes.reviewPodGroup,
 		"/userquotas":       (&quotaReview{books, h.live, h.classes}).reviewQuota,
 	} {
 		mgr.GetWebhookServer().Register(path, &admission.Webhook{Handler: answer})

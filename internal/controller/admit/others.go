@@ -17,12 +17,16 @@ import (
 	"gangline.dev/gangline/pkg/quota"
 )
 
-// The checks in this file reach work that is not Gangline's, or not the caller's. So they bind only
-// ordinary limited users, and their webhook lets everything in while it has no answer.
+// The checks in this file reach work that is not Gangline's, or not the caller's. So their webhook lets
+// everything in while it has no answer.
 
-// reviewOthers refuses a priority class that the caller may not name, whichever scheduler would act on
-// it, and growing a workload that is charged to someone without a limit.
+// reviewOthers refuses an edit that takes a gang past the largest size. To ordinary limited users it
+// also refuses a priority class that they may not name, whichever scheduler would act on it, and growing
+// a workload that is charged to someone without a limit.
 func (h *handler) reviewOthers(ctx context.Context, req admission.Request) admission.Response {
+	if err := h.checkSizeOfEdit(ctx, &req); err != nil {
+		return answer(err)
+	}
 	caller := quota.User{Name: req.UserInfo.Username, Groups: req.UserInfo.Groups}
 	limits, _ := limitsOf(h.books, caller)
 	// A default quota also covers the service accounts of a cluster's own add-ons.
@@ -59,19 +63,39 @@ func (b bypass) pods(o *object) (sum int) {
 	return sum
 }
 
-func (h *handler) checkScale(ctx context.Context, req *admission.Request, caller quota.User) error {
+// scaling is a request to a scale subresource.
+type scaling struct {
+	kind     *kind
+	key      client.ObjectKey
+	of       metav1.TypeMeta
+	replicas int32
+}
+
+// scalingUp returns nil for a request that adds no replicas to a kind that is stamped.
+func (h *handler) scalingUp(req *admission.Request) (*scaling, error) {
 	var old, scale autoscalingv1.Scale
 	i := slices.IndexFunc(h.kinds, func(k kind) bool { return k.Group == req.Resource.Group && k.Resource == req.Resource.Resource })
 	unreadable := errors.Join(json.Unmarshal(req.OldObject.Raw, &old), json.Unmarshal(req.Object.Raw, &scale))
 	if unreadable != nil || i < 0 || scale.Spec.Replicas <= old.Spec.Replicas {
-		return unreadable
+		return nil, unreadable
 	}
 	version := metav1.GroupVersion{Group: req.Resource.Group, Version: req.Resource.Version}
-	scaled := &metav1.PartialObjectMetadata{TypeMeta: metav1.TypeMeta{APIVersion: version.String(), Kind: h.kinds[i].Kind}}
-	if err := h.live.Get(ctx, client.ObjectKey{Namespace: req.Namespace, Name: req.Name}, scaled); err != nil {
+	return &scaling{
+		kind: &h.kinds[i], key: client.ObjectKey{Namespace: req.Namespace, Name: req.Name},
+		of: metav1.TypeMeta{APIVersion: version.String(), Kind: h.kinds[i].Kind}, replicas: scale.Spec.Replicas,
+	}, nil
+}
+
+func (h *handler) checkScale(ctx context.Context, req *admission.Request, caller quota.User) error {
+	up, err := h.scalingUp(req)
+	if up == nil {
 		return err
 	}
-	return h.checkGrowthOf(&scaled.ObjectMeta, scaled.Kind+" "+req.Namespace+"/"+req.Name, caller)
+	scaled := &metav1.PartialObjectMetadata{TypeMeta: up.of}
+	if err := h.live.Get(ctx, up.key, scaled); err != nil {
+		return err
+	}
+	return h.checkGrowthOf(&scaled.ObjectMeta, up.of.Kind+" "+up.key.String(), caller)
 }
 
 // checkGrowthOf keeps a person from scaling on an unlimited owner's account. A workload's own service

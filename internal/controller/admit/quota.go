@@ -117,7 +117,7 @@ func (q *quotaCheck) asks(ctx context.Context, s *submission, o *object) (least,
 
 func (b bypass) drafts(o *object) []*workload.Draft {
 	if o.source == nil {
-		return []*workload.Draft{{Batches: []workload.Batch{{Pod: workload.PodOf(&o.templates[0]), Pods: 1}}}}
+		return []*workload.Draft{workload.DraftOf(workload.PodOf(&o.templates[0]))}
 	}
 	// A template that cannot be read makes no pods, and is refused elsewhere if it names Gangline.
 	drafts, _ := workload.DraftsOf(o.source, b.reachesScheduler)

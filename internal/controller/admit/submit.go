@@ -54,6 +54,10 @@ func limitsOf(books Books, u quota.User) ([]quota.Allowance, error) {
 
 // check returns an error if the object must be refused, and otherwise warnings.
 func (h *handler) check(ctx context.Context, s *submission, annotations map[string]string) ([]string, error) {
+	if s.ofAcceptedJob() && s.isTrainJobsSet() {
+		// A TrainJob shows only in its JobSet whether it uses Gangline, and what its gangs are.
+		return nil, h.sizes.check(ctx, s)
+	}
 	// A trusted controller's object is part of a job that was accepted, and nobody would see the
 	// refusal. The scheduler says on the pod what is wrong.
 	if s.ofAcceptedJob() || !s.counts() {
@@ -66,6 +70,10 @@ func (h *handler) check(ctx context.Context, s *submission, annotations map[stri
 	if err != nil {
 		return nil, err
 	}
+	if err := h.sizes.check(ctx, s); err != nil {
+		return nil, err
+	}
+	warnings = append(warnings, warnOfTrainJob(s)...)
 	if err := h.books.Ready(); err != nil {
 		return append(warnings, "Gangline has only just started, so the quota is checked when the pods are scheduled."), nil
 	}

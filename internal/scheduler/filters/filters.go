@@ -111,6 +111,16 @@ func (p *Profile) NewRound(ctx context.Context, veto Veto) *Round {
 // PodOf returns the pod that a member was made from.
 func PodOf(m *gang.Member) *corev1.Pod { return m.Pod.(*corev1.Pod) }
 
+// CopyOfPod returns a shallow copy of a member's pod that can be put on a node. Placeholders share a pod
+// that has no name and no UID, so theirs get the member's ID for both.
+func CopyOfPod(m *gang.Member) corev1.Pod {
+	pod := *PodOf(m)
+	if pod.UID == "" {
+		pod.Name, pod.UID = m.ID, types.UID(m.ID)
+	}
+	return pod
+}
+
 // Phrase words a filter's answer to stand before a count of nodes.
 func Phrase(answer string) string { return strings.ReplaceAll(answer, "node(s) ", "") }
 
@@ -229,7 +239,7 @@ func (f *Round) check(err error, node string) {
 
 // infoOf parses a copy of a waiting member's pod, which asks for GPUs only if the member does.
 func infoOf(m *gang.Member) *framework.PodInfo {
-	pod := *PodOf(m)
+	pod := CopyOfPod(m)
 	if m.Devices == (gang.Devices{}) && request.UsesGPUs(&pod.Spec) {
 		pod.Spec.InitContainers, pod.Spec.Containers = dropGPUs(pod.Spec.InitContainers), dropGPUs(pod.Spec.Containers)
 	}

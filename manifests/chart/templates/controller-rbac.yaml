@@ -19,6 +19,7 @@ rules:
   - {apiGroups: [gangline.dev], resources: [userusages], verbs: [list, watch, create, update, delete]}
   - {apiGroups: [scheduling.x-k8s.io], resources: [podgroups], verbs: [get, list, watch]}
   - {apiGroups: [scheduling.x-k8s.io], resources: [podgroups/status], verbs: [patch]}
+  - {apiGroups: [scheduling.k8s.io], resources: [podgroups], verbs: [get]}
   - apiGroups: [admissionregistration.k8s.io]
     resources: [mutatingwebhookconfigurations]
     resourceNames: [gangline-controller]

@@ -118,6 +118,18 @@ webhooks:
           {{- range uniq $specs }} ||
           [dyn(object)].exists(v, {{ include "gangline.cel.below" (dict "steps" (append (splitList "." .) "priorityClassName") "test" "v != null && v != ''") }})
           {{- end }})
+  # A PodGroup may be another scheduler's, so this must never stand in its way either.
+  - name: podgroups.gangline.dev
+    {{- include "gangline.webhook" (dict "namespace" .Release.Namespace "path" "/podgroups") | trim | nindent 4 }}
+    failurePolicy: Ignore
+    timeoutSeconds: 5
+    {{- include "gangline.unskipped" . | trim | nindent 4 }}
+    rules:
+      - {operations: [CREATE, UPDATE], apiGroups: [scheduling.x-k8s.io, scheduling.k8s.io], apiVersions: ["*"], resources: [podgroups]}
+    matchConditions:
+      - name: created-or-changed
+        expression: >-
+          request.operation == 'CREATE' || {{ include "gangline.cel.changes" "spec" }}
   # It only warns, so quotas can be edited while the controller is down.
   - name: userquotas.gangline.dev
     {{- include "gangline.webhook" (dict "namespace" .Release.Namespace "path" "/userquotas") | trim | nindent 4 }}

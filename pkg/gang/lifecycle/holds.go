@@ -59,11 +59,19 @@ func without[T any](items []T, id func(T) string, ids []string) []T {
 	for _, id := range ids {
 		listed[id] = true
 	}
-	return slices.DeleteFunc(slices.Clone(items), func(item T) bool { return listed[id(item)] })
+	return except(items, func(item T) bool { return listed[id(item)] })
+}
+
+// except returns the items that fail a test. It leaves the given slice as it is, and copies it only if some pass.
+func except[T any](items []T, test func(T) bool) []T {
+	if !slices.ContainsFunc(items, test) {
+		return items
+	}
+	return slices.DeleteFunc(slices.Clone(items), test)
 }
 
 func (s *step) addHolds(places []gang.Place, length time.Duration) {
-	holds := slices.Clip(s.state.Holds)
+	holds := slices.Grow(slices.Clip(s.state.Holds), len(places))
 	for _, p := range places {
 		if p.Node == "" {
 			continue
@@ -80,7 +88,7 @@ func (s *step) dropHolds(ids []string) {
 }
 
 func (s *step) dropEndedHolds() {
-	s.state.Holds = slices.DeleteFunc(slices.Clone(s.state.Holds), func(h gang.Hold) bool { return !s.now.Before(h.End) })
+	s.state.Holds = except(s.state.Holds, func(h gang.Hold) bool { return !s.now.Before(h.End) })
 }
 
 // pruneHolds gives up the places whose time is over, and of the others those that the gang's minimum
@@ -97,10 +105,13 @@ func (s *step) pruneHolds() {
 		// Its new pods are still being made, so they do not show which places it needs.
 		return
 	}
-	holds := slices.Clone(s.state.Holds)
-	slices.SortStableFunc(holds, func(a, b gang.Hold) int { return cmp.Compare(keptFor(a).Rank, keptFor(b).Rank) })
+	holds := s.state.Holds
+	if byRank := func(a, b gang.Hold) int { return cmp.Compare(keptFor(a).Rank, keptFor(b).Rank) }; !slices.IsSortedFunc(holds, byRank) {
+		holds = slices.Clone(holds)
+		slices.SortStableFunc(holds, byRank)
+	}
 	missing := max(0, o.Spec.Min-len(o.Placed))
-	if o.Spec.ByRole {
+	if o.Spec.ByRole && len(holds) > 0 {
 		holds = o.withoutSurplus(holds, missing)
 	}
 	s.state.Holds = holds[:min(len(holds), missing)]
@@ -116,6 +127,9 @@ func (o Observation) withoutSurplus(holds []gang.Hold, missing int) []gang.Hold 
 		}
 	}
 	unexpected := without(holds, keptID, match(holds, expected))
+	if len(unexpected) == 0 {
+		return holds
+	}
 	// Where some must go, the first is one whose rank a placed pod has by now.
 	filled := map[slot]bool{}
 	for _, p := range o.Placed {
@@ -142,20 +156,30 @@ func slotOf(m *gang.Member) slot { return slot{m.Role, m.Rank} }
 // match returns for each member the ID of the placeholder that keeps a place for its rank, or else
 // of one for its role, or "". No placeholder is given out twice.
 func match(holds []gang.Hold, members []*gang.Member) []string {
-	matches, taken := make([]string, len(members)), map[string]bool{}
+	matches := make([]string, len(members))
+	if len(holds) == 0 || len(members) == 0 {
+		return matches
+	}
+	taken, left := make([]bool, len(holds)), min(len(holds), len(members))
 	for _, slotOf := range []func(*gang.Member) slot{
 		slotOf,
 		func(m *gang.Member) slot { return slot{role: m.Role} },
 	} {
-		free := map[slot][]string{}
-		for _, h := range holds {
-			if m := keptFor(h); !taken[m.ID] {
-				free[slotOf(m)] = append(free[slotOf(m)], m.ID)
+		if left == 0 {
+			break
+		}
+		// The free holds of each slot are a list, linked by their numbers from 1.
+		first, next := make(map[slot]int, left), make([]int, len(holds))
+		for i := len(holds) - 1; i >= 0; i-- {
+			if !taken[i] {
+				at := slotOf(keptFor(holds[i]))
+				first[at], next[i] = i+1, first[at]
 			}
 		}
 		for i, m := range members {
-			if ids := free[slotOf(m)]; len(ids) > 0 && matches[i] == "" {
-				matches[i], taken[ids[0]], free[slotOf(m)] = ids[0], true, ids[1:]
+			if h := first[slotOf(m)] - 1; h >= 0 && matches[i] == "" {
+				matches[i], taken[h], first[slotOf(m)] = keptID(holds[h]), true, next[h]
+				left--
 			}
 		}
 	}

@@ -76,9 +76,9 @@ func (o Observation) deciding() []Pod {
 			owners[p.Member.Owner.Name] = true
 		}
 	}
-	pods := slices.DeleteFunc(slices.Clone(o.Placed), func(p Pod) bool { return len(owners) > 0 && !owners[p.Member.Owner.Name] })
+	pods := except(o.Placed, func(p Pod) bool { return len(owners) > 0 && !owners[p.Member.Owner.Name] })
 	if slices.ContainsFunc(pods, usesGPUs) {
-		pods = slices.DeleteFunc(pods, func(p Pod) bool { return !usesGPUs(p) })
+		pods = except(pods, func(p Pod) bool { return !usesGPUs(p) })
 	}
 	return pods
 }

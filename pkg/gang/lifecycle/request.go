@@ -82,6 +82,7 @@ func replacing(m *gang.Member, id string) *gang.Member {
 // in the order in which the gang needs them. Need is how many of them must get a place together.
 func (s *step) membersToPlace() (members []*gang.Member, need int) {
 	o := s.observed
+	members = make([]*gang.Member, 0, len(o.Waiting)+len(o.Spec.Later))
 	for _, p := range o.Waiting {
 		members = append(members, p.Member)
 	}
@@ -91,8 +92,9 @@ func (s *step) membersToPlace() (members []*gang.Member, need int) {
 	if !restarts {
 		need -= len(s.state.Holds)
 	}
-	kept := match(s.state.Holds, slices.Concat(members, o.Spec.Later))
-	var needed, extras []*gang.Member
+	kept := match(s.state.Holds, append(members, o.Spec.Later...))
+	var extras []*gang.Member
+	needed := members[:0]
 	for i, p := range o.Waiting {
 		m := replacing(p.Member, kept[i])
 		if kept[i] != "" && !restarts {
