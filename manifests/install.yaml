@@ -2744,6 +2744,7 @@ rules:
   - {apiGroups: [gangline.dev], resources: [userusages], verbs: [list, watch, create, update, delete]}
   - {apiGroups: [scheduling.x-k8s.io], resources: [podgroups], verbs: [get, list, watch]}
   - {apiGroups: [scheduling.x-k8s.io], resources: [podgroups/status], verbs: [patch]}
+  - {apiGroups: [scheduling.k8s.io], resources: [podgroups], verbs: [get]}
   - apiGroups: [admissionregistration.k8s.io]
     resources: [mutatingwebhookconfigurations]
     resourceNames: [gangline-controller]
@@ -4227,6 +4228,24 @@ webhooks:
           [dyn(object)].exists(v, type(v) != list && [v[?'spec'].orValue(dyn(null))].exists(v, type(v) != list && [v[?'rayClusterConfig'].orValue(dyn(null))].exists(v, type(v) != list && [v[?'workerGroupSpecs'].orValue(dyn(null))].exists(v, (type(v) == list || type(v) == map) && v.exists(key, v, type(v) != list && [v[?'template'].orValue(dyn(null))].exists(v, type(v) != list && [v[?'spec'].orValue(dyn(null))].exists(v, type(v) != list && [v[?'priorityClassName'].orValue(dyn(null))].exists(v, v != null && v != '')))))))) ||
           [dyn(object)].exists(v, type(v) != list && [v[?'spec'].orValue(dyn(null))].exists(v, type(v) != list && [v[?'leaderWorkerTemplate'].orValue(dyn(null))].exists(v, type(v) != list && [v[?'leaderTemplate'].orValue(dyn(null))].exists(v, type(v) != list && [v[?'spec'].orValue(dyn(null))].exists(v, type(v) != list && [v[?'priorityClassName'].orValue(dyn(null))].exists(v, v != null && v != '')))))) ||
           [dyn(object)].exists(v, type(v) != list && [v[?'spec'].orValue(dyn(null))].exists(v, type(v) != list && [v[?'leaderWorkerTemplate'].orValue(dyn(null))].exists(v, type(v) != list && [v[?'workerTemplate'].orValue(dyn(null))].exists(v, type(v) != list && [v[?'spec'].orValue(dyn(null))].exists(v, type(v) != list && [v[?'priorityClassName'].orValue(dyn(null))].exists(v, v != null && v != '')))))))
+  # A PodGroup may be another scheduler's, so this must never stand in its way either.
+  - name: podgroups.gangline.dev
+    admissionReviewVersions: [v1]
+    sideEffects: None
+    # The controller fills in caBundle.
+    clientConfig:
+      service: {namespace: "gangline-system", name: gangline-controller, path: /podgroups, port: 443}
+    failurePolicy: Ignore
+    timeoutSeconds: 5
+    namespaceSelector:
+      matchExpressions:
+        - {key: kubernetes.io/metadata.name, operator: NotIn, values: ["kube-system","gangline-system","gpu-operator","nvidia-gpu-operator"]}
+    rules:
+      - {operations: [CREATE, UPDATE], apiGroups: [scheduling.x-k8s.io, scheduling.k8s.io], apiVersions: ["*"], resources: [podgroups]}
+    matchConditions:
+      - name: created-or-changed
+        expression: >-
+          request.operation == 'CREATE' || [[dyn(object), dyn(oldObject)].map(v, type(v) == list ? v : v[?'spec'].orValue(dyn(null)))].exists(pair, pair[0] != pair[1])
   # It only warns, so quotas can be edited while the controller is down.
   - name: userquotas.gangline.dev
     admissionReviewVersions: [v1]

@@ -2,7 +2,9 @@ package scheduler
 
 import (
 	"fmt"
+	"slices"
 	"strconv"
+	"strings"
 	"testing"
 	"time"
 
@@ -21,6 +23,7 @@ import (
 	kubecache "k8s.io/kubernetes/pkg/scheduler/backend/cache"
 	kubemetrics "k8s.io/kubernetes/pkg/scheduler/metrics"
 
+	"gangline.dev/gangline/internal/request"
 	"gangline.dev/gangline/internal/scheduler/nodes"
 	"gangline.dev/gangline/internal/scheduler/record"
 	"gangline.dev/gangline/internal/scheduler/report"
@@ -150,8 +153,102 @@ func (r *reviewer) start() {
 	r.gang().news.Began = plan
 }
 
+// queued returns the members of the gang's request.
+func (r *reviewer) queued() []*gang.Member {
+	if line := r.queue.Line(); len(line) > 0 {
+		return line[0].Waiting()
+	}
+	return nil
+}
+
+func TestAGangPastTheLargestIsToldSoAndAsksForNothing(t *testing.T) {
+	r := reviewingJob(t, request.MaxGangSize+1)
+	if why := r.gang().why; why.cause != lifecycle.Blocked || !strings.Contains(why.message, "needs 32769 pods to start together, and a gang may have at most 32768") {
+		t.Errorf("its reason is %+v", why)
+	}
+	if len(r.queued()) > 0 {
+		t.Errorf("it has %d members in the queue", len(r.queued()))
+	}
+}
+
+func TestOnlyTheLaterPodsThatTheMinimumCanNeedGetPlaceholders(t *testing.T) {
+	r := reviewingOrderedSet(t, 100_000, 4)
+	if made, queued := len(r.gang().later[""]), len(r.queued()); made > 4 || queued != 4 {
+		t.Errorf("%d placeholders were made and %d members are queued, want at most 4 and 4", made, queued)
+	}
+}
+
+func TestPlaceholdersShareAPodAndLastWhileThatIsTheSame(t *testing.T) {
+	r := reviewingOrderedSet(t, 4, 4)
+	before := r.queued()
+	if before[1].Pod != before[3].Pod || before[1].ID == before[3].ID {
+		t.Errorf("%s and %s should differ in their IDs and share a pod", before[1].ID, before[3].ID)
+	}
+
+	r.put(r.pod(2))
+	r.turn(0)
+	if after := r.queued(); len(after) != 4 || after[1] != before[1] || lifecycle.IsPlaceholder(after[2]) || after[3] != before[3] {
+		t.Errorf("pod 2 has come, and the members went from %v to %v", before, after)
+	}
+
+	first := r.pod(0)
+	first.Annotations[v1alpha1.AnnotationOwner] = "ann"
+	r.put(first)
+	r.turn(0)
+	if last := r.queued()[3]; last.Owner.Name != "ann" || last.ID != before[3].ID {
+		t.Errorf("the gang has a new owner, and its last member is %s of %s", last.ID, last.Owner.Name)
+	}
+}
+
+func TestALargeJobIsNotReviewedForEachPodThatArrives(t *testing.T) {
+	const pods = 2000
+	r := reviewingJob(t, pods)
+	reviews := 0
+	for i := 1; i < pods; i++ {
+		r.put(r.pod(i))
+		r.turn(time.Millisecond)
+		if len(r.gang().waiting) == i+1 {
+			reviews++
+		}
+	}
+	if reviews < restsFrom-1 || reviews > restsFrom+100 {
+		t.Errorf("%d reviews, want one for each of the first %d pods and few after them", reviews, restsFrom)
+	}
+	r.turn(pods * restPerMember)
+	if len(r.queued()) != pods {
+		t.Errorf("%d members are queued after its rest, want all %d", len(r.queued()), pods)
+	}
+}
+
+func TestALargeGangDoesNotRestWhileTheQueueCouldActOnWhatIsGone(t *testing.T) {
+	const pods = 2 * restsFrom
+	remove := func(r *reviewer) {
+		r.pods.remove(r.pods.byUID[r.pod(7).UID])
+		r.turn(0)
+	}
+
+	waiting := reviewingJob(t, pods)
+	for i := range pods {
+		waiting.put(waiting.pod(i))
+	}
+	waiting.turn(time.Second)
+	had := len(waiting.queued())
+	remove(waiting)
+	if had != pods || len(waiting.queued()) > 0 {
+		t.Errorf("%d members were queued, and %d after one was deleted; want %d and none", had, len(waiting.queued()), pods)
+	}
+
+	running := reviewingJob(t, pods)
+	running.bind(pods)
+	running.turn(time.Second)
+	remove(running)
+	if !slices.ContainsFunc(running.gang().life.Holds, func(h gang.Hold) bool { return h.Places[0].Member.Rank == 7 }) {
+		t.Error("no place is kept for the pod that was lost")
+	}
+}
+
 func BenchmarkReviewOfTheLargestGang(b *testing.B) {
-	const pods = 32768
+	const pods = request.MaxGangSize
 	for name, given := range map[string]func(*testing.B) *reviewer{
 		"still to be made": func(b *testing.B) *reviewer { return reviewingOrderedSet(b, pods, pods) },
 		"with kept places": func(b *testing.B) *reviewer {
@@ -186,7 +283,7 @@ func BenchmarkReviewOfTheLargestGang(b *testing.B) {
 
 // BenchmarkArrivalOfAJob is all that the loop does while a Job's pods come, 500 a second.
 func BenchmarkArrivalOfAJob(b *testing.B) {
-	for _, pods := range []int{2048, 32768} {
+	for _, pods := range []int{2048, request.MaxGangSize} {
 		b.Run(fmt.Sprint(pods, " pods"), func(b *testing.B) {
 			for b.Loop() {
 				r := reviewingJob(b, pods)

@@ -97,6 +97,12 @@ type call struct {
 // submit answers a call with the chart's own table of kinds.
 func submit(t *testing.T, c call) admission.Response {
 	t.Helper()
+	h, req := prepare(t, c)
+	return h.Handle(t.Context(), req)
+}
+
+func prepare(t *testing.T, c call) (*handler, admission.Request) {
+	t.Helper()
 	var rows []map[string]any
 	text, err := os.ReadFile("../../../manifests/chart/workloads.yaml")
 	if err := errors.Join(err, yaml.Unmarshal(text, &rows)); err != nil {
@@ -120,7 +126,7 @@ func submit(t *testing.T, c call) admission.Response {
 		req.Operation, req.OldObject.Raw = admissionv1.Update, marshal(t, c.old)
 	}
 	h := newHandler(*settings, c.books, c.stored, newRights(cmp.Or(c.authorizer, &authorizer{}), clock.RealClock{}))
-	return h.Handle(t.Context(), admission.Request{AdmissionRequest: req})
+	return h, admission.Request{AdmissionRequest: req}
 }
 
 func marshal(t *testing.T, value any) []byte {
