@@ -3649,27 +3649,23 @@ webhooks:
     rules:
       - {operations: [CREATE, UPDATE], apiGroups: [""], apiVersions: [v1], resources: [pods]}
     matchConditions:
+      # The API server evaluates every condition twice for each new pod, so there is one, with the usual case first.
       # The scheduler tries out pods that a workload will make later. They are not the scheduler's own.
-      - name: not-the-schedulers-dry-run
+      - name: created-for-gangline-or-gpus-or-updated-without-what-it-wrote
         expression: >-
-          !(request.dryRun && request.userInfo.username == 'system:serviceaccount:gangline-system:gangline-scheduler')
-      - name: created-for-gangline-or-gpus
-        expression: >-
-          request.operation != 'CREATE' ||
+          !(request.dryRun && request.userInfo.username == 'system:serviceaccount:gangline-system:gangline-scheduler') &&
+          (request.operation == 'CREATE' ? object.spec.?schedulerName.orValue('') == 'gangline' ||
           [dyn(object)].exists(v, type(v) != list && [v[?'spec'].orValue(dyn(null))].exists(v, type(v) != list && [v[?'schedulerName'].orValue(dyn(null))].exists(v, v == 'gangline') || type(v) != list && [v[?'containers'].orValue(dyn(null)), v[?'initContainers'].orValue(dyn(null))].exists(v, (type(v) == list || type(v) == map) && v.exists(key, v, type(v) != list && [v[?'resources'].orValue(dyn(null))].exists(v, type(v) != list && [v[?'limits'].orValue(dyn(null))].exists(v, type(v) != list && [v[?'nvidia.com/gpu'].orValue(dyn(null)), v[?'gangline.dev/gpu-memory-gib'].orValue(dyn(null))].exists(v, v != null && v != 0 && v != '0'))))))) ||
           ['gangline.dev/owner', 'gangline.dev/owner-groups'].exists(k, object.metadata.?annotations[?k].hasValue()) ||
           !(request.userInfo.username in ['system:serviceaccount:kube-system:daemon-set-controller', 'system:kube-controller-manager'] &&
           object.metadata.?ownerReferences.orValue([]).exists(r, r.kind == 'DaemonSet')) &&
-          [dyn(object)].exists(v, type(v) != list && [v[?'spec'].orValue(dyn(null))].exists(v, type(v) != list && [v[?'containers'].orValue(dyn(null)), v[?'initContainers'].orValue(dyn(null))].exists(v, (type(v) == list || type(v) == map) && v.exists(key, v, type(v) != list && [v[?'env'].orValue(dyn(null))].exists(v, (type(v) == list || type(v) == map) && v.exists(key, v, type(v) != list && v[?'name'].orValue(dyn(null)) == 'NVIDIA_VISIBLE_DEVICES' && (v[?'valueFrom'].orValue(dyn(null)) != null || v[?'value'].orValue(dyn(null)) != null && ['', 'void', 'none'].all(hides, v[?'value'].orValue(dyn(null)) != hides))))))))
-      - name: updated-without-what-gangline-wrote
-        expression: >-
-          request.operation != 'UPDATE' ||
+          [dyn(object)].exists(v, type(v) != list && [v[?'spec'].orValue(dyn(null))].exists(v, type(v) != list && [v[?'containers'].orValue(dyn(null)), v[?'initContainers'].orValue(dyn(null))].exists(v, (type(v) == list || type(v) == map) && v.exists(key, v, type(v) != list && [v[?'env'].orValue(dyn(null))].exists(v, (type(v) == list || type(v) == map) && v.exists(key, v, type(v) != list && v[?'name'].orValue(dyn(null)) == 'NVIDIA_VISIBLE_DEVICES' && (v[?'valueFrom'].orValue(dyn(null)) != null || v[?'value'].orValue(dyn(null)) != null && ['', 'void', 'none'].all(hides, v[?'value'].orValue(dyn(null)) != hides)))))))) :
           oldObject.metadata.?annotations[?'gangline.dev/routed'].hasValue() &&
           (object.spec.schedulerName != oldObject.spec.schedulerName || object.spec.?nodeName != oldObject.spec.?nodeName ||
           has(object.spec.nodeName) && object.spec.?tolerations != oldObject.spec.?tolerations) ||
           !(request.userInfo.username in ['system:serviceaccount:gangline-system:gangline-scheduler', 'system:serviceaccount:gangline-system:gangline-agent']) &&
           (['gangline.dev/owner', 'gangline.dev/owner-groups'] + ['gangline.dev/gpus', 'gangline.dev/placement', 'gangline.dev/terms']).exists(k,
-          oldObject.metadata.?annotations[?k].hasValue() && !object.metadata.?annotations[?k].hasValue())
+          oldObject.metadata.?annotations[?k].hasValue() && !object.metadata.?annotations[?k].hasValue()))
   - name: resizes.gangline.dev
     admissionReviewVersions: [v1]
     sideEffects: NoneOnDryRun
@@ -4361,26 +4357,29 @@ spec:
       - {operations: [UPDATE], apiGroups: ["ray.io"], apiVersions: ["*"], resources: [rayjobs/status]}
       - {operations: [UPDATE], apiGroups: ["ray.io"], apiVersions: ["*"], resources: [rayservices/status]}
       - {operations: [UPDATE], apiGroups: ["leaderworkerset.x-k8s.io"], apiVersions: ["*"], resources: [leaderworkersets/status]}
+  # Every bind and every status of a pod comes by here. This one expression spares nearly all of them the rest.
+  # The webhook has stripped the annotations from a new pod that it cares about, and on any other they mean
+  # nothing. Where it does not look, a stamp could only be the submitter's own claim.
+  matchConditions:
+    - name: may-set-an-annotation
+      expression: >-
+        request.operation == 'UPDATE' ? object.metadata.?annotations != oldObject.metadata.?annotations :
+        request.kind.kind == 'Pod' ?
+        request.namespace in ["kube-system","gangline-system","gpu-operator","nvidia-gpu-operator"] :
+        has(object.metadata.annotations) && (!(request.userInfo.username in ['system:serviceaccount:gangline-system:gangline-scheduler', 'system:serviceaccount:gangline-system:gangline-agent']) || 'gangline.dev/owner' in object.metadata.annotations || 'gangline.dev/owner-groups' in object.metadata.annotations || false)
   variables:
     - name: changed
       expression: >-
         (['gangline.dev/owner', 'gangline.dev/owner-groups'] + ['gangline.dev/gpus', 'gangline.dev/placement', 'gangline.dev/terms']).filter(k,
         request.operation == 'CREATE' ? object.metadata.?annotations[?k].hasValue() :
         object.metadata.?annotations[?k] != oldObject.metadata.?annotations[?k])
-    - name: newPod
-      expression: request.operation == 'CREATE' && request.kind.kind == 'Pod'
-    # Where the webhook does not look, a stamp could only be the submitter's own claim.
-    - name: seenByWebhook
-      expression: >-
-        variables.newPod && !(request.namespace in ["kube-system","gangline-system","gpu-operator","nvidia-gpu-operator"])
   validations:
     - expression: >-
-        variables.seenByWebhook || !variables.changed.exists(k, k in ['gangline.dev/owner', 'gangline.dev/owner-groups'])
+        !variables.changed.exists(k, k in ['gangline.dev/owner', 'gangline.dev/owner-groups'])
       reason: Forbidden
       message: gangline.dev/owner and gangline.dev/owner-groups are set by Gangline alone. Leave them out, or as they are.
-    # The webhook has stripped these from a new pod that it cares about, and on any other they mean nothing.
     - expression: >-
-        variables.seenByWebhook || !variables.changed.exists(k, k in ['gangline.dev/gpus', 'gangline.dev/placement', 'gangline.dev/terms']) ||
+        !variables.changed.exists(k, k in ['gangline.dev/gpus', 'gangline.dev/placement', 'gangline.dev/terms']) ||
         request.userInfo.username in ['system:serviceaccount:gangline-system:gangline-scheduler', 'system:serviceaccount:gangline-system:gangline-agent']
       reason: Forbidden
       message: gangline.dev/gpus, gangline.dev/placement and gangline.dev/terms are set by Gangline alone. Leave them out, or as they are.
@@ -4398,6 +4397,13 @@ spec:
   matchConstraints:
     resourceRules:
       - {operations: [UPDATE], apiGroups: [""], apiVersions: [v1], resources: [pods, pods/status]}
+  # Every status of a pod comes by here. This one expression spares nearly all of them the three below.
+  matchConditions:
+    - name: gated-rerouted-or-by-the-scheduler
+      expression: >-
+        has(oldObject.spec.schedulingGates) ||
+        object.metadata.?annotations[?'gangline.dev/routed'] != oldObject.metadata.?annotations[?'gangline.dev/routed'] ||
+        request.?subResource.orValue('') == '' && request.userInfo.username == 'system:serviceaccount:gangline-system:gangline-scheduler'
   variables:
     - name: byScheduler
       expression: request.userInfo.username == 'system:serviceaccount:gangline-system:gangline-scheduler'

@@ -14,30 +14,30 @@ spec:
       {{- range include "gangline.workloads" . | fromJsonArray }}
       - {operations: [UPDATE], apiGroups: [{{ quote .group }}], apiVersions: ["*"], resources: [{{ .resource }}/status]}
       {{- end }}
+  # Every bind and every status of a pod comes by here. This one expression spares nearly all of them the rest.
+  # The webhook has stripped the annotations from a new pod that it cares about, and on any other they mean
+  # nothing. Where it does not look, a stamp could only be the submitter's own claim.
+  matchConditions:
+    - name: may-set-an-annotation
+      expression: >-
+        request.operation == 'UPDATE' ? object.metadata.?annotations != oldObject.metadata.?annotations :
+        request.kind.kind == 'Pod' ?
+        {{ if .Values.controller.enabled }}request.namespace in {{ include "gangline.skippedNamespaces" . }}{{ else }}true{{ end }} :
+        has(object.metadata.annotations) && (!({{ include "gangline.cel.placer" . }}) ||
+        {{- range include "gangline.cel.stampKeys" . | fromYamlArray }} '{{ . }}' in object.metadata.annotations ||{{ end }} false)
   variables:
     - name: changed
       expression: >-
         ({{ include "gangline.cel.stampKeys" . }} + {{ include "gangline.cel.placementKeys" . }}).filter(k,
         request.operation == 'CREATE' ? object.metadata.?annotations[?k].hasValue() :
         object.metadata.?annotations[?k] != oldObject.metadata.?annotations[?k])
-    - name: newPod
-      expression: request.operation == 'CREATE' && request.kind.kind == 'Pod'
-    # Where the webhook does not look, a stamp could only be the submitter's own claim.
-    - name: seenByWebhook
-      {{- if .Values.controller.enabled }}
-      expression: >-
-        variables.newPod && !(request.namespace in {{ include "gangline.skippedNamespaces" . }})
-      {{- else }}
-      expression: "false"
-      {{- end }}
   validations:
     - expression: >-
-        variables.seenByWebhook || !variables.changed.exists(k, k in {{ include "gangline.cel.stampKeys" . }})
+        !variables.changed.exists(k, k in {{ include "gangline.cel.stampKeys" . }})
       reason: Forbidden
       message: gangline.dev/owner and gangline.dev/owner-groups are set by Gangline alone. Leave them out, or as they are.
-    # The webhook has stripped these from a new pod that it cares about, and on any other they mean nothing.
     - expression: >-
-        variables.seenByWebhook || !variables.changed.exists(k, k in {{ include "gangline.cel.placementKeys" . }}) ||
+        !variables.changed.exists(k, k in {{ include "gangline.cel.placementKeys" . }}) ||
         {{ include "gangline.cel.placer" . }}
       reason: Forbidden
       message: gangline.dev/gpus, gangline.dev/placement and gangline.dev/terms are set by Gangline alone. Leave them out, or as they are.

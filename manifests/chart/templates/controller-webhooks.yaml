@@ -12,27 +12,23 @@ webhooks:
     rules:
       - {operations: [CREATE, UPDATE], apiGroups: [""], apiVersions: [v1], resources: [pods]}
     matchConditions:
+      # The API server evaluates every condition twice for each new pod, so there is one, with the usual case first.
       # The scheduler tries out pods that a workload will make later. They are not the scheduler's own.
-      - name: not-the-schedulers-dry-run
+      - name: created-for-gangline-or-gpus-or-updated-without-what-it-wrote
         expression: >-
-          !(request.dryRun && request.userInfo.username == 'system:serviceaccount:{{ .Release.Namespace }}:gangline-scheduler')
-      - name: created-for-gangline-or-gpus
-        expression: >-
-          request.operation != 'CREATE' ||
+          !(request.dryRun && request.userInfo.username == 'system:serviceaccount:{{ .Release.Namespace }}:gangline-scheduler') &&
+          (request.operation == 'CREATE' ? object.spec.?schedulerName.orValue('') == 'gangline' ||
           {{ include "gangline.cel.asks" "spec" }} ||
           {{ include "gangline.cel.stamped" . }} ||
           !(request.userInfo.username in ['system:serviceaccount:kube-system:daemon-set-controller', 'system:kube-controller-manager'] &&
           object.metadata.?ownerReferences.orValue([]).exists(r, r.kind == 'DaemonSet')) &&
-          {{ include "gangline.cel.chooses" "spec" }}
-      - name: updated-without-what-gangline-wrote
-        expression: >-
-          request.operation != 'UPDATE' ||
+          {{ include "gangline.cel.chooses" "spec" }} :
           oldObject.metadata.?annotations[?'gangline.dev/routed'].hasValue() &&
           (object.spec.schedulerName != oldObject.spec.schedulerName || object.spec.?nodeName != oldObject.spec.?nodeName ||
           has(object.spec.nodeName) && object.spec.?tolerations != oldObject.spec.?tolerations) ||
           !({{ include "gangline.cel.placer" . }}) &&
           ({{ include "gangline.cel.stampKeys" . }} + {{ include "gangline.cel.placementKeys" . }}).exists(k,
-          oldObject.metadata.?annotations[?k].hasValue() && !object.metadata.?annotations[?k].hasValue())
+          oldObject.metadata.?annotations[?k].hasValue() && !object.metadata.?annotations[?k].hasValue()))
   - name: resizes.gangline.dev
     {{- include "gangline.webhook" (dict "namespace" .Release.Namespace "path" "/resizes" "sideEffects" "NoneOnDryRun") | trim | nindent 4 }}
     {{- include "gangline.failingClosed" . | trim | nindent 4 }}

@@ -27,6 +27,13 @@ spec:
   matchConstraints:
     resourceRules:
       - {operations: [UPDATE], apiGroups: [""], apiVersions: [v1], resources: [pods, pods/status]}
+  # Every status of a pod comes by here. This one expression spares nearly all of them the three below.
+  matchConditions:
+    - name: gated-rerouted-or-by-the-scheduler
+      expression: >-
+        has(oldObject.spec.schedulingGates) ||
+        object.metadata.?annotations[?'gangline.dev/routed'] != oldObject.metadata.?annotations[?'gangline.dev/routed'] ||
+        request.?subResource.orValue('') == '' && request.userInfo.username == 'system:serviceaccount:{{ .Release.Namespace }}:gangline-scheduler'
   variables:
     - name: byScheduler
       expression: request.userInfo.username == 'system:serviceaccount:{{ .Release.Namespace }}:gangline-scheduler'
