@@ -33,7 +33,7 @@ type Alternative struct {
 // least first. Each has been planned.
 func (f *Forecast) Alternatives(j *Job) (found []Alternative) {
 	offer := func(other *Job, change string) {
-		if plan := f.Try(other).Plan; plan != nil {
+		if plan := f.planOf(other); plan != nil {
 			found = append(found, Alternative{change, plan})
 		}
 	}
@@ -64,7 +64,7 @@ func (f *Forecast) Alternatives(j *Job) (found []Alternative) {
 func (f *Forecast) resized(j *Job) (jobs []*Job) {
 	largest := slices.MaxFunc(j.Demand(), func(a, b gang.Demand) int { return cmp.Or(a.GPUs-b.GPUs, a.MemoryGiB-b.MemoryGiB) })
 	pods, size := largest.Members, max(largest.GPUs, largest.MemoryGiB)
-	starts := func(pods, size int) bool { return f.Try(j.resize(largest, pods, size)).Plan != nil }
+	starts := func(pods, size int) bool { return f.planOf(j.resize(largest, pods, size)) != nil }
 	var shapes [][2]int
 	for each := min(largest.GPUs-1, topology.MaxGPUs); each > 0; each-- {
 		if split := pods * (size / each); size%each == 0 && split <= int(f.snapshot.Queue.FreeGPUs) && starts(split, each) {
@@ -129,7 +129,7 @@ func (f *Forecast) Obstacles(j *Job) []*v1alpha1.RunningGang {
 	least := *j
 	least.group.Waiting = j.needed()
 	without := func(gone []*v1alpha1.RunningGang) *gang.Plan {
-		plan, _ := f.plan(&least, trial{ended: sets.New(gone...)})
+		plan, _ := f.plan(&least, trial{ended: sets.New(gone...), unexplained: true})
 		return plan
 	}
 	n := sort.Search(len(order)+1, func(n int) bool { return without(order[:n]) != nil })

@@ -53,6 +53,15 @@ func (s *stage) occupy(p *gang.Plan) {
 	}
 }
 
+func (s *stage) plan(j *Job, t trial) (*gang.Plan, *gang.Reason) {
+	s.rules.kept = t.kept
+	if !t.unexplained || len(j.group.Waiting) == 0 {
+		return place.Preview(s.cluster, j.whole(), s.rules, true)
+	}
+	plan, _ := place.Place(s.cluster.Begin(s.rules), place.Request{Gang: j.whole(), Patient: true, Extras: true})
+	return plan, nil
+}
+
 // New needs a snapshot of view.Everything, after Join.
 func New(s *view.Snapshot, sight Sight) *Forecast {
 	nodes := s.Nodes()
@@ -74,17 +83,24 @@ type Outcome struct {
 
 // Try says whether a job would start now.
 func (f *Forecast) Try(j *Job) Outcome {
+	return f.try(j, trial{})
+}
+
+// planOf is Try for a caller that needs no reason, which costs more to find than a plan.
+func (f *Forecast) planOf(j *Job) *gang.Plan { return f.try(j, trial{unexplained: true}).Plan }
+
+func (f *Forecast) try(j *Job, t trial) Outcome {
 	if err := request.CheckGangSize(j.group.Need); err != nil {
 		return Outcome{Cause: string(lifecycle.Blocked), Message: explain.Blocked(j.Name(), err)}
 	}
 	if have := len(j.group.Waiting); have < j.group.Need {
 		return Outcome{Cause: "Incomplete", Message: explain.Incomplete(j.Name(), have, j.group.Need, 0)}
 	}
-	plan, reason := f.plan(j, trial{})
+	plan, reason := f.plan(j, t)
 	if plan != nil {
 		plan, reason = f.avoidReserved(j, plan)
 	}
-	if plan != nil {
+	if plan != nil || t.unexplained {
 		return Outcome{Plan: plan}
 	}
 	return Outcome{Cause: string(reason.Cause), Message: f.snapshot.Names.Reveal(explain.Waiting(j.Name(), reason))}
@@ -123,7 +139,7 @@ func (f *Forecast) avoidReserved(j *Job, plan *gang.Plan) (*gang.Plan, *gang.Rea
 	if hold == nil {
 		return plan, nil
 	}
-	if plan, _ := f.plan(j, trial{kept: kept}); plan != nil {
+	if plan, _ := f.plan(j, trial{kept: kept, unexplained: true}); plan != nil {
 		return plan, nil
 	}
 	return nil, &gang.Reason{Cause: gang.Reserved, Demand: j.Demand(), Hold: hold}
@@ -135,6 +151,8 @@ type trial struct {
 	// the quotas are left out, since it is not known how much of them would come free.
 	ended sets.Set[*v1alpha1.RunningGang]
 	kept  map[string]string
+	// unexplained is true if a failure needs no reason.
+	unexplained bool
 }
 
 var closures = map[string]string{"Cordoned": "cordoned", "NotReady": "not ready", "Avoided": "avoided after failures"}
@@ -143,7 +161,7 @@ func (f *Forecast) plan(j *Job, t trial) (*gang.Plan, *gang.Reason) {
 	if t.ended != nil {
 		s := f.newStage(t.ended)
 		s.rules.Load = nil
-		return place.Preview(s.cluster, j.whole(), s.rules, true)
+		return s.plan(j, t)
 	}
 	if refusal := f.overSharedLimit(j); refusal != nil {
 		return nil, &gang.Reason{Cause: gang.OverQuota, Quota: refusal}
@@ -153,8 +171,7 @@ func (f *Forecast) plan(j *Job, t trial) (*gang.Plan, *gang.Reason) {
 		f.today.owner = j.owner.Name
 		f.snapshot.Charge(f.today.cluster.Ledger(), j.owner)
 	}
-	f.today.rules.kept = t.kept
-	return place.Preview(f.today.cluster, j.whole(), f.today.rules, true)
+	return f.today.plan(j, t)
 }
 
 func (f *Forecast) newStage(ended sets.Set[*v1alpha1.RunningGang]) *stage {
