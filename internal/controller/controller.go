@@ -30,6 +30,7 @@ import (
 	metricsserver "sigs.k8s.io/controller-runtime/pkg/metrics/server"
 	"sigs.k8s.io/controller-runtime/pkg/webhook"
 
+	"gangline.dev/gangline/internal/collector"
 	"gangline.dev/gangline/internal/controller/admit"
 	"gangline.dev/gangline/internal/controller/certs"
 	"gangline.dev/gangline/internal/controller/podgroup"
@@ -43,6 +44,9 @@ import (
 
 // name is that of the lease, the Secret and the webhook configuration.
 const name = "gangline-controller"
+
+// memoryTarget is what the chart requests for the controller by default.
+const memoryTarget = 128 << 20
 
 // Options are the command's flags.
 type Options struct {
@@ -80,6 +84,7 @@ func Run(ctx context.Context, config *rest.Config, o Options) error {
 	if _, err := preflight.Check(ctx, config, preflight.Controller(o.namespace, name)); err != nil {
 		return err
 	}
+	go collector.Pace(ctx, memoryTarget)
 	scheme := runtime.NewScheme()
 	if err := errors.Join(corev1.AddToScheme(scheme), schedulingv1.AddToScheme(scheme), admissionv1.AddToScheme(scheme), v1alpha1.AddToScheme(scheme)); err != nil {
 		return err

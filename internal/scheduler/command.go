@@ -25,6 +25,7 @@ import (
 	"k8s.io/kubernetes/cmd/kube-scheduler/app/options"
 	"k8s.io/kubernetes/pkg/features"
 
+	"gangline.dev/gangline/internal/collector"
 	"gangline.dev/gangline/internal/scrape"
 	"gangline.dev/gangline/internal/version"
 	"gangline.dev/gangline/pkg/apis/v1alpha1"
@@ -78,7 +79,7 @@ func run(opts *options.Options, flags *pflag.FlagSet, metricsAddress string, mem
 	}
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
-	go paceCollector(ctx, memoryTarget)
+	go collector.Pace(ctx, memoryTarget)
 	if err := fitToServer(ctx, opts, flags); err != nil {
 		return err
 	}

@@ -1,4 +1,5 @@
-package scheduler
+// Package collector paces Go's garbage collector by a target for the memory of the process.
+package collector
 
 import (
 	"context"
@@ -17,9 +18,9 @@ const (
 	programBytes = 96 << 20
 )
 
-// paceCollector has Go collect garbage seldom while the process stays within a number of bytes, and
+// Pace has Go collect garbage seldom while the process stays within a number of bytes, and
 // more often as it nears that. GOGC or GOMEMLIMIT in the environment turn it off.
-func paceCollector(ctx context.Context, target int64) {
+func Pace(ctx context.Context, target int64) {
 	if os.Getenv("GOGC") != "" || os.Getenv("GOMEMLIMIT") != "" {
 		return
 	}
