@@ -249,12 +249,10 @@ func (s *scheduler) decide(now time.Time) bool {
 	case d.Preemption != nil:
 		s.gangs.preempt(d.Preemption, s.pods.byUID, now)
 		return true
-	case d.Unfinished:
-		return true
 	}
 	reasons, more := s.queue.Explain(now, round)
 	for key, reason := range reasons {
 		s.gangs.explain(key, reason, now)
 	}
-	return more || len(reasons) > 0
+	return d.Unfinished || more || len(reasons) > 0
 }

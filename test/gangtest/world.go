@@ -192,6 +192,9 @@ func (w *World) Run() string {
 		var reasons map[string]*gang.Reason
 		reasons, more = w.Queue.Explain(w.Now, w)
 		maps.Copy(w.Reasons, reasons)
+		if more && len(reasons) == 0 {
+			w.t.Fatal("a gang that was left waiting fits")
+		}
 	}
 	return strings.Join(log, " ")
 }

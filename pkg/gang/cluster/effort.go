@@ -14,7 +14,7 @@ const (
 	// Weighing is rating one node, member or victim, and sorting it among others.
 	Weighing = 500 * time.Nanosecond
 	// Question is asking the filters about one node, and Move is putting a member on a node or taking it off.
-	Question, Move = 3 * time.Microsecond, 5 * time.Microsecond
+	Question, Move = 5 * time.Microsecond, 8 * time.Microsecond
 )
 
 // Allowance is how much effort a search may take.
@@ -26,7 +26,7 @@ type Allowance struct {
 }
 
 // Thorough is the allowance of a new Txn.
-var Thorough = Allowance{Effort: 200 * time.Millisecond, Persist: true}
+var Thorough = Allowance{Effort: 120 * time.Millisecond, Persist: true}
 
 // Meter adds up the effort of a Txn.
 type Meter struct {
@@ -35,6 +35,8 @@ type Meter struct {
 	own, base time.Duration
 	allowance Allowance
 	cut       bool
+	// overdrawn counts the calls of Overdraw since the effort was spent.
+	overdrawn int
 }
 
 // Allow begins to count afresh.
@@ -56,6 +58,16 @@ func (m *Meter) Skip() bool {
 
 // Stop tells a search whether to end with nothing.
 func (m *Meter) Stop() bool { return !m.allowance.Persist && m.Skip() }
+
+// Overdraw tells a search whether to take a dear step that it cannot finish without. One that persists
+// may take two such steps past its effort.
+func (m *Meter) Overdraw() bool {
+	if !m.Skip() {
+		return true
+	}
+	m.overdrawn++
+	return m.allowance.Persist && m.overdrawn <= 2
+}
 
 // Cut reports whether a search was told to skip or to stop.
 func (m *Meter) Cut() bool { return m.cut }

@@ -1,6 +1,7 @@
 package queue
 
 import (
+	"slices"
 	"time"
 
 	"gangline.dev/gangline/pkg/gang"
@@ -193,4 +194,12 @@ func (a *agenda) resume() bool {
 		}
 	}
 	return false
+}
+
+// busy reports whether any class is due, or has been put off with an urgency up to this one.
+func (a *agenda) busy(upTo urgency) bool {
+	if c := a.order.firstDue(); c != nil && c.key.stage != growing {
+		return true
+	}
+	return slices.ContainsFunc(a.later[:upTo+1], func(classes []*class) bool { return len(classes) > 0 })
 }

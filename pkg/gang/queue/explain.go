@@ -47,13 +47,13 @@ func (u *unexplained) addAll(l *line) {
 }
 
 // take returns the next entry to explain, or nil.
-func (u *unexplained) take() (e *entry, old bool) {
+func (u *unexplained) take(orOld bool) (e *entry, old bool) {
 	if len(u.missing) > 0 {
 		e, u.missing = u.missing[0], u.missing[1:]
 		e.reasonMissing, e.reasonOld = false, false
 		return e, false
 	}
-	for len(u.old) > 0 {
+	for orOld && len(u.old) > 0 {
 		e, u.old = u.old[0], u.old[1:]
 		if e.reasonOld {
 			e.reasonOld = false
@@ -64,16 +64,22 @@ func (u *unexplained) take() (e *entry, old bool) {
 }
 
 // Explain returns, by key, the reasons of some gangs whose reasons are missing or old. Call it when
-// Next has decided nothing, for as long as it reports more. A Queue works without it.
+// Next has decided nothing or is unfinished, for as long as it reports more. A Queue works without it.
+//
+// A missing reason comes after the gangs that might start or evict, and before a refresh. An old one comes last.
 func (q *Queue) Explain(now time.Time, filters gang.Filters) (reasons map[string]*gang.Reason, more bool) {
 	u := &q.unexplained
 	if !u.wanted {
 		u.wanted = true
 		u.addAll(&q.line)
 	}
+	if q.agenda.busy(putOffSearch) {
+		return nil, true
+	}
 	reasons = map[string]*gang.Reason{}
+	takesOld := !q.agenda.busy(putOffLong)
 	for spent := time.Duration(0); spent < slice && len(reasons) < reasonsAtOnce; {
-		e, old := u.take()
+		e, old := u.take(takesOld)
 		if e == nil {
 			break
 		}

@@ -87,6 +87,7 @@ func (m *mixed) step() {
 	m.decide()
 	for more := true; more; {
 		_, more = m.Queue.Explain(m.Now, m.World)
+		m.decide()
 	}
 }
 
@@ -166,4 +167,19 @@ func TestAnEndCostsNoMoreInALongerLine(t *testing.T) {
 	if short, long := questionsAfterAnEnd(50), questionsAfterAnEnd(1000); long > 2*short {
 		t.Errorf("an end led to %d questions with 50 gangs in line, and to %d with 1,000", short, long)
 	}
+}
+
+func TestANewGangsReasonDoesNotWaitForARefresh(t *testing.T) {
+	m := newMixed(t, 200, 500)
+	m.step()
+	m.endOne()
+	m.decide()
+	m.Pass(time.Minute)
+	m.Submit("new", 1, 9)
+	for d := m.Queue.Next(m.Now, m.World); d != (queue.Decision{}); d = m.Queue.Next(m.Now, m.World) {
+		if reasons, _ := m.Queue.Explain(m.Now, m.World); reasons["new"] != nil {
+			return
+		}
+	}
+	t.Error("the gang had no reason until every other had had its turn")
 }

@@ -7,9 +7,6 @@ import (
 	"gangline.dev/gangline/pkg/quota"
 )
 
-// fewMoves is how many classes are put back in order one by one. For more, all are sorted.
-const fewMoves = 64
-
 // order keeps the classes sorted between rounds. A change moves only the classes of one owner, so a
 // round does not have to sort the line.
 type order struct {
@@ -59,22 +56,20 @@ func (o *order) all() []*class {
 	if len(o.pending) == 0 {
 		return o.classes
 	}
-	o.classes = slices.DeleteFunc(o.classes, func(c *class) bool { return c.rank.pending })
-	compare := func(a, b *class) int { return compareEntries(a.rank.by, b.rank.by, a.rank.share, b.rank.share) }
-	few := len(o.pending) <= fewMoves
+	stay := slices.DeleteFunc(o.classes, func(c *class) bool { return c.rank.pending })
 	for _, c := range o.pending {
 		o.rerank(c)
-		if len(c.entries) == 0 {
-			continue
-		}
-		at := len(o.classes)
-		if few {
-			at, _ = slices.BinarySearchFunc(o.classes, c, compare)
-		}
-		o.classes = slices.Insert(o.classes, at, c)
 	}
-	if !few {
-		slices.SortFunc(o.classes, compare)
+	moved := slices.DeleteFunc(o.pending, func(c *class) bool { return len(c.entries) == 0 })
+	compare := func(a, b *class) int { return compareEntries(a.rank.by, b.rank.by, a.rank.share, b.rank.share) }
+	slices.SortFunc(moved, compare)
+	// Merging from the back shifts each class that stays only once.
+	o.classes = slices.Grow(stay, len(moved))[:len(stay)+len(moved)]
+	end := len(stay)
+	for i, c := range slices.Backward(moved) {
+		at, _ := slices.BinarySearchFunc(o.classes[:end], c, compare)
+		copy(o.classes[at+i+1:], o.classes[at:end])
+		o.classes[at+i], end = c, at
 	}
 	clear(o.pending)
 	o.pending, o.cursor = o.pending[:0], 0

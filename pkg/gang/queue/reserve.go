@@ -183,7 +183,10 @@ func (r reserver) search(limit quota.Kind) *gang.Hold {
 		return nil
 	}
 	if h == nil {
-		r.pause(time.Time{})
+		// A search that gave up has a rest of its own.
+		if !r.turn.txn.Meter.Cut() {
+			r.pause(time.Time{})
+		}
 		r.setDeferred(nil)
 		return nil
 	}

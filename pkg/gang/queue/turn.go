@@ -156,9 +156,14 @@ func (t *turn) search(failure *place.Failure) (*gang.Hold, *gang.Preemption) {
 		// After a lapse, the only linked room may be behind a job that never ends.
 		Settles: e.wait.Lapses > 0,
 	}
-	hold, preemption := t.makeRoom(r)
 	// A resuming gang's members stand idle, and would be released before it had waited for long enough.
-	if hold == nil && (t.starving || e.gang.Resuming) && !t.txn.Meter.Stopped() {
+	mayReserve := t.starving || e.gang.Resuming
+	// A search for victims that uses up all the effort leaves every other turn to the reservation.
+	if mayReserve && e.searches.gaveUp && e.searches.failures%2 == 1 && !e.holds(gang.Eviction) {
+		return reserver{t, r}.reserve(), nil
+	}
+	hold, preemption := t.makeRoom(r)
+	if hold == nil && mayReserve && !t.txn.Meter.Stopped() {
 		hold = reserver{t, r}.reserve()
 	}
 	return hold, preemption

@@ -74,12 +74,12 @@ func (cl clearing) fewestOf(order []*candidate) (depth int, plan *gang.Plan, nee
 		plan, needs = cl.fit()
 	}
 	short := cl.surelyShort(order)
-	if short == len(order) || cl.txn.Meter.Stop() {
+	if short == len(order) || !cl.txn.Meter.Overdraw() {
 		return 0, nil, nil
 	}
 	tryAt(short + 1)
 	for step := 1; plan == nil; step *= 2 {
-		if depth == len(order) || cl.txn.Meter.Stop() {
+		if depth == len(order) || !cl.txn.Meter.Overdraw() {
 			return 0, nil, nil
 		}
 		if cl.txn.Meter.Skip() {

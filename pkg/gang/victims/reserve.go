@@ -115,6 +115,9 @@ func (r Request) soonestOf(cl clearing, all []*candidate) *Room {
 func (r Request) withoutDistant(cl clearing, all []*candidate) []*candidate {
 	shortest := leastGuess
 	isDistant := func(c *candidate) bool { return c.wait/2 > shortest }
+	if cl.txn.Meter.Skip() {
+		return slices.Clone(all)
+	}
 	if slices.ContainsFunc(all, isDistant) {
 		sooner := func(a, b *candidate) int { return cmp.Compare(a.wait, b.wait) }
 		byWait := r.likelyFirst(slices.SortedStableFunc(slices.Values(all), sooner))
