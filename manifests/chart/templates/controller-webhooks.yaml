@@ -50,6 +50,10 @@ webhooks:
           object.spec.?ephemeralContainers.orValue([]).exists(c, c.?env.orValue([]).exists(e, e.name == 'NVIDIA_VISIBLE_DEVICES'))
   {{- range include "gangline.workloads" . | fromJsonArray }}
   {{- $relevant := list (include "gangline.cel.stamped" .) }}
+  {{- /* Kubernetes' own kinds have a known shape, so the usual case can be told in one quick step. */}}
+  {{- if and (has .group (list "" "apps" "batch")) .templates }}
+    {{- $relevant = prepend $relevant (printf "object.?%s.?spec.?schedulerName.orValue('') == 'gangline'" (first .templates | replace "." ".?")) }}
+  {{- end }}
   {{- /* A TrainingJob's templates need not name Gangline. */}}
   {{- if eq .group "gangline.dev" }}
     {{- $relevant = list "true" }}
@@ -86,11 +90,12 @@ webhooks:
   {{- end }}
   # These reach work that uses neither Gangline nor GPUs, so they must never stand in its way.
   {{- $resources := list (dict "group" "" "resource" "pods") }}
-  {{- $specs := list "spec" }}
+  {{- $resourcesAt := dict "spec" (list "pods") }}
   {{- range include "gangline.workloads" . | fromJsonArray }}
     {{- $resources = append $resources . }}
+    {{- $resource := .resource }}
     {{- range .templates }}
-      {{- $specs = append $specs (print . ".spec") }}
+      {{- $_ := set $resourcesAt (print . ".spec") (append (get $resourcesAt (print . ".spec") | default list) $resource) }}
     {{- end }}
   {{- end }}
   - name: others.gangline.dev
@@ -107,12 +112,14 @@ webhooks:
       # The API server evaluates every condition, so one expression spares controllers' pods the rest.
       - name: a-user-scales-or-names-a-class
         expression: >-
-          !['system:kube-controller-manager', 'system:node:', 'system:serviceaccount:kube-system:',
-          'system:serviceaccount:{{ .Release.Namespace }}:'].exists(name, request.userInfo.username.startsWith(name)) &&
+          {{- range list "system:serviceaccount:kube-system:" "system:kube-controller-manager" "system:node:" (printf "system:serviceaccount:%s:" .Release.Namespace) }}
+          !request.userInfo.username.startsWith('{{ . }}') &&
+          {{- end }}
           (request.?subResource.orValue('') == 'scale' ||
           request.operation == 'UPDATE' && {{ include "gangline.cel.stamped" . }} && {{ include "gangline.cel.changes" "spec" }}
-          {{- range uniq $specs }} ||
-          [dyn(object)].exists(v, {{ include "gangline.cel.below" (dict "steps" (append (splitList "." .) "priorityClassName") "test" "v != null && v != ''") }})
+          {{- range $spec, $resources := $resourcesAt }} ||
+          request.resource.resource in {{ uniq $resources | toJson }} &&
+          [dyn(object)].exists(v, {{ include "gangline.cel.below" (dict "steps" (append (splitList "." $spec) "priorityClassName") "test" "v != null && v != ''") }})
           {{- end }})
   # A PodGroup may be another scheduler's, so this must never stand in its way either.
   - name: podgroups.gangline.dev
