@@ -20,7 +20,7 @@ func (r *Reporter) OpenGate(seen *corev1.Pod) {
 		"metadata": map[string]any{"uid": seen.UID},
 		"spec":     map[string]any{"schedulingGates": []map[string]string{{"$patch": "delete", "name": v1alpha1.GateQuota}}},
 	})
-	r.work.Add(&task{lasting: true, write: func(ctx context.Context) error {
+	r.urgent.Add(&task{lasting: true, write: func(ctx context.Context) error {
 		if pod := Latest(r.pods, seen); pod == nil || !request.AtGate(&pod.Spec) {
 			return nil
 		}

@@ -40,11 +40,14 @@ type Message struct {
 
 // Reporter writes events and pod conditions. It is safe for concurrent use.
 type Reporter struct {
-	client   kubernetes.Interface
-	pods     corelisters.PodLister
-	work     workqueue.TypedDelayingInterface[*task]
-	lastBind atomic.Pointer[time.Time]
+	client kubernetes.Interface
+	pods   corelisters.PodLister
+	// work gives way to binds. Urgent has workers of its own, which never do.
+	work, urgent tasks
+	lastBind     atomic.Pointer[time.Time]
 }
+
+type tasks = workqueue.TypedDelayingInterface[*task]
 
 // task is a write, which is repeated if it fails.
 type task struct {
@@ -58,20 +61,26 @@ type task struct {
 
 // NewReporter returns a reporter that writes nothing until it is started.
 func NewReporter(client kubernetes.Interface, pods corelisters.PodLister) *Reporter {
-	return &Reporter{client: client, pods: pods, work: workqueue.NewTypedDelayingQueue[*task]()}
+	return &Reporter{client: client, pods: pods, work: workqueue.NewTypedDelayingQueue[*task](), urgent: workqueue.NewTypedDelayingQueue[*task]()}
 }
 
 // Start has the reporter write until ctx ends.
 func (r *Reporter) Start(ctx context.Context) {
-	context.AfterFunc(ctx, r.work.ShutDown)
-	for range reportWorkers {
-		go func() {
-			for t, done := r.work.Get(); !done; t, done = r.work.Get() {
-				r.giveWay(t.made)
-				r.run(ctx, t)
-				r.work.Done(t)
-			}
-		}()
+	for _, queue := range []tasks{r.work, r.urgent} {
+		context.AfterFunc(ctx, queue.ShutDown)
+		for range reportWorkers {
+			go r.serve(ctx, queue)
+		}
+	}
+}
+
+func (r *Reporter) serve(ctx context.Context, queue tasks) {
+	for t, done := queue.Get(); !done; t, done = queue.Get() {
+		if queue == r.work {
+			r.giveWay(t.made)
+		}
+		t.run(ctx, queue)
+		queue.Done(t)
 	}
 }
 
@@ -101,7 +110,7 @@ func (r *Reporter) Tell(object corev1.ObjectReference, kind, reason, text string
 	r.work.Add(&task{made: time.Now(), write: func(ctx context.Context) error { return r.record(ctx, object, kind, reason, text) }})
 }
 
-func (r *Reporter) run(ctx context.Context, t *task) {
+func (t *task) run(ctx context.Context, from tasks) {
 	err := t.write(ctx)
 	if err == nil {
 		t.failures = 0
@@ -113,7 +122,7 @@ func (r *Reporter) run(ctx context.Context, t *task) {
 		return
 	}
 	klog.FromContext(ctx).V(2).Info("A report could not be written, and is tried again", "err", err)
-	r.work.AddAfter(t, min(settleFor<<min(t.failures-1, mostTries), slowestRewrite))
+	from.AddAfter(t, min(settleFor<<min(t.failures-1, mostTries), slowestRewrite))
 }
 
 // workloads returns what users would run kubectl describe on: the workload and the pods' controllers.

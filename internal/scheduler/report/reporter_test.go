@@ -11,6 +11,8 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"gangline.dev/gangline/pkg/apis/v1alpha1"
 )
 
 var errAway = errors.New("the API server is away")
@@ -61,6 +63,24 @@ func TestReportsGiveWayToBindsForAWhile(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestAGateOpensWhileReportsGiveWay(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		api, r := newCluster(t)
+		pods := api.addGang("train", 2).Pods
+		gated := pods[0].DeepCopy()
+		gated.Spec.SchedulingGates = []corev1.PodSchedulingGate{{Name: v1alpha1.GateQuota}}
+		api.check(api.cache.Update(gated))
+		for range 2 * reportWorkers {
+			r.Bound(pods[1], "on node-1")
+		}
+		r.OpenGate(gated)
+		synctest.Wait()
+		if patches, events := api.times("patch pods"), api.times("create events"); len(patches) != 1 || len(events) > 0 {
+			t.Errorf("the gate was opened at %v and events were written at %v, want the gate alone and at once", patches, events)
+		}
+	})
 }
 
 func TestOnlyOurOwnEvictionsAreRecognised(t *testing.T) {
