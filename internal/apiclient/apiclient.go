@@ -58,9 +58,13 @@ func (c *Client) UserQuotas() *gentype.Client[*v1alpha1.UserQuota] {
 	return gentype.NewClient("userquotas", c.REST, c.parameters, metav1.NamespaceNone, func() *v1alpha1.UserQuota { return &v1alpha1.UserQuota{} })
 }
 
-// StatusPatch returns the JSON patch that replaces an object's whole status.
+// StatusPatch returns the JSON patch that replaces an object's whole status. The object has one
+// writer, so the patch also clears its managed fields, which the API server then stops working out.
 func StatusPatch(status any) ([]byte, error) {
-	return json.Marshal([]map[string]any{{"op": "add", "path": "/status", "value": status}})
+	return json.Marshal([]map[string]any{
+		{"op": "add", "path": "/status", "value": status},
+		{"op": "add", "path": "/metadata/managedFields", "value": []struct{}{{}}},
+	})
 }
 
 // KeepWithin returns the first items, as many as fit into the bytes that are left, and takes their

@@ -79,8 +79,9 @@ func (p *Publisher) Run(ctx context.Context) {
 func (p *Publisher) isGone(ctx context.Context) bool {
 	ctx, cancel := context.WithTimeout(ctx, RequestTimeout)
 	defer cancel()
-	_, err := p.names.Get(ctx, v1alpha1.GangQueueName, metav1.GetOptions{})
-	return apierrors.IsNotFound(err)
+	// Version 0 is answered from the API server's cache. Otherwise that server would parse the whole object.
+	list, err := p.names.List(ctx, metav1.ListOptions{FieldSelector: "metadata.name=" + v1alpha1.GangQueueName, ResourceVersion: "0"})
+	return err == nil && len(list.Items) == 0
 }
 
 func (p *Publisher) write(ctx context.Context, view v1alpha1.GangQueueStatus) error {

@@ -34,11 +34,18 @@ func (s *queueServer) RoundTrip(r *http.Request) (*http.Response, error) {
 	w := httptest.NewRecorder()
 	w.Header().Set("Content-Type", "application/json")
 	var created v1alpha1.GangQueue
-	var patch []struct{ Value v1alpha1.GangQueueStatus }
+	var patch []struct{ Value json.RawMessage }
 	var err error
 	switch {
 	case s.away:
 		return nil, errAway
+	case r.Method == http.MethodGet:
+		items := `{"metadata": {"name": "gangline"}}`
+		if s.stored == nil {
+			items = ""
+		}
+		_, _ = w.WriteString(`{"apiVersion": "meta.k8s.io/v1", "kind": "PartialObjectMetadataList", "items": [` + items + `]}`)
+		return w.Result(), nil
 	case s.stored == nil && r.Method != http.MethodPost:
 		w.WriteHeader(http.StatusNotFound)
 		return w.Result(), nil
@@ -47,7 +54,10 @@ func (s *queueServer) RoundTrip(r *http.Request) (*http.Response, error) {
 		s.stored, s.written = &created.Status, append(s.written, created.Status.GPUs)
 	case r.Method == http.MethodPatch:
 		err = json.NewDecoder(r.Body).Decode(&patch)
-		s.stored, s.written = &patch[0].Value, append(s.written, patch[0].Value.GPUs)
+		if err == nil {
+			err = json.Unmarshal(patch[0].Value, &created.Status)
+		}
+		s.stored, s.written = &created.Status, append(s.written, created.Status.GPUs)
 	}
 	_, _ = w.WriteString(`{"apiVersion": "gangline.dev/v1alpha1", "kind": "GangQueue", "metadata": {"name": "gangline"}}`)
 	return w.Result(), err
