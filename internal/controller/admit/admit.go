@@ -18,7 +18,6 @@ import (
 	admissionv1 "k8s.io/api/admission/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/util/cache"
 	authorizationclient "k8s.io/client-go/kubernetes/typed/authorization/v1"
 	"k8s.io/utils/clock"
 	ctrl "sigs.k8s.io/controller-runtime"
@@ -86,8 +85,7 @@ type handler struct {
 func newHandler(s Settings, books Books, live client.Reader, rights *rights) *handler {
 	return &handler{
 		Settings: s, books: books, live: live, rights: rights,
-		owners: &stamper{&s, books, live, rights, cache.NewLRUExpireCache(maxAnswers)},
-		quotas: &quotaCheck{s.bypass, books, live}, classes: &classCheck{books, live},
+		owners: &stamper{&s, books, live, rights}, quotas: &quotaCheck{s.bypass, books, live}, classes: &classCheck{books, live},
 		sizes: newSizeCheck(s.bypass, live),
 	}
 }

@@ -7,7 +7,6 @@ import (
 	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/util/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"gangline.dev/gangline/internal/accounting"
@@ -31,8 +30,6 @@ type stamper struct {
 	// made, and a cache that was behind would charge them to the person before.
 	live   client.Reader
 	rights *rights
-	// recent has the stamps that Jobs' pods have just inherited, by their siblings.
-	recent *cache.LRUExpireCache
 }
 
 // stamped returns the annotations that the object must have.
@@ -137,10 +134,6 @@ func (st *stamper) stampOf(ctx context.Context, s *submission, ref *metav1.Owner
 		// The webhook does not see this kind, so a user may have forged its stamp.
 		return nil, nil
 	}
-	like, hasSiblings := siblingsOf(s, ref)
-	if stamp, ok := st.recent.Get(like); ok {
-		return stamp.(map[string]string), nil
-	}
 	// When the parent is gone, refuse: charging the namespace would let people shed their name by
 	// deleting a job at the right moment. A controller whose object still exists tries again.
 	if err := st.live.Get(ctx, client.ObjectKey{Namespace: s.namespace, Name: ref.Name}, parent); err != nil {
@@ -149,11 +142,7 @@ func (st *stamper) stampOf(ctx context.Context, s *submission, ref *metav1.Owner
 	if ref.UID != "" && parent.UID != ref.UID {
 		return nil, fmt.Errorf("cannot tell who owns %s: its %s %s was deleted and made again", s.subject(), ref.Kind, ref.Name)
 	}
-	stamp := only(parent.Annotations, stampKeys)
-	if hasSiblings && len(stamp) > 0 {
-		st.recent.Add(like, stamp, keepSiblings)
-	}
-	return stamp, nil
+	return only(parent.Annotations, stampKeys), nil
 }
 
 func only(annotations map[string]string, keys []string) map[string]string {
