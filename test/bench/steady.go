@@ -196,6 +196,7 @@ func (s *steady) measure(ctx context.Context, stage string) ([]float64, error) {
 		return nil, err
 	}
 	profiled := s.options.profile(ctx, s.scheduler.endpoint, stage+"-"+gangline, s.options.window)
+	serverProfiled := s.options.profile(ctx, s.plane.config, stage+"-apiserver", s.options.window)
 	began, scheduler, controller := time.Now(), s.scheduler.usage(), s.plane.controller.usage()
 	if stage == hostile {
 		odd := c.mix.oddJobs()
@@ -219,5 +220,5 @@ func (s *steady) measure(ctx context.Context, stage string) ([]float64, error) {
 		percentile(handovers, 50), 100 * scheduler.cpu / took, s.scheduler.usage().peakMiB, float64(container.Resources.Requests.Memory().Value() >> 20),
 		100 * controller.cpu / took, controller.peakMiB,
 		n.ended, n.evicted, n.started, float64(len(c.waiting)), 100 * float64(c.ledger.gpus) / float64(c.mix.nodes*nodeGPUs),
-	}, profiled()
+	}, cmp.Or(profiled(), serverProfiled())
 }

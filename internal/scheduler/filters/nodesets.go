@@ -2,6 +2,7 @@ package filters
 
 import (
 	"encoding/json"
+	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	kubecache "k8s.io/kubernetes/pkg/scheduler/backend/cache"
@@ -28,6 +29,8 @@ type nodeSets struct {
 	byShape map[string]*gang.Pool
 	byLabel map[string]*gang.Apart
 	listed  int
+	// avoided has the nodes with a taint that pods would rather keep away from.
+	avoided map[string]bool
 }
 
 type pool struct {
@@ -61,7 +64,7 @@ func (s *nodeSets) sync(snapshot *kubecache.Snapshot) {
 		for _, p := range s.byRules {
 			p.Nodes = nil
 		}
-		*s = nodeSets{byRules: map[string]pool{}, byShape: map[string]*gang.Pool{}, byLabel: map[string]*gang.Apart{}}
+		*s = nodeSets{byRules: map[string]pool{}, byShape: map[string]*gang.Pool{}, byLabel: map[string]*gang.Apart{}, avoided: map[string]bool{}}
 	}
 	if s.fresh {
 		return
@@ -83,6 +86,10 @@ func (s *nodeSets) sync(snapshot *kubecache.Snapshot) {
 }
 
 func (s *nodeSets) update(name string, node *corev1.Node) {
+	delete(s.avoided, name)
+	if node != nil && slices.ContainsFunc(node.Spec.Taints, func(t corev1.Taint) bool { return t.Effect == corev1.TaintEffectPreferNoSchedule }) {
+		s.avoided[name] = true
+	}
 	for _, p := range s.byRules {
 		p.update(name, node)
 	}

@@ -20,8 +20,8 @@ import (
 func (f *Round) Score(m *gang.Member, nodes []string) []int64 {
 	pod := PodOf(m)
 	if f.preferences == nil {
-		all, _ := f.profile.Snapshot.List()
-		f.preferences = new(slices.ContainsFunc(all, hasPreferences))
+		withAffinity, _ := f.profile.Snapshot.HavePodsWithAffinityList()
+		f.preferences = new(len(f.profile.sets.avoided) > 0 || slices.ContainsFunc(withAffinity, hasWishes))
 	}
 	if !*f.preferences && !workload.HasPreferences(&pod.Spec) {
 		return nil
@@ -52,10 +52,9 @@ func (f *Round) Score(m *gang.Member, nodes []string) []int64 {
 	return scores
 }
 
-// hasPreferences reports whether a node would rather be avoided, or has a pod with wishes about its neighbours.
-func hasPreferences(n fwk.NodeInfo) bool {
-	return slices.ContainsFunc(n.Node().Spec.Taints, func(t corev1.Taint) bool { return t.Effect == corev1.TaintEffectPreferNoSchedule }) ||
-		slices.ContainsFunc(n.GetPodsWithAffinity(), wishesForNeighbours)
+// hasWishes reports whether a node has a pod with wishes about its neighbours.
+func hasWishes(n fwk.NodeInfo) bool {
+	return slices.ContainsFunc(n.GetPodsWithAffinity(), wishesForNeighbours)
 }
 
 func wishesForNeighbours(p fwk.PodInfo) bool {

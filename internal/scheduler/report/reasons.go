@@ -23,12 +23,15 @@ const (
 	renewEvery = 30 * time.Minute
 	// rewritesPerSecond bounds the pods whose reasons are brought up to date, however long the queue is.
 	rewritesPerSecond = 20
+	// While pods are being bound, a gang's first pod and its workload get their first reason at once. Its
+	// other pods get theirs at this rate, and those that are left over are looked at again after othersAfter.
+	othersPerSecond, othersAfter = 20, 5 * time.Second
 )
 
 // Reasons keeps waiting pods and their workloads told of why they wait. It is safe for concurrent use.
 type Reasons struct {
-	reporter *Reporter
-	rewrites *rate.Limiter
+	reporter         *Reporter
+	rewrites, others *rate.Limiter
 
 	// mu guards byGang and the fields of each reason.
 	mu     sync.Mutex
@@ -51,6 +54,8 @@ type notice struct {
 	Cause, Text string
 	Pods        []podID
 	workloads   []corev1.ObjectReference
+	// workloadsTold is true if they have this text already.
+	workloadsTold bool
 }
 
 func noticeOf(m Message) notice {
@@ -63,7 +68,10 @@ func noticeOf(m Message) notice {
 
 // NewReasons returns reasons that are written by a reporter.
 func NewReasons(r *Reporter) *Reasons {
-	return &Reasons{reporter: r, rewrites: rate.NewLimiter(rewritesPerSecond, 10*rewritesPerSecond), byGang: map[string]*reason{}}
+	return &Reasons{
+		reporter: r, byGang: map[string]*reason{},
+		rewrites: rate.NewLimiter(rewritesPerSecond, 10*rewritesPerSecond), others: rate.NewLimiter(othersPerSecond, 10*othersPerSecond),
+	}
 }
 
 // Set says why the gang with this key waits.
@@ -104,12 +112,20 @@ func (all *Reasons) write(ctx context.Context, r *reason) error {
 	if after > 0 || wanted.Text == "" {
 		return nil
 	}
-	for _, pod := range wanted.Pods {
+	for i, pod := range wanted.Pods {
+		if i > 0 && !all.hasTimeFor(pod) {
+			wanted.Pods = wanted.Pods[:i]
+			all.reporter.work.AddAfter(r.task, othersAfter)
+			break
+		}
 		if err := all.reporter.markWaiting(ctx, pod, wanted.Text, renew); err != nil {
 			return err
 		}
 	}
 	for _, object := range wanted.workloads {
+		if wanted.workloadsTold {
+			break
+		}
 		if err := all.reporter.record(ctx, object, corev1.EventTypeWarning, waitingReason, wanted.Text); err != nil {
 			return err
 		}
@@ -123,6 +139,12 @@ func (all *Reasons) write(ctx context.Context, r *reason) error {
 	r.written, r.writtenAt, r.wrongSince = wanted, time.Now(), time.Now()
 	all.reporter.work.AddAfter(r.task, renewEvery)
 	return nil
+}
+
+// hasTimeFor reports whether a pod's reason can be written now. A first one uses up some of the rate.
+func (all *Reasons) hasTimeFor(id podID) bool {
+	pod := id.in(all.reporter.pods)
+	return pod == nil || Condition(pod, corev1.PodScheduled) != nil || all.reporter.binds.quiet() || all.others.Allow()
 }
 
 // due returns the message to write now, or how long to put it off.
@@ -146,6 +168,8 @@ func (all *Reasons) due(r *reason) (wanted notice, renew bool, after time.Durati
 			after = max(r.pause, 5*firstRewrite)
 		}
 	}
+	wanted = r.wanted
+	wanted.workloadsTold = wanted.Text == r.written.Text && !renew && slices.Equal(wanted.workloads, r.written.workloads)
 	// A pod that shows the reason already needs no event, unless the last one is getting old.
-	return r.wanted, renew && !r.writtenAt.IsZero(), after
+	return wanted, renew && !r.writtenAt.IsZero(), after
 }

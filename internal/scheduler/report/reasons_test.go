@@ -124,3 +124,35 @@ func TestEveryGangEndsWithItsLastReasonAtABoundedRate(t *testing.T) {
 		}
 	})
 }
+
+func TestWhilePodsAreBoundEveryGangHasAReasonBeforeEveryPodHas(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const gangs, pods = 20, 30
+		api, r := newCluster(t)
+		all := NewReasons(r)
+		var messages []Message
+		for g := range gangs {
+			messages = append(messages, api.addGang(fmt.Sprint("gang", g), pods))
+			all.Set(fmt.Sprint(g), messages[g].saying("NoRoom", "full"))
+		}
+		bindFor := func(seconds int) {
+			for range seconds {
+				r.binds.note()
+				pass(time.Second)
+			}
+		}
+		bindFor(1)
+		for _, m := range messages {
+			if api.condition(m.Pods[0], corev1.PodScheduled) != "full" {
+				t.Errorf("%s has no reason", m.Pods[0].Name)
+			}
+		}
+		if got, most := len(api.times("patch pods")), gangs+11*othersPerSecond; got > most {
+			t.Errorf("%d pods were patched in the first second, want at most %d", got, most)
+		}
+		bindFor(30)
+		if patched, repeated := len(api.times("patch pods")), len(api.times("patch events")); patched != gangs*pods || repeated > 0 {
+			t.Errorf("%d of %d pods have their reason, and %d events were written twice", patched, gangs*pods, repeated)
+		}
+	})
+}

@@ -6,7 +6,6 @@ package report
 import (
 	"context"
 	"slices"
-	"sync/atomic"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -24,8 +23,6 @@ const (
 	RequestTimeout = 30 * time.Second
 
 	reportWorkers = 4
-	// While binds follow each other within bindGap, reports give way to them, each for up to giveWayFor.
-	bindGap, giveWayFor = 100 * time.Millisecond, 30 * time.Second
 	// mostTries is how often an event is tried before it is given up.
 	mostTries = 10
 )
@@ -44,7 +41,7 @@ type Reporter struct {
 	pods   corelisters.PodLister
 	// work gives way to binds. Urgent has workers of its own, which never do.
 	work, urgent tasks
-	lastBind     atomic.Pointer[time.Time]
+	binds        *binds
 }
 
 type tasks = workqueue.TypedDelayingInterface[*task]
@@ -61,7 +58,7 @@ type task struct {
 
 // NewReporter returns a reporter that writes nothing until it is started.
 func NewReporter(client kubernetes.Interface, pods corelisters.PodLister) *Reporter {
-	return &Reporter{client: client, pods: pods, work: workqueue.NewTypedDelayingQueue[*task](), urgent: workqueue.NewTypedDelayingQueue[*task]()}
+	return &Reporter{client: client, pods: pods, binds: newBinds(), work: workqueue.NewTypedDelayingQueue[*task](), urgent: workqueue.NewTypedDelayingQueue[*task]()}
 }
 
 // Start has the reporter write until ctx ends.
@@ -77,7 +74,7 @@ func (r *Reporter) Start(ctx context.Context) {
 func (r *Reporter) serve(ctx context.Context, queue tasks) {
 	for t, done := queue.Get(); !done; t, done = queue.Get() {
 		if queue == r.work {
-			r.giveWay(t.made)
+			r.binds.giveWay(t.made)
 		}
 		t.run(ctx, queue)
 		queue.Done(t)
@@ -86,16 +83,8 @@ func (r *Reporter) serve(ctx context.Context, queue tasks) {
 
 // Bound tells a pod where it runs.
 func (r *Reporter) Bound(pod *corev1.Pod, placement string) {
-	r.lastBind.Store(new(time.Now()))
+	r.binds.note()
 	r.Tell(PodReference(pod), corev1.EventTypeNormal, ScheduledReason, placement)
-}
-
-// giveWay puts off a write that has been due since some time. It leaves the API server to the binds
-// during a burst, in which reports would double its work.
-func (r *Reporter) giveWay(due time.Time) {
-	for last := r.lastBind.Load(); last != nil && time.Since(*last) < bindGap && time.Since(due) < giveWayFor; last = r.lastBind.Load() {
-		time.Sleep(bindGap)
-	}
 }
 
 // Announce records an event on the pods' workloads.

@@ -40,11 +40,31 @@ func TestEventsAreRepeatedUntilWrittenOrHopeless(t *testing.T) {
 	}
 }
 
+func beginBurst(r *Reporter) {
+	for range steadyBinds + 1 {
+		r.binds.note()
+	}
+}
+
+func TestReportsDoNotWaitForASteadyFlowOfBinds(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		api, r := newCluster(t)
+		for _, pod := range api.addGang("train", 200).Pods {
+			r.Bound(pod, "on node-1")
+			time.Sleep(bindGap / 4)
+		}
+		if written := len(api.times("create events")); written != 200 {
+			t.Errorf("%d of 200 pods had their events when the last was bound", written)
+		}
+	})
+}
+
 func TestReportsGiveWayToBindsForAWhile(t *testing.T) {
 	for burst, want := range map[time.Duration]time.Duration{2 * time.Second: 2 * time.Second, 2 * giveWayFor: giveWayFor} {
 		synctest.Test(t, func(t *testing.T) {
-			const binders, gap = 4, bindGap / 2
+			const binders, gap = 4, bindGap / 5
 			api, r := newCluster(t)
+			beginBurst(r)
 			var binding sync.WaitGroup
 			for b := range binders {
 				pod := api.addGang(fmt.Sprint("gang", b), 1).Pods[0]
@@ -72,6 +92,7 @@ func TestAGateOpensWhileReportsGiveWay(t *testing.T) {
 		gated := pods[0].DeepCopy()
 		gated.Spec.SchedulingGates = []corev1.PodSchedulingGate{{Name: v1alpha1.GateQuota}}
 		api.check(api.cache.Update(gated))
+		beginBurst(r)
 		for range 2 * reportWorkers {
 			r.Bound(pods[1], "on node-1")
 		}

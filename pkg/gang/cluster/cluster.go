@@ -89,9 +89,7 @@ func (c *Cluster) Put(o Occupant) {
 	c.Changes.Note(Change{Node: o.Node, Owner: o.Member.Owner})
 	n := c.Nodes.ensure(o.Node)
 	c.Roster.attach(&Occupant{Place: o.Place, Leaving: o.Leaving, Until: o.Until, Uncharged: o.Uncharged, Hurriable: o.Hurriable, Terms: o.Terms, host: n, gpus: n.SetOf(o.UUIDs)})
-	if o.Terms != nil {
-		c.Terms.count(*o.Terms, 1)
-	}
+	c.Terms.countOwn(o.Terms, 1)
 }
 
 // Remove frees the place of the member with this ID, if it has one. That may be a kept place.
@@ -106,9 +104,7 @@ func (c *Cluster) Remove(id string) {
 // tidy forgets the node and the terms that were remembered only for an occupant that has gone.
 func (c *Cluster) tidy(gone *Occupant) {
 	c.Nodes.forgetIfUnused(gone.host)
-	if gone.Terms != nil {
-		c.Terms.count(*gone.Terms, -1)
-	}
+	c.Terms.countOwn(gone.Terms, -1)
 	if key := gone.Member.Gang; len(c.Roster.Of(key)) == 0 {
 		c.Terms.end(key)
 	}

@@ -12,8 +12,11 @@ import (
 type Terms struct {
 	byGang     map[string]gang.Terms
 	priorities map[int32]int
-	// elastic counts the gangs that have extras, and timed those that have an end.
-	elastic, timed int
+	// elastic counts the gangs that have extras, and timedPods the occupants whose own terms have an end.
+	elastic, timedPods int
+	// firstEnd is the earliest that any gang has stated, unless it is stale.
+	firstEnd      time.Time
+	firstEndStale bool
 }
 
 // Of returns a gang's terms, if it has any.
@@ -25,8 +28,17 @@ func (ts *Terms) Of(key string) (gang.Terms, bool) {
 // AnyExtras reports whether any gang has members above its minimum.
 func (ts *Terms) AnyExtras() bool { return ts.elastic > 0 }
 
-// AnyEnds reports whether any gang has said when it ends.
-func (ts *Terms) AnyEnds() bool { return ts.timed > 0 }
+// MayHaveOverrun reports whether any gang or pod may be past its stated end. It sets the timer to when a gang will be.
+func (ts *Terms) MayHaveOverrun(timer *gang.Timer) bool {
+	if ts.firstEndStale {
+		ts.firstEnd, ts.firstEndStale = time.Time{}, false
+		for _, t := range ts.byGang {
+			ts.firstEnd = gang.Earlier(ts.firstEnd, t.Ends)
+		}
+	}
+	timer.Set(ts.firstEnd)
+	return ts.timedPods > 0 || !ts.firstEnd.IsZero() && !timer.Now.Before(ts.firstEnd)
+}
 
 // AnyBelow reports whether any gang, or pod of another scheduler, has a lower priority than this.
 func (ts *Terms) AnyBelow(priority int32) bool {
@@ -42,6 +54,18 @@ func (ts *Terms) end(key string) {
 	if t, had := ts.byGang[key]; had {
 		ts.count(t, -1)
 		delete(ts.byGang, key)
+		ts.firstEndStale = ts.firstEndStale || !t.Ends.IsZero() && t.Ends.Equal(ts.firstEnd)
+	}
+}
+
+// countOwn counts the terms that an occupant has by itself, if any.
+func (ts *Terms) countOwn(t *gang.Terms, by int) {
+	if t == nil {
+		return
+	}
+	ts.count(*t, by)
+	if !t.Ends.IsZero() {
+		ts.timedPods += by
 	}
 }
 
@@ -52,9 +76,6 @@ func (ts *Terms) count(t gang.Terms, by int) {
 	}
 	if len(t.Extras) > 0 {
 		ts.elastic += by
-	}
-	if !t.Ends.IsZero() {
-		ts.timed += by
 	}
 }
 
@@ -68,7 +89,7 @@ func (c *Cluster) SetTerms(key string, t gang.Terms) {
 		c.Changes.All++
 	}
 	c.Terms.end(key)
-	c.Terms.byGang[key] = t
+	c.Terms.byGang[key], c.Terms.firstEnd = t, gang.Earlier(c.Terms.firstEnd, t.Ends)
 	c.Terms.count(t, 1)
 }
 

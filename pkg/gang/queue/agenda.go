@@ -23,7 +23,7 @@ const (
 	// tryOpened follows openings on some nodes, and tryAnywhere a change that could help on any.
 	tryOpened
 	tryAnywhere
-	// mustTry is for a gang that is new or has changed, or whose time has come. It is not screened.
+	// mustTry is for a gang that is new or has changed. It is not screened.
 	mustTry
 )
 
@@ -65,10 +65,12 @@ type agenda struct {
 	// triesLeft, searchesLeft and optionalLeft are what remains since the last news.
 	triesLeft, searchesLeft time.Duration
 	optionalLeft            struct{ holders, others int }
-	spare                   spareTime
+	spare, sweep            share
 	// later has the classes that were put off, oldest first. Resumed is the one that was last taken up.
 	later   [urgencies][]*class
 	resumed *class
+	// inLine is true if the last turn was not one that had been put off.
+	inLine bool
 }
 
 // renew follows news.
@@ -112,6 +114,7 @@ func (a *agenda) next(now time.Time, filters gang.Filters, growers func() bool) 
 // grant gives the next gang of a class a turn, or else puts the class off or settles it.
 func (a *agenda) grant(c *class, now time.Time, filters gang.Filters) (granted, search bool) {
 	e, resumed := c.entries[c.next], a.resumed == c
+	a.inLine = !resumed
 	if resumed {
 		a.resumed = nil
 	}
@@ -122,7 +125,7 @@ func (a *agenda) grant(c *class, now time.Time, filters gang.Filters) (granted, 
 		c.owed.search = noSearch
 		a.wakeAt(c, e.searches.restsUntil)
 	}
-	search = c.owed.search != noSearch && (resumed || a.searchesLeft > 0 && !e.searches.long)
+	search = c.owed.search != noSearch && (resumed || a.searchesLeft > 0 && !e.searches.long && a.spare.left(now))
 	if !search && c.owed.try != mustTry && c.owed.try != noTry && !a.screen.passes(e, now, filters) {
 		c.owed.try = noTry
 	}
@@ -181,8 +184,11 @@ func urgencyOf(c *class) urgency {
 }
 
 // resume makes the most urgent class that was put off due, and reports whether there was any.
-func (a *agenda) resume() bool {
+func (a *agenda) resume(now time.Time) bool {
 	for u := range urgencies {
+		if u >= putOffRefresh && !a.sweep.left(now) {
+			break
+		}
 		for len(a.later[u]) > 0 {
 			c := a.later[u][0]
 			c.putOff[u], a.later[u][0], a.later[u] = false, nil, a.later[u][1:]

@@ -77,9 +77,9 @@ func (q *Queue) Explain(now time.Time, filters gang.Filters) (reasons map[string
 		return nil, true
 	}
 	reasons = map[string]*gang.Reason{}
-	takesOld := !q.agenda.busy(putOffLong)
+	takesOld := func() bool { return q.agenda.sweep.left(now) && !q.agenda.busy(putOffLong) }
 	for spent := time.Duration(0); spent < slice && len(reasons) < reasonsAtOnce; {
-		e, old := u.take(takesOld)
+		e, old := u.take(takesOld())
 		if e == nil {
 			break
 		}
@@ -93,7 +93,7 @@ func (q *Queue) Explain(now time.Time, filters gang.Filters) (reasons map[string
 			found, effort = q.reason(e, now, filters)
 			spent += effort
 			if old {
-				q.wakeups.refreshEffort += effort
+				q.wakeups.spend(effort, now)
 			}
 			if found != nil && len(c.entries) > 1 && filters.Impartial() {
 				if c.reasons == nil {
@@ -119,7 +119,7 @@ func (q *Queue) Explain(now time.Time, filters gang.Filters) (reasons map[string
 		}
 		reasons[e.gang.Key] = &reason
 	}
-	return reasons, more || len(u.missing)+len(u.old) > 0
+	return reasons, more || len(u.missing) > 0 || len(u.old) > 0 && takesOld()
 }
 
 // reason plans a gang once more, to see why it fails, and also returns the effort.

@@ -9,8 +9,9 @@ func (t *turn) noteFailure(searched bool) {
 	if searched {
 		a.searchesLeft -= t.tried + t.searched
 		if c.owed.search == refreshSearch {
-			q.wakeups.refreshEffort += t.tried + t.searched
-		} else if c.owed.search == optionalSearch || t.lookedAround {
+			q.wakeups.spend(t.tried+t.searched, t.timer.Now)
+		}
+		if a.inLine || t.lookedAround {
 			a.spare.spend(t.tried+t.searched, t.timer.Now)
 		}
 		// Each class gets an equal part of the time for optional searches. In a short line that is no limit.

@@ -47,20 +47,24 @@ func (p *pace) failed(meter *cluster.Meter, quick time.Duration, now time.Time) 
 }
 
 const (
-	// spareShare is one in how many parts of the time go to searches that could wait for the next refresh.
-	spareShare = 40
-	// spareSaved is for how long such time is saved up.
-	spareSaved = time.Second
+	// spareShare is one in how many parts of the time go to searches that are made in line or could wait,
+	// and sweepShare the same for a refresh while it is under way.
+	spareShare, sweepShare = 40, 12
+	// timeSaved is for how long such time is saved up.
+	timeSaved = time.Second
 )
 
-// spareTime holds those searches to their share, however fast the news come.
-type spareTime struct{ usedUntil time.Time }
+// share holds one kind of work to a part of the time, however much of it there is.
+type share struct {
+	oneIn     time.Duration
+	usedUntil time.Time
+}
 
-func (s *spareTime) left(now time.Time) bool { return !now.Before(s.usedUntil) }
+func (s *share) left(now time.Time) bool { return !now.Before(s.usedUntil) }
 
-func (s *spareTime) spend(effort time.Duration, now time.Time) {
-	if earliest := now.Add(-spareSaved); s.usedUntil.Before(earliest) {
+func (s *share) spend(effort time.Duration, now time.Time) {
+	if earliest := now.Add(-timeSaved); s.usedUntil.Before(earliest) {
 		s.usedUntil = earliest
 	}
-	s.usedUntil = s.usedUntil.Add(spareShare * effort)
+	s.usedUntil = s.usedUntil.Add(s.oneIn * effort)
 }

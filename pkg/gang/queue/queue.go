@@ -78,7 +78,7 @@ func New(c *cluster.Cluster, s Settings) *Queue {
 		holds: holds{cluster: c, of: map[*gang.Hold]*entry{}, stalled: map[string]time.Time{}},
 	}
 	q.wakeups = wakeups{queue: q}
-	q.agenda = agenda{order: &q.line.order, timers: &q.line.timers, screen: &screen{queue: q}}
+	q.agenda = agenda{order: &q.line.order, timers: &q.line.timers, screen: &screen{queue: q}, spare: share{oneIn: spareShare}, sweep: share{oneIn: sweepShare}}
 	return q
 }
 
@@ -166,7 +166,7 @@ func (q *Queue) Next(now time.Time, filters gang.Filters) Decision {
 	}
 	for spent := time.Duration(0); spent < slice; {
 		e, search := q.agenda.next(now, filters, mayGrow)
-		if e == nil && !q.agenda.resume() {
+		if e == nil && !q.agenda.resume(now) {
 			return Decision{}
 		}
 		if e == nil {

@@ -212,7 +212,7 @@ func (t *turn) makeRoom(r victims.Request) (*gang.Hold, *gang.Preemption) {
 	}
 	terms := &q.cluster.Terms
 	outranks := g.Priority > q.lowest || terms.AnyBelow(g.Priority)
-	mayHaveVictims := t.rights.entitled || terms.AnyBelow(g.Priority) || terms.AnyExtras() || t.starving && terms.AnyEnds()
+	mayHaveVictims := t.rights.entitled || terms.AnyBelow(g.Priority) || terms.AnyExtras() || t.starving && terms.MayHaveOverrun(&t.timer)
 	if g.NeverPreempts || !mayHaveVictims && (!outranks || !q.cluster.Roster.AnyLeaving()) {
 		return nil, nil
 	}

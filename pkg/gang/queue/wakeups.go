@@ -7,13 +7,15 @@ import (
 )
 
 // Work that is done for many classes at once comes so seldom that it takes one part in so many of the time.
-const refreshShare, refusedShare = 20, 40
+const refreshShare, refusedShare = 24, 40
 
 // wakeups tells the agenda which classes a change, or the time, concerns.
 type wakeups struct {
 	queue *Queue
 	// mark is where the cluster's changes have been read up to.
 	mark uint64
+	// now is that of the last round.
+	now time.Time
 	// refreshed is when the last refresh began, all the count of changes then, and refreshEffort what it has taken.
 	refreshed     time.Time
 	all           uint64
@@ -23,13 +25,22 @@ type wakeups struct {
 	refusedAt      time.Time
 }
 
-// next returns when catchUp has work to do even if nothing changes, or zero.
+// next returns when there is work to do even if nothing changes, or zero.
 func (w *wakeups) next() time.Time {
 	at := gang.Earlier(w.queue.line.timers.first(), w.nextRefresh())
 	if w.answersChanged {
 		at = gang.Earlier(at, w.refusedAt)
 	}
+	if q := w.queue; !q.agenda.sweep.left(w.now) && (q.agenda.busy(putOffLong) || len(q.unexplained.old) > 0) {
+		at = gang.Earlier(at, q.agenda.sweep.usedUntil)
+	}
 	return at
+}
+
+// spend counts effort for a refresh.
+func (w *wakeups) spend(effort time.Duration, now time.Time) {
+	w.refreshEffort += effort
+	w.queue.agenda.sweep.spend(effort, now)
 }
 
 // nextRefresh is when every class has a full turn again, and its reason is worked out again. That
@@ -53,6 +64,7 @@ func (w *wakeups) betweenRefreshes() time.Duration {
 // catchUp makes the classes due that changes, a refresh or their own timers call for.
 func (w *wakeups) catchUp(now time.Time, filters gang.Filters) {
 	q := w.queue
+	w.now = now
 	w.readChanges(filters)
 	at := w.nextRefresh()
 	refresh := !at.IsZero() && !now.Before(at)
@@ -65,7 +77,12 @@ func (w *wakeups) catchUp(now time.Time, filters gang.Filters) {
 		q.unexplained.addAll(&q.line)
 	}
 	for c := q.line.timers.take(now); c != nil; c = q.line.timers.take(now) {
-		q.agenda.owe(c, 0, owed{try: mustTry, search: urgentSearch})
+		// Many classes may wait for one time, such as the stated end of a running gang.
+		search := refreshSearch
+		if c.entries[0].hold != nil || c.key.stage == resuming {
+			search = urgentSearch
+		}
+		q.agenda.owe(c, 0, owed{try: tryAnywhere, search: search})
 		q.agenda.renew()
 		if !refresh {
 			q.cluster.Changes.All++

@@ -276,7 +276,7 @@ func checkFinish(w *world, j *job) {
 func checkNothingIsLeft(w *world) {
 	checkState(w)
 	l, terms := w.leader, &w.leader.cluster.Terms
-	if len(w.jobs)+len(l.gangs)+len(l.queue.Line()) > 0 || terms.AnyBelow(100) || terms.AnyExtras() || terms.AnyEnds() {
+	if len(w.jobs)+len(l.gangs)+len(l.queue.Line()) > 0 || terms.AnyBelow(100) || terms.AnyExtras() || terms.MayHaveOverrun(&gang.Timer{Now: w.now.AddDate(1, 0, 0)}) {
 		w.history.fail("", "%d jobs, %d gangs, %d in line and the terms %+v are left", len(w.jobs), len(l.gangs), len(l.queue.Line()), *terms)
 	}
 	for _, n := range w.nodes {
