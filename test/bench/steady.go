@@ -141,7 +141,8 @@ func (s *steady) runStage(ctx context.Context, stage string, more []gang) error 
 	return nil
 }
 
-// warmUp returns once the new gangs are old enough to reserve, and nearly all pods have been told why they wait.
+// warmUp lets no gang end until the new ones are old enough to reserve, and nearly all pods have been told why
+// they wait. It returns half a window later.
 func (s *steady) warmUp(ctx context.Context, stage string, more []gang) (err error) {
 	c := s.churn
 	s.report.say("%s: submitting %d gangs", stage, len(more))
@@ -158,7 +159,6 @@ func (s *steady) warmUp(ctx context.Context, stage string, more []gang) (err err
 	if err := s.play(ctx, func() bool { return closed(submitted) }); err != nil {
 		return err
 	}
-	c.paused = false
 	began := time.Now()
 	if err := s.play(ctx, func() bool {
 		return time.Since(began) >= s.options.warmUp || time.Since(began) >= reserveAfter && len(c.untold) <= 20+c.length/50
@@ -166,7 +166,8 @@ func (s *steady) warmUp(ctx context.Context, stage string, more []gang) (err err
 		return err
 	}
 	s.report.say("%s: after %.0f s more, %d waiting pods have no reason yet", stage, time.Since(began).Seconds(), len(c.untold))
-	return nil
+	c.paused, began = false, time.Now()
+	return s.play(ctx, func() bool { return time.Since(began) >= min(s.options.warmUp, s.options.window/2) })
 }
 
 func closed(signal <-chan struct{}) bool {

@@ -85,7 +85,7 @@ type handler struct {
 func newHandler(s Settings, books Books, live client.Reader, rights *rights) *handler {
 	return &handler{
 		Settings: s, books: books, live: live, rights: rights,
-		owners: &stamper{&s, books, live, rights}, quotas: &quotaCheck{s.bypass, books, live}, classes: &classCheck{books, live},
+		owners: &stamper{&s, books, live, rights}, quotas: &quotaCheck{s.bypass, books, live}, classes: &classCheck{books: books, live: live},
 		sizes: newSizeCheck(s.bypass, live),
 	}
 }

@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"slices"
 	"sync"
+	"sync/atomic"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	schedulingv1 "k8s.io/api/scheduling/v1"
@@ -45,6 +47,23 @@ func (h *handler) checkTerms(ctx context.Context, s *submission, owner quota.Use
 type classCheck struct {
 	books Books
 	live  client.Reader
+	// last is the list that was read last.
+	last atomic.Pointer[classesRead]
+}
+
+// keepClasses is how long a list of the classes may let pods pass, so that they do not each read it.
+const keepClasses = 2 * time.Second
+
+type classesRead struct {
+	all priorityClasses
+	at  time.Time
+}
+
+// latelyAllowed reports whether a class exists and may be named, by a list that was just read. A refusal
+// always goes by a fresh one.
+func (cc *classCheck) latelyAllowed(rights quota.Classes, name string) bool {
+	last := cc.last.Load()
+	return last != nil && time.Since(last.at) < keepClasses && last.all.named(name) != nil && !last.all.refuses(rights, name)
 }
 
 // checkClasses refuses the priority classes in some of an object's templates that a user may not name.
@@ -53,7 +72,7 @@ func (cc *classCheck) checkClasses(ctx context.Context, s *submission, user quot
 	classes := sync.OnceValue(func() priorityClasses { return cc.listPriorityClasses(ctx) })
 	for i := range templates {
 		class := templates[i].Spec.PriorityClassName
-		if class == "" || !classes().refuses(rights, class) {
+		if class == "" || cc.latelyAllowed(rights, class) || !classes().refuses(rights, class) {
 			continue
 		}
 		refusal := explain.PriorityRefused(s.subject(), user.Name, class, rights, classes().usable(rights))
@@ -96,6 +115,7 @@ func (cc *classCheck) listPriorityClasses(ctx context.Context) (all priorityClas
 	for i := range list.Items {
 		all = append(all, &list.Items[i])
 	}
+	cc.last.Store(&classesRead{all, time.Now()})
 	return all
 }
 

@@ -72,7 +72,7 @@ func TestPriorityAndGracePeriodAtSubmit(t *testing.T) {
 }
 
 func TestQuotaThatListsAnUnknownClassIsWarnedOf(t *testing.T) {
-	h := &quotaReview{books{}, stored{}, &classCheck{books{}, stored{}}}
+	h := &quotaReview{books{}, stored{}, &classCheck{books: books{}, live: stored{}}}
 	object := runtime.RawExtension{Raw: []byte(`{"spec": {"default": true, "priorityClasses": ["high", "hihg"]}}`)}
 	r := h.reviewQuota(t.Context(), admission.Request{AdmissionRequest: admissionv1.AdmissionRequest{Object: object}})
 	if len(r.Warnings) != 1 || !strings.Contains(r.Warnings[0], `no PriorityClass "hihg"`) {

@@ -154,7 +154,14 @@ func (l Lead) Eligible(txn *cluster.Txn, n *cluster.Node) bool {
 	return members > 0
 }
 
-// MayUse reports whether a node is in the pool of any member.
-func (n *Needs) MayUse(node *cluster.Node) bool {
-	return slices.ContainsFunc(n.groups, func(g *group) bool { return g.mayUse(node) })
+// FewestGPUsOn returns the whole GPUs of the smallest member that has a node in its pool, if any has.
+func (n *Needs) FewestGPUsOn(node *cluster.Node) (gpus int, mayUse bool) {
+	for _, g := range n.groups {
+		for _, sh := range g.shapes {
+			if each := sh.ask.Devices.GPUs(); (!mayUse || each < gpus) && sh.pool.Has(node.Name) {
+				gpus, mayUse = each, true
+			}
+		}
+	}
+	return gpus, mayUse
 }

@@ -1,7 +1,6 @@
 package queue
 
 import (
-	"slices"
 	"time"
 
 	"gangline.dev/gangline/pkg/gang"
@@ -13,6 +12,8 @@ const (
 	triesInLine, searchesInLine = 10 * time.Millisecond, 5 * time.Millisecond
 	// optionalInLine counts optional searches: so many for gangs with a hold, and so many for others.
 	optionalInLine = 4
+	// spareShare is in one of how many parts of the time searches are made in line.
+	spareShare = 60
 )
 
 // tryOwed says why a class might start now.
@@ -34,7 +35,10 @@ const (
 	noSearch searchOwed = iota
 	// optionalSearch is made only in line. Otherwise the next refresh does as well.
 	optionalSearch
+	// refreshSearch and renewalSearch are each held to a share of the time. The latter is for a
+	// reservation that something has happened to.
 	refreshSearch
+	renewalSearch
 	urgentSearch
 )
 
@@ -46,17 +50,6 @@ type owed struct {
 	since uint64
 }
 
-// urgency orders the work that was put off.
-type urgency uint8
-
-const (
-	putOffTry urgency = iota
-	putOffSearch
-	putOffRefresh
-	putOffLong
-	urgencies
-)
-
 // agenda decides which class has the next turn, and whether that includes a search.
 type agenda struct {
 	order  *order
@@ -65,12 +58,11 @@ type agenda struct {
 	// triesLeft, searchesLeft and optionalLeft are what remains since the last news.
 	triesLeft, searchesLeft time.Duration
 	optionalLeft            struct{ holders, others int }
-	spare, sweep            share
-	// later has the classes that were put off, oldest first. Resumed is the one that was last taken up.
-	later   [urgencies][]*class
+	// spare is the time for searches that are made in line, or only to find a better reservation.
+	spare share
+	later later
+	// resumed is the class that was last taken up from there.
 	resumed *class
-	// inLine is true if the last turn was not one that had been put off.
-	inLine bool
 }
 
 // renew follows news.
@@ -93,9 +85,16 @@ func (a *agenda) wakeAt(c *class, at time.Time) {
 	a.timers.set(c, gang.Earlier(c.timer.at, at))
 }
 
-// next returns the first gang in line that gets a turn, or nil. Growers is asked before a gang that
-// only grows is returned.
-func (a *agenda) next(now time.Time, filters gang.Filters, growers func() bool) (e *entry, search bool) {
+// grant is a turn that a gang may have.
+type grant struct {
+	entry *entry
+	// search is true if the turn includes one, and resumed if it had been put off.
+	search, resumed bool
+}
+
+// next returns the first turn in line, which has no entry if there is none. Growers is asked before a
+// gang that only grows gets one.
+func (a *agenda) next(now time.Time, filters gang.Filters, growers func() bool) grant {
 	for c := a.order.firstDue(); c != nil; c = a.order.firstDue() {
 		if c.next == len(c.entries) {
 			a.settle(c)
@@ -104,17 +103,16 @@ func (a *agenda) next(now time.Time, filters gang.Filters, growers func() bool) 
 		if c.key.stage == growing && !growers() {
 			break
 		}
-		if granted, search := a.grant(c, now, filters); granted {
-			return c.entries[c.next], search
+		if g := a.grant(c, now, filters); g.entry != nil {
+			return g
 		}
 	}
-	return nil, false
+	return grant{}
 }
 
 // grant gives the next gang of a class a turn, or else puts the class off or settles it.
-func (a *agenda) grant(c *class, now time.Time, filters gang.Filters) (granted, search bool) {
+func (a *agenda) grant(c *class, now time.Time, filters gang.Filters) grant {
 	e, resumed := c.entries[c.next], a.resumed == c
-	a.inLine = !resumed
 	if resumed {
 		a.resumed = nil
 	}
@@ -125,7 +123,7 @@ func (a *agenda) grant(c *class, now time.Time, filters gang.Filters) (granted, 
 		c.owed.search = noSearch
 		a.wakeAt(c, e.searches.restsUntil)
 	}
-	search = c.owed.search != noSearch && (resumed || a.searchesLeft > 0 && !e.searches.long && a.spare.left(now))
+	search := c.owed.search != noSearch && (resumed || a.searchesLeft > 0 && !e.searches.long && a.spare.left(now))
 	if !search && c.owed.try != mustTry && c.owed.try != noTry && !a.screen.passes(e, now, filters) {
 		c.owed.try = noTry
 	}
@@ -136,15 +134,15 @@ func (a *agenda) grant(c *class, now time.Time, filters gang.Filters) (granted, 
 		a.wakeAt(c, e.tries.restsUntil)
 		a.settle(c)
 	case resumed:
-		return true, search
+		return grant{e, search, true}
 	case e.tries.long:
 		a.putOff(c)
 	case search || c.owed.try == mustTry || c.owed.try != noTry && (a.triesLeft > 0 || e.hold != nil):
-		return true, search
+		return grant{e, search, false}
 	default:
 		a.putOff(c)
 	}
-	return false, false
+	return grant{}
 }
 
 // takeOptional uses up an optional search, if the gang may have one.
@@ -166,46 +164,22 @@ func (a *agenda) settle(c *class) { c.owed, c.next, c.due = owed{}, len(c.entrie
 // putOff leaves what a class is owed for when no class is due.
 func (a *agenda) putOff(c *class) {
 	c.due = false
-	if u := urgencyOf(c); !c.putOff[u] {
-		c.putOff[u], a.later[u] = true, append(a.later[u], c)
-	}
+	a.later.add(c)
 }
 
-func urgencyOf(c *class) urgency {
-	switch e := c.entries[c.next]; {
-	case c.owed.try != noTry:
-		return putOffTry
-	case c.owed.search == urgentSearch:
-		return putOffSearch
-	case e.searches.long || e.tries.long:
-		return putOffLong
-	}
-	return putOffRefresh
-}
-
-// resume makes the most urgent class that was put off due, and reports whether there was any.
+// resume makes the most urgent class that was put off due, and reports whether any may have a turn now.
 func (a *agenda) resume(now time.Time) bool {
-	for u := range urgencies {
-		if u >= putOffRefresh && !a.sweep.left(now) {
-			break
-		}
-		for len(a.later[u]) > 0 {
-			c := a.later[u][0]
-			c.putOff[u], a.later[u][0], a.later[u] = false, nil, a.later[u][1:]
-			if !c.due && c.next < len(c.entries) {
-				a.resumed = c
-				a.owe(c, c.next, owed{})
-				return true
-			}
-		}
+	a.resumed = a.later.take(now)
+	if a.resumed != nil {
+		a.owe(a.resumed, a.resumed.next, owed{})
 	}
-	return false
+	return a.resumed != nil
 }
 
-// busy reports whether any class is due, or has been put off with an urgency up to this one.
-func (a *agenda) busy(upTo urgency) bool {
+// busy reports whether any class might start or evict now.
+func (a *agenda) busy() bool {
 	if c := a.order.firstDue(); c != nil && c.key.stage != growing {
 		return true
 	}
-	return slices.ContainsFunc(a.later[:upTo+1], func(classes []*class) bool { return len(classes) > 0 })
+	return len(a.later.lists[laterTry])+len(a.later.lists[laterSearch]) > 0
 }

@@ -17,6 +17,8 @@ const reasonsAtOnce = 256
 type unexplained struct {
 	wanted       bool
 	missing, old []*entry
+	// underWay is true if the last call of Explain had to leave some old reasons for later.
+	underWay bool
 }
 
 func (u *unexplained) add(e *entry) {
@@ -73,11 +75,12 @@ func (q *Queue) Explain(now time.Time, filters gang.Filters) (reasons map[string
 		u.wanted = true
 		u.addAll(&q.line)
 	}
-	if q.agenda.busy(putOffSearch) {
+	if q.agenda.busy() {
 		return nil, true
 	}
 	reasons = map[string]*gang.Reason{}
-	takesOld := func() bool { return q.agenda.sweep.left(now) && !q.agenda.busy(putOffLong) }
+	later := &q.agenda.later
+	takesOld := func() bool { return later.shares[laterRefresh].left(now) && len(later.lists[laterRefresh]) == 0 }
 	for spent := time.Duration(0); spent < slice && len(reasons) < reasonsAtOnce; {
 		e, old := u.take(takesOld())
 		if e == nil {
@@ -93,7 +96,7 @@ func (q *Queue) Explain(now time.Time, filters gang.Filters) (reasons map[string
 			found, effort = q.reason(e, now, filters)
 			spent += effort
 			if old {
-				q.wakeups.spend(effort, now)
+				later.spend(laterRefresh, effort, now)
 			}
 			if found != nil && len(c.entries) > 1 && filters.Impartial() {
 				if c.reasons == nil {
@@ -119,6 +122,7 @@ func (q *Queue) Explain(now time.Time, filters gang.Filters) (reasons map[string
 		}
 		reasons[e.gang.Key] = &reason
 	}
+	u.underWay = len(u.old) > 0
 	return reasons, more || len(u.missing) > 0 || len(u.old) > 0 && takesOld()
 }
 

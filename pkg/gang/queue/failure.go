@@ -2,23 +2,30 @@ package queue
 
 import "time"
 
-// noteFailure notes in a gang's class what its turn cost, and which changes could help it.
+// noteEffort charges a turn that started nothing to the allowances that it was given under.
+func (t *turn) noteEffort(g grant) {
+	q, c, now, effort := t.queue, t.entry.class, t.timer.Now, t.tried+t.searched
+	a := &q.agenda
+	a.triesLeft -= t.tried
+	if g.resumed {
+		a.later.spend(a.later.taken, effort, now)
+	}
+	if !g.search {
+		return
+	}
+	a.searchesLeft -= effort
+	if !g.resumed || t.lookedAround {
+		a.spare.spend(spareShare*effort, now)
+	}
+	// Each class gets an equal part of the time for optional searches. In a short line that is no limit.
+	if pause := effort * spareShare * time.Duration(len(q.line.classes)); pause > time.Second {
+		c.optionalAt = now.Add(pause)
+	}
+}
+
+// noteFailure notes in a gang's class which changes could help it.
 func (t *turn) noteFailure(searched bool) {
 	q, c, a := t.queue, t.entry.class, &t.queue.agenda
-	a.triesLeft -= t.tried
-	if searched {
-		a.searchesLeft -= t.tried + t.searched
-		if c.owed.search == refreshSearch {
-			q.wakeups.spend(t.tried+t.searched, t.timer.Now)
-		}
-		if a.inLine || t.lookedAround {
-			a.spare.spend(t.tried+t.searched, t.timer.Now)
-		}
-		// Each class gets an equal part of the time for optional searches. In a short line that is no limit.
-		if pause := (t.tried + t.searched) * spareShare * time.Duration(len(q.line.classes)); pause > time.Second {
-			c.optionalAt = t.timer.Now.Add(pause)
-		}
-	}
 	if searched && c.next == 0 {
 		a.timers.set(c, t.timer.Wake)
 	} else {

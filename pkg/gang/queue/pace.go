@@ -45,26 +45,3 @@ func (p *pace) failed(meter *cluster.Meter, quick time.Duration, now time.Time) 
 		p.long = false
 	}
 }
-
-const (
-	// spareShare is one in how many parts of the time go to searches that are made in line or could wait,
-	// and sweepShare the same for a refresh while it is under way.
-	spareShare, sweepShare = 40, 12
-	// timeSaved is for how long such time is saved up.
-	timeSaved = time.Second
-)
-
-// share holds one kind of work to a part of the time, however much of it there is.
-type share struct {
-	oneIn     time.Duration
-	usedUntil time.Time
-}
-
-func (s *share) left(now time.Time) bool { return !now.Before(s.usedUntil) }
-
-func (s *share) spend(effort time.Duration, now time.Time) {
-	if earliest := now.Add(-timeSaved); s.usedUntil.Before(earliest) {
-		s.usedUntil = earliest
-	}
-	s.usedUntil = s.usedUntil.Add(s.oneIn * effort)
-}

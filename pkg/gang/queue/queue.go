@@ -78,7 +78,7 @@ func New(c *cluster.Cluster, s Settings) *Queue {
 		holds: holds{cluster: c, of: map[*gang.Hold]*entry{}, stalled: map[string]time.Time{}},
 	}
 	q.wakeups = wakeups{queue: q}
-	q.agenda = agenda{order: &q.line.order, timers: &q.line.timers, screen: &screen{queue: q}, spare: share{oneIn: spareShare}, sweep: share{oneIn: sweepShare}}
+	q.agenda = agenda{order: &q.line.order, timers: &q.line.timers, screen: &screen{queue: q}}
 	return q
 }
 
@@ -165,14 +165,14 @@ func (q *Queue) Next(now time.Time, filters gang.Filters) Decision {
 		return q.growAt.IsZero()
 	}
 	for spent := time.Duration(0); spent < slice; {
-		e, search := q.agenda.next(now, filters, mayGrow)
-		if e == nil && !q.agenda.resume(now) {
+		g := q.agenda.next(now, filters, mayGrow)
+		if g.entry == nil && !q.agenda.resume(now) {
 			return Decision{}
 		}
-		if e == nil {
+		if g.entry == nil {
 			continue
 		}
-		d, effort := q.play(e, search, now, filters)
+		d, effort := q.play(g, now, filters)
 		if d != (Decision{}) {
 			return d
 		}
@@ -206,13 +206,14 @@ func (q *Queue) noteLowest() {
 }
 
 // play gives a gang its turn, and carries out what comes of it. It also returns the effort of a failure.
-func (q *Queue) play(e *entry, search bool, now time.Time, filters gang.Filters) (Decision, time.Duration) {
+func (q *Queue) play(g grant, now time.Time, filters gang.Filters) (Decision, time.Duration) {
+	e := g.entry
 	hadHold := e.hold != nil
 	if hadHold {
 		q.cluster.RemoveHold(e.hold)
 	}
 	t := newTurn(q, e, now, filters)
-	d, hold := t.take(search)
+	d, hold := t.take(g.search)
 	t.end()
 	if d.Plan != nil {
 		q.start(d.Plan, now)
@@ -222,7 +223,8 @@ func (q *Queue) play(e *entry, search bool, now time.Time, filters gang.Filters)
 		q.unexplained.add(e)
 	}
 	q.holds.replace(e, hold, d.Preemption != nil)
-	t.noteFailure(search)
+	t.noteEffort(g)
+	t.noteFailure(g.search)
 	switch {
 	case hold != nil && !hadHold:
 		q.line.separate(e)

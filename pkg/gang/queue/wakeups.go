@@ -6,8 +6,8 @@ import (
 	"gangline.dev/gangline/pkg/gang"
 )
 
-// Work that is done for many classes at once comes so seldom that it takes one part in so many of the time.
-const refreshShare, refusedShare = 24, 40
+// refusedShare is in one of how many parts of the time the classes that the filters refused are tried again.
+const refusedShare = 40
 
 // wakeups tells the agenda which classes a change, or the time, concerns.
 type wakeups struct {
@@ -16,10 +16,9 @@ type wakeups struct {
 	mark uint64
 	// now is that of the last round.
 	now time.Time
-	// refreshed is when the last refresh began, all the count of changes then, and refreshEffort what it has taken.
-	refreshed     time.Time
-	all           uint64
-	refreshEffort time.Duration
+	// refreshed is when the last refresh began, and all the count of changes then.
+	refreshed time.Time
+	all       uint64
 	// answersChanged is true until the classes that the filters refused are woken, which is not before refusedAt.
 	answersChanged bool
 	refusedAt      time.Time
@@ -31,16 +30,11 @@ func (w *wakeups) next() time.Time {
 	if w.answersChanged {
 		at = gang.Earlier(at, w.refusedAt)
 	}
-	if q := w.queue; !q.agenda.sweep.left(w.now) && (q.agenda.busy(putOffLong) || len(q.unexplained.old) > 0) {
-		at = gang.Earlier(at, q.agenda.sweep.usedUntil)
+	later := &w.queue.agenda.later
+	if refresh := later.shares[laterRefresh]; len(w.queue.unexplained.old) > 0 && !refresh.left(w.now) {
+		at = gang.Earlier(at, refresh.usedUntil)
 	}
-	return at
-}
-
-// spend counts effort for a refresh.
-func (w *wakeups) spend(effort time.Duration, now time.Time) {
-	w.refreshEffort += effort
-	w.queue.agenda.sweep.spend(effort, now)
+	return gang.Earlier(at, later.next(w.now))
 }
 
 // nextRefresh is when every class has a full turn again, and its reason is worked out again. That
@@ -49,10 +43,11 @@ func (w *wakeups) nextRefresh() time.Time {
 	q := w.queue
 	changes := q.cluster.Changes.All - w.all
 	tooFew := q.settings.Simulated && changes+2*optionalInLine < uint64(len(q.line.classes)) && q.cluster.Roster.Len() > 0
-	if changes == 0 || tooFew {
+	underWay := len(q.agenda.later.lists[laterRefresh]) > 0 || q.unexplained.underWay
+	if changes == 0 || tooFew || underWay {
 		return time.Time{}
 	}
-	return w.refreshed.Add(max(w.betweenRefreshes(), refreshShare*w.refreshEffort))
+	return w.refreshed.Add(w.betweenRefreshes())
 }
 
 // betweenRefreshes is the least time from one refresh to the next.
@@ -72,15 +67,15 @@ func (w *wakeups) catchUp(now time.Time, filters gang.Filters) {
 		q.searches = newSearches(len(q.line.classes), now, w.betweenRefreshes())
 	}
 	if refresh {
-		w.refreshed, w.all, w.refreshEffort = now, q.cluster.Changes.All, 0
+		w.refreshed, w.all = now, q.cluster.Changes.All
 		w.wake(owed{search: refreshSearch}, func(*class) bool { return true })
 		q.unexplained.addAll(&q.line)
 	}
 	for c := q.line.timers.take(now); c != nil; c = q.line.timers.take(now) {
 		// Many classes may wait for one time, such as the stated end of a running gang.
 		search := refreshSearch
-		if c.entries[0].hold != nil || c.key.stage == resuming {
-			search = urgentSearch
+		if e := c.entries[0]; e.hold != nil || e.gang.Resuming {
+			search = searchForHold(e)
 		}
 		q.agenda.owe(c, 0, owed{try: tryAnywhere, search: search})
 		q.agenda.renew()
@@ -155,7 +150,7 @@ func (w *wakeups) wakeFor(o *openings, since uint64, filters gang.Filters) {
 		case c.last.heedsQuota && o.freeQuotaOf(c):
 			search := optionalSearch
 			if h := c.rank.by.hold; h != nil && (h.Quota != "" || h.Kind == gang.Eviction) {
-				search = urgentSearch
+				search = searchForHold(c.rank.by)
 			}
 			q.agenda.owe(c, 0, owed{try: tryAnywhere, search: search})
 		case !c.last.overQuota && (!least.Uniform || o.reach(least.Pool(filters))):
@@ -166,9 +161,19 @@ func (w *wakeups) wakeFor(o *openings, since uint64, filters gang.Filters) {
 	for name := range o.nodes {
 		if n := q.cluster.Nodes.Get(name); n != nil {
 			for _, h := range n.Holds() {
-				q.agenda.owe(q.holds.of[h].class, 0, owed{try: tryOpened, search: urgentSearch, since: since})
+				e := q.holds.of[h]
+				q.agenda.owe(e.class, 0, owed{try: tryOpened, search: searchForHold(e), since: since})
 			}
 		}
 	}
 	q.agenda.renew()
+}
+
+// searchForHold says how badly a gang needs to look after its hold. GPUs stand idle for one that has evicted
+// or lacks members.
+func searchForHold(e *entry) searchOwed {
+	if e.holds(gang.Eviction) || e.gang.Resuming {
+		return urgentSearch
+	}
+	return renewalSearch
 }

@@ -32,10 +32,7 @@ func (cl clearing) surelyShort(order []*candidate) int {
 			}
 			txn.Meter.Spend(4, cluster.Glance)
 			had := txn.Stock(n).Count + freed[n]
-			gpus := max(o.Member.Devices.Count, o.GPUs().Len())
-			if held, _ := txn.Rights.Held(n); o.GPUs() != 0 {
-				gpus -= (o.GPUs() & held & n.Usable()).Len()
-			}
+			gpus := cl.freedBy(o)
 			counted[o], freed[n] = true, freed[n]+gpus
 			tally.Add(n, (had+gpus)/least.GPUs-had/least.GPUs)
 		}
@@ -44,6 +41,12 @@ func (cl clearing) surelyShort(order []*candidate) int {
 		}
 	}
 	return len(order)
+}
+
+// freedBy returns no less than how many GPUs the gang gains on an occupant's node when that has gone.
+func (cl clearing) freedBy(o *cluster.Occupant) int {
+	held, _ := cl.txn.Rights.Held(o.Host())
+	return max(o.Member.Devices.Count, o.GPUs().Len()) - (o.GPUs() & held & o.Host().Usable()).Len()
 }
 
 // staysOverQuota reports whether the gang would be over its limit even if all these targets had gone.
@@ -103,19 +106,47 @@ func (r Request) drawOnQuota() func([]*cluster.Occupant) bool {
 	return func(occupants []*cluster.Occupant) bool { return slices.ContainsFunc(occupants, draws) }
 }
 
-// likelyFirst puts last the candidates that have neither a node nor quota that the gang could use. Those
-// are in its way only through rules between pods, and setting them aside first would take long.
+// likelyFirst holds each candidate back until those before it have freed enough GPUs for a member on
+// one of its nodes, unless it has quota that the gang lacks. Until then it could be in the way only
+// through rules between pods, and setting thousands aside for nothing is most of the cost of a search.
 func (r Request) likelyFirst(order []*candidate) []*candidate {
 	needs, drawOnQuota := r.Failure.Needs(), r.drawOnQuota()
 	_, overQuota := r.Failure.OverQuota()
-	var likely, others []*candidate
-	for _, c := range order {
-		onItsNodes := slices.ContainsFunc(c.occupants, func(o *cluster.Occupant) bool { return needs.MayUse(o.Host()) })
-		if onItsNodes || overQuota && drawOnQuota(c.occupants) {
-			likely = append(likely, c)
-		} else {
-			others = append(others, c)
+	type node struct {
+		lacks    int
+		heldBack []*candidate
+	}
+	nodes, listed := map[*cluster.Node]*node{}, make(map[*candidate]bool, len(order))
+	sorted := make([]*candidate, 0, len(order))
+	list := func(candidates ...*candidate) {
+		for _, c := range candidates {
+			if !listed[c] {
+				listed[c], sorted = true, append(sorted, c)
+			}
 		}
 	}
-	return append(likely, others...)
+	for _, c := range order {
+		r.Txn.Meter.Spend(len(c.occupants), cluster.Weighing)
+		for _, o := range c.occupants {
+			gpus, mayUse := needs.FewestGPUsOn(o.Host())
+			if !mayUse {
+				continue
+			}
+			n := nodes[o.Host()]
+			if n == nil {
+				n = &node{lacks: gpus - r.Txn.Stock(o.Host()).Count}
+				nodes[o.Host()] = n
+			}
+			n.lacks, n.heldBack = n.lacks-r.clearing(false).freedBy(o), append(n.heldBack, c)
+			if n.lacks <= 0 {
+				list(n.heldBack...)
+				n.heldBack = nil
+			}
+		}
+		if (overQuota || needs.PricedByGPU()) && drawOnQuota(c.occupants) {
+			list(c)
+		}
+	}
+	list(order...)
+	return sorted
 }
