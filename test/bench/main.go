@@ -43,7 +43,7 @@ func parse(args []string) (o options, err error) {
 	f.IntVar(&o.runs, "runs", 3, "how many runs each median is taken of")
 	f.IntVar(&o.kubeRuns, "kube-runs", 1, "the most runs of kube-scheduler, which take long")
 	f.Uint64Var(&o.seed, "seed", 1, "picks the gangs of short, mixed and hostile")
-	f.DurationVar(&o.window, "window", 20*time.Second, "how long a run of short, mixed or hostile lasts")
+	f.DurationVar(&o.window, "window", 30*time.Second, "how long a run of short, mixed or hostile lasts")
 	f.DurationVar(&o.warmUp, "warm-up", 2*time.Minute, "the longest that the scheduler gets to take in a new line")
 	f.Float64Var(&o.scale, "scale", 1, "multiplies the numbers of nodes and pods")
 	f.StringVar(&o.profiles, "profiles", "", "a folder for a CPU and a heap profile of each workload's last run")

@@ -9,7 +9,7 @@ import (
 )
 
 const (
-	probeEvery    = 100 * time.Millisecond
+	probeEvery    = 250 * time.Millisecond
 	handoverEvery = time.Second
 )
 
