@@ -12,13 +12,15 @@ import (
 // waits long for the reasons of others.
 const reasonsAtOnce = 256
 
+// oldShare is in one of how many parts of the time old reasons are worked out again.
+const oldShare = 50
+
 // unexplained lists the entries whose reasons are missing or wrong, and those whose reasons are only old,
 // once anybody has asked for reasons.
 type unexplained struct {
 	wanted       bool
 	missing, old []*entry
-	// underWay is true if the last call of Explain had to leave some old reasons for later.
-	underWay bool
+	forOld       share
 }
 
 func (u *unexplained) add(e *entry) {
@@ -49,13 +51,13 @@ func (u *unexplained) addAll(l *line) {
 }
 
 // take returns the next entry to explain, or nil.
-func (u *unexplained) take(orOld bool) (e *entry, old bool) {
+func (u *unexplained) take(now time.Time) (e *entry, old bool) {
 	if len(u.missing) > 0 {
 		e, u.missing = u.missing[0], u.missing[1:]
 		e.reasonMissing, e.reasonOld = false, false
 		return e, false
 	}
-	for orOld && len(u.old) > 0 {
+	for len(u.old) > 0 && u.forOld.left(now) {
 		e, u.old = u.old[0], u.old[1:]
 		if e.reasonOld {
 			e.reasonOld = false
@@ -68,7 +70,7 @@ func (u *unexplained) take(orOld bool) (e *entry, old bool) {
 // Explain returns, by key, the reasons of some gangs whose reasons are missing or old. Call it when
 // Next has decided nothing or is unfinished, for as long as it reports more. A Queue works without it.
 //
-// A missing reason comes after the gangs that might start or evict, and before a refresh. An old one comes last.
+// Reasons come after the gangs that might start or evict, and the missing ones before the old.
 func (q *Queue) Explain(now time.Time, filters gang.Filters) (reasons map[string]*gang.Reason, more bool) {
 	u := &q.unexplained
 	if !u.wanted {
@@ -79,10 +81,8 @@ func (q *Queue) Explain(now time.Time, filters gang.Filters) (reasons map[string
 		return nil, true
 	}
 	reasons = map[string]*gang.Reason{}
-	later := &q.agenda.later
-	takesOld := func() bool { return later.shares[laterRefresh].left(now) && len(later.lists[laterRefresh]) == 0 }
 	for spent := time.Duration(0); spent < slice && len(reasons) < reasonsAtOnce; {
-		e, old := u.take(takesOld())
+		e, old := u.take(now)
 		if e == nil {
 			break
 		}
@@ -96,7 +96,7 @@ func (q *Queue) Explain(now time.Time, filters gang.Filters) (reasons map[string
 			found, effort = q.reason(e, now, filters)
 			spent += effort
 			if old {
-				later.spend(laterRefresh, effort, now)
+				u.forOld.spend(oldShare*effort, now)
 			}
 			if found != nil && len(c.entries) > 1 && filters.Impartial() {
 				if c.reasons == nil {
@@ -122,8 +122,7 @@ func (q *Queue) Explain(now time.Time, filters gang.Filters) (reasons map[string
 		}
 		reasons[e.gang.Key] = &reason
 	}
-	u.underWay = len(u.old) > 0
-	return reasons, more || len(u.missing) > 0 || len(u.old) > 0 && takesOld()
+	return reasons, more || len(u.missing) > 0 || len(u.old) > 0 && u.forOld.left(now)
 }
 
 // reason plans a gang once more, to see why it fails, and also returns the effort.

@@ -20,7 +20,7 @@ const (
 
 // oneIn is in one of how many parts of the time the turns of each urgency may be taken. The first two
 // follow from what users submit, and have no limit.
-var oneIn = [urgencies]time.Duration{laterRenewal: 60, laterLong: 20, laterRefresh: 30}
+var oneIn = [urgencies]time.Duration{laterRenewal: 60, laterLong: 20, laterRefresh: 40}
 
 func urgencyOf(c *class) urgency {
 	switch e := c.entries[c.next]; {

@@ -183,3 +183,20 @@ func TestANewGangsReasonDoesNotWaitForARefresh(t *testing.T) {
 	}
 	t.Error("the gang had no reason until every other had had its turn")
 }
+
+func TestReasonsInALongLineAreRenewedWhileGangsKeepComing(t *testing.T) {
+	m := newMixed(t, 40, 300)
+	m.Submit("never", 1, 9)
+	explained := 0
+	for range 1200 {
+		m.Pass(100 * time.Millisecond)
+		m.endOne()
+		m.decide()
+		if reasons, _ := m.Queue.Explain(m.Now, m.World); reasons["never"] != nil {
+			explained++
+		}
+	}
+	if explained < 3 {
+		t.Errorf("in two minutes the reason was worked out %d times", explained)
+	}
+}

@@ -30,21 +30,20 @@ func (w *wakeups) next() time.Time {
 	if w.answersChanged {
 		at = gang.Earlier(at, w.refusedAt)
 	}
-	later := &w.queue.agenda.later
-	if refresh := later.shares[laterRefresh]; len(w.queue.unexplained.old) > 0 && !refresh.left(w.now) {
-		at = gang.Earlier(at, refresh.usedUntil)
+	if u := &w.queue.unexplained; len(u.old) > 0 && !u.forOld.left(w.now) {
+		at = gang.Earlier(at, u.forOld.usedUntil)
 	}
-	return gang.Earlier(at, later.next(w.now))
+	return gang.Earlier(at, w.queue.agenda.later.next(w.now))
 }
 
 // nextRefresh is when every class has a full turn again, and its reason is worked out again. That
-// makes up for whatever the wake-ups leave out.
+// makes up for whatever the wake-ups leave out. A class that still waits for the last refresh keeps its
+// place, so in a long line the classes take turns.
 func (w *wakeups) nextRefresh() time.Time {
 	q := w.queue
 	changes := q.cluster.Changes.All - w.all
 	tooFew := q.settings.Simulated && changes+2*optionalInLine < uint64(len(q.line.classes)) && q.cluster.Roster.Len() > 0
-	underWay := len(q.agenda.later.lists[laterRefresh]) > 0 || q.unexplained.underWay
-	if changes == 0 || tooFew || underWay {
+	if changes == 0 || tooFew {
 		return time.Time{}
 	}
 	return w.refreshed.Add(w.betweenRefreshes())
