@@ -79,6 +79,10 @@ func (cl clearing) fewestOf(order []*candidate) (depth int, plan *gang.Plan, nee
 	}
 	tryAt(short + 1)
 	for step := 1; plan == nil; step *= 2 {
+		// The next step is as large as all before it, so the effort must leave room for undoing it.
+		for _, c := range order[depth:min(depth+step, len(order))] {
+			cl.txn.Meter.Spend(len(c.occupants), cluster.Move)
+		}
 		if depth == len(order) || !cl.txn.Meter.Overdraw() {
 			return 0, nil, nil
 		}
