@@ -5,10 +5,14 @@ import (
 
 	"gangline.dev/gangline/pkg/gang"
 	"gangline.dev/gangline/pkg/gang/cluster"
+	"gangline.dev/gangline/pkg/topology"
 )
 
 // This file deals with members that must keep apart from each other. The filters would see to that too,
 // but only by refusing one layout after another.
+
+// mostShapesApart bounds the shapes whose rules are compared with all members of their group.
+const mostShapesApart = 16
 
 func apartOf(txn *cluster.Txn, members []*gang.Member) *gang.Apart {
 	if len(members) < 2 || !members[0].Entangled {
@@ -63,4 +67,32 @@ func (s survey) tooFewValues(cause gang.Cause, sh *shape, roomOf func(*cluster.N
 		}
 	}
 	return &gang.Reason{Cause: cause, Fit: t.most, Detail: sh.apart.Label}
+}
+
+// neverAllApart returns a reason if the members of several shapes all keep apart by one rule, as a
+// leader and its workers may, and the nodes that any of them could have are too few for that.
+func (s survey) neverAllApart() *gang.Reason {
+	g := s.group
+	if len(g.shapes) < 2 || len(g.shapes) > mostShapesApart {
+		return nil
+	}
+	var rule *gang.Apart
+	for i, sh := range g.shapes {
+		// The filters go by the rules of the first member.
+		its := apartOf(s.txn, append(sh.members[:1:1], g.members...))
+		if its == nil || i > 0 && its != rule {
+			return nil
+		}
+		rule = its
+	}
+	t := Tally{want: len(g.members), level: g.top, top: g.top, apart: rule}
+	for _, n := range s.txn.Nodes {
+		for _, sh := range g.shapes {
+			t.Add(n, s.roomIn(sh.with(topology.Unlinked), emptied(n)))
+		}
+		if t.Enough() {
+			return nil
+		}
+	}
+	return &gang.Reason{Cause: gang.NeverApart, Fit: t.most, Detail: rule.Label}
 }

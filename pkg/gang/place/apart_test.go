@@ -49,15 +49,19 @@ func TestMembersThatKeepApartAreCountedAndNotTried(t *testing.T) {
 		within             string
 		// tainted has only the last node of each rack take pods.
 		tainted bool
-		cause   gang.Cause
-		fit     int
+		// leader gives the first member another size.
+		leader bool
+		cause  gang.Cause
+		fit    int
 	}{
-		"one for each rack":       {members: 20},
-		"around refusals":         {members: 20, tainted: true},
-		"within a zone":           {members: 5, fullRacks: 1, within: "zone"},
-		"more than the racks":     {members: 21, cause: gang.NeverApart, fit: 20},
-		"more than a zone's":      {members: 6, within: "zone", cause: gang.NeverApart, fit: 5},
-		"more than have room now": {members: 20, fullRacks: 2, cause: gang.NotApart, fit: 18},
+		"one for each rack":            {members: 20},
+		"around refusals":              {members: 20, tainted: true},
+		"within a zone":                {members: 5, fullRacks: 1, within: "zone"},
+		"more than the racks":          {members: 21, cause: gang.NeverApart, fit: 20},
+		"with a leader":                {members: 20, leader: true},
+		"one too many with the leader": {members: 21, leader: true, cause: gang.NeverApart, fit: 20},
+		"more than a zone's":           {members: 6, within: "zone", cause: gang.NeverApart, fit: 5},
+		"more than have room now":      {members: 20, fullRacks: 2, cause: gang.NotApart, fit: 18},
 	} {
 		t.Run(name, func(t *testing.T) {
 			r := newRacked(t, racks, nodesEach)
@@ -71,8 +75,11 @@ func TestMembersThatKeepApartAreCountedAndNotTried(t *testing.T) {
 			for _, m := range g.Waiting() {
 				m.Entangled = true
 			}
+			if c.leader {
+				g.Waiting()[0].Devices = gang.DevicesFor(1, 0)
+			}
 			plan, reason := place.Preview(r.Cluster, g, r, true)
-			if r.questions > 3*racks*nodesEach {
+			if !c.leader && r.questions > 3*racks*nodesEach {
 				t.Errorf("the filters got %d questions about %d nodes", r.questions, racks*nodesEach)
 			}
 			if c.cause != "" {
@@ -92,5 +99,34 @@ func TestMembersThatKeepApartAreCountedAndNotTried(t *testing.T) {
 				t.Errorf("%d members are in %d racks", c.members, len(used))
 			}
 		})
+	}
+}
+
+// spread lets no node have two members more than another.
+type spread struct {
+	*World
+	on map[string]int
+}
+
+func (s *spread) Add(_ *gang.Member, node string)    { s.on[node]++ }
+func (s *spread) Remove(_ *gang.Member, node string) { s.on[node]-- }
+
+func (s *spread) Fits(_ *gang.Member, node string) string {
+	if s.on[node] > min(s.on["n0"], s.on["n1"]) {
+		return "skew"
+	}
+	return ""
+}
+
+func TestTheReasonCountsMembersThatFitOnlyBesideEachOther(t *testing.T) {
+	s := &spread{NewWorld(t), map[string]int{}}
+	s.AddNodes(2, "hgx-h100")
+	s.Occupy("busy", "n1", Span(0, 4))
+	g := s.Gang("g", 8, 1)
+	for _, m := range g.Waiting() {
+		m.Entangled = true
+	}
+	if _, reason := place.Preview(s.Cluster, g, s, true); reason == nil || reason.Cause != gang.Refused || reason.Fit != 7 {
+		t.Errorf("the reason is %+v, want that 7 fit", reason)
 	}
 }

@@ -17,8 +17,9 @@ type Failure struct {
 	// overQuota is the limit that the members pass wherever they go, and overShare the last one that
 	// they passed only because a share is a larger part of a smaller GPU.
 	overQuota, overShare *quota.Refusal
-	// refusal is what a filter said to the try that got furthest.
+	// refusal is what a filter said to the try that got furthest, which had placed so many members.
 	refusal string
+	placed  int
 }
 
 // Needs returns what the members need, with the group that failed first.
@@ -63,14 +64,15 @@ type diagnosis struct {
 	txn   *cluster.Txn
 	needs *Needs
 	check *checker
-	// refusal is that of the Failure, which says more than those that the diagnosis meets.
+	// refusal and placed are those of the Failure, which say more than what the diagnosis meets.
 	refusal string
+	placed  int
 }
 
 func (f *Failure) diagnose(txn *cluster.Txn) diagnosis {
 	check := newChecker(txn, f.needs)
 	check.overShare = f.overShare
-	return diagnosis{txn, f.needs, check, f.refusal}
+	return diagnosis{txn, f.needs, check, f.refusal, f.placed}
 }
 
 func (d diagnosis) findCause() *gang.Reason {
@@ -109,6 +111,11 @@ func (d diagnosis) whyHopeless() *gang.Reason {
 	}
 	if len(d.needs.groups) == 1 && len(d.needs.groups[0].shapes) == 1 {
 		return nil
+	}
+	for _, g := range d.needs.groups {
+		if r := (survey{d.txn, g}).neverAllApart(); r != nil {
+			return r
+		}
 	}
 	// Shapes that each fit by themselves may still be larger together than all that they may use.
 	if wanted, installed, _ := d.countGPUs(); installed < wanted {
@@ -244,6 +251,10 @@ func (d diagnosis) whyNotNow(s survey, sh *shape) *gang.Reason {
 	case short.Fit < want:
 		return short
 	case passed < want:
+		if want == len(d.needs.members) {
+			// Members may make room for each other, as under a spread rule, which no node shows by itself.
+			passed = max(passed, min(d.placed, want-1))
+		}
 		return &gang.Reason{Cause: gang.Refused, Fit: passed, Refusals: commonestFirst(refusals)}
 	case unlinked.Fit < want && s.group.level != cluster.CliqueLevel:
 		return unlinked

@@ -194,7 +194,7 @@ func try(txn *cluster.Txn, r Request, members [][]*gang.Member) (*gang.Plan, *Fa
 		survey{txn, g}.settleForWiring()
 		survey{txn, g}.loosen()
 	}
-	record.refusal, record.overShare = check.refusal, check.overShare
+	record.refusal, record.placed, record.overShare = check.refusal, check.furthest-start, check.overShare
 	return nil, record
 }
 

@@ -105,6 +105,10 @@ func (r reserver) first(limit quota.Kind) *gang.Hold {
 		}
 		return nil
 	}
+	// Until something opens, the search would end as it did. A queue that nothing happens to thus comes to rest.
+	if !last.until.IsZero() && last.openings == q.cluster.Changes.Openings && t.entry.deferred == nil && len(q.holds.stalled) == 0 {
+		return nil
+	}
 	crowded := r.crowded()
 	if crowded && (limit != "" || !r.anyIdle()) {
 		r.setDeferred(nil)
