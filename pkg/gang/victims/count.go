@@ -50,8 +50,8 @@ func (cl clearing) freedBy(o *cluster.Occupant) int {
 }
 
 // staysOverQuota reports whether the gang would be over its limit even if all these targets had gone.
-func (r Request) staysOverQuota(targets []*target) bool {
-	ledger, lifted := r.Txn.Cluster.Ledger(), map[*cluster.Occupant]bool{}
+func (e evictor) staysOverQuota(targets []*target) bool {
+	ledger, lifted := e.request.Txn.Cluster.Ledger(), map[*cluster.Occupant]bool{}
 	for _, t := range targets {
 		for _, o := range t.candidate.occupants {
 			if !lifted[o] {
@@ -61,20 +61,20 @@ func (r Request) staysOverQuota(targets []*target) bool {
 			}
 		}
 	}
-	r.Txn.Meter.Spend(2*len(lifted), cluster.Weighing)
-	return r.Failure.Needs().CheckQuota(r.Txn) != nil
+	e.request.Txn.Meter.Spend(2*len(lifted), cluster.Weighing)
+	return e.request.Failure.Needs().CheckQuota(e.request.Txn) != nil
 }
 
 // tooFewTargets reports whether all that the gang may evict would leave it short of quota or of GPUs.
-func (r Request) tooFewTargets(p Policy) bool {
-	cl := r.clearing(false)
+func (e evictor) tooFewTargets() bool {
+	cl := e.request.clearing(false)
 	if cl.least.Members == 0 {
 		return false
 	}
-	if _, over := r.Failure.OverQuota(); over && cl.least.Uniform && r.staysOverQuota(r.targets(p, r.drawOnQuota())) {
+	if _, over := e.request.Failure.OverQuota(); over && cl.least.Uniform && e.staysOverQuota(e.targets(e.request.drawOnQuota())) {
 		return true
 	}
-	pool := cl.least.Pool(r.Txn.Filters)
+	pool := cl.least.Pool(e.request.Txn.Filters)
 	inPool := func(occupants []*cluster.Occupant) bool {
 		return slices.ContainsFunc(occupants, func(o *cluster.Occupant) bool { return pool.Has(o.Node) })
 	}
@@ -82,7 +82,7 @@ func (r Request) tooFewTargets(p Policy) bool {
 		return false
 	}
 	// The empty candidate stands for evicting nobody in the pool, which may be enough.
-	candidates := append(weigh(r.targets(p, inPool)), &candidate{})
+	candidates := append(weigh(e.targets(inPool)), &candidate{})
 	return cl.surelyShort(candidates) == len(candidates)
 }
 

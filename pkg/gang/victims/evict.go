@@ -21,14 +21,21 @@ type Policy struct {
 	HoldsOutUntil time.Time
 }
 
+// evictor is one search for victims.
+type evictor struct {
+	request Request
+	policy  Policy
+}
+
 // Evict returns the room that costs least to make, or nil, and its victims. There are none if the
 // gang fits once the occupants have gone that are leaving anyway. If there is no room only because of
 // disruption budgets, budget names one of them.
 func (r Request) Evict(p Policy) (room *Room, victims []gang.Victim, budget string) {
-	if r.Failure.Hopeless(r.Txn) || r.tooFewTargets(p) {
+	e := evictor{r, p}
+	if r.Failure.Hopeless(r.Txn) || e.tooFewTargets() {
 		return nil, nil, ""
 	}
-	targets := r.targets(p, func([]*cluster.Occupant) bool { return true })
+	targets := e.targets(func([]*cluster.Occupant) bool { return true })
 	if len(targets) == 0 {
 		return nil, nil, ""
 	}
@@ -38,10 +45,10 @@ func (r Request) Evict(p Policy) (room *Room, victims []gang.Victim, budget stri
 	needs.Vacate(r.Txn)
 	limits := newLimits(r.Txn, targets, needs.Charges())
 	r.Timer.Set(p.HoldsOutUntil)
-	room = r.search(p, targets, limits, needs.Lead())
+	room = e.search(targets, limits, needs.Lead())
 	// A guarantee breaks a budget only if it cannot be met otherwise.
 	if room == nil && limits.budgetRefused && unshieldBorrowed(targets) {
-		room = r.search(p, targets, limits, needs.Lead())
+		room = e.search(targets, limits, needs.Lead())
 	}
 	if r.Txn.Meter.Stopped() {
 		return nil, nil, ""
@@ -66,19 +73,19 @@ func unshieldBorrowed(targets []*target) (found bool) {
 }
 
 // search takes in targets of more and more worth, until they are enough.
-func (r Request) search(p Policy, targets []*target, limits *limits, lead place.Lead) *Room {
+func (e evictor) search(targets []*target, limits *limits, lead place.Lead) *Room {
 	// A gang that has stopped holding out for NVLink still gets it if evictions can give it.
-	patiences := slices.Compact([]bool{r.Gang.NVLink == gang.Preferred, r.Timer.Now.Before(p.HoldsOutUntil)})
+	patiences := slices.Compact([]bool{e.request.Gang.NVLink == gang.Preferred, e.request.Timer.Now.Before(e.policy.HoldsOutUntil)})
 	for i, patient := range patiences {
 		for end := 1; end <= len(targets); end++ {
 			if end < len(targets) && targets[end].worth == targets[end-1].worth {
 				continue
 			}
 			isLast := i == len(patiences)-1 && end == len(targets)
-			if r.Txn.Meter.Stop() || !isLast && r.Txn.Meter.Skip() {
+			if e.request.Txn.Meter.Stop() || !isLast && e.request.Txn.Meter.Skip() {
 				continue
 			}
-			if room := r.cheapest(r.clearing(patient), weigh(targets[:end]), limits, lead); room != nil {
+			if room := e.cheapest(e.request.clearing(patient), weigh(targets[:end]), limits, lead); room != nil {
 				return room
 			}
 		}
@@ -114,12 +121,12 @@ func victimsOf(room *Room, targets []*target) (victims []gang.Victim) {
 }
 
 // cheapest tries the candidates in three orders, since none is the best for every cluster.
-func (r Request) cheapest(cl clearing, candidates []*candidate, l *limits, lead place.Lead) (best *Room) {
+func (e evictor) cheapest(cl clearing, candidates []*candidate, l *limits, lead place.Lead) (best *Room) {
 	if cl.surelyShort(candidates) == len(candidates) {
 		return nil
 	}
 	costs := nodeCosts(cl.txn, lead, candidates)
-	for i, order := range [][]*candidate{nodeByNode(costs, false), nodeByNode(costs, true), r.likelyFirst(candidates)} {
+	for i, order := range [][]*candidate{nodeByNode(costs, false), nodeByNode(costs, true), e.request.likelyFirst(candidates)} {
 		if i > 0 && cl.txn.Meter.Skip() {
 			break
 		}

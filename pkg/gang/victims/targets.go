@@ -52,28 +52,28 @@ type target struct {
 }
 
 // targets lists what the gang may take of some gangs, in no order.
-func (r Request) targets(p Policy, among func([]*cluster.Occupant) bool) (all []*target) {
-	c := r.Txn.Cluster
+func (e evictor) targets(among func([]*cluster.Occupant) bool) (all []*target) {
+	c := e.request.Txn.Cluster
 	for key, occupants := range c.Roster.Gangs() {
 		if !among(occupants) {
 			continue
 		}
-		staying, leaving := r.split(occupants)
+		staying, leaving := e.request.split(occupants)
 		for _, o := range leaving {
-			if key != r.Gang.Key && r.couldHurry(o) && r.mayHurry(p, o) {
-				all = append(all, r.newTarget(leavingSlowly, gang.Terminating, *o.Terms, o))
-			} else if !r.lingers(o) {
+			if key != e.request.Gang.Key && e.request.couldHurry(o) && e.mayHurry(o) {
+				all = append(all, e.newTarget(leavingSlowly, gang.Terminating, *o.Terms, o))
+			} else if !e.request.lingers(o) {
 				all = append(all, &target{candidate: newCandidate(o)})
 			}
 		}
 		if key == "" {
-			all = r.appendForeign(all, p, staying)
-		} else if terms, ok := c.Terms.Of(key); ok && key != r.Gang.Key && len(staying) > 0 {
-			all = r.appendTargets(all, p, staying, terms)
+			all = e.appendForeign(all, staying)
+		} else if terms, ok := c.Terms.Of(key); ok && key != e.request.Gang.Key && len(staying) > 0 {
+			all = e.appendTargets(all, staying, terms)
 		}
 	}
-	r.Txn.Meter.Spend(4*c.Roster.Len(), cluster.Glance)
-	r.Txn.Meter.Spend(2*len(all), cluster.Weighing)
+	e.request.Txn.Meter.Spend(4*c.Roster.Len(), cluster.Glance)
+	e.request.Txn.Meter.Spend(2*len(all), cluster.Weighing)
 	return all
 }
 
@@ -92,12 +92,12 @@ func sortTargets(all []*target) {
 }
 
 // newTarget returns the target of some members that run on these terms.
-func (r Request) newTarget(kind int, grounds gang.Grounds, t gang.Terms, members ...*cluster.Occupant) *target {
+func (e evictor) newTarget(kind int, grounds gang.Grounds, t gang.Terms, members ...*cluster.Occupant) *target {
 	// Each pod counts a little, so that one without GPUs is not thought to be free.
 	gpus := float64(thousandthsOf(members))/1000 + float64(len(members))/1e6
 	made := &target{candidate: newCandidate(members...), worth: worth{kind, t.Priority, grounds != gang.KeptPlace}, grounds: grounds}
-	made.size = gpus * r.slowness(members)
-	made.candidate.loss.work = gpus * r.Timer.Now.Sub(t.Started).Seconds()
+	made.size = gpus * e.slowness(members)
+	made.candidate.loss.work = gpus * e.request.Timer.Now.Sub(t.Started).Seconds()
 	// A gang that has outrun its own word may have started only because of that word.
 	made.candidate.unshielded = grounds == gang.Overrun
 	return made
@@ -105,14 +105,14 @@ func (r Request) newTarget(kind int, grounds gang.Grounds, t gang.Terms, members
 
 // slowness is how many times the GPUs of some members count: once for each minute that the slowest
 // may take to end, and at least once. The newcomer's other GPUs stand idle for that long.
-func (r Request) slowness(members []*cluster.Occupant) float64 {
+func (e evictor) slowness(members []*cluster.Occupant) float64 {
 	var grace time.Duration
 	for _, o := range members {
 		if !o.Kept() {
 			grace = max(grace, o.Member.Grace)
 		}
 	}
-	return max(1, min(grace, cmp.Or(r.MaxGrace, grace)).Minutes())
+	return max(1, min(grace, cmp.Or(e.request.MaxGrace, grace)).Minutes())
 }
 
 func thousandthsOf(members []*cluster.Occupant) (gpus int64) {
@@ -124,18 +124,18 @@ func thousandthsOf(members []*cluster.Occupant) (gpus int64) {
 
 // appendForeign adds the pods of other schedulers that have a lower priority, or that a limited owner
 // runs on borrowed GPUs. As under kube-scheduler, each goes alone, and however briefly it has run.
-func (r Request) appendForeign(all []*target, p Policy, occupants []*cluster.Occupant) []*target {
+func (e evictor) appendForeign(all []*target, occupants []*cluster.Occupant) []*target {
 	for i, o := range occupants {
 		if o.Terms == nil {
 			continue
 		}
-		borrowed := r.borrows(p, occupants[i:i+1]) && !quota.IsSystemPriority(o.Terms.Priority) && r.Txn.Cluster.Ledger().Limited(o.Member.Owner)
+		borrowed := e.borrows(occupants[i:i+1]) && !quota.IsSystemPriority(o.Terms.Priority) && e.request.Txn.Cluster.Ledger().Limited(o.Member.Owner)
 		grounds := gang.LowerPriority
-		if o.Terms.Priority >= r.Gang.Priority {
+		if o.Terms.Priority >= e.request.Gang.Priority {
 			grounds = gang.Borrowed
 		}
 		if borrowed || grounds == gang.LowerPriority {
-			made := r.newTarget(wholeGang, grounds, *o.Terms, o)
+			made := e.newTarget(wholeGang, grounds, *o.Terms, o)
 			made.borrowed = borrowed
 			all = append(all, made)
 		}
@@ -144,48 +144,48 @@ func (r Request) appendForeign(all []*target, p Policy, occupants []*cluster.Occ
 }
 
 // mayHurry reports whether the gang would have grounds to evict an occupant that is leaving, if it ran.
-func (r Request) mayHurry(p Policy, o *cluster.Occupant) bool {
-	ledger, owner, t := r.Txn.Cluster.Ledger(), o.Member.Owner, o.Terms
+func (e evictor) mayHurry(o *cluster.Occupant) bool {
+	ledger, owner, t := e.request.Txn.Cluster.Ledger(), o.Member.Owner, o.Terms
 	// An owner's guarantee holds against everybody else. The limits do not count what is leaving.
 	rest := ledger.Used(owner)[quota.GPU] - o.Charge().Resources[quota.GPU]
-	if rest < ledger.Guaranteed(owner) && ledger.Account(owner) != ledger.Account(r.Gang.Owner()) {
+	if rest < ledger.Guaranteed(owner) && ledger.Account(owner) != ledger.Account(e.request.Gang.Owner()) {
 		return false
 	}
-	if t.Priority < r.Gang.Priority || r.borrows(p, []*cluster.Occupant{o}) && !quota.IsSystemPriority(t.Priority) {
+	if t.Priority < e.request.Gang.Priority || e.borrows([]*cluster.Occupant{o}) && !quota.IsSystemPriority(t.Priority) {
 		return true
 	}
-	r.Timer.Set(t.Ends)
-	overran := !t.Ends.IsZero() && !r.Timer.Now.Before(t.Ends)
-	return t.Priority == r.Gang.Priority && (len(t.Extras) > 0 || p.Starving && overran)
+	e.request.Timer.Set(t.Ends)
+	overran := !t.Ends.IsZero() && !e.request.Timer.Now.Before(t.Ends)
+	return t.Priority == e.request.Gang.Priority && (len(t.Extras) > 0 || e.policy.Starving && overran)
 }
 
 // borrows reports whether the gang may take some occupants' GPUs back for its guarantee. Whether their
 // owner has any above their own floor is for limits to say.
-func (r Request) borrows(p Policy, occupants []*cluster.Occupant) bool {
-	if !p.Entitled {
+func (e evictor) borrows(occupants []*cluster.Occupant) bool {
+	if !e.policy.Entitled {
 		return false
 	}
-	ledger := r.Txn.Cluster.Ledger()
-	account := ledger.Account(r.Gang.Owner())
+	ledger := e.request.Txn.Cluster.Ledger()
+	account := ledger.Account(e.request.Gang.Owner())
 	return !slices.ContainsFunc(occupants, func(o *cluster.Occupant) bool { return ledger.Account(o.Member.Owner) == account })
 }
 
 // appendTargets adds those of one gang, as far as there are grounds: the whole of it, and each of its
 // extras and kept places.
-func (r Request) appendTargets(all []*target, p Policy, occupants []*cluster.Occupant, t gang.Terms) []*target {
-	ours, now, borrowed := r.Gang.Priority, r.Timer.Now, r.borrows(p, occupants)
+func (e evictor) appendTargets(all []*target, occupants []*cluster.Occupant, t gang.Terms) []*target {
+	ours, now, borrowed := e.request.Gang.Priority, e.request.Timer.Now, e.borrows(occupants)
 	if t.Priority > ours && !borrowed {
 		return all
 	}
-	if safeUntil := t.Started.Add(p.MinRuntime); now.Before(safeUntil) {
-		r.Timer.Set(safeUntil)
+	if safeUntil := t.Started.Add(e.policy.MinRuntime); now.Before(safeUntil) {
+		e.request.Timer.Set(safeUntil)
 		return all
 	}
 	add := func(kind int, grounds gang.Grounds, extra int, members ...*cluster.Occupant) {
 		if grounds == gang.Borrowed && thousandthsOf(members) == 0 {
 			return
 		}
-		made := r.newTarget(kind, grounds, t, members...)
+		made := e.newTarget(kind, grounds, t, members...)
 		made.extra, made.borrowed = extra, borrowed && thousandthsOf(members) > 0
 		all = append(all, made)
 	}
@@ -204,13 +204,13 @@ func (r Request) appendTargets(all []*target, p Policy, occupants []*cluster.Occ
 		return all
 	}
 	for i, id := range t.Extras {
-		if o := r.Txn.Cluster.Roster.Get(id); o != nil && !o.Leaving {
+		if o := e.request.Txn.Cluster.Roster.Get(id); o != nil && !o.Leaving {
 			add(extraMember, gang.Extra, i, o)
 		}
 	}
-	yieldsOnOverrun := t.Priority < ours || t.Priority == ours && p.Starving
+	yieldsOnOverrun := t.Priority < ours || t.Priority == ours && e.policy.Starving
 	if yieldsOnOverrun && t.Priority == ours {
-		r.Timer.Set(t.Ends)
+		e.request.Timer.Set(t.Ends)
 	}
 	kind := wholeGang
 	if !t.Ends.IsZero() && !now.Before(t.Ends) {
