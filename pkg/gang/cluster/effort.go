@@ -13,8 +13,10 @@ const (
 	Glance = 30 * time.Nanosecond
 	// Weighing is rating one node, member or victim, and sorting it among others.
 	Weighing = 500 * time.Nanosecond
-	// Question is asking the filters about one node, and Move is putting a member on a node or taking it off.
-	Question, Move = 5 * time.Microsecond, 8 * time.Microsecond
+	// Question is asking the filters about one node.
+	Question = 5 * time.Microsecond
+	// Move is putting a member on a node, or taking it off.
+	Move = 8 * time.Microsecond
 )
 
 // Allowance is how much effort a search may take.
