@@ -103,7 +103,7 @@ func (b *binder) begin(plan *gang.Plan) {
 		p := g.pods[types.UID(assigned.Member.ID)]
 		one := &binding{Assignment: assigned, attempt: a, pod: p.pod, state: p, gpuClaim: gpuClaimOf(b.framework.SharedDRAManager(), p.pod)}
 		one.promise = promise(assigned.Member)
-		one.promise.Expendable = one.promise.Extra && !b.gangs.stops.isVital(p)
+		one.promise.Expendable = !b.gangs.stops.isVital(p)
 		p.promise = new(one.promise)
 		one.placement = explain.Noting(explain.Placement(plan, assigned, len(p.pod.Spec.ResourceClaims) > 0), b.gangs.nodes.Note(assigned, p.options.ComputePercent))
 		if one.gpuClaim != "" && assigned.Member.Devices == (gang.Devices{}) {

@@ -22,7 +22,8 @@ type Promise struct {
 	Deadline time.Time
 	// Extra is true if the pod was placed above the gang's minimum.
 	Extra bool
-	// Expendable is true of an extra whose loss would not have failed its workload then. The caller sets it.
+	// Expendable is true of a pod whose loss would not have failed its workload then. It counts once the pod
+	// is an extra, as a worker becomes that was placed before its master. The caller sets it.
 	Expendable bool
 }
 
