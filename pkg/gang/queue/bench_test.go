@@ -72,6 +72,7 @@ func BenchmarkPreempt(b *testing.B) {
 		urgent := w.Gang("urgent", 8, 8, Priority(1))
 		b.ReportAllocs()
 		for b.Loop() {
+			w.Pass(time.Minute)
 			w.Queue.Set(urgent)
 			d := w.Next()
 			if d.Preemption == nil || len(d.Preemption.Victims) != 32 {
@@ -127,6 +128,7 @@ func BenchmarkFinishByPod(b *testing.B) {
 		w.Pass(time.Hour)
 		b.ReportAllocs()
 		for b.Loop() {
+			w.Pass(time.Minute)
 			for _, m := range running[0].Waiting() {
 				w.Cluster.Remove(m.ID)
 				decide()
