@@ -114,13 +114,13 @@ func (q *queueListing) addWaiting(p *page, s *view.Snapshot) {
 			position = strconv.Itoa(int(g.Position))
 		}
 		if g.Reservation != nil {
-			ink, reason = inkGreen, reason+"; has reserved "+explain.Reservation(g.Reservation)
+			ink, reason = inkGreen, reason+"; has reserved "+explain.Reservation(g.Reservation, s.Now)
 		} else if explain.NeedsChange(g.Cause) {
 			ink = inkRed
 		}
 		row := []string{position, q.nameOf(&g.GangSummary), cmp.Or(g.Owner, "-"), explain.Size(&g.GangSummary), ageAt(s.Now, g.Since.Time)}
 		if q.wide {
-			row = append(row, cmp.Or(g.Kind, "-"), strconv.Itoa(int(g.Priority)), cmp.Or(explain.Reservation(g.Reservation), "-"))
+			row = append(row, cmp.Or(g.Kind, "-"), strconv.Itoa(int(g.Priority)), cmp.Or(explain.Reservation(g.Reservation, s.Now), "-"))
 			reason = cmp.Or(g.Message, explain.Headline(g.Cause))
 		}
 		rows, inks = append(rows, append(row, reason)), append(inks, ink)

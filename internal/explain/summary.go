@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"gangline.dev/gangline/pkg/apis/v1alpha1"
 	"gangline.dev/gangline/pkg/gang"
@@ -67,18 +68,18 @@ func Holding(whole topology.Set, shares []v1alpha1.GPUShare) string {
 }
 
 // Reservation says what is kept for a waiting gang, or is empty.
-func Reservation(r *v1alpha1.Reservation) string {
+func Reservation(r *v1alpha1.Reservation, now time.Time) string {
 	if r == nil {
 		return ""
 	}
 	what := cmp.Or(Nodes(r.Nodes), "quota")
 	switch {
 	case r.From != nil:
-		return what + " from " + dayAndTime(r.From.Time)
+		return what + " from " + When(r.From.Time, now)
 	case r.Start == nil:
 		return what
 	}
-	return what + ", free by " + r.Start.UTC().Format(clockTime)
+	return what + ", free by " + When(r.Start.Time, now)
 }
 
 // Nodes names the first few of some nodes.

@@ -3,6 +3,7 @@ package explain
 import (
 	"fmt"
 	"strings"
+	"time"
 
 	"gangline.dev/gangline/pkg/apis/v1alpha1"
 	"gangline.dev/gangline/pkg/gang"
@@ -15,7 +16,7 @@ const (
 )
 
 // Waiting says why the gang with this name waits, and what would help.
-func Waiting(name string, r *gang.Reason) string {
+func Waiting(name string, r *gang.Reason, _ time.Time) string {
 	if r.Cause == gang.Reserved || r.Cause == gang.Preempting {
 		return obstacle(name, r)
 	}

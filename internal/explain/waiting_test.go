@@ -182,7 +182,7 @@ func TestWaiting(t *testing.T) {
 	for name, tc := range cases {
 		tested[tc.reason.Cause] = true
 		t.Run(name, func(t *testing.T) {
-			check(t, []message{{Waiting("train/bert", &tc.reason), tc.want}})
+			check(t, []message{{Waiting("train/bert", &tc.reason, noon.Add(-time.Hour)), tc.want}})
 			if Headline(string(tc.reason.Cause)) == string(tc.reason.Cause) {
 				t.Error("the cause has no headline")
 			}

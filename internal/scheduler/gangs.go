@@ -207,7 +207,7 @@ func (all *gangs) inWords(g *gangState, r *lifecycle.Reason) string {
 // explain passes on the queue's reason why a gang waits.
 func (all *gangs) explain(key string, r *gang.Reason, now time.Time) {
 	g := all.byKey[key]
-	why := reason{cause: r.Cause, message: explain.Waiting(g.name, r)}
+	why := reason{cause: r.Cause, message: explain.Waiting(g.name, r, now)}
 	if r.Cause == gang.OverQuota && len(g.waiting) > 0 && g.waiting[0].part.Gang.Alone() && workload.DeploymentOf(g.waiting[0].pod) != "" {
 		// Following the Deployment itself would review each of its pods at every change of its status.
 		why.message = explain.WithPossibleRollout(why.message)

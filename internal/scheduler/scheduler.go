@@ -118,9 +118,9 @@ func newScheduler(ctx context.Context, args runtime.Object, handle fwk.Handle) (
 	s.binder = newBinder(log, profile, s.gangs, s.metrics, settings.StorageWait.Duration)
 	s.pods = newPods(s.gangs, s.binder)
 	s.gates = gates.New(state, s.queue, s.reporter)
-	s.view = &view{gangs: s.gangs, metrics: s.metrics, publisher: report.NewPublisher(own, names)}
 	s.filters = &filters.Profile{Framework: profile, Snapshot: snapshot, Informers: informers, Evicted: s.pods.evicted}
 	s.filters.Storage, s.filters.Placed, s.filters.Binding = s.binder.storage, s.binder.placed, s.binder.binding
+	s.view = &view{gangs: s.gangs, filters: s.filters, metrics: s.metrics, publisher: report.NewPublisher(own, names)}
 	s.watches, err = watch.New(informers, handle.ClientSet(), own.REST, s.inbox)
 	if err != nil {
 		return nil, err
@@ -142,7 +142,7 @@ func (s *scheduler) drive(kube *kubescheduler.Scheduler) {
 }
 
 // next returns the next pod for a scheduling cycle, and does all the work that leads up to one.
-func (s *scheduler) next(klog.Logger) (framework.QueuedEntityInfo, error) {
+func (s *scheduler) next(log klog.Logger) (framework.QueuedEntityInfo, error) {
 	if !s.leading {
 		s.lead()
 	}
@@ -157,7 +157,7 @@ func (s *scheduler) next(klog.Logger) (framework.QueuedEntityInfo, error) {
 		if !s.loading(now) {
 			s.gangs.stops.finishInherited(now)
 			rang, reviewed := s.alarms.ring(now), s.gangs.reviewStale(now)
-			s.view.changed = s.view.changed || rang || reviewed
+			s.view.pace.changed = s.view.pace.changed || rang || reviewed
 		}
 		// The reviews may have asked for more kinds. Until it has all, a new leader could give away the
 		// room that a half-bound gang needs.
@@ -167,10 +167,14 @@ func (s *scheduler) next(klog.Logger) (framework.QueuedEntityInfo, error) {
 		}
 		s.loadedBy = time.Time{}
 		s.gangs.records.start(s.ctx)
+		if err := s.cache.UpdateSnapshot(log, s.filters.Snapshot); err != nil {
+			// The cache mends the snapshot as it reports this.
+			log.Error(err, "The snapshot of the nodes was inconsistent")
+		}
 		publishAt := s.view.publish(now, s.binder.attempts > 0)
 		gatesAt := s.gates.Decide(now)
 		busy := s.decide(now)
-		s.view.changed = s.view.changed || busy
+		s.view.pace.changed = s.view.pace.changed || busy
 		if !busy {
 			s.inbox.Wait(s.ctx, s.queue.Due(), s.alarms.first(), publishAt, gatesAt)
 		}
@@ -197,7 +201,7 @@ func (s *scheduler) lead() {
 	s.quotas.turnPeriod(now)
 	s.loadedBy = now.Add(time.Minute)
 	// The first view can wait for the first decisions.
-	s.view.changed, s.view.notBefore = true, now.Add(time.Second)
+	s.view.pace.notBefore = now.Add(time.Second)
 }
 
 // absorb brings the cluster and the gangs up to date with what has happened.
@@ -206,7 +210,7 @@ func (s *scheduler) absorb(n *watch.News) {
 		return
 	}
 	now := time.Now()
-	s.view.changed = true
+	s.view.pace.changed = true
 	if limitsChanged := s.quotas.absorb(n, now); limitsChanged {
 		s.gangs.priorities.reconsider(s.gangs, s.pods.byUID)
 	}
@@ -228,11 +232,6 @@ func (s *scheduler) absorb(n *watch.News) {
 
 // decide asks the queue what to do next, or else why gangs wait. It reports whether it did anything.
 func (s *scheduler) decide(now time.Time) bool {
-	log := klog.FromContext(s.ctx)
-	if err := s.cache.UpdateSnapshot(log, s.filters.Snapshot); err != nil {
-		// The cache mends the snapshot as it reports this.
-		log.Error(err, "The snapshot of the nodes was inconsistent")
-	}
 	round := s.filters.NewRound(s.ctx, func(m *gang.Member, node string, there int) string {
 		if refusal := s.nodes.Avoided(node, now); refusal != "" {
 			return refusal

@@ -15,49 +15,86 @@ import (
 	"gangline.dev/gangline/internal/scheduler/report"
 	"gangline.dev/gangline/pkg/apis/v1alpha1"
 	"gangline.dev/gangline/pkg/gang"
+	"gangline.dev/gangline/pkg/gang/lifecycle"
 	"gangline.dev/gangline/pkg/topology"
 )
 
-// busyDelay is how long the GangQueue may be put off while pods are being bound.
-const busyDelay = 10 * time.Second
+// poolBytes bounds what the GangQueue's pools take of it.
+const poolBytes = 20 << 10
 
-// view makes the content of the GangQueue, which names no namespace, workload or pod, and says when it is due.
+// view makes the content of the GangQueue, which names no namespace, workload or pod.
 type view struct {
 	gangs     *gangs
+	filters   *filters.Profile
 	publisher *report.Publisher
 	metrics   *report.Metrics
-
-	changed   bool
-	notBefore time.Time
-	// dueSince is when it was first put off.
-	dueSince time.Time
+	pace      viewPace
 }
 
-// publish hands the publisher a new view if one is due, or returns when to ask again.
+// publish hands the publisher a new view if one is due, and returns when to ask again.
 func (v *view) publish(now time.Time, binding bool) time.Time {
-	if !v.changed {
-		return time.Time{}
-	}
-	if now.Before(v.notBefore) {
-		return v.notBefore
-	}
-	v.dueSince = cmp.Or(v.dueSince, now)
-	if at := v.dueSince.Add(busyDelay); binding && now.Before(at) {
+	if at := v.pace.due(now, binding); now.Before(at) {
 		return at
 	}
-	status := &v1alpha1.GangQueueStatus{Levels: v.gangs.levels, Waiting: v.waitingGangs(), Running: v.runningGangs(), Nodes: v.gangs.nodes.Uses(now)}
+	status := &v1alpha1.GangQueueStatus{Levels: v.gangs.levels, Running: v.runningGangs(), Nodes: v.gangs.nodes.Uses(now)}
+	status.Waiting = v.waitingGangs(&pools{status: status, numbers: map[*gang.Pool]int32{}})
 	status.WaitingGangs, status.RunningGangs, status.GPUNodes = int32(len(status.Waiting)), int32(len(status.Running)), int32(len(status.Nodes))
 	for i := range status.Nodes {
-		status.GPUs, status.FreeGPUs = status.GPUs+status.Nodes[i].GPUs, status.FreeGPUs+status.Nodes[i].FreeGPUs
+		n := &status.Nodes[i]
+		status.GPUs += n.GPUs
+		if n.Closed == "" {
+			status.FreeGPUs += n.FreeGPUs
+		}
+		if !v.gangs.cluster.Nodes.Get(n.Name).Full() {
+			n.Left = v.filters.Left(n.Name)
+		}
 	}
-	// The larger the view, the more each write costs the API server and everyone who watches.
-	items := len(status.Waiting) + len(status.Running) + len(status.Nodes)
-	v.changed, v.dueSince, v.notBefore = false, time.Time{}, now.Add(min(time.Second+time.Duration(items)*4*time.Millisecond, 30*time.Second))
+	v.pace.published(now, len(status.Waiting)+len(status.Running)+len(status.Nodes))
+	status.Expires = metav1.NewTime(v.pace.expires)
 	v.metrics.TakeCensus(status, func(node string) report.FreeGPUs {
 		return report.FreeGPUs{Wiring: v.gangs.nodes.Wiring(node), GPUs: v.gangs.cluster.Free(node)}
 	})
 	v.publisher.Offer(status)
-	return time.Time{}
+	return v.pace.due(now, binding)
+}
+
+// pools adds to a view the pools of its waiting gangs.
+type pools struct {
+	status  *v1alpha1.GangQueueStatus
+	numbers map[*gang.Pool]int32
+}
+
+// number returns a pool's number in the view, or 0 if the pool is not known or there is no room for it.
+func (p *pools) number(pool *gang.Pool) int32 {
+	each := len(p.status.Nodes)/6 + 20
+	if pool == nil || pool.Nodes == nil || p.numbers[pool] > 0 || (len(p.numbers)+1)*each > poolBytes {
+		return p.numbers[pool]
+	}
+	var listed v1alpha1.NodePool
+	for i := range p.status.Nodes {
+		if pool.Has(p.status.Nodes[i].Name) {
+			listed.Add(i)
+		}
+	}
+	p.status.Pools = append(p.status.Pools, listed)
+	p.numbers[pool] = int32(len(p.status.Pools))
+	return p.numbers[pool]
+}
+
+// poolOf returns the pool of a gang's waiting pods with GPUs, or nil if they have several.
+func (v *view) poolOf(g *gangState) (pool *gang.Pool) {
+	shape := ""
+	for _, p := range g.waiting {
+		if p.member.Devices == (gang.Devices{}) || p.member.Shape == shape {
+			continue
+		}
+		other := v.filters.PoolOf(p.member)
+		if shape != "" && other != pool {
+			return nil
+		}
+		pool, shape = other, p.member.Shape
+	}
+	return pool
 }
 
 // summary begins the description of a gang from one of its members. A pod of another scheduler has no gang.
@@ -67,7 +104,13 @@ func (v *view) summary(g *gangState, m *gang.Member) v1alpha1.GangSummary {
 	if g == nil {
 		return v1alpha1.GangSummary{UID: pod.UID, PodUID: pod.UID, Owner: owner, Priority: v.gangs.priorities.of(pod, pod)}
 	}
-	return v1alpha1.GangSummary{UID: g.uid(), PodUID: g.podUID(), Kind: g.object.Kind, Owner: owner, Priority: v.gangs.priorities.of(pod, pod)}
+	sum := v1alpha1.GangSummary{UID: g.uid(), PodUID: g.podUID(), Kind: g.object.Kind, Owner: owner, Priority: v.gangs.priorities.of(pod, pod)}
+	if p := g.pods[pod.UID]; p != nil && p.part.Gang.Alone() {
+		if controller := metav1.GetControllerOfNoCopy(pod); controller != nil {
+			sum.ArrayUID = controller.UID
+		}
+	}
+	return sum
 }
 
 // uid stands for the gang where its name may not be shown. It is the workload's if the gang has the
@@ -90,7 +133,11 @@ func count(sum *v1alpha1.GangSummary, m *gang.Member) {
 	sum.Pods, sum.GPUs, sum.MemoryGiB = sum.Pods+1, sum.GPUs+int32(m.Devices.GPUs()), sum.MemoryGiB+int32(m.Devices.MemoryGiB)
 }
 
-func (v *view) waitingGangs() (all []v1alpha1.WaitingGang) {
+func (v *view) waitingGangs(pools *pools) (all []v1alpha1.WaitingGang) {
+	holds := map[string]*gang.Hold{}
+	for h := range v.gangs.cluster.Holds() {
+		holds[h.Gang] = h
+	}
 	queued := map[string]bool{}
 	for _, request := range v.gangs.queue.Line() {
 		g := v.gangs.byKey[request.Key]
@@ -98,6 +145,10 @@ func (v *view) waitingGangs() (all []v1alpha1.WaitingGang) {
 			continue
 		}
 		w := v.waitingGang(g)
+		w.Pool = pools.number(v.poolOf(g))
+		if h := holds[g.key]; h != nil && h.Quota == "" && w.Reservation != nil {
+			w.Reservation.Places = v.placesOf(h)
+		}
 		w.Position, w.Priority, w.Since = int32(len(all)+1), request.Priority, metav1.NewTime(request.Since)
 		all, queued[g.key] = append(all, w), true
 	}
@@ -135,35 +186,63 @@ func timeOrNil(t time.Time) *metav1.Time {
 	return &metav1.Time{Time: t}
 }
 
-func (v *view) runningGangs() (all []v1alpha1.RunningGang) {
-	type holding struct {
-		gang   v1alpha1.RunningGang
-		whole  map[string]topology.Set
-		shares map[string][]v1alpha1.GPUShare
+// holding adds up, by node, the GPUs of a gang's members.
+type holding map[string]*v1alpha1.Place
+
+func (h holding) add(node string, d gang.Devices, gpus topology.Set) {
+	if h[node] == nil {
+		h[node] = &v1alpha1.Place{Node: node}
 	}
-	holdings := map[string]*holding{}
+	place, indexes := h[node], nodes.Indexes(gpus)
+	if d.Class == gang.SharedGPU {
+		for _, i := range indexes {
+			place.Shares = append(place.Shares, v1alpha1.GPUShare{GPU: i, MemoryGiB: int32(d.MemoryGiB)})
+		}
+		return
+	}
+	place.Unnamed += int32(max(0, d.GPUs()-len(indexes)))
+	if len(indexes) > 0 {
+		place.GPUs, place.ByPod = append(place.GPUs, indexes...), append(place.ByPod, indexes)
+	}
+}
+
+func (h holding) places() (all []v1alpha1.Place) {
+	for _, node := range slices.Sorted(maps.Keys(h)) {
+		place := *h[node]
+		slices.Sort(place.GPUs)
+		slices.SortFunc(place.ByPod, slices.Compare)
+		slices.SortFunc(place.Shares, func(a, b v1alpha1.GPUShare) int { return int(cmp.Or(a.GPU-b.GPU, a.MemoryGiB-b.MemoryGiB)) })
+		if len(place.ByPod) == 1 {
+			place.ByPod = nil
+		}
+		all = append(all, place)
+	}
+	return all
+}
+
+func (v *view) placesOf(h *gang.Hold) []v1alpha1.Place {
+	held := holding{}
+	for _, p := range h.Places {
+		held.add(p.Node, p.Member.Devices, v.gangs.cluster.Nodes.Get(p.Node).SetOf(p.UUIDs))
+	}
+	return held.places()
+}
+
+func (v *view) runningGangs() (all []v1alpha1.RunningGang) {
+	indexes := map[string]int{}
+	var holdings []holding
 	for o, gpus := range v.gangs.cluster.Occupants() {
 		key := cmp.Or(o.Member.Gang, o.Member.ID)
-		h := holdings[key]
-		if h == nil {
-			h = &holding{gang: v.runningGang(o.Member), whole: map[string]topology.Set{}, shares: map[string][]v1alpha1.GPUShare{}}
-			holdings[key] = h
+		at, seen := indexes[key]
+		if !seen {
+			at, indexes[key] = len(all), len(all)
+			all, holdings = append(all, v.runningGang(o.Member)), append(holdings, holding{})
 		}
-		count(&h.gang.GangSummary, o.Member)
-		if o.Member.Devices.Class == gang.SharedGPU {
-			for i := range gpus.All() {
-				h.shares[o.Node] = append(h.shares[o.Node], v1alpha1.GPUShare{GPU: int32(i), MemoryGiB: int32(o.Member.Devices.MemoryGiB)})
-			}
-			gpus = 0
-		}
-		h.whole[o.Node] |= gpus
+		count(&all[at].GangSummary, o.Member)
+		holdings[at].add(o.Node, o.Member.Devices, gpus)
 	}
-	for _, h := range holdings {
-		for _, node := range slices.Sorted(maps.Keys(h.whole)) {
-			slices.SortFunc(h.shares[node], func(a, b v1alpha1.GPUShare) int { return int(cmp.Or(a.GPU-b.GPU, a.MemoryGiB-b.MemoryGiB)) })
-			h.gang.Places = append(h.gang.Places, v1alpha1.Place{Node: node, GPUs: nodes.Indexes(h.whole[node]), Shares: h.shares[node]})
-		}
-		all = append(all, h.gang)
+	for i := range all {
+		all[i].Places = holdings[i].places()
 	}
 	slices.SortFunc(all, func(a, b v1alpha1.RunningGang) int {
 		return cmp.Or(cmp.Compare(b.GPUs, a.GPUs), bySince(a.GangSummary, b.GangSummary))
@@ -181,6 +260,7 @@ func (v *view) runningGang(m *gang.Member) v1alpha1.RunningGang {
 		return r
 	}
 	terms := g.life.Terms
+	r.Degraded = g.life.Phase == lifecycle.Degraded
 	r.Priority, r.Since, r.Ends = terms.Priority, metav1.NewTime(terms.Started), timeOrNil(terms.Ends)
 	return r
 }

@@ -155,7 +155,7 @@ func (st *state) addCluster(s *view.Snapshot) {
 	st.Totals = map[string]int32{"nodes": q.GPUNodes, "gpus": q.GPUs, "freeGPUs": q.FreeGPUs, "running": q.RunningGangs, "waiting": q.WaitingGangs}
 	for _, g := range q.Waiting {
 		st.Waiting = append(st.Waiting, waiting{
-			g, view.GangName(&g.GangSummary), explain.Size(&g.GangSummary), explain.Headline(g.Cause), explain.Reservation(g.Reservation), explain.NeedsChange(g.Cause),
+			g, view.GangName(&g.GangSummary), explain.Size(&g.GangSummary), explain.Headline(g.Cause), explain.Reservation(g.Reservation, s.Now), explain.NeedsChange(g.Cause),
 		})
 	}
 	byName := view.ByName(nodes)

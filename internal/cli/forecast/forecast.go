@@ -103,7 +103,7 @@ func (f *Forecast) try(j *Job, t trial) Outcome {
 	if plan != nil || t.unexplained {
 		return Outcome{Plan: plan}
 	}
-	return Outcome{Cause: string(reason.Cause), Message: f.snapshot.Names.Reveal(explain.Waiting(j.Name(), reason))}
+	return Outcome{Cause: string(reason.Cause), Message: f.snapshot.Names.Reveal(explain.Waiting(j.Name(), reason, f.snapshot.Now))}
 }
 
 // Hold keeps a plan's places from the jobs that are tried afterwards.

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/informers"
 	"k8s.io/klog/v2"
@@ -52,6 +53,26 @@ type Profile struct {
 
 // NodesChanged says that the next round's snapshot may have other nodes, labels or taints.
 func (p *Profile) NodesChanged() { p.sets.fresh = false }
+
+// PoolOf returns the nodes of the snapshot that a member's selector, node affinity and tolerations allow.
+func (p *Profile) PoolOf(m *gang.Member) *gang.Pool {
+	p.sets.sync(p.Snapshot)
+	return p.sets.poolOf(m)
+}
+
+// Left returns the CPUs, memory and pods that a node of the snapshot has room for.
+func (p *Profile) Left(node string) corev1.ResourceList {
+	info, err := p.Snapshot.Get(node)
+	if err != nil {
+		return nil
+	}
+	all, used := info.GetAllocatable(), info.GetRequested()
+	return corev1.ResourceList{
+		corev1.ResourceCPU:    *resource.NewMilliQuantity(max(0, all.GetMilliCPU()-used.GetMilliCPU()), resource.DecimalSI),
+		corev1.ResourceMemory: *resource.NewQuantity(max(0, all.GetMemory()-used.GetMemory()), resource.BinarySI),
+		corev1.ResourcePods:   *resource.NewQuantity(int64(max(0, all.GetAllowedPodNumber()-len(info.GetPods()))), resource.DecimalSI),
+	}
+}
 
 // Veto is a refusal of the scheduler's own, or "". There counts the members tried on the node so far.
 type Veto func(m *gang.Member, node string, there int) string

@@ -208,6 +208,9 @@ func (s *Set) Uses(now time.Time) (uses []v1alpha1.NodeUse) {
 		case s.Avoided(name, now) != "":
 			use.Closed = "Avoided"
 		}
+		use.Tainted = slices.ContainsFunc(n.object.Spec.Taints, func(t corev1.Taint) bool {
+			return t.Effect != corev1.TaintEffectPreferNoSchedule && t.Key != v1alpha1.ResourceGPU
+		})
 		uses = append(uses, use)
 	}
 	return uses

@@ -20,7 +20,6 @@ const (
 	// The lists of the GangQueue share these many bytes. What one leaves is the next one's.
 	waitingBytes, nodeBytes, runningBytes = 400 << 10, 350 << 10, 250 << 10
 	republishEvery                        = 5 * time.Second
-	lookAfterEvery                        = 10 * time.Second
 )
 
 // Publisher writes the GangQueue in the background.
@@ -63,25 +62,13 @@ func (p *Publisher) Run(ctx context.Context) {
 			left += runningBytes
 			view.Running = apiclient.KeepWithin(view.Running, &left)
 		case <-retry:
-			if p.written != nil && p.isGone(ctx) {
-				p.written = nil
-			}
 		}
-		retry = time.After(lookAfterEvery)
+		retry = nil
 		if err := p.write(ctx, *view); err != nil && ctx.Err() == nil {
 			klog.FromContext(ctx).Error(err, "The GangQueue could not be written")
 			retry = time.After(republishEvery)
 		}
 	}
-}
-
-// isGone reports whether someone has deleted the GangQueue.
-func (p *Publisher) isGone(ctx context.Context) bool {
-	ctx, cancel := context.WithTimeout(ctx, RequestTimeout)
-	defer cancel()
-	// Version 0 is answered from the API server's cache. Otherwise that server would parse the whole object.
-	list, err := p.names.List(ctx, metav1.ListOptions{FieldSelector: "metadata.name=" + v1alpha1.GangQueueName, ResourceVersion: "0"})
-	return err == nil && len(list.Items) == 0
 }
 
 func (p *Publisher) write(ctx context.Context, view v1alpha1.GangQueueStatus) error {

@@ -39,13 +39,6 @@ func (s *queueServer) RoundTrip(r *http.Request) (*http.Response, error) {
 	switch {
 	case s.away:
 		return nil, errAway
-	case r.Method == http.MethodGet:
-		items := `{"metadata": {"name": "gangline"}}`
-		if s.stored == nil {
-			items = ""
-		}
-		_, _ = w.WriteString(`{"apiVersion": "meta.k8s.io/v1", "kind": "PartialObjectMetadataList", "items": [` + items + `]}`)
-		return w.Result(), nil
 	case s.stored == nil && r.Method != http.MethodPost:
 		w.WriteHeader(http.StatusNotFound)
 		return w.Result(), nil
@@ -98,7 +91,10 @@ func TestWhichViewsArePublished(t *testing.T) {
 				pass(time.Millisecond)
 			}
 		}, []int32{1, 2, 50}},
-		"somebody deletes it": {func(s *queueServer, _ *Publisher) { s.with(func() { s.stored = nil }) }, []int32{1, 1}},
+		"somebody deletes it": {func(s *queueServer, p *Publisher) {
+			s.with(func() { s.stored = nil })
+			offer(p, 2)
+		}, []int32{1, 2}},
 		"an outage": {func(s *queueServer, p *Publisher) {
 			s.with(func() { s.away = true })
 			offer(p, 2)
@@ -111,7 +107,7 @@ func TestWhichViewsArePublished(t *testing.T) {
 			offer(p, 1)
 			pass(3 * time.Second)
 			c.act(s, p)
-			pass(2 * lookAfterEvery)
+			pass(4 * republishEvery)
 			s.with(func() {
 				if !slices.Equal(s.written, c.want) {
 					t.Errorf("%s: views %v were written, want %v", name, s.written, c.want)

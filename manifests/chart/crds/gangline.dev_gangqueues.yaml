@@ -61,6 +61,12 @@ spec:
               GangQueueStatus is the scheduler's view at one moment. Its lists are cut to keep the object under
               1 MiB; the counts are always whole.
             properties:
+              expires:
+                description: |-
+                  Expires is when a scheduler that works will have written it again, even if nothing has changed.
+                  After that time the view is out of date, and no gang is being started.
+                format: date-time
+                type: string
               freeGPUs:
                 format: int32
                 type: integer
@@ -69,8 +75,9 @@ spec:
                 format: int32
                 type: integer
               gpus:
-                description: GPUs counts those that the nodes offer, and FreeGPUs
-                  those of them that nothing runs on.
+                description: |-
+                  GPUs counts those that the nodes offer, and FreeGPUs those of them that nothing runs on and
+                  whose node is not closed.
                 format: int32
                 type: integer
               levels:
@@ -110,6 +117,16 @@ spec:
                         how many of those nothing runs on.
                       format: int32
                       type: integer
+                    left:
+                      additionalProperties:
+                        anyOf:
+                        - type: integer
+                        - type: string
+                        pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                        x-kubernetes-int-or-string: true
+                      description: Left is the CPUs, memory and pods that the node
+                        has room for. It is given while a GPU is free or shared.
+                      type: object
                     maxShares:
                       description: MaxShares is how many pods may share one of its
                         GPUs, or 0 if none may.
@@ -117,8 +134,25 @@ spec:
                       type: integer
                     name:
                       type: string
+                    tainted:
+                      description: Tainted is true if a taint keeps out the pods that
+                        tolerate only nvidia.com/gpu.
+                      type: boolean
                   required:
                   - name
+                  type: object
+                type: array
+              pools:
+                description: Pools has the sets of nodes that waiting gangs may use.
+                items:
+                  description: NodePool is the nodes that some node selector, node
+                    affinity and tolerations allow.
+                  properties:
+                    nodes:
+                      description: Nodes has a bit for each of the GangQueue's nodes,
+                        in their order, from the lowest bit of the first byte.
+                      format: byte
+                      type: string
                   type: object
                 type: array
               running:
@@ -127,6 +161,14 @@ spec:
                 items:
                   description: RunningGang is a gang that has places.
                   properties:
+                    arrayUID:
+                      description: ArrayUID is that of the controller of a pod that
+                        is a gang by itself. The pods of a sweep share it.
+                      type: string
+                    degraded:
+                      description: Degraded marks a gang that is below its minimum,
+                        or has a member on failed hardware.
+                      type: boolean
                     ends:
                       description: Ends is when the gang has said that it will have
                         ended.
@@ -161,6 +203,15 @@ spec:
                       items:
                         description: Place is what a gang holds on one node.
                         properties:
+                          byPod:
+                            description: ByPod splits GPUs among the gang's pods,
+                              where several of them have GPUs on this node.
+                            items:
+                              items:
+                                format: int32
+                                type: integer
+                              type: array
+                            type: array
                           gpus:
                             description: GPUs has the indexes of its whole GPUs.
                             items:
@@ -184,6 +235,11 @@ spec:
                               - memoryGiB
                               type: object
                             type: array
+                          unnamed:
+                            description: Unnamed counts its further whole GPUs, whose
+                              indexes are not known.
+                            format: int32
+                            type: integer
                         required:
                         - node
                         type: object
@@ -216,7 +272,7 @@ spec:
                 format: int32
                 type: integer
               updated:
-                description: Updated is when the view last changed.
+                description: Updated is when the view was written.
                 format: date-time
                 type: string
               waiting:
@@ -225,6 +281,10 @@ spec:
                 items:
                   description: WaitingGang is a gang that has members without a place.
                   properties:
+                    arrayUID:
+                      description: ArrayUID is that of the controller of a pod that
+                        is a gang by itself. The pods of a sweep share it.
+                      type: string
                     cause:
                       description: Cause is one word, such as TooFewGPUs, NoLinkedSet,
                         OverQuota, Reserved or Incomplete.
@@ -263,6 +323,12 @@ spec:
                         that have places.
                       format: int32
                       type: integer
+                    pool:
+                      description: |-
+                        Pool is the number, from 1, of the pool that its pods with GPUs may use. It is absent if they
+                        differ in that, or if there are too many pools to list.
+                      format: int32
+                      type: integer
                     position:
                       description: Position is its place in line, from 1. A gang that
                         cannot be planned yet has none.
@@ -285,6 +351,53 @@ spec:
                             and only that is kept.
                           items:
                             type: string
+                          type: array
+                        places:
+                          description: Places has the GPUs that are kept on those
+                            nodes, unless From is set. Other gangs may use the rest.
+                          items:
+                            description: Place is what a gang holds on one node.
+                            properties:
+                              byPod:
+                                description: ByPod splits GPUs among the gang's pods,
+                                  where several of them have GPUs on this node.
+                                items:
+                                  items:
+                                    format: int32
+                                    type: integer
+                                  type: array
+                                type: array
+                              gpus:
+                                description: GPUs has the indexes of its whole GPUs.
+                                items:
+                                  format: int32
+                                  type: integer
+                                type: array
+                              node:
+                                type: string
+                              shares:
+                                items:
+                                  description: GPUShare is part of one GPU.
+                                  properties:
+                                    gpu:
+                                      format: int32
+                                      type: integer
+                                    memoryGiB:
+                                      format: int32
+                                      type: integer
+                                  required:
+                                  - gpu
+                                  - memoryGiB
+                                  type: object
+                                type: array
+                              unnamed:
+                                description: Unnamed counts its further whole GPUs,
+                                  whose indexes are not known.
+                                format: int32
+                                type: integer
+                            required:
+                            - node
+                            type: object
                           type: array
                         preempted:
                           description: Preempted is true if their occupants were evicted

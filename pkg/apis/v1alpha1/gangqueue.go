@@ -1,6 +1,7 @@
 package v1alpha1
 
 import (
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 )
@@ -31,9 +32,13 @@ type GangQueue struct {
 // GangQueueStatus is the scheduler's view at one moment. Its lists are cut to keep the object under
 // 1 MiB; the counts are always whole.
 type GangQueueStatus struct {
-	// Updated is when the view last changed.
+	// Updated is when the view was written.
 	// +optional
 	Updated metav1.Time `json:"updated,omitzero"`
+	// Expires is when a scheduler that works will have written it again, even if nothing has changed.
+	// After that time the view is out of date, and no gang is being started.
+	// +optional
+	Expires metav1.Time `json:"expires,omitzero"`
 	// +optional
 	WaitingGangs int32 `json:"waitingGangs"`
 	// +optional
@@ -41,7 +46,8 @@ type GangQueueStatus struct {
 	// GPUNodes counts the nodes that have GPUs.
 	// +optional
 	GPUNodes int32 `json:"gpuNodes"`
-	// GPUs counts those that the nodes offer, and FreeGPUs those of them that nothing runs on.
+	// GPUs counts those that the nodes offer, and FreeGPUs those of them that nothing runs on and
+	// whose node is not closed.
 	// +optional
 	GPUs int32 `json:"gpus"`
 	// +optional
@@ -58,6 +64,29 @@ type GangQueueStatus struct {
 	// Nodes lists the nodes that have GPUs, by name.
 	// +optional
 	Nodes []NodeUse `json:"nodes,omitempty"`
+	// Pools has the sets of nodes that waiting gangs may use.
+	// +optional
+	Pools []NodePool `json:"pools,omitempty"`
+}
+
+// NodePool is the nodes that some node selector, node affinity and tolerations allow.
+type NodePool struct {
+	// Nodes has a bit for each of the GangQueue's nodes, in their order, from the lowest bit of the first byte.
+	// +optional
+	Nodes []byte `json:"nodes,omitempty"`
+}
+
+// Add puts the node with this index into the pool.
+func (p *NodePool) Add(node int) {
+	for len(p.Nodes) <= node/8 {
+		p.Nodes = append(p.Nodes, 0)
+	}
+	p.Nodes[node/8] |= 1 << (node % 8)
+}
+
+// Has reports whether the node with this index is in the pool.
+func (p *NodePool) Has(node int) bool {
+	return node/8 < len(p.Nodes) && p.Nodes[node/8]&(1<<(node%8)) != 0
 }
 
 // GangSummary tells a gang from others and gives its size.
@@ -68,6 +97,9 @@ type GangSummary struct {
 	// PodUID is that of one of its pods, if it has any.
 	// +optional
 	PodUID types.UID `json:"podUID,omitempty"`
+	// ArrayUID is that of the controller of a pod that is a gang by itself. The pods of a sweep share it.
+	// +optional
+	ArrayUID types.UID `json:"arrayUID,omitempty"`
 	// Namespace is never stored. kubectl gangline fills it in for a caller who may read the gang.
 	// +optional
 	Namespace string `json:"namespace,omitempty"`
@@ -109,6 +141,10 @@ type WaitingGang struct {
 	Message string `json:"message,omitempty"`
 	// +optional
 	Reservation *Reservation `json:"reservation,omitempty"`
+	// Pool is the number, from 1, of the pool that its pods with GPUs may use. It is absent if they
+	// differ in that, or if there are too many pools to list.
+	// +optional
+	Pool int32 `json:"pool,omitempty"`
 }
 
 // Reservation is the places and the quota that are kept for a waiting gang.
@@ -116,6 +152,9 @@ type Reservation struct {
 	// Nodes is empty while the gang waits for quota, and only that is kept.
 	// +optional
 	Nodes []string `json:"nodes,omitempty"`
+	// Places has the GPUs that are kept on those nodes, unless From is set. Other gangs may use the rest.
+	// +optional
+	Places []Place `json:"places,omitempty"`
 	// From is set if the start is so far off that nothing is kept yet, and says when that begins.
 	// +optional
 	From *metav1.Time `json:"from,omitempty"`
@@ -133,6 +172,9 @@ type RunningGang struct {
 	// Foreign marks a pod that another scheduler placed.
 	// +optional
 	Foreign bool `json:"foreign,omitempty"`
+	// Degraded marks a gang that is below its minimum, or has a member on failed hardware.
+	// +optional
+	Degraded bool `json:"degraded,omitempty"`
 	// Ends is when the gang has said that it will have ended.
 	// +optional
 	Ends   *metav1.Time `json:"ends,omitempty"`
@@ -145,6 +187,12 @@ type Place struct {
 	// GPUs has the indexes of its whole GPUs.
 	// +optional
 	GPUs []int32 `json:"gpus,omitempty"`
+	// ByPod splits GPUs among the gang's pods, where several of them have GPUs on this node.
+	// +optional
+	ByPod [][]int32 `json:"byPod,omitempty"`
+	// Unnamed counts its further whole GPUs, whose indexes are not known.
+	// +optional
+	Unnamed int32 `json:"unnamed,omitempty"`
 	// +optional
 	Shares []GPUShare `json:"shares,omitempty"`
 }
@@ -177,6 +225,12 @@ type NodeUse struct {
 	// Closed says why no pod is sent there now: Cordoned, NotReady or Avoided.
 	// +optional
 	Closed string `json:"closed,omitempty"`
+	// Tainted is true if a taint keeps out the pods that tolerate only nvidia.com/gpu.
+	// +optional
+	Tainted bool `json:"tainted,omitempty"`
+	// Left is the CPUs, memory and pods that the node has room for. It is given while a GPU is free or shared.
+	// +optional
+	Left corev1.ResourceList `json:"left,omitempty"`
 }
 
 // GangQueueList is a list of GangQueue objects.
