@@ -156,6 +156,7 @@ func (l *Live) After(ctx context.Context, version uint64) (*Snapshot, uint64) {
 		}
 	}
 	s := newSnapshot(&l.wirings)
+	s.Now = Now(l.api)
 	l.mu.Lock()
 	for _, source := range l.sources {
 		s.take(source, l.informers[scope{source: source}].GetStore().List(), l.failures[scope{source: source}])

@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"net/http"
 	"slices"
 	"strings"
 	"time"
@@ -18,6 +19,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/duration"
 	clientgoscheme "k8s.io/client-go/kubernetes/scheme"
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -63,6 +65,7 @@ func (s Source) empty() (client.Object, client.ObjectList) {
 
 // Snapshot is the cluster at one moment. Its objects are shared, and must not be changed.
 type Snapshot struct {
+	// Now is by the clock of the API server.
 	Now        time.Time
 	Queue      v1alpha1.GangQueueStatus
 	Topologies map[string]*v1alpha1.GPUTopology
@@ -119,9 +122,20 @@ func (s *Snapshot) Err() error {
 	return errors.New(s.Problems[0].Message)
 }
 
+// Outdated returns a sentence that says so if the scheduler has let its queue expire, and else "". It
+// is also "" while the queue cannot be read, since nothing is then known about the scheduler.
+func (s *Snapshot) Outdated() string {
+	unread := slices.ContainsFunc(s.Problems, func(p Problem) bool { return p.Source == Queue })
+	if unread || s.Queue.Expires.IsZero() || !s.Now.After(s.Queue.Expires.Time) {
+		return ""
+	}
+	return fmt.Sprintf("The scheduler last reported %s ago and seems to be down or stuck. This is how things stood then, and no job starts until it is back.",
+		duration.HumanDuration(s.Now.Sub(s.Queue.Updated.Time)))
+}
+
 func newSnapshot(wirings *topology.Wirings) *Snapshot {
 	return &Snapshot{
-		Now: time.Now(), Topologies: map[string]*v1alpha1.GPUTopology{}, Usages: map[string]*v1alpha1.UserUsage{}, Names: &Names{}, wirings: wirings,
+		Topologies: map[string]*v1alpha1.GPUTopology{}, Usages: map[string]*v1alpha1.UserUsage{}, Names: &Names{}, wirings: wirings,
 	}
 }
 
@@ -150,13 +164,20 @@ func (s *Snapshot) take(source Source, objects []any, err error) {
 	}
 }
 
-// NewClient returns a client that knows Kubernetes' kinds and Gangline's.
+// NewClient returns a client that knows Kubernetes' kinds and Gangline's, and the cluster's time.
 func NewClient(config *rest.Config) (client.WithWatch, error) {
 	scheme := runtime.NewScheme()
 	if err := errors.Join(clientgoscheme.AddToScheme(scheme), v1alpha1.AddToScheme(scheme)); err != nil {
 		return nil, err
 	}
-	return client.NewWithWatch(config, client.Options{Scheme: scheme})
+	server := &clock{}
+	config = rest.CopyConfig(config)
+	config.Wrap(func(next http.RoundTripper) http.RoundTripper { return datedTransport{next, server} })
+	api, err := client.NewWithWatch(config, client.Options{Scheme: scheme})
+	if err != nil {
+		return nil, err
+	}
+	return &timedClient{api, server}, nil
 }
 
 // Read lists the sources once.
@@ -177,6 +198,7 @@ func Read(ctx context.Context, api client.Reader, sources ...Source) (*Snapshot,
 			return nil, s.Err()
 		}
 	}
+	s.Now = Now(api)
 	return s, nil
 }
 
