@@ -133,3 +133,14 @@ func TestUsageNamesAreValidAndDistinct(t *testing.T) {
 		seen[name] = true
 	}
 }
+
+func TestGPUTimeDoesNotWrapRound(t *testing.T) {
+	now := time.Date(2026, 1, 31, 23, 0, 0, 0, time.UTC)
+	spent := GPUTime{}
+	for range 3 {
+		spent.Add(maxRequest, now.AddDate(0, 0, -30), now, now)
+		if spent[quota.Month] != math.MaxInt64 {
+			t.Fatalf("a month of an absurd pod comes to %d", spent[quota.Month])
+		}
+	}
+}

@@ -64,7 +64,7 @@ func Recorded(u *v1alpha1.UserUsage, now time.Time) GPUTime {
 func (t GPUTime) Add(gpus int64, from, to, now time.Time) {
 	for _, p := range periods {
 		if seconds := to.Unix() - max(from.Unix(), PeriodStart(p, now).Unix()); seconds > 0 {
-			t[p] += gpus * seconds
+			t[p] = quota.Plus(t[p], gpus, seconds)
 		}
 	}
 }

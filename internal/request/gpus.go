@@ -12,10 +12,7 @@ import (
 )
 
 // ContainerGPUs returns the whole GPUs that one container asks for.
-func ContainerGPUs(c *corev1.Container) int {
-	q := quantityOf(c, v1alpha1.ResourceGPU)
-	return int(q.Value())
-}
+func ContainerGPUs(c *corev1.Container) int { return count(quantityOf(c, v1alpha1.ResourceGPU)) }
 
 func quantityOf(c *corev1.Container, name corev1.ResourceName) resource.Quantity {
 	// A template may give the limit alone; the API server copies it to the request only in a pod.

@@ -18,6 +18,9 @@ const (
 	maxQuoted = 64
 )
 
+// Century is what any longer time counts as. It is as good as never, and sums with it do not overflow.
+const Century = 100 * 365 * 24 * time.Hour
+
 var (
 	userKeys = []string{v1alpha1.AnnotationNVLink, v1alpha1.AnnotationWithin, v1alpha1.AnnotationGangSize, v1alpha1.AnnotationMaxRuntime, v1alpha1.AnnotationGPUComputePercent}
 	ownKeys  = []string{v1alpha1.AnnotationOwner, v1alpha1.AnnotationOwnerGroups, v1alpha1.AnnotationGPUs, v1alpha1.AnnotationPlacement, v1alpha1.AnnotationTerms, v1alpha1.AnnotationRouted}
@@ -32,7 +35,7 @@ type Options struct {
 	Within string
 	// GangSize is 0 when the minimum is left to be inferred.
 	GangSize int
-	// MaxRuntime is 0 when it is not known.
+	// MaxRuntime is 0 when it is not known, and at most a Century.
 	MaxRuntime time.Duration
 	// ComputePercent is 0 when a share's compute is not capped.
 	ComputePercent int
@@ -85,9 +88,9 @@ func (o *Options) set(key, raw string, levels []string) error {
 	case v1alpha1.AnnotationMaxRuntime:
 		d, err := time.ParseDuration(value())
 		if err != nil || d <= 0 {
-			return bad("a duration above zero in h, m or s, such as 90m or 48h")
+			return bad(fmt.Sprintf("a duration above zero and up to %.0fh, in h, m or s, such as 90m or 48h", Century.Hours()))
 		}
-		o.MaxRuntime = d
+		o.MaxRuntime = min(d, Century)
 	case v1alpha1.AnnotationGPUComputePercent:
 		n, err := strconv.Atoi(strings.TrimSuffix(value(), "%"))
 		if err != nil || n < 1 || n > 100 {

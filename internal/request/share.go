@@ -15,12 +15,7 @@ const maxShareGiB = 1023
 
 // ContainerMemoryGiB returns the share of a GPU that one container asks for.
 func ContainerMemoryGiB(c *corev1.Container) int {
-	q := quantityOf(c, v1alpha1.ResourceGPUMemory)
-	// CheckShare refuses anything near the bound, which only keeps sums from overflowing.
-	if q.CmpInt64(1<<30) > 0 {
-		return 1 << 30
-	}
-	return max(0, int(q.Value()))
+	return max(0, count(quantityOf(c, v1alpha1.ResourceGPUMemory)))
 }
 
 // MemoryGiB returns a pod's share: the most memory that its containers, which are all on one GPU,
@@ -57,7 +52,7 @@ func CheckShare(spec *corev1.PodSpec) error {
 // meantGiB guesses the unit of a quantity that cannot be GiB: bytes, MiB, or a fraction.
 func meantGiB(q resource.Quantity) int64 {
 	const example = 10
-	if q.CmpInt64(maxShareGiB<<30) > 0 {
+	if q.AsApproximateFloat64() > maxShareGiB<<30 {
 		return example
 	}
 	n, unit := q.Value(), int64(1)

@@ -15,7 +15,7 @@ type Ledger struct {
 	// holders has, for each user name, an entry for each list of groups that the user was seen with.
 	holders  map[string][]*holder
 	accounts map[string]*usage
-	totals   map[string]Resources
+	totals   map[string]*sums
 	spent    map[string]Spent
 	outlook  Outlook
 	// room counts how many more holders may be made before those are dropped that hold nothing and
@@ -44,19 +44,16 @@ type holder struct {
 }
 
 type usage struct {
-	resources Resources
+	resources *sums
 	// models counts thousandths of a GPU by model.
-	models map[string]int64
+	models *sums
 }
 
-func newUsage() usage { return usage{Resources{}, map[string]int64{}} }
+func newUsage() usage { return usage{newSums(), newSums()} }
 
-// shift adds to one amount, and keeps no zeros.
-func shift(amounts map[string]int64, name string, by int64) {
-	amounts[name] += by
-	if amounts[name] == 0 {
-		delete(amounts, name)
-	}
+func (u usage) merge(other usage) {
+	u.resources.mergeAll(other.resources)
+	u.models.mergeAll(other.models)
 }
 
 // NewLedger returns a ledger with no quotas and no charges.
@@ -76,17 +73,18 @@ func (l *Ledger) SetQuotas(quotas []Quota) {
 
 func (l *Ledger) rebuild() {
 	old := l.holders
-	l.holders, l.accounts, l.totals = map[string][]*holder{}, map[string]*usage{}, map[string]Resources{}
+	l.holders, l.accounts, l.totals = map[string][]*holder{}, map[string]*usage{}, map[string]*sums{}
 	kept := 0
 	for _, holders := range old {
 		for _, was := range holders {
-			if len(was.held.resources) == 0 && !was.asked {
+			if len(was.held.resources.all()) == 0 && !was.asked {
 				continue
 			}
 			h := l.newHolder(was.user)
-			l.post(h, was.held.resources, 1)
-			for model, amount := range was.held.models {
-				h.postModel(model, amount)
+			h.held = was.held
+			h.account.merge(h.held)
+			for _, a := range h.totals {
+				l.totals[a.Quota].merge(h.held.resources, a.Name)
 			}
 			kept++
 		}
@@ -130,7 +128,7 @@ func (l *Ledger) newHolder(u User) *holder {
 		}
 		h.totals = append(h.totals, a)
 		if l.totals[a.Quota] == nil {
-			l.totals[a.Quota] = Resources{}
+			l.totals[a.Quota] = newSums()
 		}
 	}
 	l.holders[u.Name] = append(l.holders[u.Name], h)
@@ -145,25 +143,17 @@ func (l *Ledger) Remove(c Charge) { l.charge(c, -1) }
 
 func (l *Ledger) charge(c Charge, sign int64) {
 	h := l.holder(c.User)
-	l.post(h, c.Resources, sign)
-	if c.Model != "" {
-		h.postModel(c.Model, sign*c.Resources[GPU])
-	}
-}
-
-func (l *Ledger) post(h *holder, r Resources, sign int64) {
-	for name, amount := range r {
-		shift(h.held.resources, name, sign*amount)
-		shift(h.account.resources, name, sign*amount)
+	for name, amount := range c.Resources {
+		h.held.resources.add(name, sign*amount)
+		h.account.resources.add(name, sign*amount)
 	}
 	for _, a := range h.totals {
-		shift(l.totals[a.Quota], a.Name, sign*r[a.Name])
+		l.totals[a.Quota].add(a.Name, sign*c.Resources[a.Name])
 	}
-}
-
-func (h *holder) postModel(model string, amount int64) {
-	shift(h.held.models, model, amount)
-	shift(h.account.models, model, amount)
+	if c.Model != "" {
+		h.held.models.add(c.Model, sign*c.Resources[GPU])
+		h.account.models.add(c.Model, sign*c.Resources[GPU])
+	}
 }
 
 // SetSpent records an account's GPU time in the current periods. Nil means none.
@@ -178,8 +168,8 @@ func (l *Ledger) SetSpent(account string, spent Spent) {
 // Account returns who is charged for u: u, or the namespace of a service account that no quota names.
 func (l *Ledger) Account(u User) string { return l.holder(u).accountName }
 
-// Used returns what u's account holds. The result is the ledger's own, and changes with it.
-func (l *Ledger) Used(u User) Resources { return l.holder(u).account.resources }
+// Used returns what u's account holds. The result may be the ledger's own, and change with it.
+func (l *Ledger) Used(u User) Resources { return l.holder(u).account.resources.all() }
 
 // Guaranteed returns u's floor of GPUs, in thousandths.
 func (l *Ledger) Guaranteed(u User) int64 { return l.holder(u).floor }
@@ -240,22 +230,22 @@ func (l *Ledger) filled(h *holder, a Allowance) Allowance {
 	a.Account = h.accountName
 	switch a.Kind {
 	case PerUser:
-		a.Used = h.account.resources[a.Name]
+		a.Used = h.account.resources.get(a.Name)
 	case Total:
-		a.Used = l.totals[a.Quota][a.Name]
+		a.Used = l.totals[a.Quota].get(a.Name)
 	case Hours:
 		a.Used = l.spent[h.accountName][Period(a.Name)]
 	case Model:
-		for model, amount := range h.account.models {
+		for model, amount := range h.account.models.all() {
 			if MatchModel(a.Name, model) {
-				a.Used += amount
+				a.Used = Plus(a.Used, amount, 1)
 			}
 		}
 	}
 	a.Reserved = l.sum(a, l.outlook.Reserved)
 	if a.Kind != Total {
-		a.Reserved += l.sum(a, l.outlook.ReservedFromOwner)
+		a.Reserved = Plus(a.Reserved, l.sum(a, l.outlook.ReservedFromOwner), 1)
 	}
-	a.Used += a.Reserved - l.sum(a, l.outlook.Released)
+	a.Used = Plus(a.Used, a.Reserved, 1) - l.sum(a, l.outlook.Released)
 	return a
 }

@@ -41,9 +41,9 @@ func (l *Ledger) sum(a Allowance, charges []Charge) (amount int64) {
 		switch {
 		case !l.holder(c.User).drawsOn(a):
 		case a.Kind != Model:
-			amount += c.Resources[a.Name]
+			amount = Plus(amount, c.Resources[a.Name], 1)
 		case MatchModel(a.Name, c.Model):
-			amount += c.Resources[GPU]
+			amount = Plus(amount, c.Resources[GPU], 1)
 		}
 	}
 	return amount

@@ -4,7 +4,6 @@
 package quota
 
 import (
-	"math"
 	"strings"
 	"unicode"
 )
@@ -20,11 +19,7 @@ type Resources map[string]int64
 // Add adds n times other to r. A sum that is too large stays at the largest int64.
 func (r Resources) Add(other Resources, n int) {
 	for name, amount := range other {
-		if amount > 0 && int64(n) > (math.MaxInt64-r[name])/amount {
-			r[name] = math.MaxInt64
-		} else {
-			r[name] += amount * int64(n)
-		}
+		r[name] = Plus(r[name], amount, int64(n))
 	}
 }
 
