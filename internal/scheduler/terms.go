@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"gangline.dev/gangline/internal/request"
 	"gangline.dev/gangline/pkg/apis/v1alpha1"
 	"gangline.dev/gangline/pkg/gang"
 	"gangline.dev/gangline/pkg/gang/lifecycle"
@@ -40,8 +41,8 @@ func promiseOn(pod *corev1.Pod) *lifecycle.Promise {
 		return nil
 	}
 	return &lifecycle.Promise{
-		Gang: s.Gang, Minimum: s.Minimum, Priority: s.Priority, Started: s.Started, Runtime: s.Runtime.Duration, Deadline: s.Deadline,
-		Extra: s.Extra, Expendable: s.Expendable,
+		Gang: s.Gang, Minimum: s.Minimum, Priority: s.Priority, Started: s.Started, Runtime: min(s.Runtime.Duration, request.Century),
+		Deadline: s.Deadline, Extra: s.Extra, Expendable: s.Expendable,
 	}
 }
 

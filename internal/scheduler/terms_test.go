@@ -33,6 +33,9 @@ func TestPromiseIsReadAsItWasWritten(t *testing.T) {
 			t.Errorf("%s is read as %+v, and written as %s", text, got, formatPromise(want))
 		}
 	}
+	if got := promiseOn(with(`{"gang":"g","runtime":"2562047h47m16.854775807s"}`)); got.Runtime != 876000*time.Hour {
+		t.Errorf("the largest run time is read as %v, to which nothing can be added", got.Runtime)
+	}
 	if got := promiseOn(&corev1.Pod{}); got != nil {
 		t.Errorf("a pod without the annotation has the promise %+v", got)
 	}

@@ -32,7 +32,7 @@ func MemberOf(pod *corev1.Pod, part Member) *gang.Member {
 // cannot be planned. The annotations that are right are read all the same.
 func OptionsOf(pod *corev1.Pod, levels []string) (request.Options, error) {
 	options, err := request.Parse(pod.Annotations, levels)
-	return options, cmp.Or(err, request.CheckShare(&pod.Spec))
+	return options, cmp.Or(err, request.CheckShare(&pod.Spec), request.CheckAmounts(&pod.Spec))
 }
 
 // shapeOf sums up what a pod asks of a node. Pods that differ only in name, command or environment

@@ -39,7 +39,7 @@ func (s *Spec) readWishes(c Census) (first error) {
 		if i > 0 && l.Pod == s.Later[i-1].Pod {
 			continue
 		}
-		options, unreadable := request.Parse(l.Pod.Annotations, c.Levels)
+		options, unreadable := OptionsOf(l.Pod, c.Levels)
 		conflict := s.wish(options)
 		first = cmp.Or(first, unreadable, conflict)
 	}
@@ -156,5 +156,5 @@ func Grace(spec *corev1.PodSpec) time.Duration {
 
 // duration stops at a century, which is as good as never and does not overflow.
 func duration(seconds int64) time.Duration {
-	return time.Duration(min(seconds, 100*365*24*3600)) * time.Second
+	return time.Duration(min(seconds, int64(request.Century/time.Second))) * time.Second
 }
