@@ -128,7 +128,7 @@ func describeAccounts(s *view.Snapshot, wide bool) *answer {
 	}
 	for _, u := range accounts {
 		against := func(used, name string) string {
-			if at := slices.IndexFunc(u.Limits, func(l v1alpha1.LimitUse) bool { return l.Name == name }); at >= 0 {
+			if at := slices.IndexFunc(u.Limits, func(l view.Limit) bool { return l.Name == name }); at >= 0 {
 				return used + "/" + u.Limits[at].Limit
 			}
 			return used

@@ -89,3 +89,16 @@ func Nodes(names []string) string { return First(4, names) }
 func NeedsChange(cause string) bool {
 	return slices.Contains([]gang.Cause{gang.NoEligibleNode, gang.NeverFits, gang.NeverLinked, gang.NeverWithin, gang.NeverApart, "Blocked"}, gang.Cause(cause))
 }
+
+// WhyIdle says why no pod can get a GPU that works and that nothing holds. Closed is as in NodeUse.
+func WhyIdle(closed string, offered, all int) string {
+	switch closed {
+	case "":
+		return fmt.Sprintf("the kubelet offers only %d of the node's %d GPUs", offered, all)
+	case "NotReady":
+		return "the node is not ready"
+	case "Avoided":
+		return "the node is avoided, since it has rejected pods"
+	}
+	return "the node is " + strings.ToLower(closed)
+}

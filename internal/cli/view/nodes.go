@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"gangline.dev/gangline/internal/explain"
 	"gangline.dev/gangline/internal/gputopology"
 	"gangline.dev/gangline/pkg/apis/v1alpha1"
 	"gangline.dev/gangline/pkg/topology"
@@ -17,6 +18,8 @@ const (
 	Held        = "Held"
 	Shared      = "Shared"
 	Unavailable = "Unavailable"
+	// Idle is a GPU that works and that nothing holds, but that no pod can get now. Its Note says why.
+	Idle = "Idle"
 )
 
 // Node is a machine, and who holds its GPUs.
@@ -29,9 +32,13 @@ type Node struct {
 	Domains map[string]string `json:"domains,omitempty"`
 	// Closed is Cordoned, NotReady or Avoided if no pod is sent there now.
 	Closed string `json:"closed,omitempty"`
+	// Tainted is true if only pods with a toleration of their own may go there.
+	Tainted bool `json:"tainted,omitempty"`
 	// TotalGPUs counts the GPUs whether they work or not.
 	TotalGPUs int `json:"totalGPUs"`
-	FreeGPUs  int `json:"freeGPUs"`
+	// FreeGPUs and IdleGPUs count those in the states Free and Idle. A closed node has no free ones.
+	FreeGPUs int `json:"freeGPUs"`
+	IdleGPUs int `json:"idleGPUs,omitempty"`
 	// LargestLinked is the largest set of free GPUs that NVLink connects.
 	LargestLinked []int `json:"largestLinked,omitempty"`
 	// GPUs is empty where the wiring is not known. Unplaced has the gangs that hold GPUs by count.
@@ -52,6 +59,10 @@ type GPU struct {
 	Holders []Holder `json:"holders,omitempty"`
 	// Fault is also set for a usable GPU that has lost links.
 	Fault string `json:"fault,omitempty"`
+	// Note says why the GPU is idle, or why it is held though it has no holders.
+	Note string `json:"note,omitempty"`
+	// ReservedFor names the waiting gangs for which the GPU is kept, like Holder.Gang.
+	ReservedFor []string `json:"reservedFor,omitempty"`
 }
 
 // Holder is a gang, or a pod of another scheduler, that holds a GPU.
@@ -90,14 +101,29 @@ func (s *Snapshot) Nodes() []Node {
 			}
 		}
 	}
+	for i := range s.Queue.Waiting {
+		if g := &s.Queue.Waiting[i]; g.Reservation != nil {
+			for _, place := range g.Reservation.Places {
+				if n := byName[place.Node]; n != nil {
+					n.reserve(GangName(&g.GangSummary), place)
+				}
+			}
+		}
+	}
 	for i := range nodes {
 		nodes[i].addAgentsHolders(s.Topologies[nodes[i].Name], s.Names)
+		nodes[i].noteUnknownHolders()
 	}
 	return nodes
 }
 
 func (s *Snapshot) node(use *v1alpha1.NodeUse) Node {
 	n := Node{Name: use.Name, Clique: use.Clique, Closed: use.Closed, TotalGPUs: int(use.GPUs), FreeGPUs: int(use.FreeGPUs), Domains: map[string]string{}}
+	// Kubernetes taints a node when it is cordoned or not ready, which need not be said twice.
+	n.Tainted = use.Tainted && use.Closed == ""
+	if n.Closed != "" {
+		n.FreeGPUs, n.IdleGPUs = 0, n.FreeGPUs
+	}
 	for i, domain := range use.Domains {
 		if domain != "" && i < len(s.Queue.Levels) {
 			n.Domains[s.Queue.Levels[i]] = domain
@@ -108,19 +134,27 @@ func (s *Snapshot) node(use *v1alpha1.NodeUse) Node {
 		return n
 	}
 	m, err := gputopology.Machine(&t.Spec)
-	if err != nil {
-		// The scheduler, too, uses such a node's GPUs by count.
+	if err != nil || int(use.FreeGPUs) > len(use.Free) {
+		// The scheduler cannot read the wiring or has not seen it yet, and uses the node's GPUs by count.
 		return n
 	}
 	n.Machine, n.Wiring, n.TotalGPUs = m, s.wirings.Of(m), len(m.GPUs)
 	n.Model, n.Fabric = cmp.Or(t.Status.Model, m.GPUs[0].Model), m.Fabric()
-	free := SetOf(use.Free) & topology.FirstN(len(m.GPUs))
 	for i, g := range m.GPUs {
-		gpu := GPU{Index: i, State: Held, MemoryGiB: gputopology.WholeGiB(g.MemoryMiB)}
-		if free.Has(i) {
-			gpu.State = Free
+		n.GPUs = append(n.GPUs, GPU{Index: i, State: Held, MemoryGiB: gputopology.WholeGiB(g.MemoryMiB)})
+	}
+	// The agent may have reported a fault since the scheduler listed the GPU as free.
+	unavailable := n.markFaults(t)
+	n.markFree(SetOf(use.Free)&topology.FirstN(len(m.GPUs))&^unavailable, use)
+	return n
+}
+
+// markFaults returns the GPUs that are unavailable.
+func (n *Node) markFaults(t *v1alpha1.GPUTopology) (unavailable topology.Set) {
+	for i, g := range t.Spec.GPUs {
+		if g.UUID == "" {
+			n.GPUs[i].Fault, unavailable = "its UUID is not known", unavailable|topology.SetOf(i)
 		}
-		n.GPUs = append(n.GPUs, gpu)
 	}
 	for at, f := range slices.Concat(t.Status.Degraded, t.Status.Unavailable) {
 		if gpu := n.gpu(f.Index); gpu != nil {
@@ -129,15 +163,36 @@ func (s *Snapshot) node(use *v1alpha1.NodeUse) Node {
 				gpu.Fault = strings.TrimSuffix(f.Reason+": "+f.Message, ": ")
 			}
 			if at >= len(t.Status.Degraded) {
-				gpu.State, free = Unavailable, free&^topology.SetOf(gpu.Index)
+				unavailable |= topology.SetOf(gpu.Index)
 			}
 		}
 	}
-	if size := min(n.Wiring.Largest(free, topology.Connected), n.FreeGPUs); size > 0 {
+	for i := range unavailable.All() {
+		n.GPUs[i].State = Unavailable
+	}
+	return unavailable
+}
+
+// markFree divides the GPUs that nothing holds into free and idle ones, and counts them. Where the
+// kubelet admits fewer than there are, any of them may be taken, so the best linked are called free.
+func (n *Node) markFree(unheld topology.Set, use *v1alpha1.NodeUse) {
+	free := unheld
+	if n.FreeGPUs <= 0 {
+		free = 0
+	} else if n.FreeGPUs < unheld.Len() {
+		free, _ = n.Wiring.Pick(unheld, topology.Ask{GPUs: n.FreeGPUs})
+	}
+	n.FreeGPUs, n.IdleGPUs = free.Len(), (unheld &^ free).Len()
+	for i := range free.All() {
+		n.GPUs[i].State = Free
+	}
+	for i := range (unheld &^ free).All() {
+		n.GPUs[i].State, n.GPUs[i].Note = Idle, explain.WhyIdle(n.Closed, int(use.GPUs), n.TotalGPUs)
+	}
+	if size := n.Wiring.Largest(free, topology.Connected); size > 0 {
 		best, _ := n.Wiring.Pick(free, topology.Ask{GPUs: size, Need: topology.Connected})
 		n.LargestLinked = slices.Collect(best.All())
 	}
-	return n
 }
 
 func (n *Node) gpu(index int32) *GPU {
@@ -149,7 +204,7 @@ func (n *Node) gpu(index int32) *GPU {
 
 func (n *Node) addHolder(g *v1alpha1.RunningGang, place v1alpha1.Place) {
 	holder := Holder{Gang: GangName(&g.GangSummary), Owner: g.Owner, Running: g}
-	if len(place.GPUs)+len(place.Shares) == 0 && g.GPUs > 0 && (n.Wiring == nil || g.Foreign) {
+	if place.Unnamed > 0 || n.Wiring == nil && len(place.GPUs)+len(place.Shares) > 0 {
 		n.Unplaced = append(n.Unplaced, holder)
 	}
 	for _, i := range place.GPUs {
@@ -164,6 +219,30 @@ func (n *Node) addHolder(g *v1alpha1.RunningGang, place v1alpha1.Place) {
 			if gpu.State == Held {
 				gpu.State = Shared
 			}
+		}
+	}
+}
+
+func (n *Node) reserve(gang string, place v1alpha1.Place) {
+	kept := SetOf(place.GPUs)
+	for _, share := range place.Shares {
+		kept |= SetOf([]int32{share.GPU})
+	}
+	for i := range (kept & topology.FirstN(len(n.GPUs))).All() {
+		n.GPUs[i].ReservedFor = append(n.GPUs[i].ReservedFor, gang)
+	}
+}
+
+// noteUnknownHolders explains the held GPUs that have no holders. For a pod whose GPUs are not named,
+// the scheduler keeps clear of those that the pod most likely has.
+func (n *Node) noteUnknownHolders() {
+	note := "a pod that is not listed"
+	if len(n.Unplaced) > 0 {
+		note = "probably a pod whose GPUs are not known"
+	}
+	for i := range n.GPUs {
+		if gpu := &n.GPUs[i]; gpu.State == Held && len(gpu.Holders) == 0 {
+			gpu.Note = note
 		}
 	}
 }

@@ -40,16 +40,31 @@ type Limit struct {
 	// Kind is the field of the UserQuota that sets the limit.
 	Kind         quota.Kind            `json:"kind"`
 	WhenExceeded v1alpha1.WhenExceeded `json:"whenExceeded"`
-	Allowance    quota.Allowance       `json:"-"`
+	// Level is UnderLimit, AtLimit or OverLimit. It is from the exact amounts, while Used may be rounded.
+	Level     string          `json:"level"`
+	Allowance quota.Allowance `json:"-"`
 }
 
-// Account is a line of the table of all users. Their groups are not known here, so their limits
-// are those that the controller reports.
-type Account struct {
-	User   string              `json:"user"`
-	Quotas []string            `json:"quotas"`
-	Limits []v1alpha1.LimitUse `json:"limits"`
-	Use
+// The levels of use against a limit.
+const (
+	UnderLimit = "Under"
+	AtLimit    = "At"
+	// OverLimit comes about when a limit is lowered, or when pods get past Gangline.
+	OverLimit = "Over"
+)
+
+func limitOf(a quota.Allowance) Limit {
+	limit := Limit{LimitUse: explain.QuotaUse(a), Kind: a.Kind, Level: UnderLimit, WhenExceeded: v1alpha1.WhenExceededQueue, Allowance: a}
+	limit.Used, limit.Limit = explain.BesideLimit(a, a.Used), explain.BesideLimit(a, a.Limit)
+	if a.Used > a.Limit {
+		limit.Level = OverLimit
+	} else if a.Used == a.Limit {
+		limit.Level = AtLimit
+	}
+	if a.Reject {
+		limit.WhenExceeded = v1alpha1.WhenExceededReject
+	}
+	return limit
 }
 
 func (s *Snapshot) usageOf(account string) *v1alpha1.UserUsage {
@@ -107,75 +122,17 @@ func (s *Snapshot) Standing(user quota.User) Standing {
 			at := slices.IndexFunc(s.Quotas, func(q *v1alpha1.UserQuota) bool { return q.Name == a.Quota })
 			a.Used = accounting.Resources(s.Quotas[at].Status.Used)[a.Name]
 		}
-		limit := Limit{LimitUse: explain.QuotaUse(a), Kind: a.Kind, WhenExceeded: v1alpha1.WhenExceededQueue, Allowance: a}
-		if a.Reject {
-			limit.WhenExceeded = v1alpha1.WhenExceededReject
-		}
-		st.Limits = append(st.Limits, limit)
+		st.Limits = append(st.Limits, limitOf(a))
 	}
 	return st
 }
 
-// Covers reports whether a quota is known to cover an account. Other people's groups are not known,
-// so for a quota of groups it goes by the users that the controller has listed.
-func (s *Snapshot) Covers(quotaName, account string) bool {
-	at := slices.IndexFunc(s.Quotas, func(q *v1alpha1.UserQuota) bool { return q.Name == quotaName })
-	if at < 0 {
-		return false
-	}
-	for _, covered := range s.Quotas[at].Status.Users {
-		if covered.User == account {
-			return true
-		}
-	}
-	return slices.Contains(accounting.Quota(s.Quotas[at]).Users, account)
+// Rounded writes what is in use of a resource where it stands beside no limit: 16.47Gi, and not 17679869184.
+func Rounded(list corev1.ResourceList, name string) string {
+	return explain.BesideLimit(quota.Allowance{Name: name}, accounting.Amount(name, list[corev1.ResourceName(name)]))
 }
 
-// Accounts lists everyone who has used GPUs or whom a quota names, those with the most GPUs first.
-// It needs Quotas and Usages.
-func (s *Snapshot) Accounts() []Account {
-	accounts := map[string]*Account{}
-	of := func(user string) *Account {
-		if accounts[user] == nil {
-			accounts[user] = &Account{User: user, Quotas: []string{}, Limits: []v1alpha1.LimitUse{}, Use: s.useOf(user)}
-		}
-		return accounts[user]
-	}
-	for user := range s.Usages {
-		of(user)
-	}
-	for _, q := range s.Quotas {
-		for _, user := range accounting.Quota(q).Users {
-			of(user)
-		}
-		for _, covered := range q.Status.Users {
-			a := of(covered.User)
-			a.Quotas, a.Limits = append(a.Quotas, q.Name), append(a.Limits[:0], covered.Limits...)
-		}
-	}
-	ledger := quota.NewLedger()
-	s.setQuotas(ledger)
-	all := make([]Account, 0, len(accounts))
-	for _, a := range accounts {
-		// The controller reports only the busiest users of each quota.
-		if user := (quota.User{Name: a.User}); len(a.Quotas) == 0 {
-			s.chargeUser(ledger, user)
-			a.Quotas = append(a.Quotas, ledger.Covering(user)...)
-			for _, allowed := range ledger.Allowances(user) {
-				if allowed.Kind != quota.Total {
-					a.Limits = append(a.Limits, explain.QuotaUse(allowed))
-				}
-			}
-		}
-		all = append(all, *a)
-	}
-	slices.SortFunc(all, func(a, b Account) int {
-		return cmp.Or(cmp.Compare(accounting.Amount(quota.GPU, b.Used[quota.GPU]), accounting.Amount(quota.GPU, a.Used[quota.GPU])), strings.Compare(a.User, b.User))
-	})
-	return all
-}
-
-// Amount writes one resource of a list as people read it: 0.25 GPUs, and not 250m.
+// Amount writes one resource of a list exactly, as a limit is typed: 0.25 GPUs, and not 250m.
 func Amount(list corev1.ResourceList, name string) string {
 	return explain.QuotaAmount(quota.Allowance{Name: name}, accounting.Amount(name, list[corev1.ResourceName(name)]))
 }
