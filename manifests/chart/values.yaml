@@ -15,7 +15,7 @@ podGroupCRD: true
 scheduler:
   # One leads, and the other takes over within its lease of 15 seconds.
   replicas: 2
-  # The scheduler's settings. docs/reference.md lists them all.
+  # The scheduler's settings. docs/reference/chart.md lists them all.
   settings:
     # How long a gang with gangline.dev/nvlink: preferred waits for linked GPUs.
     nvlinkWait: 10m

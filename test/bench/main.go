@@ -1,5 +1,5 @@
 // Bench measures Gangline and kube-scheduler, each as its own process, against a real API server.
-// docs/performance.md describes the method. It links no server: it runs those in bin/.
+// docs/development/benchmarks.md describes the method. It links no server: it runs those in bin/.
 package main
 
 import (

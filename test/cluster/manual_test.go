@@ -20,7 +20,7 @@ func (a admin) install() {
 
 func (a admin) uninstall() {
 	a.t.Helper()
-	a.run(a.block("docs/install.md", "helm uninstall"))
+	a.run(a.block("docs/admins/upgrade.md", "helm uninstall"))
 }
 
 func (a admin) waitRolledOut() {
@@ -74,7 +74,7 @@ func TestFromInstallToUninstall(t *testing.T) {
 		a.apply(job("waiting", 2, 8, v1alpha1.SchedulerName))
 		a.run(`old=$(helm get values gangline --namespace gangline-system | awk '$1 == "repository:" {print $2}'):$(hack/ldflags.sh --version)
 			docker tag "$old" "${old%:*}:next"; docker push "${old%:*}:next"`)
-		a.run(strings.TrimSpace(a.block("docs/install.md", "helm upgrade")) + " --set image.tag=next")
+		a.run(strings.TrimSpace(a.block("docs/admins/upgrade.md", "helm upgrade")) + " --set image.tag=next")
 		a.waitRolledOut()
 		a.waitNodes(v1alpha1.AgentModeManage, 8)
 		a.run("kubectl gangline doctor")

@@ -12,15 +12,27 @@ import (
 	"sigs.k8s.io/yaml"
 )
 
-// manualPages returns the README and the pages under docs/, by their path in the repository.
-func manualPages(t *testing.T) map[string]string {
+// filesBelow returns the files with a suffix at any depth of a folder, by their path in the repository.
+func filesBelow(t *testing.T, folder, suffix string) map[string]string {
 	t.Helper()
-	paths, err := fs.Glob(os.DirFS(repoRoot), "docs/*.md")
+	files := map[string]string{}
+	err := fs.WalkDir(os.DirFS(repoRoot), folder, func(path string, _ fs.DirEntry, err error) error {
+		if err == nil && strings.HasSuffix(path, suffix) {
+			files[path] = readRepoFile(t, path)
+		}
+		return err
+	})
 	if err != nil {
 		t.Fatal(err)
 	}
-	pages := map[string]string{}
-	for _, path := range append(paths, "README.md") {
+	return files
+}
+
+// manualPages returns the README, the changelog and the pages under docs/, by their path in the repository.
+func manualPages(t *testing.T) map[string]string {
+	t.Helper()
+	pages := filesBelow(t, "docs", ".md")
+	for _, path := range []string{"README.md", "CHANGELOG.md"} {
 		pages[path] = readRepoFile(t, path)
 	}
 	return pages
@@ -124,11 +136,57 @@ func TestDocsLinkToWhatExists(t *testing.T) {
 	}
 }
 
+func TestDocsIndexListsEveryPage(t *testing.T) {
+	const index = "docs/README.md"
+	pages := filesBelow(t, "docs", ".md")
+	for path := range pages {
+		if path != index && !strings.Contains(pages[index], "]("+strings.TrimPrefix(path, "docs/")+")") {
+			t.Errorf("%s does not list %s", index, path)
+		}
+	}
+}
+
+func TestDocsTasksLeadWithAnExample(t *testing.T) {
+	const within = 15
+	for _, folder := range []string{"docs/users", "docs/admins"} {
+		for path, page := range filesBelow(t, folder, ".md") {
+			before, _, found := strings.Cut(page, "\n```")
+			if !found || strings.Count(before, "\n")+1 >= within {
+				t.Errorf("%s has no block of code in its first %d lines", path, within)
+			}
+		}
+	}
+}
+
+func TestDocsListTheMetricsOfTheCode(t *testing.T) {
+	inCode, quoted := map[string]bool{}, regexp.MustCompile(`"(`+metricName.String()+`)"`)
+	for path, source := range filesBelow(t, "internal", ".go") {
+		if strings.HasSuffix(path, "_test.go") {
+			continue
+		}
+		for _, match := range quoted.FindAllStringSubmatch(source, -1) {
+			inCode[match[1]] = true
+		}
+	}
+	page := readRepoFile(t, metricsPage)
+	for name := range inCode {
+		if !strings.Contains(page, "`"+name+"`") {
+			t.Errorf("%s lacks the metric %s", metricsPage, name)
+		}
+	}
+	for _, name := range metricName.FindAllString(page, -1) {
+		if !inCode[name] {
+			t.Errorf("%s has the metric %s, which the code lacks", metricsPage, name)
+		}
+	}
+}
+
 func TestDocsReferenceIsComplete(t *testing.T) {
-	reference := readRepoFile(t, "docs", "reference.md")
-	need := func(what, name string) {
-		if !strings.Contains(reference, "`"+name+"`") {
-			t.Errorf("docs/reference.md lacks the %s %s", what, name)
+	const chartPage, namesPage = "docs/reference/chart.md", "docs/reference/names.md"
+	pages := manualPages(t)
+	need := func(path, name string) {
+		if !strings.Contains(pages[path], "`"+name+"`") {
+			t.Errorf("%s lacks %s", path, name)
 		}
 	}
 	var schema tree
@@ -141,7 +199,7 @@ func TestDocsReferenceIsComplete(t *testing.T) {
 			if child := child.(tree); child["properties"] != nil {
 				walk(prefix+key+".", child)
 			} else if key != "global" {
-				need("value", prefix+key)
+				need(chartPage, prefix+key)
 			}
 		}
 	}
@@ -162,10 +220,10 @@ func TestDocsReferenceIsComplete(t *testing.T) {
 	}
 	for _, path := range sources {
 		for _, match := range regexp.MustCompile(`"(gangline\.dev/[a-z-]+)"`).FindAllStringSubmatch(readRepoFile(t, path), -1) {
-			need("name", match[1])
+			need(namesPage, match[1])
 		}
 	}
 	for _, match := range regexp.MustCompile(`(?m)^  names:\n(?:    .*\n)*?    kind: (\w+)`).FindAllStringSubmatch(readRepoFile(t, "manifests", "install.yaml"), -1) {
-		need("kind", match[1])
+		need(namesPage, match[1])
 	}
 }

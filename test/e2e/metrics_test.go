@@ -12,6 +12,8 @@ import (
 	"gangline.dev/gangline/test/sandbox/control"
 )
 
+const metricsPage = "docs/reference/metrics.md"
+
 var metricName = regexp.MustCompile(`\bgangline_[a-z][a-z_]*[a-z]\b`)
 
 // shippedQueries returns the PromQL of the dashboard and of the alert rules.
@@ -114,9 +116,11 @@ func TestMetricsTellWhatHappenedAndCoverTheDashboardAndAlerts(t *testing.T) {
 			}
 		}
 	}
-	for _, name := range metricName.FindAllString(readRepoFile(t, "docs", "operating.md"), -1) {
+	// The page's last section has the series that appear only once a process uses a GPU.
+	listed, _, _ := strings.Cut(readRepoFile(t, metricsPage), "\n## Use of GPUs\n")
+	for _, name := range metricName.FindAllString(listed, -1) {
 		if !served[name] && !served[name+"_count"] {
-			t.Errorf("nothing serves %s, which is in docs/operating.md", name)
+			t.Errorf("nothing serves %s, which is in %s", name, metricsPage)
 		}
 	}
 }
