@@ -84,8 +84,8 @@ func Released(name string, placed, minimum int, after time.Duration) string {
 }
 
 // Avoided says why a node gets no pods for a while.
-func Avoided(rejections int, until time.Time, last string) string {
-	return sentences("Avoided until", until.UTC().Format(clockTime), fmt.Sprintf("because its kubelet rejected pods %d times in a row;", rejections),
+func Avoided(rejections int, until, now time.Time, last string) string {
+	return sentences("Avoided until", When(until, now), fmt.Sprintf("because its kubelet rejected pods %d times in a row;", rejections),
 		"the last time:", period(clip(last, maxDetail)))
 }
 
@@ -108,7 +108,7 @@ func GPUFault(node string, fault v1alpha1.GPUFault, usable bool) string {
 }
 
 // ownHold tells a waiting gang what it has reserved.
-func ownHold(c *gang.HoldSummary) string {
+func ownHold(c *gang.HoldSummary, now time.Time) string {
 	if c == nil {
 		return ""
 	}
@@ -118,30 +118,25 @@ func ownHold(c *gang.HoldSummary) string {
 	}
 	start := "its start is not known, since some job " + where + " has no " + v1alpha1.AnnotationMaxRuntime + "."
 	if !c.Start.IsZero() {
-		start = "it should start by " + dayAndTime(c.Start) + "."
+		start = "it should start by " + When(c.Start, now) + "."
 	}
 	if !c.From.IsZero() {
-		what += " from " + dayAndTime(c.From) + ", and other jobs are not held back until then"
+		what += " from " + When(c.From, now) + ", and other jobs are not held back until then"
 	}
 	return "It has reserved " + what + "; " + start
 }
 
 // othersHold tells the gang with this name whose hold is in its way.
-func othersHold(name, needs string, c *gang.HoldSummary) string {
+func othersHold(name, needs string, c *gang.HoldSummary, now time.Time) string {
 	holder := gangFor(name, c.Gang, c.UID)
 	if c.Evicted {
 		return sentences("Waiting for GPUs:", needs+", and the room that it would take is kept for", holder+", which starts when the pods there have ended.")
 	}
-	help := "When that gang will start is not known, so nothing may go before it there."
+	start := "When that gang will start is not known, so a " + v1alpha1.AnnotationMaxRuntime + " does not help."
 	if !c.Start.IsZero() {
-		help = fmt.Sprintf("A gang whose %s ends by %s may use it meanwhile.", v1alpha1.AnnotationMaxRuntime, dayAndTime(c.Start))
+		start = "That gang should start by " + When(c.Start, now) + "."
 	}
-	return sentences("Waiting behind a reservation:", needs+", and the room that it would take is reserved for", holder+", which has waited long.", help)
-}
-
-// dayAndTime rounds up, since the time is a promise.
-func dayAndTime(t time.Time) string {
-	return t.UTC().Add(time.Minute - 1).Format("Jan 2 " + clockTime)
+	return sentences("Waiting behind a reservation:", needs+", and the room that it would take is reserved for", holder+", which has waited long.", start)
 }
 
 // First lists some names, and only counts those after the first few: "a, b and 3 more".

@@ -41,7 +41,7 @@ func TestFaults(t *testing.T) {
 		return v1alpha1.GPUFault{Index: 2, Reason: reason, Message: "details"}
 	}
 	check(t, []message{
-		{Avoided(3, noon, "no GPU"), "Avoided until 12:00 UTC because its kubelet rejected pods 3 times in a row; the last time: no GPU."},
+		{Avoided(3, noon, noon.Add(-10*time.Minute), "no GPU"), "Avoided until Mar 1 12:00 UTC (within 10 minutes) because its kubelet rejected pods 3 times in a row; the last time: no GPU."},
 		{GPUFault("n1", fault("XID"), false), "GPU 2 of n1 has failed (XID): details."},
 		{GPUFault("n1", fault("Links"), true), "GPU 2 of n1 has lost NVLinks (Links): details. The pod's collectives may be slower than its placement says."},
 		{GPUFault("n1", fault(v1alpha1.ReasonDriverUpgrade), false), "GPU 2 of n1 takes no new pods (DriverUpgrade): details."},

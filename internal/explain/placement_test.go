@@ -3,6 +3,7 @@ package explain
 import (
 	"slices"
 	"testing"
+	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -105,8 +106,8 @@ func TestSummaries(t *testing.T) {
 		{Reservation(nil, time.Time{}), ""},
 		{Reservation(&v1alpha1.Reservation{Nodes: []string{"n1"}}, time.Time{}), "n1"},
 		{Reservation(&v1alpha1.Reservation{}, time.Time{}), "quota"},
-		{Reservation(&v1alpha1.Reservation{Nodes: []string{"n1"}, From: &metav1.Time{Time: noon}}, time.Time{}), "n1 from Mar 1 12:00 UTC"},
-		{Reservation(&v1alpha1.Reservation{Nodes: []string{"n1", "n2"}, Start: &metav1.Time{Time: noon}}, time.Time{}), "n1, n2, free by 12:00 UTC"},
+		{Reservation(&v1alpha1.Reservation{Nodes: []string{"n1"}, From: &metav1.Time{Time: noon}}, noon.Add(-72*time.Hour)), "n1 from Mar 1 12:00 UTC (in 3 days)"},
+		{Reservation(&v1alpha1.Reservation{Nodes: []string{"n1", "n2"}, Start: &metav1.Time{Time: noon}}, noon.Add(-72*time.Hour)), "n1, n2, free by Mar 1 12:00 UTC (in 3 days)"},
 		{Nodes([]string{"a", "b", "c", "d"}), "a, b, c, d"},
 		{Nodes([]string{"a", "b", "c", "d", "e", "f"}), "a, b, c, d and 2 more"},
 	})

@@ -15,7 +15,7 @@ import (
 func OverQuota(r *quota.Refusal, subject string) string {
 	switch {
 	case !r.Never:
-		return quotaFacts(r, subject) + ". It fits " + quotaRelief(r) + "."
+		return quotaFacts(r, subject) + ". It waits " + quotaRelief(r) + "."
 	case r.Kind == quota.Hours:
 		return quotaFacts(r, subject) + ", so it can never fit. Have an administrator raise the limit."
 	case r.Kind == quota.Model:
@@ -26,7 +26,7 @@ func OverQuota(r *quota.Refusal, subject string) string {
 
 // QuotaRejected tells a submitter that a job is refused because it does not fit now.
 func QuotaRejected(r *quota.Refusal, subject string) string {
-	return quotaFacts(r, subject) + ". This quota lets no job wait (whenExceeded: Reject): submit it again " + quotaRelief(r) + "."
+	return quotaFacts(r, subject) + ". This quota lets no job wait (whenExceeded: Reject): wait " + quotaRelief(r) + ", and submit it again."
 }
 
 // QuotaAccepted warns a submitter that a job is accepted though it does not fit now. It waits
@@ -35,7 +35,7 @@ func QuotaAccepted(r *quota.Refusal, subject string, waits bool) string {
 	if !waits {
 		return quotaFacts(r, subject) + ". Gangline does not schedule it, so it will not wait, but it is charged."
 	}
-	return quotaFacts(r, subject) + ". It is accepted, and starts " + quotaRelief(r) + "."
+	return quotaFacts(r, subject) + ". It is accepted, and waits " + quotaRelief(r) + "."
 }
 
 // QuotaPartly is QuotaAccepted for a job that can start, but not with all its pods.
@@ -77,9 +77,9 @@ func quotaFacts(r *quota.Refusal, subject string) string {
 
 func quotaRelief(r *quota.Refusal) string {
 	if r.Kind == quota.Hours {
-		return "once the " + strings.ToLower(r.Name) + " turns (UTC) or an administrator raises the limit"
+		return "until the " + strings.ToLower(r.Name) + " turns (UTC) or an administrator raises the limit"
 	}
-	return "once other pods end or an administrator raises the limit"
+	return "until other pods end or an administrator raises the limit"
 }
 
 // QuotaUse gives an allowance as a row of a table.

@@ -25,22 +25,22 @@ func refusal(a quota.Allowance, ask int64) *quota.Refusal {
 
 func TestOverQuota(t *testing.T) {
 	const facts = "Over quota: ann holds 6 of 8 GPUs (UserQuota lab) and Job a/b needs 4 more"
-	const relief = "once other pods end or an administrator raises the limit."
+	const relief = "until other pods end or an administrator raises the limit."
 	const notOurs = facts + ". Gangline does not schedule it, so it will not wait, but it is charged."
 	over := refusal(gpuLimit, 4000)
 	check(t, []message{
-		{OverQuota(over, "Job a/b"), facts + ". It fits " + relief},
+		{OverQuota(over, "Job a/b"), facts + ". It waits " + relief},
 		{
 			OverQuota(refusal(gpuLimit, 16000), "Job a/b"),
 			"Over quota: ann holds 6 of 8 GPUs (UserQuota lab) and Job a/b needs 16, so it can never fit. Ask for less, or have an administrator raise the limit.",
 		},
 		{
 			OverQuota(refusal(limit(quota.Total, "cpu", 30_500, 32_000), 2000), "Job a/b"),
-			"Over quota: all covered users together hold 30.5 of 32 CPUs (UserQuota lab) and Job a/b needs 2 more. It fits " + relief,
+			"Over quota: all covered users together hold 30.5 of 32 CPUs (UserQuota lab) and Job a/b needs 2 more. It waits " + relief,
 		},
 		{
 			OverQuota(refusal(memoryLimit, 32<<30), "Job a/b"),
-			"Over quota: ann holds 48Gi of 64Gi memory (UserQuota lab) and Job a/b needs 32Gi more. It fits " + relief,
+			"Over quota: ann holds 48Gi of 64Gi memory (UserQuota lab) and Job a/b needs 32Gi more. It waits " + relief,
 		},
 		{
 			OverQuota(refusal(modelLimit, 4000), "Job a/b"),
@@ -50,14 +50,14 @@ func TestOverQuota(t *testing.T) {
 		{
 			OverQuota(refusal(hoursLimit, 1000), "Job a/b"),
 			"Over quota: ann has spent all 500 GPU-hours of this month (UserQuota lab) and Job a/b needs 1 GPU. " +
-				"It fits once the month turns (UTC) or an administrator raises the limit.",
+				"It waits until the month turns (UTC) or an administrator raises the limit.",
 		},
 		{
 			OverQuota(refusal(limit(quota.Hours, string(quota.Day), 0, 0), 500), "Job a/b"),
 			"Over quota: ann has spent all 0 GPU-hours of this day (UserQuota lab) and Job a/b needs 0.5 GPUs, so it can never fit. Have an administrator raise the limit.",
 		},
-		{QuotaRejected(over, "Job a/b"), facts + ". This quota lets no job wait (whenExceeded: Reject): submit it again " + relief},
-		{QuotaAccepted(over, "Job a/b", true), facts + ". It is accepted, and starts " + relief},
+		{QuotaRejected(over, "Job a/b"), facts + ". This quota lets no job wait (whenExceeded: Reject): wait until other pods end or an administrator raises the limit, and submit it again."},
+		{QuotaAccepted(over, "Job a/b", true), facts + ". It is accepted, and waits " + relief},
 		{QuotaAccepted(over, "Job a/b", false), notOurs},
 		{QuotaPartly(over, "Job a/b", true), facts + " for all its pods. Those that fit start, and the others wait."},
 		{QuotaPartly(over, "Job a/b", false), notOurs},

@@ -44,11 +44,11 @@ func Replaced(name string, h Hardware) string {
 }
 
 // AwaitingNode says until when a gang waits for a node to come back. A zero time is for ever.
-func AwaitingNode(name string, h Hardware, until time.Time) string {
+func AwaitingNode(name string, h Hardware, until, now time.Time) string {
 	if until.IsZero() {
 		return sentences(h.String(), "Gang", name, "is left as it is, since the scheduler's unreachableFor is 0s.")
 	}
-	return sentences(h.String(), "Gang", name, "is moved off it unless it is back by", until.UTC().Format("15:04:05 MST")+".")
+	return sentences(h.String(), "Gang", name, "is moved off it unless it is back by", When(until, now)+".")
 }
 
 // WidespreadOutage says why nothing is done about a gang's unreachable node.

@@ -21,6 +21,7 @@ var headlines = map[gang.Cause]string{
 	gang.NeverApart:      "Can never be kept apart",
 	gang.NotApart:        "No room on nodes apart",
 	gang.GPUsUnavailable: "GPUs out of use",
+	gang.NodesClosed:     "Nodes out of service",
 	gang.TooFewGPUs:      "Too few GPUs free",
 	gang.Fragmented:      "Free GPUs are scattered",
 	gang.Refused:         "No suitable node",

@@ -12,106 +12,221 @@ import (
 const (
 	refusalsShown = 3
 	maxDetail     = 300
-	clockTime     = "15:04 UTC"
 )
 
-// Waiting says why the gang with this name waits, and what would help.
-func Waiting(name string, r *gang.Reason, _ time.Time) string {
-	if r.Cause == gang.Reserved || r.Cause == gang.Preempting {
-		return obstacle(name, r)
-	}
-	return sentences(obstacle(name, r), budgetInTheWay(name, r.Budget), gaveUp(r), ownHold(r.Hold))
-}
-
-func obstacle(name string, r *gang.Reason) string {
-	if r.Cause == gang.OverQuota {
-		return Clip(OverQuota(r.Quota, "gang "+name))
-	}
-	if r.Cause == gang.Storage {
-		return AwaitingStorage(name, r.Detail)
-	}
-	members, gpus := 0, 0
-	for _, d := range r.Demand {
-		members, gpus = members+d.Members, gpus+d.Members*d.GPUs
-	}
-	kind := "GPU"
-	if r.Cause == gang.NoLinkedSet || r.Cause == gang.NeverLinked {
-		kind = "linked GPU"
-	}
-	needs := fmt.Sprintf("gang %s needs %s", name, demand(r.Demand, kind))
-	fits := fmt.Sprintf("%d of %d %s", r.Fit, members, agree(r.Fit, "fits", "fit"))
-	free := fmt.Sprintf("%s %s free", Counted(r.Free, "GPU"), agree(r.Free, "is", "are"))
-
+// Waiting says why the gang with this name waits. It promises only what the planner has tried: the
+// reason's remedy, and the start after a hold.
+func Waiting(name string, r *gang.Reason, now time.Time) string {
+	w := waiting{Reason: r, name: name, now: now}
 	switch r.Cause {
 	case gang.Reserved:
-		return othersHold(name, needs, r.Hold)
+		return sentences(othersHold(name, w.needs(), r.Hold, now), w.remedy())
 	case gang.Preempting:
-		return sentences("Waiting for pods to end:", needs+", and starts on", Nodes(r.Hold.Nodes), "when",
+		return sentences("Waiting for pods to end:", w.needs()+", and starts on", Nodes(r.Hold.Nodes), "when",
 			Counted(r.Hold.Awaited, "more pod"), agree(r.Hold.Awaited, "has", "have"), "ended. The GPUs are kept for it.")
-	case gang.NoShare:
-		most := "no GPU can take another share"
-		if r.Largest > 0 {
-			most = fmt.Sprintf("the most left on one GPU is %d GiB (%s)", r.Largest, r.Where)
-		}
-		return sentences("Waiting for GPU memory:", needs+", and", fits+":", most+".", "A smaller share would start sooner.")
-	case gang.NoEligibleNode:
-		return sentences("No eligible node:", needs+", but every node that could serve is ruled out:", refusals(r.Refusals)+".",
-			"Change the pods' selector, tolerations or requests, or the nodes.")
-	case gang.NeverFits:
-		return sentences("Can never fit:", needs+",", neverFits(r, members, gpus), ruledOut(r.Refusals))
-	case gang.NeverLinked:
-		largest := ""
-		if r.Largest > 0 {
-			largest = fmt.Sprintf("The largest linked set on any of them is %d.", r.Largest)
-		}
-		return sentences("Can never fit:", needs+", and the eligible nodes hold", fmt.Sprintf("%d of %d even when empty.", r.Fit, members), largest,
-			"A node without a GPUTopology does not count. Ask for fewer GPUs a pod, or set", v1alpha1.AnnotationNVLink+": any.")
-	case gang.NeverWithin:
-		return sentences("Can never fit:", needs, "within one", scope(r.Within)+", and the largest"+named(r.Where),
-			fmt.Sprintf("holds %d of %d even when empty.", r.Fit, members), "Use fewer pods, or widen or remove", v1alpha1.AnnotationWithin+".")
-	case gang.NeverApart:
-		return sentences("Can never fit:", needs+",", apart(r)+", and the eligible nodes hold", fmt.Sprintf("%d of %d even when empty.", r.Fit, members),
-			"Use fewer pods, or make the anti-affinity a preferred one.")
-	case gang.NotApart:
-		return sentences("Waiting for nodes apart:", needs+",", apart(r)+", and", fits, "now.", "A preferred anti-affinity would start sooner.")
-	case gang.GPUsUnavailable:
-		return sentences("Waiting for GPUs that are out of use:", needs+", and without them", fits+".",
-			"On", r.Where+":", period(clip(r.Detail, maxDetail)), "See kubectl describe gputopology", r.Where+".")
-	case gang.TooFewGPUs:
-		return sentences("Waiting for GPUs:", needs+fmt.Sprintf(", and %d of those %d %s free.", r.Free, gpus, agree(r.Free, "is", "are")),
-			ruledOut(r.Refusals), "It starts when other jobs free", fmt.Sprintf("%d more.", gpus-r.Free))
-	case gang.Fragmented:
-		return sentences("Waiting for GPUs on one node:", needs+", and", fits+".", free+", but fragmented: the most on one node is",
-			fmt.Sprintf("%d (%s).", r.Largest, r.Where), "Pods with fewer GPUs each would start sooner.")
-	case gang.Refused:
-		return sentences("Waiting for a suitable node:", needs+", and", fits+".", "The nodes that have room refuse more:", refusals(r.Refusals)+".")
-	case gang.NoLinkedSet:
-		return sentences("Waiting for NVLink:", needs+", and", fits+".", free+", but", noLinkedSet(r),
-			"Set", v1alpha1.AnnotationNVLink+": any to start now.", settles(r))
-	case gang.NoDomain:
-		return sentences("Waiting for one", scope(r.Within)+":", needs, "within one, and the best"+named(r.Where),
-			fmt.Sprintf("could hold %d of %d now.", r.Fit, members), "Widen or remove", v1alpha1.AnnotationWithin, "to start sooner.")
 	}
-	within, detail := "", ""
-	if r.Within != "" {
-		within = " within one " + scope(r.Within)
-	}
-	if r.Detail != "" {
-		detail = "The last refusal was: " + period(clip(r.Detail, maxDetail))
-	}
-	together := "but not all at once."
-	if r.GaveUp {
-		together = "but no way was found to place all at once."
-	}
-	return sentences("Waiting for room:", needs+within+".", free+" and the pods fit apart,", together, detail)
+	return sentences(w.obstacle(), w.remedy(), w.settles(), budgetInTheWay(name, r.Budget), gaveUp(r), ownHold(r.Hold, now))
 }
 
-func apart(r *gang.Reason) string {
-	text := "each with another value of the node label " + r.Detail
-	if r.Within != "" {
-		text += " and all within one " + scope(r.Within)
+// HasTimes reports whether the words for a reason change as time passes.
+func HasTimes(r *gang.Reason) bool {
+	return !r.Until.IsZero() || r.Hold != nil && (!r.Hold.Start.IsZero() || !r.Hold.From.IsZero())
+}
+
+// waiting words one reason.
+type waiting struct {
+	*gang.Reason
+	name string
+	now  time.Time
+}
+
+func (w waiting) obstacle() string {
+	if w.Cause.Never() {
+		return w.never()
+	}
+	needs, free := w.needs(), fmt.Sprintf("%s %s free", Counted(w.Free, "GPU"), agree(w.Free, "is", "are"))
+	switch w.Cause {
+	case gang.OverQuota:
+		return OverQuota(w.Quota, "gang "+w.name)
+	case gang.Storage:
+		return AwaitingStorage(w.name, w.Detail)
+	case gang.NoShare:
+		most := "no GPU can take another share"
+		if w.Largest > 0 {
+			most = fmt.Sprintf("the most left on one GPU is %d GiB (%s)", w.Largest, w.Where)
+		}
+		return sentences("Waiting for GPU memory:", needs+", and", w.fits()+":", most+".")
+	case gang.NotApart:
+		return sentences("Waiting for nodes apart:", needs+",", w.apart()+", and", w.fits(), "now.")
+	case gang.GPUsUnavailable:
+		return sentences("Waiting for GPUs that are out of use:", needs+w.within()+", and without them", w.fits()+", even if no other job runs.", w.fault())
+	case gang.NodesClosed:
+		return sentences("Waiting for nodes that are out of service:", needs+w.within()+", and without them", w.fits()+", even if no other job runs.",
+			listed("Out of service:", w.Refusals), w.fault())
+	case gang.TooFewGPUs:
+		return sentences("Waiting for GPUs:", needs+fmt.Sprintf(", and %d of those %d %s free.", w.Free, w.gpus(), agree(w.Free, "is", "are")),
+			listed("Ruled out:", w.Refusals), w.lacking())
+	case gang.Fragmented:
+		return sentences("Waiting for GPUs on one node:", needs+", and", w.fits()+".", free+", but fragmented: the most on one node is",
+			fmt.Sprintf("%d (%s).", w.Largest, w.Where), w.lacking())
+	case gang.Refused:
+		return sentences("Waiting for a suitable node:", needs+", and", w.fits()+".", listed("The nodes that have room refuse more:", w.Refusals))
+	case gang.NoLinkedSet:
+		return sentences("Waiting for NVLink:", needs+", and", w.fits()+".", free+", but", w.noLinkedSet())
+	case gang.NoDomain:
+		return sentences("Waiting for one", scope(w.Within)+":", needs, "within one, and the best"+named(w.Where),
+			fmt.Sprintf("could hold %d of %d now.", w.Fit, w.members()))
+	}
+	detail, together := "", "but not all at once."
+	if w.Detail != "" {
+		detail = "The last refusal was: " + period(clip(w.Detail, maxDetail))
+	}
+	if w.GaveUp {
+		together = "but no way was found to place all at once."
+	}
+	return sentences("Waiting for room:", needs+w.within()+".", free+" and the pods fit apart,", together, w.lacking(), detail)
+}
+
+// never words a cause that no waiting removes.
+func (w waiting) never() string {
+	const (
+		lead   = "Can never fit:"
+		change = "Only a change to the job or to the nodes can help."
+	)
+	needs, holds := w.needs(), fmt.Sprintf("%d of %d even when empty.", w.Fit, w.members())
+	switch w.Cause {
+	case gang.NoEligibleNode:
+		return sentences("No eligible node:", needs+",", listed("but every node is ruled out for "+w.blamed()+":", w.Refusals),
+			"Only a change to the pods' selector, tolerations or requests, or to the nodes, can help.")
+	case gang.NeverLinked:
+		largest := ""
+		if w.Largest > 0 {
+			largest = fmt.Sprintf("The largest linked set on any of them is %d.", w.Largest)
+		}
+		return sentences(lead, needs+", and the eligible nodes hold", holds, largest, "A node without a GPUTopology does not count.", change)
+	case gang.NeverWithin:
+		return sentences(lead, needs+w.within()+", and the largest"+named(w.Where), "holds", holds, change)
+	case gang.NeverApart:
+		return sentences(lead, needs+",", w.apart()+", and the eligible nodes hold", holds, change)
+	}
+	why := w.within() + ", and the eligible nodes hold " + holds
+	switch ask := w.Ask; {
+	case w.BeyondGPUs:
+		why += " They have the GPUs, but too little else: CPUs, memory, host ports or room for pods."
+	case w.Together:
+	case ask.MemoryGiB > 0 && w.Largest == 0:
+		why = ", but no node shares its GPUs."
+	case ask.MemoryGiB > w.Largest:
+		why = fmt.Sprintf(", but the largest GPU that can be shared has %d GiB.", w.Largest)
+	case ask.GPUs() > 0 && w.Largest == 0:
+		why = ", but no node offers " + v1alpha1.ResourceGPU + ". Check that the agent runs on the GPU nodes."
+	case ask.GPUs() > w.Largest:
+		why = fmt.Sprintf(", but the largest eligible node has %d.", w.Largest)
+	}
+	return sentences(lead, needs+why, listed("Ruled out:", w.Refusals), change)
+}
+
+func (w waiting) members() (n int) {
+	for _, d := range w.Demand {
+		n += d.Members
+	}
+	return n
+}
+
+func (w waiting) gpus() (n int) {
+	for _, d := range w.Demand {
+		n += d.Members * d.GPUs
+	}
+	return n
+}
+
+func (w waiting) needs() string {
+	kind := "GPU"
+	if w.Cause == gang.NoLinkedSet || w.Cause == gang.NeverLinked {
+		kind = "linked GPU"
+	}
+	return fmt.Sprintf("gang %s needs %s", w.name, demand(w.Demand, kind))
+}
+
+// blamed names the pods that do not fit.
+func (w waiting) blamed() string {
+	switch {
+	case w.Fit == 0:
+		return "it"
+	case w.members()-w.Fit == 1:
+		return "one of its pods"
+	}
+	return "some of its pods"
+}
+
+func (w waiting) fits() string {
+	return fmt.Sprintf("%d of %d %s", w.Fit, w.members(), agree(w.Fit, "fits", "fit"))
+}
+
+func (w waiting) within() string {
+	if w.Within == "" {
+		return ""
+	}
+	return " within one " + scope(w.Within)
+}
+
+func (w waiting) apart() string {
+	text := "each with another value of the node label " + w.Detail
+	if w.Within != "" {
+		text += " and all" + w.within()
 	}
 	return text
+}
+
+func (w waiting) fault() string {
+	if w.Where == "" {
+		return ""
+	}
+	return sentences("On", w.Where+":", period(clip(w.Detail, maxDetail)), "See kubectl describe gputopology", w.Where+".")
+}
+
+func (w waiting) lacking() string {
+	switch {
+	case w.Lacking == 0:
+		return ""
+	case w.Cause == gang.TooFewGPUs && w.Lacking > w.gpus()-w.Free:
+		return fmt.Sprintf("At least %d more must come free, since each pod's GPUs must be on one node.", w.Lacking)
+	}
+	return fmt.Sprintf("At least %d more must come free.", w.Lacking)
+}
+
+func (w waiting) noLinkedSet() string {
+	switch each := w.Ask.GPUs(); {
+	case w.Where == "":
+		return "they make no further linked set."
+	case w.Largest >= each:
+		return fmt.Sprintf("those left have no NVLink ring of %d (%s comes closest).", each, w.Where)
+	}
+	return fmt.Sprintf("the largest linked set left is %d (%s).", w.Largest, w.Where)
+}
+
+func (w waiting) settles() string {
+	if w.Until.IsZero() {
+		return ""
+	}
+	return "From " + When(w.Until, w.now) + " it takes the best there is."
+}
+
+func (w waiting) remedy() string {
+	const anyLinks = v1alpha1.AnnotationNVLink + ": any"
+	switch r := w.Remedy; {
+	case r == nil:
+		return ""
+	case r.AnyLinks && r.NoScope:
+		return "Set " + anyLinks + " and remove " + v1alpha1.AnnotationWithin + " to start now."
+	case r.AnyLinks:
+		return "Set " + anyLinks + " to start now."
+	case r.NoScope:
+		return "Remove " + v1alpha1.AnnotationWithin + " to start now."
+	case r.Members > 0:
+		return "With " + Counted(r.Members, "pod") + " it would start now."
+	}
+	return "With a " + v1alpha1.AnnotationMaxRuntime + " that ends before then, it may use that room meanwhile."
 }
 
 func gaveUp(r *gang.Reason) string {
@@ -121,73 +236,13 @@ func gaveUp(r *gang.Reason) string {
 	return "The search gave up so as not to hold up other jobs, and may have missed a way. It is repeated from time to time."
 }
 
-func neverFits(r *gang.Reason, members, gpus int) string {
-	switch each := r.Demand[0].GPUs; {
-	case len(r.Demand) > 1:
-		return fmt.Sprintf("which is %d GPUs, and the eligible nodes have %d. Ask for fewer, or add nodes.", gpus, r.Free)
-	case r.Demand[0].MemoryGiB > 0 && r.Largest == 0:
-		return "but no node shares its GPUs. Ask for a whole " + v1alpha1.ResourceGPU + " instead."
-	case r.Demand[0].MemoryGiB > r.Largest:
-		return fmt.Sprintf("but the largest GPU that can be shared has %d GiB. Ask for less, or for whole GPUs.", r.Largest)
-	case each > 0 && r.Largest == 0:
-		return "but no node offers " + v1alpha1.ResourceGPU + ". Check that the agent runs on the GPU nodes."
-	case each > r.Largest:
-		return fmt.Sprintf("but the largest eligible node has %d. Split the work over more pods.", r.Largest)
-	}
-	return fmt.Sprintf("and the eligible nodes hold %d of %d even when empty. Use fewer or smaller pods, or add nodes.", r.Fit, members)
-}
-
-func noLinkedSet(r *gang.Reason) string {
-	switch {
-	case r.Where == "":
-		return "they make no further linked set."
-	case r.Largest >= r.Demand[0].GPUs:
-		return fmt.Sprintf("those left have no NVLink ring of %d (%s comes closest).", r.Demand[0].GPUs, r.Where)
-	}
-	return fmt.Sprintf("the largest linked set left is %d (%s).", r.Largest, r.Where)
-}
-
-func settles(r *gang.Reason) string {
-	if r.Until.IsZero() {
-		return ""
-	}
-	return "From " + r.Until.UTC().Format(clockTime) + " it takes the best there is."
-}
-
-// Incomplete says that a gang has too few pods to start. The argument gated counts the pods that
-// exist, but are held back by scheduling gates.
-func Incomplete(name string, have, minimum, gated int) string {
-	hint := "It holds nothing until the rest are created with schedulerName: " + v1alpha1.SchedulerName + "."
-	if gated > 0 {
-		hint = fmt.Sprintf("%d more %s scheduling gates.", gated, agree(gated, "has", "have"))
-	}
-	return IncompleteFor(name, have, minimum, hint)
-}
-
-// OtherOwnersInGroup is a cause for IncompleteFor.
-const OtherOwnersInGroup = "Its group also has pods of another owner, which do not count: one user must submit all of a gang."
-
-// IncompleteFor is Incomplete where the cause is known.
-func IncompleteFor(name string, have, minimum int, cause string) string {
-	return sentences("Waiting for members: gang", name, "needs", Counted(minimum, "pod")+",",
-		fmt.Sprintf("and %d of %d exist.", have, minimum), cause)
-}
-
-// Blocked says that a gang cannot be planned at all, such as for a wrong annotation.
-func Blocked(name string, cause error) string {
-	return sentences("Cannot schedule gang", name+":", period(cause.Error()))
-}
-
-// Retrying says that a plan could not be carried out.
-func Retrying(name, pod, node, detail string) string {
-	return sentences("Trying again: the plan for gang", name, "was dropped, because pod", pod, "failed on", node+":", period(clip(detail, maxDetail)))
-}
-
 func demand(all []gang.Demand, kind string) string {
 	parts := make([]string, len(all))
 	for i, d := range all {
 		parts[i] = Counted(d.Members, "pod")
-		if d.GPUs > 0 {
+		if d.GPUs == 1 {
+			parts[i] += " x 1 GPU"
+		} else if d.GPUs > 1 {
 			parts[i] += " x " + Counted(d.GPUs, kind)
 		} else if d.MemoryGiB > 0 {
 			parts[i] += fmt.Sprintf(" x %d GiB of a GPU", d.MemoryGiB)
@@ -207,11 +262,12 @@ func refusals(all []gang.Refusal) string {
 	return strings.Join(parts, "; ")
 }
 
-func ruledOut(all []gang.Refusal) string {
+// listed is a sentence of refusals, or empty if there are none.
+func listed(lead string, all []gang.Refusal) string {
 	if len(all) == 0 {
 		return ""
 	}
-	return "Ruled out: " + refusals(all) + "."
+	return lead + " " + refusals(all) + "."
 }
 
 func scope(within string) string {

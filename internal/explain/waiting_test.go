@@ -17,68 +17,69 @@ func TestWaiting(t *testing.T) {
 	const needsLinked = "gang train/bert needs 2 pods x 4 linked GPUs"
 	const needsShare = "gang train/bert needs 1 pod x 40 GiB of a GPU"
 	const setAny = "Set gangline.dev/nvlink: any to start now."
+	const change = " Only a change to the job or to the nodes can help."
+	four, forty := gang.DevicesFor(4, 0), gang.DevicesFor(0, 40)
 	cases := map[string]struct {
 		reason gang.Reason
 		want   string
 	}{
 		"over quota": {
 			gang.Reason{Cause: gang.OverQuota, Quota: refusal(gpuLimit, 4000)},
-			"Over quota: ann holds 6 of 8 GPUs (UserQuota lab) and gang train/bert needs 4 more. It fits once other pods end or an administrator raises the limit.",
+			"Over quota: ann holds 6 of 8 GPUs (UserQuota lab) and gang train/bert needs 4 more. It waits until other pods end or an administrator raises the limit.",
 		},
 		"no eligible node": {
 			gang.Reason{Cause: gang.NoEligibleNode, Demand: whole, Refusals: []gang.Refusal{
 				{Text: "a", Nodes: 5}, {Text: "b", Nodes: 2}, {Text: "c", Nodes: 1}, {Text: "d", Nodes: 1}, {Text: "e", Nodes: 1},
 			}},
-			"No eligible node: " + needs + ", but every node that could serve is ruled out: a (5 nodes); b (2 nodes); c (1 node); and 2 other causes. " +
-				"Change the pods' selector, tolerations or requests, or the nodes.",
+			"No eligible node: " + needs + ", but every node is ruled out for it: a (5 nodes); b (2 nodes); c (1 node); and 2 other causes. " +
+				"Only a change to the pods' selector, tolerations or requests, or to the nodes, can help.",
 		},
 		"never fits: too few nodes": {
-			gang.Reason{Cause: gang.NeverFits, Demand: whole, Fit: 1, Largest: 4, Refusals: taint},
-			"Can never fit: " + needs + ", and the eligible nodes hold 1 of 2 even when empty. Use fewer or smaller pods, or add nodes. Ruled out: untolerated taint (3 nodes).",
+			gang.Reason{Cause: gang.NeverFits, Demand: whole, Ask: four, Fit: 1, Largest: 4, Refusals: taint, Remedy: &gang.Remedy{Members: 1}},
+			"Can never fit: " + needs + ", and the eligible nodes hold 1 of 2 even when empty. Ruled out: untolerated taint (3 nodes)." + change + " With 1 pod it would start now.",
 		},
 		"never fits: small nodes": {
-			gang.Reason{Cause: gang.NeverFits, Demand: whole, Largest: 3},
-			"Can never fit: " + needs + ", but the largest eligible node has 3. Split the work over more pods.",
+			gang.Reason{Cause: gang.NeverFits, Demand: whole, Ask: four, Largest: 3},
+			"Can never fit: " + needs + ", but the largest eligible node has 3." + change,
 		},
 		"never fits: no GPUs": {
-			gang.Reason{Cause: gang.NeverFits, Demand: whole},
-			"Can never fit: " + needs + ", but no node offers nvidia.com/gpu. Check that the agent runs on the GPU nodes.",
+			gang.Reason{Cause: gang.NeverFits, Demand: whole, Ask: four},
+			"Can never fit: " + needs + ", but no node offers nvidia.com/gpu. Check that the agent runs on the GPU nodes." + change,
 		},
 		"never fits: mixed sizes": {
-			gang.Reason{Cause: gang.NeverFits, Demand: []gang.Demand{{Members: 1}, {Members: 2, GPUs: 4}, {Members: 3, GPUs: 1}}, Free: 8},
-			"Can never fit: gang train/bert needs 1 pod and 2 pods x 4 GPUs and 3 pods x 1 GPU, which is 11 GPUs, and the eligible nodes have 8. Ask for fewer, or add nodes.",
+			gang.Reason{Cause: gang.NeverFits, Demand: []gang.Demand{{Members: 1}, {Members: 2, GPUs: 4}, {Members: 3, GPUs: 1}}, Ask: four, Fit: 4, Together: true},
+			"Can never fit: gang train/bert needs 1 pod and 2 pods x 4 GPUs and 3 pods x 1 GPU, and the eligible nodes hold 4 of 6 even when empty." + change,
 		},
 		"never fits: no sharing": {
-			gang.Reason{Cause: gang.NeverFits, Demand: share},
-			"Can never fit: " + needsShare + ", but no node shares its GPUs. Ask for a whole nvidia.com/gpu instead.",
+			gang.Reason{Cause: gang.NeverFits, Ask: forty, Demand: share},
+			"Can never fit: " + needsShare + ", but no node shares its GPUs." + change,
 		},
 		"never fits: small GPUs": {
-			gang.Reason{Cause: gang.NeverFits, Demand: share, Largest: 32},
-			"Can never fit: " + needsShare + ", but the largest GPU that can be shared has 32 GiB. Ask for less, or for whole GPUs.",
+			gang.Reason{Cause: gang.NeverFits, Ask: forty, Demand: share, Largest: 32},
+			"Can never fit: " + needsShare + ", but the largest GPU that can be shared has 32 GiB." + change,
 		},
 		"never linked": {
 			gang.Reason{Cause: gang.NeverLinked, Demand: whole, Largest: 3},
 			"Can never fit: " + needsLinked + ", and the eligible nodes hold 0 of 2 even when empty. The largest linked set on any of them is 3. " +
-				"A node without a GPUTopology does not count. Ask for fewer GPUs a pod, or set gangline.dev/nvlink: any.",
+				"A node without a GPUTopology does not count." + change,
 		},
 		"never linked: no topology": {
 			gang.Reason{Cause: gang.NeverLinked, Demand: whole},
 			"Can never fit: " + needsLinked + ", and the eligible nodes hold 0 of 2 even when empty. " +
-				"A node without a GPUTopology does not count. Ask for fewer GPUs a pod, or set gangline.dev/nvlink: any.",
+				"A node without a GPUTopology does not count." + change,
 		},
 		"never within": {
 			gang.Reason{Cause: gang.NeverWithin, Demand: whole, Within: gang.WithinNVLink, Fit: 1, Where: "c7"},
-			"Can never fit: " + needs + " within one NVLink domain, and the largest (c7) holds 1 of 2 even when empty. Use fewer pods, or widen or remove gangline.dev/within.",
+			"Can never fit: " + needs + " within one NVLink domain, and the largest (c7) holds 1 of 2 even when empty." + change,
 		},
 		"never apart": {
 			gang.Reason{Cause: gang.NeverApart, Demand: whole, Within: "zone", Fit: 1, Detail: "example.com/rack"},
 			"Can never fit: " + needs + ", each with another value of the node label example.com/rack and all within one zone, " +
-				"and the eligible nodes hold 1 of 2 even when empty. Use fewer pods, or make the anti-affinity a preferred one.",
+				"and the eligible nodes hold 1 of 2 even when empty." + change,
 		},
 		"not apart": {
 			gang.Reason{Cause: gang.NotApart, Demand: whole, Fit: 1, Detail: "example.com/rack"},
-			"Waiting for nodes apart: " + needs + ", each with another value of the node label example.com/rack, and 1 of 2 fits now. " +
-				"A preferred anti-affinity would start sooner.",
+			"Waiting for nodes apart: " + needs + ", each with another value of the node label example.com/rack, and 1 of 2 fits now.",
 		},
 		"gave up": {
 			gang.Reason{Cause: gang.NotTogether, Demand: whole, Free: 16, GaveUp: true},
@@ -87,32 +88,40 @@ func TestWaiting(t *testing.T) {
 		},
 		"GPUs unavailable": {
 			gang.Reason{Cause: gang.GPUsUnavailable, Demand: whole, Fit: 1, Where: "n1", Detail: "XID 79"},
-			"Waiting for GPUs that are out of use: " + needs + ", and without them 1 of 2 fits. On n1: XID 79. See kubectl describe gputopology n1.",
+			"Waiting for GPUs that are out of use: " + needs + ", and without them 1 of 2 fits, even if no other job runs. On n1: XID 79. See kubectl describe gputopology n1.",
+		},
+		"nodes closed": {
+			gang.Reason{Cause: gang.NodesClosed, Demand: whole, Fit: 1, Refusals: []gang.Refusal{{Text: "cordoned", Nodes: 1}}},
+			"Waiting for nodes that are out of service: " + needs + ", and without them 1 of 2 fits, even if no other job runs. Out of service: cordoned (1 node).",
+		},
+		"never fits: too few CPUs": {
+			gang.Reason{Cause: gang.NeverFits, Demand: whole, Ask: four, Fit: 1, Largest: 8, BeyondGPUs: true},
+			"Can never fit: " + needs + ", and the eligible nodes hold 1 of 2 even when empty. They have the GPUs, but too little else: CPUs, memory, host ports or room for pods." + change,
 		},
 		"too few GPUs": {
-			gang.Reason{Cause: gang.TooFewGPUs, Demand: whole, Free: 1, Refusals: taint},
-			"Waiting for GPUs: " + needs + ", and 1 of those 8 is free. Ruled out: untolerated taint (3 nodes). It starts when other jobs free 7 more.",
+			gang.Reason{Cause: gang.TooFewGPUs, Demand: whole, Free: 1, Lacking: 8, Refusals: taint},
+			"Waiting for GPUs: " + needs + ", and 1 of those 8 is free. Ruled out: untolerated taint (3 nodes). At least 8 more must come free, since each pod's GPUs must be on one node.",
 		},
 		"too few GPUs, with a reservation": {
-			gang.Reason{Cause: gang.TooFewGPUs, Demand: whole, Free: 5, Hold: &gang.HoldSummary{Nodes: []string{"n1", "n2"}, Start: noon.Add(time.Second)}},
-			"Waiting for GPUs: " + needs + ", and 5 of those 8 are free. It starts when other jobs free 3 more. It has reserved GPUs on n1, n2; it should start by Mar 1 12:01 UTC.",
+			gang.Reason{Cause: gang.TooFewGPUs, Demand: whole, Free: 5, Lacking: 3, Hold: &gang.HoldSummary{Nodes: []string{"n1", "n2"}, Start: noon.Add(time.Second)}},
+			"Waiting for GPUs: " + needs + ", and 5 of those 8 are free. At least 3 more must come free. It has reserved GPUs on n1, n2; it should start by Mar 1 12:01 UTC (within 75 minutes).",
 		},
 		"too few GPUs, with a reservation that is far off": {
-			gang.Reason{Cause: gang.TooFewGPUs, Demand: whole, Free: 5, Hold: &gang.HoldSummary{Nodes: []string{"n1"}, From: noon, Start: noon.Add(time.Hour)}},
-			"Waiting for GPUs: " + needs + ", and 5 of those 8 are free. It starts when other jobs free 3 more. " +
-				"It has reserved GPUs on n1 from Mar 1 12:00 UTC, and other jobs are not held back until then; it should start by Mar 1 13:00 UTC.",
+			gang.Reason{Cause: gang.TooFewGPUs, Demand: whole, Free: 5, Lacking: 3, Hold: &gang.HoldSummary{Nodes: []string{"n1"}, From: noon, Start: noon.Add(time.Hour)}},
+			"Waiting for GPUs: " + needs + ", and 5 of those 8 are free. At least 3 more must come free. " +
+				"It has reserved GPUs on n1 from Mar 1 12:00 UTC (within 60 minutes), and other jobs are not held back until then; it should start by Mar 1 13:00 UTC (in 2 hours).",
 		},
 		"over quota, with a reservation behind another": {
 			gang.Reason{Cause: gang.OverQuota, Hold: &gang.HoldSummary{}, Quota: &quota.Refusal{
 				Allowance: quota.Allowance{Kind: quota.Total, Quota: "lab", Name: quota.GPU, Limit: 16000, Used: 14000, Reserved: 4000}, Ask: 8000,
 			}},
 			"Over quota: all covered users together hold 10 of 16 GPUs (UserQuota lab), gangs that have waited long have reserved 4, and gang train/bert needs 8 more. " +
-				"It fits once other pods end or an administrator raises the limit. " +
+				"It waits until other pods end or an administrator raises the limit. " +
 				"It has reserved the quota that it needs; its start is not known, since some job in its way has no gangline.dev/max-runtime.",
 		},
 		"fragmented, with a reservation of unknown start": {
-			gang.Reason{Cause: gang.Fragmented, Demand: whole, Free: 9, Largest: 3, Where: "n1", Hold: &gang.HoldSummary{Nodes: []string{"n1"}}},
-			"Waiting for GPUs on one node: " + needs + ", and 0 of 2 fit. 9 GPUs are free, but fragmented: the most on one node is 3 (n1). Pods with fewer GPUs each would start sooner. " +
+			gang.Reason{Cause: gang.Fragmented, Demand: whole, Free: 9, Lacking: 2, Largest: 3, Where: "n1", Hold: &gang.HoldSummary{Nodes: []string{"n1"}}},
+			"Waiting for GPUs on one node: " + needs + ", and 0 of 2 fit. 9 GPUs are free, but fragmented: the most on one node is 3 (n1). At least 2 more must come free. " +
 				"It has reserved GPUs on n1; its start is not known, since some job there has no gangline.dev/max-runtime.",
 		},
 		"refused": {
@@ -120,20 +129,20 @@ func TestWaiting(t *testing.T) {
 			"Waiting for a suitable node: " + needs + ", and 1 of 2 fits. The nodes that have room refuse more: untolerated taint (3 nodes).",
 		},
 		"no linked set: too small": {
-			gang.Reason{Cause: gang.NoLinkedSet, Demand: whole, Fit: 1, Free: 9, Largest: 3, Where: "n1", Until: noon},
-			"Waiting for NVLink: " + needsLinked + ", and 1 of 2 fits. 9 GPUs are free, but the largest linked set left is 3 (n1). " + setAny + " From 12:00 UTC it takes the best there is.",
+			gang.Reason{Cause: gang.NoLinkedSet, Demand: whole, Ask: four, Remedy: &gang.Remedy{AnyLinks: true}, Fit: 1, Free: 9, Largest: 3, Where: "n1", Until: noon},
+			"Waiting for NVLink: " + needsLinked + ", and 1 of 2 fits. 9 GPUs are free, but the largest linked set left is 3 (n1). " + setAny + " From Mar 1 12:00 UTC (within 60 minutes) it takes the best there is.",
 		},
 		"no linked set: no ring": {
-			gang.Reason{Cause: gang.NoLinkedSet, Demand: whole, Free: 9, Largest: 5, Where: "n1"},
+			gang.Reason{Cause: gang.NoLinkedSet, Demand: whole, Ask: four, Remedy: &gang.Remedy{AnyLinks: true}, Free: 9, Largest: 5, Where: "n1"},
 			"Waiting for NVLink: " + needsLinked + ", and 0 of 2 fit. 9 GPUs are free, but those left have no NVLink ring of 4 (n1 comes closest). " + setAny,
 		},
 		"no linked set: none left": {
-			gang.Reason{Cause: gang.NoLinkedSet, Demand: whole, Free: 8},
+			gang.Reason{Cause: gang.NoLinkedSet, Demand: whole, Ask: four, Remedy: &gang.Remedy{AnyLinks: true}, Free: 8},
 			"Waiting for NVLink: " + needsLinked + ", and 0 of 2 fit. 8 GPUs are free, but they make no further linked set. " + setAny,
 		},
 		"no domain": {
-			gang.Reason{Cause: gang.NoDomain, Demand: whole, Within: "rack", Fit: 1},
-			"Waiting for one rack: " + needs + " within one, and the best could hold 1 of 2 now. Widen or remove gangline.dev/within to start sooner.",
+			gang.Reason{Cause: gang.NoDomain, Demand: whole, Remedy: &gang.Remedy{NoScope: true}, Within: "rack", Fit: 1},
+			"Waiting for one rack: " + needs + " within one, and the best could hold 1 of 2 now. Remove gangline.dev/within to start now.",
 		},
 		"not together": {
 			gang.Reason{Cause: gang.NotTogether, Demand: whole, Free: 9},
@@ -145,21 +154,21 @@ func TestWaiting(t *testing.T) {
 		},
 		"no share": {
 			gang.Reason{Cause: gang.NoShare, Demand: share, Largest: 12, Where: "n1"},
-			"Waiting for GPU memory: " + needsShare + ", and 0 of 1 fit: the most left on one GPU is 12 GiB (n1). A smaller share would start sooner.",
+			"Waiting for GPU memory: " + needsShare + ", and 0 of 1 fit: the most left on one GPU is 12 GiB (n1).",
 		},
 		"no share: all full": {
 			gang.Reason{Cause: gang.NoShare, Demand: share},
-			"Waiting for GPU memory: " + needsShare + ", and 0 of 1 fit: no GPU can take another share. A smaller share would start sooner.",
+			"Waiting for GPU memory: " + needsShare + ", and 0 of 1 fit: no GPU can take another share.",
 		},
 		"reserved": {
-			gang.Reason{Cause: gang.Reserved, Demand: whole, Hold: &gang.HoldSummary{Gang: "train/gpt", Start: noon}},
+			gang.Reason{Cause: gang.Reserved, Demand: whole, Hold: &gang.HoldSummary{Gang: "train/gpt", Start: noon}, Remedy: &gang.Remedy{EndsBy: noon}},
 			"Waiting behind a reservation: " + needs + ", and the room that it would take is reserved for gang train/gpt, which has waited long. " +
-				"A gang whose gangline.dev/max-runtime ends by Mar 1 12:00 UTC may use it meanwhile.",
+				"That gang should start by Mar 1 12:00 UTC (within 60 minutes). With a gangline.dev/max-runtime that ends before then, it may use that room meanwhile.",
 		},
 		"reserved: unknown start": {
 			gang.Reason{Cause: gang.Reserved, Demand: whole, Hold: &gang.HoldSummary{Gang: "train/gpt"}},
 			"Waiting behind a reservation: " + needs + ", and the room that it would take is reserved for gang train/gpt, which has waited long. " +
-				"When that gang will start is not known, so nothing may go before it there.",
+				"When that gang will start is not known, so a gangline.dev/max-runtime does not help.",
 		},
 		"reserved: after an eviction": {
 			gang.Reason{Cause: gang.Reserved, Demand: whole, Hold: &gang.HoldSummary{Gang: "train/gpt", Evicted: true}},

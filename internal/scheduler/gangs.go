@@ -7,12 +7,9 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 
-	"gangline.dev/gangline/internal/explain"
-	"gangline.dev/gangline/internal/scheduler/filters"
 	"gangline.dev/gangline/internal/scheduler/nodes"
 	"gangline.dev/gangline/internal/scheduler/report"
 	"gangline.dev/gangline/internal/workload"
-	"gangline.dev/gangline/pkg/gang"
 	"gangline.dev/gangline/pkg/gang/cluster"
 	"gangline.dev/gangline/pkg/gang/lifecycle"
 	"gangline.dev/gangline/pkg/gang/queue"
@@ -46,6 +43,8 @@ type gangs struct {
 	inGroup map[string]int
 	// stale has the gangs that something has happened to since they were last reviewed.
 	stale map[*gangState]struct{}
+	// rewording is true while an alarm is set to word the reasons that give times again.
+	rewording bool
 }
 
 // gangState is one gang, for as long as it has pods or kept places.
@@ -73,14 +72,6 @@ type gangState struct {
 	object  corev1.ObjectReference
 	wakeAt  time.Time
 	why     reason
-}
-
-// reason is why a gang waits.
-type reason struct {
-	cause   gang.Cause
-	message string
-	// hold is the gang's own, if it has one.
-	hold *gang.HoldSummary
 }
 
 // ensure returns a gang's state, which it makes if the gang is new.
@@ -152,7 +143,7 @@ func (all *gangs) review(g *gangState, now time.Time) lifecycle.Observation {
 		all.cluster.SetTerms(g.key, all.stops.withoutVitalExtras(g, life.Terms))
 	}
 	if do.Recover == nil {
-		all.tellOfTrouble(g, o)
+		all.tellOfTrouble(g, o, now)
 	}
 	if do.Request != nil {
 		do.Request.UID = string(g.uid())
@@ -185,52 +176,6 @@ func (all *gangs) wake(g *gangState, at time.Time) {
 	}
 	g.wakeAt = at
 	all.reviewAt(g, at)
-}
-
-func (all *gangs) inWords(g *gangState, r *lifecycle.Reason) string {
-	name := g.name
-	switch r.Cause {
-	case lifecycle.TooFewPods:
-		if blockage := all.blockage(g); blockage != "" {
-			return explain.IncompleteFor(name, r.Have, r.Need, blockage)
-		}
-		if g.group != "" && all.inGroup[g.group] > 1 && r.Gated == 0 {
-			return explain.IncompleteFor(name, r.Have, r.Need, explain.OtherOwnersInGroup)
-		}
-		return explain.Incomplete(name, r.Have, r.Need, r.Gated)
-	case lifecycle.Retrying:
-		return explain.Retrying(name, filters.PodOf(r.Failure.Member).Name, r.Failure.Node, r.Failure.Cause)
-	}
-	return explain.Blocked(name, r.Problem)
-}
-
-// explain passes on the queue's reason why a gang waits.
-func (all *gangs) explain(key string, r *gang.Reason, now time.Time) {
-	g := all.byKey[key]
-	why := reason{cause: r.Cause, message: explain.Waiting(g.name, r, now)}
-	if r.Cause == gang.OverQuota && len(g.waiting) > 0 && g.waiting[0].part.Gang.Alone() && workload.DeploymentOf(g.waiting[0].pod) != "" {
-		// Following the Deployment itself would review each of its pods at every change of its status.
-		why.message = explain.WithPossibleRollout(why.message)
-	}
-	if r.Cause != gang.Reserved {
-		why.hold = r.Hold
-	}
-	all.wait(g, why)
-	all.records.explained(g, now)
-}
-
-// wait tells a gang's waiting pods, and their workload, why they wait.
-func (all *gangs) wait(g *gangState, why reason) {
-	why.message = g.changes.withCause(why.message)
-	g.why = why
-	m := g.message(why.message, g.waiting)
-	m.Cause = string(why.cause)
-	all.reasons.Set(g.key, m)
-}
-
-func (all *gangs) stopWaiting(g *gangState) {
-	g.why = reason{}
-	all.reasons.Forget(g.key)
 }
 
 // message addresses a text to some of a gang's pods.

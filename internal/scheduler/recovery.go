@@ -52,7 +52,7 @@ func (all *gangs) recover(g *gangState, o lifecycle.Observation, r *lifecycle.Re
 }
 
 // tellOfTrouble tells a gang that stays on its hardware what is wrong with that, if it is news.
-func (all *gangs) tellOfTrouble(g *gangState, o lifecycle.Observation) {
+func (all *gangs) tellOfTrouble(g *gangState, o lifecycle.Observation, now time.Time) {
 	var faulty []*podState
 	for i := range o.Placed {
 		if o.Placed[i].Faulty {
@@ -66,18 +66,18 @@ func (all *gangs) tellOfTrouble(g *gangState, o lifecycle.Observation) {
 		return
 	}
 	reason, hardware := describeHardware(faulty)
-	now := trouble{reason: reason}
+	news := trouble{reason: reason}
 	switch first := faulty[0].trouble; {
 	case first.Widespread:
-		now.message = explain.WidespreadOutage(g.name, hardware)
+		news.message = explain.WidespreadOutage(g.name, hardware)
 	case !o.Spec.Recreates:
-		now.message = explain.NothingRecreates(g.name, hardware)
+		news.message = explain.NothingRecreates(g.name, hardware)
 	default:
-		now.message = explain.AwaitingNode(g.name, hardware, first.GiveUpAt)
+		news.message = explain.AwaitingNode(g.name, hardware, first.GiveUpAt, now)
 	}
-	if now != g.trouble {
-		g.trouble = now
-		all.reporter.Announce(g.message(now.message, faulty), corev1.EventTypeWarning, "Degraded")
-		all.reporter.Tell(report.PodReference(faulty[0].pod), corev1.EventTypeWarning, "Degraded", now.message)
+	if news != g.trouble {
+		g.trouble = news
+		all.reporter.Announce(g.message(news.message, faulty), corev1.EventTypeWarning, "Degraded")
+		all.reporter.Tell(report.PodReference(faulty[0].pod), corev1.EventTypeWarning, "Degraded", news.message)
 	}
 }

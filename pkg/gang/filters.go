@@ -13,6 +13,9 @@ type Filters interface {
 	Fits(m *Member, node string) (refusal string)
 	// Capacity returns how many such members the node could take if it were empty, and why if none.
 	Capacity(m *Member, node string) (n int, refusal string)
+	// Reopened is Capacity for a node that is cordoned or not ready, as if it were back in service. It also
+	// says which of those the node is. For any other node it returns 0 and "".
+	Reopened(m *Member, node string) (n int, closure string)
 	// Pool returns some nodes outside of which members of this shape can never run, or nil for all.
 	// Shapes with the same rules get the same pool. It takes no longer than a lookup.
 	Pool(m *Member) *Pool
@@ -88,6 +91,9 @@ func (NoFilters) Fits(*Member, string) string { return "" }
 
 // Capacity implements Filters.
 func (NoFilters) Capacity(*Member, string) (int, string) { return math.MaxInt32, "" }
+
+// Reopened implements Filters.
+func (NoFilters) Reopened(*Member, string) (int, string) { return 0, "" }
 
 // Pool implements Filters.
 func (NoFilters) Pool(*Member) *Pool { return nil }

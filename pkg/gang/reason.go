@@ -1,6 +1,7 @@
 package gang
 
 import (
+	"slices"
 	"time"
 
 	"gangline.dev/gangline/pkg/quota"
@@ -15,7 +16,7 @@ const (
 	OverQuota Cause = "OverQuota"
 	// NoEligibleNode means that filters refuse the members on every node, even empty: Refusals.
 	NoEligibleNode Cause = "NoEligibleNode"
-	// NeverFits means that the eligible nodes are too few or too small: Fit, Largest, Refusals.
+	// NeverFits means that the eligible nodes are too few or too small: Fit, Largest, Refusals, BeyondGPUs, Together.
 	NeverFits Cause = "NeverFits"
 	// NeverLinked means that the eligible nodes lack the links that the gang requires: Fit, Largest.
 	NeverLinked Cause = "NeverLinked"
@@ -26,9 +27,12 @@ const (
 	NeverApart Cause = "NeverApart"
 	// GPUsUnavailable means that the gang needs GPUs that are out of use: Fit, Where, Detail.
 	GPUsUnavailable Cause = "GPUsUnavailable"
-	// TooFewGPUs: Free, Refusals.
+	// NodesClosed means that the gang needs nodes that are cordoned or not ready: Fit, Refusals, and those of
+	// GPUsUnavailable if it needs such GPUs too.
+	NodesClosed Cause = "NodesClosed"
+	// TooFewGPUs: Fit, Free, Lacking, Refusals.
 	TooFewGPUs Cause = "TooFewGPUs"
-	// Fragmented means that enough GPUs are free, but on too many nodes: Fit, Free, Largest, Where.
+	// Fragmented means that enough GPUs are free, but on too many nodes: Fit, Free, Lacking, Largest, Where.
 	Fragmented Cause = "Fragmented"
 	// Refused means that filters refuse the members where GPUs are free: Fit, Refusals.
 	Refused Cause = "Refused"
@@ -38,7 +42,7 @@ const (
 	NoDomain Cause = "NoDomain"
 	// NotApart is NeverApart for the nodes that have room now.
 	NotApart Cause = "NotApart"
-	// NotTogether means that the members fit, but not all at once: Free, and Detail from a filter.
+	// NotTogether means that the members fit, but not all at once: Free, Lacking, and Detail from a filter.
 	NotTogether Cause = "NotTogether"
 	// NoShare means that no GPU has enough memory left: Fit, and Largest in GiB with Where.
 	NoShare Cause = "NoShare"
@@ -48,17 +52,30 @@ const (
 	Preempting Cause = "Preempting"
 )
 
+// Never reports whether only a change to the gang or to the cluster's nodes can remove the cause.
+func (c Cause) Never() bool {
+	return c == NoEligibleNode || c == NeverFits || c == NeverLinked || c == NeverWithin || c == NeverApart
+}
+
 // Reason says why a gang waits.
 type Reason struct {
 	Cause Cause
-	// Demand is the members that do not fit: those of one shape, or all if no one shape is to blame.
+	// Demand is all the members that must start together.
 	Demand []Demand
+	// Ask is the devices of those among them that do not fit, if some of one shape are to blame.
+	Ask Devices
 	// Within is the scope that the gang requires, if any.
 	Within string
 	// Fit is how many of the members fit.
 	Fit int
 	// Free counts the free GPUs on eligible nodes.
 	Free int
+	// Lacking is the fewest further GPUs that must come free. It may take more than that.
+	Lacking int
+	// BeyondGPUs is true if the nodes have enough GPUs, and too little of something else.
+	BeyondGPUs bool
+	// Together is true if the members of each shape fit by themselves. Largest is then not known.
+	Together bool
 	// Largest is the most GPUs that one member could have, or the most GiB if it asks for a share.
 	Largest int
 	// Where names the node or domain that comes closest.
@@ -76,6 +93,40 @@ type Reason struct {
 	Budget string
 	// GaveUp is true if the last search for places or victims was cut short, so it may have missed some.
 	GaveUp bool
+	// Remedy is a change with which the planner has found places for the gang now, or nil.
+	Remedy *Remedy
+}
+
+// Remedy is a change to a waiting gang. Fields that are zero change nothing.
+type Remedy struct {
+	// AnyLinks gives the gang the policy Any, and NoScope takes away the scope of each group.
+	AnyLinks, NoScope bool
+	// Members cuts a gang of one group down to so many.
+	Members int
+	// EndsBy gives it a run time that is over by then.
+	EndsBy time.Time
+}
+
+// Apply returns the gang as it would be with the change.
+func (r *Remedy) Apply(g *Gang, now time.Time) *Gang {
+	changed := *g
+	changed.Groups = slices.Clone(g.Groups)
+	if r.AnyLinks {
+		changed.NVLink = Any
+	}
+	if r.NoScope {
+		for i := range changed.Groups {
+			changed.Groups[i].Within = ""
+		}
+	}
+	if r.Members > 0 {
+		only := &changed.Groups[0]
+		only.Waiting, only.Need = only.Waiting[:r.Members], r.Members
+	}
+	if !r.EndsBy.IsZero() {
+		changed.Runtime = r.EndsBy.Sub(now)
+	}
+	return &changed
 }
 
 // HoldSummary describes a waiting gang's reservation, or the room that evictions make for it.

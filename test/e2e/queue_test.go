@@ -114,7 +114,7 @@ func TestOnlyWorkThatEndsInTimeBackfillsAReservation(t *testing.T) {
 
 	c.waitBound("in-time", 1)
 	c.waitBound("deadline", 1)
-	c.waitReason("open-ended", "Waiting behind a reservation", "may use it meanwhile")
+	c.waitReason("open-ended", "Waiting behind a reservation", "may use that room meanwhile")
 	c.waitReason("too-long", "Waiting behind a reservation")
 	c.waitQueue("the reservation", func(q *v1alpha1.GangQueueStatus) error {
 		if len(q.Waiting) == 0 || q.Waiting[0].Reservation == nil || !slices.Equal(q.Waiting[0].Reservation.Nodes, []string{node}) {

@@ -98,7 +98,7 @@ func TestLimitOnTheClustersOnlyModelIsWarnedOf(t *testing.T) {
 	a.accepted(c.heldFor("held", node, 3))
 	c.waitUsage(a.user(), "holds GPUs of a known model", func(s *v1alpha1.UserUsageStatus) bool { return len(s.GPUModels) == 1 })
 
-	a.accepted(c.pod("later", 2), "3 of 4 H100 GPUs", "starts once other pods end")
+	a.accepted(c.pod("later", 2), "3 of 4 H100 GPUs", "waits until other pods end")
 	a.accepted(c.pod("never", 8), "needs 8", "nodes of another model may join")
 }
 

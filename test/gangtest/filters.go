@@ -26,6 +26,17 @@ func (w *World) Capacity(m *gang.Member, node string) (int, string) {
 	return int(NodeCPUs / max(1, m.Charge["cpu"])), "too few CPUs"
 }
 
+// Reopened implements gang.Filters.
+func (w *World) Reopened(m *gang.Member, node string) (int, string) {
+	if !w.Cordoned[node] {
+		return 0, ""
+	}
+	w.Cordoned[node] = false
+	members, _ := w.Capacity(m, node)
+	w.Cordoned[node] = true
+	return members, "cordoned"
+}
+
 // Pool implements gang.Filters.
 func (w *World) Pool(m *gang.Member) *gang.Pool {
 	selected, selects := m.Pod.([]string)
@@ -54,6 +65,9 @@ func (w *World) Room(m *gang.Member, node string) int {
 }
 
 func (w *World) rulesOut(m *gang.Member, node string) (refusal string) {
+	if w.Cordoned[node] {
+		return "cordoned"
+	}
 	if w.Tainted[node] {
 		return "tainted"
 	}

@@ -38,8 +38,8 @@ type World struct {
 	Settings queue.Settings
 	Now      time.Time
 	// Taken has the CPUs of each node's occupants, and tried those that tries have added.
-	Taken, tried map[string]int64
-	Tainted      map[string]bool
+	Taken, tried      map[string]int64
+	Tainted, Cordoned map[string]bool
 	// Guarded has the disruption budget of a gang, and Reasons its last reason, by its key.
 	Guarded map[string]gang.DisruptionBudget
 	Reasons map[string]*gang.Reason
@@ -54,7 +54,8 @@ type World struct {
 func NewWorld(t testing.TB, levels ...string) *World {
 	w := &World{
 		Cluster: cluster.New(levels), Now: Epoch, t: t, Taken: map[string]int64{}, tried: map[string]int64{},
-		pools: map[string]*gang.Pool{}, Tainted: map[string]bool{}, Guarded: map[string]gang.DisruptionBudget{}, Reasons: map[string]*gang.Reason{},
+		pools: map[string]*gang.Pool{}, Tainted: map[string]bool{}, Cordoned: map[string]bool{},
+		Guarded: map[string]gang.DisruptionBudget{}, Reasons: map[string]*gang.Reason{},
 		Settings: queue.Settings{NVLinkWait: 10 * time.Minute, ReserveAfter: 5 * time.Minute, MaxGrace: 15 * time.Minute},
 	}
 	w.NewQueue()

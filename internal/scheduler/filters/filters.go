@@ -97,7 +97,7 @@ type Round struct {
 	sawShunned bool
 	// preferences says whether the cluster has any. It is nil until needed.
 	preferences *bool
-	demands     map[string]*workload.Demand
+	demands     demands
 	budgets     map[string][]disruptionBudget
 	// storage is nil until needed. Mounted has the claims of each gang's placed members, by its key.
 	storage *volumes.Ledger
@@ -125,7 +125,7 @@ func (p *Profile) NewRound(ctx context.Context, veto Veto) *Round {
 	return &Round{
 		ctx: ctx, profile: p, veto: veto, lifted: map[string]*framework.PodInfo{}, added: map[triedPod]*framework.PodInfo{},
 		there: map[string]int{}, infos: map[triedPod]*framework.PodInfo{}, cycles: map[cycleKey]*cycle{},
-		demands: map[string]*workload.Demand{}, budgets: map[string][]disruptionBudget{},
+		demands: demands{}, budgets: map[string][]disruptionBudget{},
 	}
 }
 
@@ -187,10 +187,26 @@ func (f *Round) Capacity(m *gang.Member, node string) (int, string) {
 	if err != nil {
 		return 0, unknownNode
 	}
-	if f.demands[m.Shape] == nil {
-		f.demands[m.Shape] = workload.NewDemand(PodOf(m), m.Charge)
+	return f.demands.of(m).Capacity(info.Node())
+}
+
+// Reopened implements gang.Filters.
+func (f *Round) Reopened(m *gang.Member, node string) (int, string) {
+	info, err := f.profile.Snapshot.Get(node)
+	if err != nil {
+		return 0, ""
 	}
-	return f.demands[m.Shape].Capacity(info.Node())
+	return f.demands.of(m).Reopened(info.Node())
+}
+
+// demands has what each shape asks of a node.
+type demands map[string]*workload.Demand
+
+func (all demands) of(m *gang.Member) *workload.Demand {
+	if all[m.Shape] == nil {
+		all[m.Shape] = workload.NewDemand(PodOf(m), m.Charge)
+	}
+	return all[m.Shape]
 }
 
 // Add implements gang.Filters.

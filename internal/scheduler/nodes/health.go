@@ -31,9 +31,13 @@ type strikes struct {
 	count int
 	// sent has the pods since the last strike. A burst that meets one short outage is one strike.
 	sent sets.Set[types.UID]
-	// avoidedUntil is when the node gets another chance, and refusal says why not before.
+	// avoidedUntil is when the node gets another chance, and rejection is the last one in words.
 	avoidedUntil time.Time
-	refusal      string
+	rejection    string
+}
+
+func (k *strikes) refusal(now time.Time) string {
+	return explain.Avoided(k.count, k.avoidedUntil, now, k.rejection)
 }
 
 // WasRejected reports whether a pod's kubelet did not admit it.
@@ -79,9 +83,9 @@ func (s *Set) Rejected(pod *corev1.Pod, now time.Time) (avoidedUntil time.Time) 
 		return time.Time{}
 	}
 	k.avoidedUntil = now.Add(s.settings.AvoidFor << min(k.count-strikesToAvoid, mostDoublings))
-	k.refusal = explain.Avoided(k.count, k.avoidedUntil, publicRejection(pod))
-	s.log.Info("Avoiding a node", "node", n.object.Name, "cause", k.refusal, "rejection", pod.Status.Message)
-	s.tell(n.reference(), corev1.EventTypeWarning, "Avoided", k.refusal)
+	k.rejection = publicRejection(pod)
+	s.log.Info("Avoiding a node", "node", n.object.Name, "until", k.avoidedUntil, "rejection", pod.Status.Message)
+	s.tell(n.reference(), corev1.EventTypeWarning, "Avoided", k.refusal(now))
 	return k.avoidedUntil
 }
 
@@ -106,7 +110,7 @@ func (s *Set) Avoided(name string, now time.Time) string {
 		return explain.Unreachable
 	}
 	if n := s.byName[name]; n != nil && now.Before(n.strikes.avoidedUntil) {
-		return n.strikes.refusal
+		return n.strikes.refusal(now)
 	}
 	return ""
 }

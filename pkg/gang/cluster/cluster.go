@@ -25,13 +25,15 @@ type Cluster struct {
 	ledger  *quota.Ledger
 	// holds has the reservations and evictions, each with what it is charged.
 	holds map[*gang.Hold][]quota.Charge
+	// Empty is the same nodes with nothing on them.
+	Empty Empty
 }
 
 // New returns an empty cluster. Levels names the levels of its network, nearest first; any past
 // gang.MaxLevels are ignored.
 func New(levels []string) *Cluster {
 	ledger := quota.NewLedger()
-	return &Cluster{
+	c := &Cluster{
 		Nodes:   Nodes{byName: map[string]*Node{}, capacity: quota.Resources{}},
 		Network: newNetwork(levels),
 		Roster:  Roster{ledger: ledger, byID: map[string]*Occupant{}, byGang: map[string][]*Occupant{}},
@@ -39,6 +41,8 @@ func New(levels []string) *Cluster {
 		ledger:  ledger,
 		holds:   map[*gang.Hold][]quota.Charge{},
 	}
+	c.Empty = Empty{nodes: &c.Nodes, levels: levels}
+	return c
 }
 
 // Ledger returns the ledger that occupants are charged to. Whoever changes its quotas calls the
@@ -46,13 +50,17 @@ func New(levels []string) *Cluster {
 func (c *Cluster) Ledger() *quota.Ledger { return c.ledger }
 
 // SetNode adds or replaces a node.
-func (c *Cluster) SetNode(spec Node) { c.respec(c.Nodes.ensure(spec.Name), spec, true) }
+func (c *Cluster) SetNode(spec Node) {
+	c.respec(c.Nodes.ensure(spec.Name), spec, true)
+	c.Empty.setNode(spec)
+}
 
 // RemoveNode forgets a node. Its occupants stay charged until they are removed too.
 func (c *Cluster) RemoveNode(name string) {
 	if n := c.Nodes.Get(name); n != nil && n.state.known {
 		c.respec(n, Node{Name: name, Model: n.Model}, false)
 		c.Nodes.forgetIfUnused(n)
+		c.Empty.removeNode(name)
 	}
 }
 

@@ -34,7 +34,10 @@ func (f *Failure) OverQuota() (quota.Refusal, bool) {
 }
 
 // Hopeless reports whether the members would not fit even if nothing else ran.
-func (f *Failure) Hopeless(txn *cluster.Txn) bool { return f.diagnose(txn).whyHopeless() != nil }
+func (f *Failure) Hopeless(txn *cluster.Txn) bool {
+	r, _ := f.diagnose(txn).whyHopeless()
+	return r != nil
+}
 
 // OverModelLimit reports whether only a limit on a GPU model keeps the members from starting.
 func (f *Failure) OverModelLimit(txn *cluster.Txn) bool {
@@ -47,16 +50,32 @@ func (f *Failure) OverModelLimit(txn *cluster.Txn) bool {
 func (f *Failure) Reason(txn *cluster.Txn) *gang.Reason {
 	defer txn.RollBack(txn.Mark())
 	f.needs.Vacate(txn)
-	r := &gang.Reason{Cause: gang.OverQuota}
-	if refusal, over := f.OverQuota(); over {
-		r.Quota = &refusal
-	} else {
-		r = f.diagnose(txn).findCause()
-	}
-	if r.Demand == nil {
-		r.Demand, r.Within = f.needs.Demands(), f.needs.gang.Groups[f.needs.groups[0].index].Within
+	r := f.findCause(txn)
+	r.Demand = f.needs.Demands()
+	if r.Ask == (gang.Devices{}) {
+		first := f.needs.groups[0]
+		r.Ask, r.Within = first.shapes[0].ask.Devices, cmp.Or(r.Within, f.needs.gang.Groups[first.index].Within)
 	}
 	return r
+}
+
+func (f *Failure) findCause(txn *cluster.Txn) *gang.Reason {
+	d := f.diagnose(txn)
+	refusal, overQuota := f.OverQuota()
+	if !overQuota {
+		if r := d.whyNotWhenEmpty(); r != nil {
+			return r
+		}
+		return d.whyNotBesideOthers()
+	}
+	if !refusal.Never {
+		// The try ended before it had found out which links the members settle for.
+		d.needs = f.needs.loosest(txn)
+		if r := d.whyNotWhenEmpty(); r != nil && r.Cause.Never() {
+			return r
+		}
+	}
+	return &gang.Reason{Cause: gang.OverQuota, Quota: &refusal}
 }
 
 // diagnosis looks for the cause of a failure. Each of its "why" methods returns nil if it finds none.
@@ -75,11 +94,10 @@ func (f *Failure) diagnose(txn *cluster.Txn) diagnosis {
 	return diagnosis{txn, f.needs, check, f.refusal, f.placed}
 }
 
-func (d diagnosis) findCause() *gang.Reason {
-	if r := d.whyHopeless(); r != nil {
-		return r
-	}
-	if r := d.eachShape(d.whyNotNow); r != nil {
+// whyNotBesideOthers always finds a cause, for members that would fit if nothing else ran.
+func (d diagnosis) whyNotBesideOthers() *gang.Reason {
+	if r, blamed := d.eachShape(d.whyNotNow); r != nil {
+		d.countAllMembers(r, blamed)
 		return r
 	}
 	if r := d.whyNotThisModel(); r != nil {
@@ -90,9 +108,9 @@ func (d diagnosis) findCause() *gang.Reason {
 	}
 	wanted, _, free := d.countGPUs()
 	if free < wanted {
-		return &gang.Reason{Cause: gang.TooFewGPUs, Free: free}
+		return &gang.Reason{Cause: gang.TooFewGPUs, Free: free, Lacking: d.lacking()}
 	}
-	return &gang.Reason{Cause: gang.NotTogether, Free: free, Detail: cmp.Or(d.refusal, d.check.refusal), GaveUp: d.txn.Meter.Cut()}
+	return &gang.Reason{Cause: gang.NotTogether, Free: free, Lacking: d.lacking(), Detail: cmp.Or(d.refusal, d.check.refusal), GaveUp: d.txn.Meter.Cut()}
 }
 
 // overQuotaForNow blames a limit that the members would not pass on a larger GPU or another model,
@@ -102,101 +120,17 @@ func overQuotaForNow(refusal quota.Refusal) *gang.Reason {
 	return &gang.Reason{Cause: gang.OverQuota, Quota: &refusal}
 }
 
-func (d diagnosis) whyHopeless() *gang.Reason {
-	if r := d.eachShape(d.whyNever); r != nil {
-		return r
-	}
-	if why := unready(d.txn, d.needs.members...); why != "" {
-		return &gang.Reason{Cause: gang.Storage, Detail: why}
-	}
-	if len(d.needs.groups) == 1 && len(d.needs.groups[0].shapes) == 1 {
-		return nil
-	}
-	for _, g := range d.needs.groups {
-		if r := (survey{d.txn, g}).neverAllApart(); r != nil {
-			return r
-		}
-	}
-	// Shapes that each fit by themselves may still be larger together than all that they may use.
-	if wanted, installed, _ := d.countGPUs(); installed < wanted {
-		return &gang.Reason{Cause: gang.NeverFits, Free: installed}
-	}
-	return nil
-}
-
-func (d diagnosis) eachShape(why func(survey, *shape) *gang.Reason) *gang.Reason {
+// eachShape returns the first reason that it finds against the members of one shape, and that shape.
+func (d diagnosis) eachShape(why func(survey, *shape) *gang.Reason) (*gang.Reason, *shape) {
 	for _, g := range d.needs.groups {
 		for _, sh := range g.shapes {
 			if r := why(survey{d.txn, g}, sh); r != nil {
-				r.Demand, r.Within = []gang.Demand{sh.demand()}, g.gang.Groups[g.index].Within
-				return r
+				r.Ask, r.Within = sh.ask.Devices, g.gang.Groups[g.index].Within
+				return r, sh
 			}
 		}
 	}
-	return nil
-}
-
-// countGPUs adds up the whole GPUs that the members want, and those of the nodes that are eligible
-// for any member with devices.
-func (d diagnosis) countGPUs() (wanted, installed, free int) {
-	var shapes []*shape
-	for _, g := range d.needs.groups {
-		for _, sh := range g.shapes {
-			wanted += len(sh.members) * sh.ask.Devices.GPUs()
-			shapes = append(shapes, sh)
-		}
-	}
-	for _, n := range d.txn.Nodes {
-		eligible := func(sh *shape) bool { return sh.size() > 0 && Lead{shape: sh}.Eligible(d.txn, n) }
-		if n.Installed() > 0 && slices.ContainsFunc(shapes, eligible) {
-			installed, free = installed+n.Installed(), free+d.txn.Stock(n).Count
-		}
-	}
-	return wanted, installed, free
-}
-
-func (d diagnosis) whyNever(s survey, sh *shape) *gang.Reason {
-	want, g := len(sh.members), s.group
-	if g.gang.NVLink != gang.Required {
-		sh = sh.with(topology.Unlinked)
-	}
-	fit := s.potential(sh, g.top, want).room
-	if fit >= want {
-		if t := s.potential(sh, g.level, want); t.room < want && g.home(d.txn).members == 0 {
-			return &gang.Reason{Cause: gang.NeverWithin, Fit: t.room, Where: t.where}
-		}
-		return s.tooFewValues(gang.NeverApart, sh, func(n *cluster.Node) int { return s.roomIn(sh, emptied(n)) })
-	}
-	eligible, refusals := s.eligible(sh)
-	if len(eligible) == 0 && len(refusals) > 0 {
-		return &gang.Reason{Cause: gang.NoEligibleNode, Refusals: refusals}
-	}
-
-	never := &gang.Reason{Cause: gang.NeverFits, Fit: fit, Refusals: refusals}
-	down := &gang.Reason{Cause: gang.GPUsUnavailable, Fit: fit}
-	ifMended, byCount, largestLinked := 0, 0, 0
-	for _, n := range eligible {
-		mended := s.roomIn(sh, cluster.Stock{Node: n, Free: topology.FirstN(len(n.UUIDs)), Count: n.Installed()})
-		ifMended += mended
-		if down.Where == "" && mended > s.roomIn(sh, emptied(n)) {
-			down.Where, down.Detail = n.Name, n.Fault
-		}
-		if capacity, _ := d.txn.Capacity(sh.members[0], n); sh.size() > 0 {
-			byCount += min(n.Installed()/sh.size(), capacity)
-		}
-		never.Largest, largestLinked = max(never.Largest, n.Installed()), max(largestLinked, largestIsland(n, n.Usable()))
-	}
-	switch {
-	case ifMended >= want:
-		return down
-	case sh.ask.Devices.Class == gang.SharedGPU:
-		never.Largest = cluster.LargestShare(eligible)
-		return never
-	case byCount >= want:
-		return &gang.Reason{Cause: gang.NeverLinked, Fit: fit, Largest: largestLinked}
-	}
-	never.Fit = max(fit, byCount)
-	return never
+	return nil, nil
 }
 
 func (d diagnosis) whyNotNow(s survey, sh *shape) *gang.Reason {
@@ -247,8 +181,9 @@ func (d diagnosis) whyNotNow(s survey, sh *shape) *gang.Reason {
 		short.Cause, short.Free = gang.NoShare, 0
 		return short
 	case short.Free < want*devices.GPUs():
-		return &gang.Reason{Cause: gang.TooFewGPUs, Free: short.Free, Refusals: ruledOut}
+		return &gang.Reason{Cause: gang.TooFewGPUs, Fit: short.Fit, Free: short.Free, Lacking: d.lacking(), Refusals: ruledOut}
 	case short.Fit < want:
+		short.Lacking = d.lacking()
 		return short
 	case passed < want:
 		if want == len(d.needs.members) {

@@ -58,7 +58,7 @@ func TestGroups(t *testing.T) {
 		{"a group without room stops all", func(w *World) *gang.Gang {
 			w.Occupy("busy", "n4", Span(0, 0))
 			return w.Gang("g", 1, 1, Within(gang.WithinNode), And(w.Gang("", 3, 8, rack)))
-		}, "NoDomain rack [{3 8 0}]"},
+		}, "NoDomain rack [{3 8 0} {1 1 0}]"},
 		{"groups that fit only by themselves", func(w *World) *gang.Gang {
 			w.Occupy("busy", "n0", Span(0, 7))
 			return w.Gang("g", 2, 8, rack, And(w.Gang("", 2, 8, rack)))

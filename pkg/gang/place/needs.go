@@ -56,6 +56,32 @@ func newNeeds(txn *cluster.Txn, g *gang.Gang, members [][]*gang.Member, patient 
 	return n
 }
 
+// byGroup sorts some of a gang's members into its groups.
+func byGroup(g *gang.Gang, members []*gang.Member) [][]*gang.Member {
+	groups := make([][]*gang.Member, len(g.Groups))
+	for _, m := range members {
+		groups[m.Group] = append(groups[m.Group], m)
+	}
+	return groups
+}
+
+// loosest returns the needs of the same members in a Txn, with the fewest links that each group accepts.
+func (n *Needs) loosest(txn *cluster.Txn) *Needs {
+	needs := newNeeds(txn, n.gang, byGroup(n.gang, n.members), false)
+	for _, g := range needs.groups {
+		survey{txn, g}.settleForWiring()
+		survey{txn, g}.loosen()
+	}
+	return needs
+}
+
+func (n *Needs) shapes() (all []*shape) {
+	for _, g := range n.groups {
+		all = append(all, g.shapes...)
+	}
+	return all
+}
+
 // Vacate lifts the placeholders that the members replace, and returns how many were still there.
 func (n *Needs) Vacate(txn *cluster.Txn) (vacated int) {
 	for _, m := range n.members {
@@ -100,14 +126,12 @@ func asksMore(m, placeholder *gang.Member) bool {
 // Demands counts the members by size. Shapes that differ in something else would read as one
 // demand said twice.
 func (n *Needs) Demands() (all []gang.Demand) {
-	for _, g := range n.groups {
-		for _, sh := range g.shapes {
-			d := sh.demand()
-			if i := slices.IndexFunc(all, func(o gang.Demand) bool { return o.GPUs == d.GPUs && o.MemoryGiB == d.MemoryGiB }); i >= 0 {
-				all[i].Members += d.Members
-			} else {
-				all = append(all, d)
-			}
+	for _, sh := range n.shapes() {
+		d := sh.demand()
+		if i := slices.IndexFunc(all, func(o gang.Demand) bool { return o.GPUs == d.GPUs && o.MemoryGiB == d.MemoryGiB }); i >= 0 {
+			all[i].Members += d.Members
+		} else {
+			all = append(all, d)
 		}
 	}
 	return all

@@ -139,6 +139,9 @@ func (q *Queue) reason(e *entry, now time.Time, filters gang.Filters) (*gang.Rea
 	if r != nil && r.Cause != gang.Reserved && e.hold != nil {
 		r.Hold = q.holds.summary(e.hold)
 	}
+	if r != nil {
+		r.Remedy = t.findRemedy(r)
+	}
 	return r, noHolds.Meter.Spent() + t.tried
 }
 

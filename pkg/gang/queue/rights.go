@@ -12,8 +12,14 @@ type rights struct {
 	queue *Queue
 	entry *entry
 	now   time.Time
+	// runtime is the gang's, or one that it is tried with.
+	runtime time.Duration
 	// entitled is true if its owner would still be within their guarantee with it.
 	entitled bool
+}
+
+func newRights(q *Queue, e *entry, now time.Time) rights {
+	return rights{queue: q, entry: e, now: now, runtime: e.gang.Runtime}
 }
 
 // passes reports whether the gang may start in the places of another gang's hold.
@@ -23,8 +29,7 @@ func (r *rights) passes(h *gang.Hold) bool {
 
 // backfills reports whether the gang will have ended before a reservation is needed.
 func (r *rights) backfills(h *gang.Hold) bool {
-	runtime := r.entry.gang.Runtime
-	return h.Kind == gang.Reservation && runtime > 0 && !r.now.Add(runtime).After(h.Start)
+	return h.Kind == gang.Reservation && r.runtime > 0 && !r.now.Add(r.runtime).After(h.Start)
 }
 
 // outranks reports whether the gang may take what another's hold keeps, even for a reservation of its

@@ -88,7 +88,8 @@ func (s *screen) passes(e *entry, now time.Time, filters gang.Filters) bool {
 	}
 	// These are no fewer rights than it would have in its turn.
 	lacks := e.class.rank.belowGuarantee
-	r := rights{queue: s.queue, entry: e, now: now, entitled: lacks > 0 && lacks >= int64(least.Members*least.GPUs)*1000}
+	r := newRights(s.queue, e, now)
+	r.entitled = lacks > 0 && lacks >= int64(least.Members*least.GPUs)*1000
 	pool, nodes := least.Pool(filters), s.queue.cluster.Nodes.All()
 	if least.GPUs > 0 {
 		free := s.freeIn(pool)

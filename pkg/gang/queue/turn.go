@@ -33,7 +33,7 @@ type turn struct {
 
 // newTurn begins a turn, which the caller must end.
 func newTurn(q *Queue, e *entry, now time.Time, filters gang.Filters) *turn {
-	t := &turn{queue: q, entry: e, txn: q.cluster.Begin(filters), timer: gang.Timer{Now: now}, rights: rights{queue: q, entry: e, now: now}}
+	t := &turn{queue: q, entry: e, txn: q.cluster.Begin(filters), timer: gang.Timer{Now: now}, rights: newRights(q, e, now)}
 	if e.gang.NVLink == gang.Preferred {
 		t.timer.Set(e.holdsOutUntil(q.settings.NVLinkWait))
 	}
