@@ -26,7 +26,7 @@ func TestEachWaitHasItsOwnReason(t *testing.T) {
 		options    []podOption
 		want       []string
 	}{
-		{"few", 2, 4, nil, []string{"Waiting for GPUs", "2 pods x 4 GPUs", "6 of those 8 are free", "untolerated taint team=vision:NoSchedule (1 node)"}},
+		{"few", 2, 4, nil, []string{"Waiting for GPUs", "2 pods x 4 GPUs", "6 of those 8 are free", "At least 2 more must come free", "untolerated taint team=vision:NoSchedule (1 node)"}},
 		{"fragmented", 1, 4, nil, []string{"6 GPUs are free, but fragmented", "the most on one node is 3"}},
 		{"selector", 1, 1, []podOption{selecting("pool", "none")}, []string{"No eligible node", "node selector pool=none (3 nodes)"}},
 		{"taint", 1, 1, []podOption{selecting("pool", "closed")}, []string{"No eligible node", "untolerated taint team=vision:NoSchedule (1 node)"}},
@@ -50,6 +50,19 @@ func TestEachWaitHasItsOwnReason(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestAGangStartsWhenItDoesAsItsReasonSays(t *testing.T) {
+	c := newCluster(t)
+	nodes := c.addBareNodes(3, "hgx-h100")
+	c.occupy("a", nodes[0], []int{0, 1, 2})
+	c.occupy("b", nodes[1], []int{0, 1, 2, 3, 4, 5})
+	c.occupy("c", nodes[2], []int{0, 1, 2, 3, 4, 5})
+	c.create(c.job("train", 3, 4))
+	c.waitReason("train", "9 of those 12 are free", "At least 4 more must come free", "With 1 pod it would start now")
+
+	c.create(c.job("smaller", 1, 4))
+	c.waitBound("smaller", 1)
 }
 
 func TestWrongAnnotationIsNamedAndCanBeMended(t *testing.T) {

@@ -115,7 +115,7 @@ func TestACordonedNodeKeepsItsPodsAndTakesNoMore(t *testing.T) {
 	c.updateNode(node, func(n *v1.Node) { n.Spec.Unschedulable = true })
 	c.passScheduler()
 	c.create(c.pod("second", 4))
-	c.waitReason("second", "No eligible node")
+	c.waitReason("second", "Waiting for nodes that are out of service", "cordoned (1 node)")
 
 	c.updateNode(node, func(n *v1.Node) { n.Spec.Unschedulable = false })
 	c.waitRunning("", 2)
