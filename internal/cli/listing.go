@@ -25,9 +25,36 @@ type listing struct {
 }
 
 func (l *listing) addFlags(cmd *cobra.Command) {
-	cmd.Flags().VarP(l, "output", "o", "print json, yaml, or a wide table")
+	l.addOutputFlag(cmd)
 	cmd.Flags().BoolVarP(&l.watch, "watch", "w", false, "print again whenever something changes")
+}
+
+func (l *listing) addOutputFlag(cmd *cobra.Command) {
+	cmd.Flags().VarP(l, "output", "o", "print json, yaml, or a wide table")
 	completeFlag(cmd, "output", "json", "yaml", "wide")
+}
+
+// acceptAllNamespaces lets a list of things that have no namespace take -A, as kubectl get nodes does.
+func acceptAllNamespaces(cmd *cobra.Command) {
+	cmd.Flags().BoolP("all-namespaces", "A", false, "changes nothing, since the list is always of the whole cluster")
+}
+
+// expiry is the part of a listing's JSON that tells of a scheduler that has stopped reporting. It is
+// empty until then, so that the scheduler's renewals are no change to a watch.
+type expiry struct {
+	Outdated   bool      `json:"outdated,omitempty"`
+	LastReport time.Time `json:"lastReport,omitzero"`
+}
+
+// warnIfOutdated begins a page with the notice that the queue has expired, if it has.
+func warnIfOutdated(p *page, s *view.Snapshot) expiry {
+	notice := s.Outdated()
+	if notice == "" {
+		return expiry{}
+	}
+	p.paragraph(inkRed, "Out of date: ", notice)
+	p.add(inkPlain, "")
+	return expiry{true, s.Queue.Updated.UTC()}
 }
 
 func (l *listing) Set(value string) error {
@@ -57,7 +84,7 @@ func (l *listing) run(cmd *cobra.Command, c *cluster, describe func(*view.Snapsh
 		if err != nil {
 			return err
 		}
-		return l.follow(cmd, live, describe)
+		return l.follow(cmd, live.After, describe)
 	}
 	s, err := view.Read(cmd.Context(), c.api, sources...)
 	if err == nil && slices.Contains(sources, view.Queue) {
@@ -74,8 +101,8 @@ func (l *listing) run(cmd *cobra.Command, c *cluster, describe func(*view.Snapsh
 }
 
 // follow redraws a terminal in place. Elsewhere it prints one answer after another, and only when
-// more than the ages has changed.
-func (l *listing) follow(cmd *cobra.Command, live *view.Live, describe func(*view.Snapshot) (*answer, error)) error {
+// more than the ages has changed. It also looks when nothing has happened, since a view may expire.
+func (l *listing) follow(cmd *cobra.Command, after func(context.Context, uint64) (*view.Snapshot, uint64), describe func(*view.Snapshot) (*answer, error)) error {
 	out := cmd.OutOrStdout()
 	coloured := printers.AllowsColorOutput(out)
 	redraws := coloured && l.format == ""
@@ -84,7 +111,7 @@ func (l *listing) follow(cmd *cobra.Command, live *view.Live, describe func(*vie
 	for ; cmd.Context().Err() == nil; time.Sleep(250 * time.Millisecond) {
 		ctx, cancel := context.WithTimeout(cmd.Context(), 2*time.Second)
 		var s *view.Snapshot
-		s, version = live.After(ctx, version)
+		s, version = after(ctx, version)
 		cancel()
 		a, err := describe(s)
 		if s.Err() != nil {
@@ -108,6 +135,7 @@ func (l *listing) follow(cmd *cobra.Command, live *view.Live, describe func(*vie
 		if content == last && !redraws {
 			continue
 		}
+		a.section(a.notes)
 		text, err := a.render(l.format, coloured)
 		if redraws {
 			between = "\x1b[H\x1b[2J"
@@ -139,7 +167,7 @@ func endsAt(now time.Time, g *v1alpha1.RunningGang) string {
 	case g.Ends.After(now):
 		return "in " + ageAt(g.Ends.Time, now)
 	}
-	return "overdue"
+	return ageAt(now, g.Ends.Time) + " overdue"
 }
 
 // unnamedNote tells what stands for the jobs that the caller may not read.

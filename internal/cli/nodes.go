@@ -12,9 +12,14 @@ import (
 
 	"gangline.dev/gangline/internal/cli/view"
 	"gangline.dev/gangline/internal/explain"
-	"gangline.dev/gangline/pkg/apis/v1alpha1"
 	"gangline.dev/gangline/pkg/topology"
 )
+
+// nodeListing is the form of the nodes command's JSON.
+type nodeListing struct {
+	Nodes []view.Node `json:"nodes"`
+	expiry
+}
 
 func newNodesCommand(c *cluster) *cobra.Command {
 	var flags listing
@@ -31,18 +36,24 @@ func newNodesCommand(c *cluster) *cobra.Command {
 		},
 	}
 	flags.addFlags(cmd)
+	acceptAllNamespaces(cmd)
 	return cmd
 }
 
 func describeNodes(s *view.Snapshot, names []string, wide bool) (*answer, error) {
 	nodes := s.Nodes()
 	for _, name := range names {
-		if view.ByName(nodes)[name] == nil {
+		switch {
+		case view.ByName(nodes)[name] != nil:
+		case len(nodes) < int(s.Queue.GPUNodes):
+			return nil, fmt.Errorf("node %q is not among the %d of %d nodes that the scheduler has room to publish", name, len(nodes), s.Queue.GPUNodes)
+		default:
 			return nil, fmt.Errorf("the scheduler knows no node %q with GPUs; kubectl gangline nodes lists them", name)
 		}
 	}
 	nodes = slices.DeleteFunc(nodes, func(n view.Node) bool { return len(names) > 0 && !slices.Contains(names, n.Name) })
-	a := &answer{value: map[string]any{"nodes": nodes}}
+	a := &answer{}
+	a.value = nodeListing{nodes, warnIfOutdated(&a.page, s)}
 	if len(nodes) == 0 {
 		a.add(inkPlain, "No node has GPUs. If some should, check that Gangline's agent runs on them.")
 		return a, nil
@@ -67,23 +78,41 @@ func describeNodes(s *view.Snapshot, names []string, wide bool) (*answer, error)
 	}
 	a.table("", rows, inks...)
 	if len(names) == 0 {
-		a.add(inkFaint, "", fmt.Sprintf("%d of %d usable GPUs are free, on %s.", s.Queue.FreeGPUs, s.Queue.GPUs, explain.Counted(int(s.Queue.GPUNodes), "node")))
+		a.add(inkFaint, "", nodeTotals(s, nodes))
 	}
 	a.add(inkFaint, s.Omissions()...)
-	if !s.Names.Sees("") && slices.ContainsFunc(s.Queue.Running, func(g v1alpha1.RunningGang) bool { return g.Name == "" }) {
+	if !s.Names.Sees("") && slices.ContainsFunc(rows, func(row []string) bool { return strings.Contains(row[len(row)-1], "other-") }) {
 		a.paragraph(inkFaint, "", unnamedNote)
 	}
 	return a, nil
 }
 
+// nodeTotals adds up the table's own figures, unless the table lacks some nodes.
+func nodeTotals(s *view.Snapshot, nodes []view.Node) string {
+	var free, idle, all int
+	for i := range nodes {
+		free, idle, all = free+nodes[i].FreeGPUs, idle+nodes[i].IdleGPUs, all+nodes[i].TotalGPUs
+	}
+	if len(nodes) < int(s.Queue.GPUNodes) {
+		free, idle, all = int(s.Queue.FreeGPUs), 0, int(s.Queue.GPUs)
+	}
+	totals := fmt.Sprintf("%d of %s free, on %s.", free, explain.Counted(all, "GPU"), explain.Counted(int(s.Queue.GPUNodes), "node"))
+	if idle > 0 {
+		totals += fmt.Sprintf(" No pod can get the %d idle.", idle)
+	}
+	return totals
+}
+
 func nodeCells(n *view.Node, levels []string, wide bool) []string {
 	name, linked := n.Name, "-"
 	if n.Closed != "" {
-		name += " (" + n.Closed + ")"
+		name = marked(name, n.Closed)
+	} else if n.Tainted {
+		name = marked(name, "Tainted")
 	}
 	if set := view.SetOf(n.LargestLinked); set.Len() > 1 {
 		linked = fmt.Sprintf("%d (%s)", set.Len(), set)
-	} else if n.Wiring == nil {
+	} else if n.Wiring == nil && n.FreeGPUs > 0 {
 		linked = "unknown"
 	} else if set != 0 {
 		linked = "1"
@@ -132,8 +161,13 @@ func gpuUse(gpu view.GPU, now time.Time) (use, ink string) {
 		return strings.TrimPrefix(use+"; unavailable, "+explain.Clip(gpu.Fault), "; "), inkRed
 	case gpu.State == view.Free:
 		use, ink = "free", inkGreen
+	case gpu.State == view.Idle:
+		use, ink = "idle, "+gpu.Note, inkAmber
 	case use == "":
-		use = "a pod that is not listed"
+		use = gpu.Note
+	}
+	if len(gpu.ReservedFor) > 0 {
+		use, ink = use+"; reserved for "+explain.First(3, gpu.ReservedFor), inkPlain
 	}
 	if gpu.Fault != "" {
 		return use + "; degraded, " + explain.Clip(gpu.Fault), inkAmber
@@ -151,6 +185,9 @@ func holderText(holders []view.Holder, now time.Time) string {
 		}
 		if g := h.Running; g != nil && g.Name == "" {
 			about = append(about, explain.Size(&g.GangSummary), "ends: "+endsAt(now, g))
+		}
+		if h.Running != nil && h.Running.Degraded {
+			about = append(about, "degraded")
 		}
 		if len(about) > 0 {
 			parts[i] += " (" + strings.Join(about, "; ") + ")"

@@ -4,10 +4,10 @@ import (
 	"encoding/json"
 	"fmt"
 	"strings"
-	"text/tabwriter"
 	"unicode"
 
 	"github.com/mitchellh/go-wordwrap"
+	"github.com/rivo/uniseg"
 	"github.com/spf13/cobra"
 	"k8s.io/cli-runtime/pkg/printers"
 	"sigs.k8s.io/yaml"
@@ -62,19 +62,29 @@ func (p *page) table(indent string, rows [][]string, inks ...string) {
 	}
 }
 
-// aligned returns a line for each row.
+// aligned returns a line for each row. It goes by the columns of the terminal, of which a character
+// may take two, or none.
 func aligned(indent string, rows [][]string) []string {
-	var text strings.Builder
-	table := tabwriter.NewWriter(&text, 0, 0, 2, ' ', 0)
+	const gap = 2
+	var widths []int
 	for _, row := range rows {
-		line := indent
-		for _, cell := range row {
-			line += printable(cell) + "\t"
+		for i, cell := range row {
+			if i == len(widths) {
+				widths = append(widths, 0)
+			}
+			widths[i] = max(widths[i], uniseg.StringWidth(printable(cell)))
 		}
-		_, _ = fmt.Fprintln(table, line) // Writing to a strings.Builder cannot fail.
 	}
-	_ = table.Flush()
-	return strings.Split(text.String(), "\n")[:len(rows)]
+	lines := make([]string, len(rows))
+	for at, row := range rows {
+		var line strings.Builder
+		for i, cell := range row {
+			cell = printable(cell)
+			line.WriteString(cell + strings.Repeat(" ", widths[i]+gap-uniseg.StringWidth(cell)))
+		}
+		lines[at] = indent + line.String()
+	}
+	return lines
 }
 
 func (p *page) text(coloured bool) string {
@@ -93,11 +103,29 @@ func (p *page) text(coloured bool) string {
 // can neither steer the terminal nor break a table.
 func printable(text string) string {
 	return strings.Map(func(r rune) rune {
-		if unicode.IsControl(r) {
+		if steers(r) {
 			return ' '
 		}
 		return r
 	}, text)
+}
+
+// steers also counts the characters that break a line or turn the direction of the rest of it.
+func steers(r rune) bool {
+	return unicode.In(r, unicode.Cc, unicode.Bidi_Control, unicode.Zl, unicode.Zp)
+}
+
+// escapedJSON escapes those characters that steer a terminal and that encoding/json leaves as they are.
+func escapedJSON(data []byte) string {
+	var b strings.Builder
+	for _, r := range string(data) {
+		if r != '\n' && steers(r) {
+			fmt.Fprintf(&b, `\u%04x`, r)
+		} else {
+			b.WriteRune(r)
+		}
+	}
+	return b.String()
 }
 
 // ErrorText words an error for the terminal. It may repeat what another user put in an object.
@@ -116,15 +144,16 @@ type answer struct {
 }
 
 func (a *answer) render(output format, coloured bool) (string, error) {
-	switch output {
-	case "":
+	if output == "" {
 		return a.text(coloured), nil
-	case "yaml":
-		data, err := yaml.Marshal(a.value)
-		return string(data), err
 	}
 	data, err := json.MarshalIndent(a.value, "", "  ")
-	return string(data) + "\n", err
+	text := escapedJSON(data) + "\n"
+	if output == "json" || err != nil {
+		return text, err
+	}
+	data, err = yaml.JSONToYAML([]byte(text))
+	return string(data), err
 }
 
 func (a *answer) print(cmd *cobra.Command, output format) error {

@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
+	"sigs.k8s.io/yaml"
 
 	"gangline.dev/gangline/internal/cli/doctor"
 )
@@ -53,5 +54,30 @@ func TestFindingsHaveTheirMendBelowThem(t *testing.T) {
 		"                     To mend: install it\n"
 	if diff := cmp.Diff(want, p.text(false)); diff != "" {
 		t.Errorf("(-want +got):\n%s", diff)
+	}
+}
+
+func TestTablesStayAlignedWithWideCharacters(t *testing.T) {
+	var p page
+	p.table("", [][]string{{"USER", "GPUS"}, {"研究者", "1"}, {"a🚀", "2"}, {"👩\u200d🔬", "3"}, {"e\u0301", "4"}, {"a\u202eb", "5"}})
+	want := "USER    GPUS\n研究者  1\na🚀     2\n👩\u200d🔬      3\ne\u0301       4\na b     5\n"
+	if diff := cmp.Diff(want, p.text(false)); diff != "" {
+		t.Errorf("(-want +got):\n%s", diff)
+	}
+}
+
+func TestNoFormOfOutputHasControlCharacters(t *testing.T) {
+	const name = "a\x1b[2J\u009b2J\x7f\r\ab"
+	a := &answer{value: map[string]string{"name": name}}
+	a.add(inkPlain, name)
+	for _, output := range []format{"", "json", "yaml"} {
+		text, err := a.render(output, false)
+		if err != nil || strings.ContainsAny(text, "\x1b\u009b\x7f\r\a") {
+			t.Errorf("-o %s: got %q, %v", output, text, err)
+		}
+		var read map[string]string
+		if output != "" && (yaml.Unmarshal([]byte(text), &read) != nil || read["name"] != name) {
+			t.Errorf("-o %s: %q reads back as %q", output, text, read)
+		}
 	}
 }

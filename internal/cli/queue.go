@@ -1,15 +1,13 @@
 package cli
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
-	"strconv"
 
 	"github.com/spf13/cobra"
+	"k8s.io/apimachinery/pkg/types"
 
 	"gangline.dev/gangline/internal/cli/view"
-	"gangline.dev/gangline/internal/explain"
 	"gangline.dev/gangline/pkg/apis/v1alpha1"
 )
 
@@ -17,8 +15,10 @@ import (
 type queueListing struct {
 	Waiting []v1alpha1.WaitingGang `json:"waiting"`
 	Running []v1alpha1.RunningGang `json:"running"`
+	Stopped []view.StoppedGang     `json:"stopped"`
 	// Elsewhere counts the waiting gangs that are not listed.
 	Elsewhere int `json:"waitingElsewhere"`
+	expiry
 
 	// namespace is empty for all.
 	namespace     string
@@ -57,28 +57,17 @@ func newQueueCommand(c *cluster) *cobra.Command {
 }
 
 func (q *queueListing) describe(s *view.Snapshot) *answer {
-	elsewhere := func(namespace string) bool { return q.namespace != "" && namespace != q.namespace }
-	q.Waiting = slices.DeleteFunc(append([]v1alpha1.WaitingGang{}, s.Queue.Waiting...), func(g v1alpha1.WaitingGang) bool { return elsewhere(g.Namespace) })
-	q.Running = slices.DeleteFunc(append([]v1alpha1.RunningGang{}, s.Queue.Running...), func(g v1alpha1.RunningGang) bool { return elsewhere(g.Namespace) })
-	q.Elsewhere = int(s.Queue.WaitingGangs) - len(q.Waiting)
-
 	a := &answer{value: q}
-	switch {
-	case len(q.Waiting) > 0:
-		q.addWaiting(&a.page, s)
-	case q.namespace == "":
-		a.add(inkPlain, "No gang is waiting.")
-	case !s.Names.Sees(q.namespace):
-		a.add(inkPlain, "You may not list the pods of namespace "+q.namespace+", so its gangs cannot be told from others.")
-	default:
-		a.add(inkPlain, "No gang is waiting in namespace "+q.namespace+".")
+	q.expiry = warnIfOutdated(&a.page, s)
+	waiting, running := q.choose(s)
+	if len(waiting) > 0 {
+		q.addWaiting(&a.page, s, waiting)
+	} else {
+		a.add(inkPlain, q.whyEmpty(s))
 	}
-	if q.running && len(q.Running) > 0 {
-		var gangs []*v1alpha1.RunningGang
-		for i := range q.Running {
-			gangs = append(gangs, &q.Running[i])
-		}
-		a.section(aligned("", runningRows(s, gangs, "RUNNING", q.nameOf)))
+	q.addStopped(&a.page, s)
+	if q.running && len(running) > 0 {
+		q.addRunning(&a.page, s, running)
 	}
 	summary := fmt.Sprintf("In the cluster: %d waiting, %d running, %d of %d GPUs free.", s.Queue.WaitingGangs, s.Queue.RunningGangs, s.Queue.FreeGPUs, s.Queue.GPUs)
 	if q.Elsewhere > 0 && q.namespace != "" {
@@ -86,13 +75,49 @@ func (q *queueListing) describe(s *view.Snapshot) *answer {
 	}
 	a.add(inkFaint, "", summary)
 	a.add(inkFaint, s.Omissions()...)
-	if q.namespace == "" && !s.Names.Sees("") {
+	unnamed := slices.ContainsFunc(waiting, func(e view.WaitingEntry) bool { return e.Name == "" }) ||
+		q.running && slices.ContainsFunc(running, func(e view.RunningEntry) bool { return e.Name == "" })
+	if unnamed && !s.Names.Sees("") {
 		a.paragraph(inkFaint, "", unnamedNote)
 	}
-	if at := slices.IndexFunc(q.Waiting, func(g v1alpha1.WaitingGang) bool { return g.Name != "" }); at >= 0 && !q.wide {
-		a.add(inkFaint, "For the whole reason: kubectl gangline why "+q.nameOf(&q.Waiting[at].GangSummary))
+	if at := slices.IndexFunc(waiting, func(e view.WaitingEntry) bool { return e.Name != "" }); at >= 0 && !q.wide {
+		a.add(inkFaint, "For the whole reason: kubectl gangline why "+view.GangName(&waiting[at].GangSummary))
 	}
 	return a
+}
+
+// choose fills in the JSON's lists, with an item for each gang of the namespace, and returns the rows of the tables.
+func (q *queueListing) choose(s *view.Snapshot) (waiting []view.WaitingEntry, running []view.RunningEntry) {
+	// A caller who may read records but not pods knows the namespace of an array, and not that of its gangs.
+	arrays := map[types.UID]bool{}
+	elsewhere := func(g *v1alpha1.GangSummary) bool {
+		return q.namespace != "" && g.Namespace != q.namespace && !arrays[g.ArrayUID]
+	}
+	waiting = slices.DeleteFunc(s.WaitingEntries(), func(e view.WaitingEntry) bool { return elsewhere(&e.GangSummary) })
+	running = slices.DeleteFunc(s.RunningEntries(), func(e view.RunningEntry) bool { return elsewhere(&e.GangSummary) })
+	for i := range waiting {
+		arrays[waiting[i].ArrayUID] = waiting[i].Array
+	}
+	for i := range running {
+		arrays[running[i].ArrayUID] = running[i].Array
+	}
+	q.Waiting = slices.DeleteFunc(append([]v1alpha1.WaitingGang{}, s.Queue.Waiting...), func(g v1alpha1.WaitingGang) bool { return elsewhere(&g.GangSummary) })
+	q.Running = slices.DeleteFunc(append([]v1alpha1.RunningGang{}, s.Queue.Running...), func(g v1alpha1.RunningGang) bool { return elsewhere(&g.GangSummary) })
+	q.Stopped = slices.DeleteFunc(append([]view.StoppedGang{}, s.Stopped()...), func(g view.StoppedGang) bool { return elsewhere(&g.GangSummary) })
+	q.Elsewhere = int(s.Queue.WaitingGangs) - len(q.Waiting)
+	return waiting, running
+}
+
+func (q *queueListing) whyEmpty(s *view.Snapshot) string {
+	switch {
+	case q.namespace == "":
+		return "No gang is waiting."
+	case !s.Names.Sees(q.namespace):
+		return "You may not list the pods of namespace " + q.namespace + ", so its gangs cannot be told from others."
+	case len(s.Queue.Waiting) < int(s.Queue.WaitingGangs):
+		return fmt.Sprintf("None of the first %d waiting gangs is in namespace %s. Those further back are not listed.", len(s.Queue.Waiting), q.namespace)
+	}
+	return "No gang is waiting in namespace " + q.namespace + "."
 }
 
 func (q *queueListing) nameOf(g *v1alpha1.GangSummary) string {
@@ -100,42 +125,4 @@ func (q *queueListing) nameOf(g *v1alpha1.GangSummary) string {
 		return view.GangName(g)
 	}
 	return g.Name
-}
-
-func (q *queueListing) addWaiting(p *page, s *view.Snapshot) {
-	rows := [][]string{{"POSITION", "GANG", "OWNER", "SIZE", "WAITED", "REASON"}}
-	if q.wide {
-		rows[0] = append(rows[0][:5], "KIND", "PRIORITY", "RESERVED", "REASON")
-	}
-	var inks []string
-	for _, g := range q.Waiting {
-		position, ink, reason := "-", inkPlain, explain.Headline(g.Cause)
-		if g.Position > 0 {
-			position = strconv.Itoa(int(g.Position))
-		}
-		if g.Reservation != nil {
-			ink, reason = inkGreen, reason+"; has reserved "+explain.Reservation(g.Reservation, s.Now)
-		} else if explain.NeedsChange(g.Cause) {
-			ink = inkRed
-		}
-		row := []string{position, q.nameOf(&g.GangSummary), cmp.Or(g.Owner, "-"), explain.Size(&g.GangSummary), ageAt(s.Now, g.Since.Time)}
-		if q.wide {
-			row = append(row, cmp.Or(g.Kind, "-"), strconv.Itoa(int(g.Priority)), cmp.Or(explain.Reservation(g.Reservation, s.Now), "-"))
-			reason = cmp.Or(g.Message, explain.Headline(g.Cause))
-		}
-		rows, inks = append(rows, append(row, reason)), append(inks, ink)
-	}
-	p.table("", rows, inks...)
-}
-
-func runningRows(s *view.Snapshot, gangs []*v1alpha1.RunningGang, title string, nameOf func(*v1alpha1.GangSummary) string) [][]string {
-	rows := [][]string{{title, "OWNER", "SIZE", "AGE", "ENDS", "ON"}}
-	for _, g := range gangs {
-		var nodes []string
-		for _, place := range g.Places {
-			nodes = append(nodes, place.Node)
-		}
-		rows = append(rows, []string{nameOf(&g.GangSummary), cmp.Or(g.Owner, "-"), explain.Size(&g.GangSummary), ageAt(s.Now, g.Since.Time), endsAt(s.Now, g), explain.Nodes(nodes)})
-	}
-	return rows
 }

@@ -51,14 +51,32 @@ func newQuotaCommand(c *cluster) *cobra.Command {
 				if err != nil && !apierrors.IsForbidden(err) {
 					return nil, err
 				}
-				return describeStanding(s.Standing(me), err != nil), nil
+				user, notes := me, []string(nil)
+				if *c.flags.Impersonate != "" && len(*c.flags.ImpersonateGroup) == 0 && me.Namespace() == "" {
+					user, notes = withLastGroups(s, me.Name)
+				}
+				a := describeStanding(s.Standing(user), err != nil)
+				a.notes = notes
+				return a, nil
 			}, view.Quotas, view.Usages)
 		},
 	}
 	flags.addFlags(cmd)
 	cmd.Flags().BoolVarP(&all, "all", "A", false, "show every user")
+	cmd.Flags().BoolVar(&all, "all-namespaces", false, "the same as --all")
 	cmd.AddCommand(newQuotaListCommand(c), newQuotaSetCommand(c), newQuotaMembersCommand(c, true), newQuotaMembersCommand(c, false), newQuotaDeleteCommand(c))
 	return cmd
+}
+
+// withLastGroups is for --as without --as-group, with which Kubernetes puts a person in none of their groups.
+func withLastGroups(s *view.Snapshot, name string) (user quota.User, notes []string) {
+	user, known := s.LastSeen(name)
+	if !known {
+		notes = append(notes, "The groups of "+name+" are not known, and a quota of a group may apply instead. Name them with --as-group.")
+	} else if len(user.Groups) > 1 {
+		notes = append(notes, "This goes by the groups that "+name+" had at their latest job. Name others with --as-group.")
+	}
+	return user, notes
 }
 
 // describeStanding is told if the user is a service account that may not read its own namespace.
@@ -94,10 +112,14 @@ func describeStanding(s view.Standing, namespaceHidden bool) *answer {
 		if l.Kind == quota.Total {
 			scope = "all its users"
 		}
-		if l.Allowance.Used >= l.Allowance.Limit {
-			inks[i] = inkAmber
+		remark := ""
+		switch l.Level {
+		case view.AtLimit:
+			inks[i], remark = inkAmber, "at the limit"
+		case view.OverLimit:
+			inks[i], remark = inkRed, "over the limit"
 		}
-		rows = append(rows, []string{l.Name, scope, l.Limit, l.Used, l.Quota, string(l.WhenExceeded)})
+		rows = append(rows, []string{l.Name, scope, l.Limit, l.Used, l.Quota, string(l.WhenExceeded), remark})
 	}
 	a.table("", rows, inks...)
 	if s.Limits[0].Allowance.OfPeople {
@@ -110,7 +132,7 @@ func describeStanding(s view.Standing, namespaceHidden bool) *answer {
 func resourceText(list corev1.ResourceList) string {
 	var parts []string
 	for _, name := range slices.Sorted(maps.Keys(list)) {
-		parts = append(parts, view.Amount(list, string(name))+" "+string(name))
+		parts = append(parts, view.Rounded(list, string(name))+" "+string(name))
 	}
 	return cmp.Or(strings.Join(parts, ", "), "nothing")
 }
@@ -129,26 +151,47 @@ func describeAccounts(s *view.Snapshot, wide bool) *answer {
 	for _, u := range accounts {
 		against := func(used, name string) string {
 			if at := slices.IndexFunc(u.Limits, func(l view.Limit) bool { return l.Name == name }); at >= 0 {
-				return used + "/" + u.Limits[at].Limit
+				return useOfLimit(&u.Limits[at])
 			}
 			return used
 		}
 		row := []string{u.User}
 		for _, name := range []string{quota.GPU, "cpu", "memory"} {
-			row = append(row, against(view.Amount(u.Used, name), name))
+			row = append(row, against(view.Rounded(u.Used, name), name))
 		}
-		row = append(row, view.Amount(u.Waiting, quota.GPU), against(u.GPUHours["month"].String(), "GPU-hours this month"), cmp.Or(strings.Join(u.Quotas, ","), "-"))
+		row = append(row, view.Amount(u.Waiting, quota.GPU), against(u.GPUHours["month"].String(), "GPU-hours this month"), quotasOf(&u))
 		if wide {
 			var limits []string
 			for _, l := range u.Limits {
-				limits = append(limits, l.Used+"/"+l.Limit+" "+l.Name)
+				limits = append(limits, useOfLimit(&l)+" "+l.Name)
 			}
 			row = append(row, cmp.Or(strings.Join(limits, ", "), "-"))
 		}
 		rows = append(rows, row)
 	}
 	a.table("", rows)
+	if slices.ContainsFunc(accounts, func(u view.Account) bool { return u.GroupsUnknown }) {
+		a.add(inkFaint, "", "A person's groups are learnt from their jobs. Until then it is unknown which quotas of groups cover them.")
+	}
 	return a
+}
+
+func useOfLimit(l *view.Limit) string {
+	if l.Level == view.OverLimit {
+		return marked(l.Used+"/"+l.Limit, "over")
+	}
+	return l.Used + "/" + l.Limit
+}
+
+func quotasOf(a *view.Account) string {
+	names := strings.Join(a.Quotas, ",")
+	switch {
+	case !a.GroupsUnknown:
+		return cmp.Or(names, "-")
+	case names == "":
+		return "unknown"
+	}
+	return marked(names, "groups unknown")
 }
 
 func newQuotaListCommand(c *cluster) *cobra.Command {
@@ -162,6 +205,7 @@ func newQuotaListCommand(c *cluster) *cobra.Command {
 		},
 	}
 	flags.addFlags(cmd)
+	acceptAllNamespaces(cmd)
 	return cmd
 }
 

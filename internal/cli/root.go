@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/cli-runtime/pkg/genericclioptions"
 	"k8s.io/client-go/rest"
@@ -31,9 +32,7 @@ func New() *cobra.Command {
 		SilenceUsage:  true,
 		SilenceErrors: true,
 	}
-	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
-		return fmt.Errorf("%w; see %s --help", err, cmd.CommandPath())
-	})
+	root.SetFlagErrorFunc(flagError)
 	c := &cluster{flags: genericclioptions.NewConfigFlags(true)}
 	c.flags.AddFlags(root.PersistentFlags())
 	root.PersistentFlags().StringSliceVar(&c.namesFrom, "names-from", nil, "further namespaces whose jobs you may read, to be shown by name")
@@ -42,6 +41,19 @@ func New() *cobra.Command {
 		newTopologyCommand(c), newSimulateCommand(), newDoctorCommand(c), newConsoleCommand(c),
 	)
 	return root
+}
+
+// flagError says why a command lacks one of the flags that kubectl's users expect.
+func flagError(cmd *cobra.Command, err error) error {
+	if unknown, ok := errors.AsType[*pflag.NotExistError](err); ok && cmd.Runnable() {
+		switch unknown.GetSpecifiedName() {
+		case "A", "all-namespaces":
+			err = fmt.Errorf("%s takes no -A, since it does not list things by namespace", cmd.Name())
+		case "o", "output":
+			err = fmt.Errorf("%s takes no -o, since it has only one form of output", cmd.Name())
+		}
+	}
+	return fmt.Errorf("%w; see %s --help", err, cmd.CommandPath())
 }
 
 // cluster is the cluster that kubectl's usual flags name. No kubeconfig is read until a command connects.

@@ -2,6 +2,7 @@ package cli
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"maps"
@@ -11,9 +12,11 @@ import (
 
 	"github.com/spf13/cobra"
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/duration"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"gangline.dev/gangline/internal/accounting"
 	"gangline.dev/gangline/internal/cli/view"
@@ -62,7 +65,11 @@ type topUser struct {
 }
 
 func newTopCommand(c *cluster) *cobra.Command {
-	var idleAfter time.Duration
+	var (
+		flags     listing
+		all       bool
+		idleAfter time.Duration
+	)
 	cmd := &cobra.Command{
 		Use:   "top",
 		Short: "Show how pods and users use their GPUs, and which GPUs are held but idle",
@@ -72,36 +79,55 @@ func newTopCommand(c *cluster) *cobra.Command {
   kubectl gangline top -n train --idle-after 1h`,
 		Args:    cobra.NoArgs,
 		PreRunE: c.connect,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			namespace := *c.flags.Namespace
+			if all {
+				namespace = ""
+			}
+			a, err := readTop(cmd.Context(), c, namespace, idleAfter)
+			if err != nil {
+				return err
+			}
+			return a.print(cmd, flags.format)
+		},
 	}
+	flags.addOutputFlag(cmd)
+	cmd.Flags().BoolVarP(&all, "all-namespaces", "A", false, "cover every namespace, also if --namespace names one")
 	cmd.Flags().DurationVar(&idleAfter, "idle-after", 10*time.Minute, "mark a GPU that has run no kernel for this long")
-	return answerWith(cmd, func(cmd *cobra.Command, _ []string) (*answer, error) {
-		if idleAfter < 0 {
-			return nil, fmt.Errorf("--idle-after is %v: use a duration of 0s or more, such as 10m", idleAfter)
-		}
-		var list v1alpha1.GPUUsageList
-		if err := c.api.List(cmd.Context(), &list); meta.IsNoMatchError(err) {
-			return nil, errors.New("this cluster has no GPUUsage kind: is Gangline installed?")
-		} else if err != nil {
-			return nil, fmt.Errorf("reading the use of GPUs, which the ClusterRole gangline-quota-reader allows: %w", err)
-		}
-		namespace, reach := *c.flags.Namespace, c.reach()
-		if namespace != "" {
-			reach = view.Reach{Namespaces: []string{namespace}, Only: true}
-		}
-		names, err := view.ReadNames(cmd.Context(), c.api, reach)
-		if err != nil {
-			return nil, err
-		}
-		a := sumUsage(list.Items, names.Pods, namespace, idleAfter, time.Now()).describe()
-		switch {
-		case names.Sees(namespace):
-		case namespace == "":
+	return cmd
+}
+
+// readTop covers all namespaces for "".
+func readTop(ctx context.Context, c *cluster, namespace string, idleAfter time.Duration) (*answer, error) {
+	if idleAfter < 0 {
+		return nil, fmt.Errorf("--idle-after is %v: use a duration of 0s or more, such as 10m", idleAfter)
+	}
+	var list v1alpha1.GPUUsageList
+	if err := c.api.List(ctx, &list); meta.IsNoMatchError(err) {
+		return nil, errors.New("this cluster has no GPUUsage kind: is Gangline installed?")
+	} else if err != nil {
+		return nil, fmt.Errorf("reading the use of GPUs, which the ClusterRole gangline-quota-reader allows: %w", err)
+	}
+	reach := c.reach()
+	if namespace != "" {
+		reach = view.Reach{Namespaces: []string{namespace}, Only: true}
+	}
+	names, err := view.ReadNames(ctx, c.api, reach)
+	if err != nil {
+		return nil, err
+	}
+	report := sumUsage(list.Items, names.Pods, namespace, idleAfter, view.Now(c.api))
+	switch {
+	case namespace == "":
+		a := report.describe("No pod is reported to hold a GPU.")
+		if !names.Sees("") && slices.ContainsFunc(report.Pods, func(p topPod) bool { return p.Namespace == "" }) {
 			a.paragraph(inkFaint, "", unnamedNote)
-		default:
-			a.add(inkFaint, "You may not list the pods of namespace "+namespace+", so they cannot be told from others.")
 		}
 		return a, nil
-	})
+	case len(report.Pods) == 0 && apierrors.IsForbidden(c.api.List(ctx, &corev1.PodList{}, client.InNamespace(namespace), client.Limit(1))):
+		return nil, fmt.Errorf("you may not list the pods of namespace %s, so they cannot be told from others; -A shows all pods, without their names", namespace)
+	}
+	return report.describe("No pod of namespace " + namespace + " is reported to hold a GPU."), nil
 }
 
 func sumUsage(nodes []v1alpha1.GPUUsage, readable map[types.UID]*corev1.Pod, namespace string, idleAfter time.Duration, now time.Time) *topReport {
@@ -179,7 +205,8 @@ func sumPod(node string, containers []v1alpha1.ContainerGPUUsage, idleAfter time
 	return p
 }
 
-func (r *topReport) describe() *answer {
+// describe is given what to say if there are no pods.
+func (r *topReport) describe(none string) *answer {
 	memory := func(used, requested int64) string {
 		return fmt.Sprintf("%.1f / %.1f", float64(used)/1024, float64(requested)/1024)
 	}
@@ -203,7 +230,7 @@ func (r *topReport) describe() *answer {
 	}
 	a := &answer{value: r}
 	if len(r.Pods) == 0 {
-		a.add(inkPlain, "No pod is reported to hold a GPU.")
+		a.add(inkPlain, none)
 	} else {
 		a.table("", pods)
 		a.section(aligned("", users))

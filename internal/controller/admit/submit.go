@@ -33,6 +33,9 @@ func (h *handler) judge(ctx context.Context, s *submission, annotations map[stri
 		return nil, nil, err
 	}
 	warnings, err := h.check(ctx, s, annotations)
+	if err != nil {
+		err = h.withArrayAdvice(ctx, s, annotations, err)
+	}
 	return patches, warnings, err
 }
 
