@@ -132,6 +132,8 @@ func newSweeper(ctx context.Context, config *rest.Config) (*sweeper, error) {
 	for _, kind := range []string{
 		"cronjobs.v1.batch", "jobs.v1.batch", "deployments.v1.apps", "replicasets.v1.apps", "statefulsets.v1.apps",
 		"pods.v1.", "podgroups.v1alpha1.scheduling.x-k8s.io", "nodes.v1.", "persistentvolumes.v1.",
+		"resourceclaimtemplates.v1.resource.k8s.io", "resourceclaims.v1.resource.k8s.io",
+		"resourceslices.v1.resource.k8s.io", "deviceclasses.v1.resource.k8s.io",
 		"storageclasses.v1.storage.k8s.io", "priorityclasses.v1.scheduling.k8s.io", "runtimeclasses.v1.node.k8s.io",
 		"clusterrolebindings.v1.rbac.authorization.k8s.io", "clusterroles.v1.rbac.authorization.k8s.io",
 		"validatingadmissionpolicybindings.v1.admissionregistration.k8s.io", "validatingadmissionpolicies.v1.admissionregistration.k8s.io",

@@ -120,6 +120,9 @@ func (c *cluster) addBareNodes(count int, machine string, options ...nodeOption)
 		specs[i] = c.describeNode(machine, options)
 		names[i] = specs[i].Name
 	}
+	if count > 0 && specs[0].DRA != nil {
+		c.createDeviceClasses()
+	}
 	c.must(inParallel(count, func(i int) error { return c.createBareNode(specs[i]) }))
 	return names
 }
@@ -134,14 +137,22 @@ func (c *cluster) createBareNode(n nodeSpec) error {
 	if err != nil {
 		return err
 	}
-	// The GPUTopology comes first, so that the scheduler is not shown the node without it.
-	if !n.noTopology {
-		for i := range machine.GPUs {
-			machine.GPUs[i].UUID = fmt.Sprintf("GPU-%s-%d", n.Name, i)
+	for i := range machine.GPUs {
+		machine.GPUs[i].UUID = fmt.Sprintf("GPU-%s-%d", n.Name, i)
+	}
+	// The slices and the GPUTopology come first, so that the scheduler is not shown the node without them.
+	if n.DRA != nil {
+		if err := c.publishSlices(n, machine); err != nil {
+			return err
 		}
+	}
+	if !n.noTopology {
 		topology := gputopology.New(n.Name, machine)
 		topology.Spec.Clique = n.Clique
 		topology.Status.Sharing = &v1alpha1.GPUSharing{MaxShares: 8, Enforcement: v1alpha1.EnforcementWatchdog}
+		if n.DRA != nil {
+			describeDRA(topology, n.DRA)
+		}
 		if n.editTopology != nil {
 			n.editTopology(topology)
 		}
@@ -158,6 +169,10 @@ func (c *cluster) createBareNode(n nodeSpec) error {
 		gib += gputopology.WholeGiB(gpu.MemoryMiB)
 	}
 	capacity[v1alpha1.ResourceGPUMemory] = resource.MustParse(strconv.Itoa(gib))
+	if n.DRA != nil {
+		delete(capacity, v1alpha1.ResourceGPU)
+		delete(capacity, v1alpha1.ResourceGPUMemory)
+	}
 	node := &v1.Node{
 		ObjectMeta: metav1.ObjectMeta{Name: n.Name, Labels: map[string]string{v1.LabelHostname: n.Name, v1.LabelOSStable: "linux"}},
 		Status: v1.NodeStatus{

@@ -30,6 +30,7 @@ var controllers = []string{
 	"disruption-controller", "node-lifecycle-controller", "taint-eviction-controller", "resourcequota-controller",
 	"persistentvolume-binder-controller", "persistentvolume-protection-controller", "ephemeral-volume-controller",
 	"persistentvolumeclaim-protection-controller", "clusterrole-aggregation-controller", "serviceaccount-token-controller",
+	"resourceclaim-controller", "device-taint-eviction-controller",
 }
 
 // upstream registers one of this binary's hidden commands, to run in the state directory.

@@ -15,6 +15,8 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+
+	"gangline.dev/gangline/test/sandbox/dradevices"
 )
 
 // Files in a sandbox's directory.
@@ -80,6 +82,8 @@ type Node struct {
 	// MemoryLimits lets the driver limit a cgroup's GPU memory, and SystemdCgroups names cgroups as
 	// the kubelet's systemd driver does.
 	MemoryLimits, SystemdCgroups bool
+	// DRA has DRA drivers serve the GPUs, and the other devices that it asks for, in place of the agent.
+	DRA *dradevices.Options
 	// NoAgent leaves the agent stopped.
 	NoAgent     bool
 	AgentArgs   []string
