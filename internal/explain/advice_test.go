@@ -63,6 +63,9 @@ func newScene(t *testing.T, seed uint64) *scene {
 		master := s.job.Waiting()[0]
 		master.Shape, master.Charge["cpu"] = "master", 1
 	}
+	if oneIn(3) {
+		Segments(1+random.IntN(3), []string{gang.WithinNVLink, gang.WithinNode, "rack"}[random.IntN(3)])(s.job)
+	}
 	s.Queue.Set(s.job)
 	s.Run()
 	return s
@@ -118,6 +121,10 @@ var claims = map[string]func(s *scene, found []string) bool{
 		s.edit(func(g *gang.Gang) { g.NVLink, g.Groups[0].Within = gang.Any, "" })
 		return s.starts()
 	},
+	`Without segments it would start now`: func(s *scene, _ []string) bool {
+		s.edit(func(g *gang.Gang) { g.Groups[0].Segments = gang.Segments{} })
+		return s.starts()
+	},
 	`With (\d+) pods? it would start now`: func(s *scene, found []string) bool {
 		n := number(found[1])
 		s.Finish("job")
@@ -166,7 +173,7 @@ var claims = map[string]func(s *scene, found []string) bool{
 		}
 		return s.starts()
 	},
-	`^Waiting (for GPUs:|for GPUs on one|for a suitable|for NVLink|for one|for room|behind)`: func(s *scene, _ []string) bool {
+	`^Waiting (for GPUs:|for GPUs on one|for a suitable|for NVLink|for one|for room|for whole|behind)`: func(s *scene, _ []string) bool {
 		s.endOthers()
 		return s.starts()
 	},
@@ -266,6 +273,19 @@ func TestTheFiguresAreThoseOfTheWholeGang(t *testing.T) {
 			w.Cordoned["n1"] = true
 			w.Submit("job", 3, 8)
 		}, "Can never fit"},
+		"a segment has lost its room": {func(w *World) {
+			leave(w, 8, 7, 7)
+			w.Submit("job", 4, 4, Segments(2, gang.WithinNVLink))
+		}, "Waiting for whole segments: gang job needs 4 pods x 4 GPUs in segments of 2, each within one NVLink domain, and 1 of its 2 segments fits now."},
+		"its segments need a cordoned node": {func(w *World) {
+			leave(w, 8, 8, 8)
+			w.Cordoned["n1"] = true
+			w.Submit("job", 15, 1, Segments(5, gang.WithinNode))
+		}, "out of service: gang job needs 15 pods x 1 GPU in segments of 5, each within one node, and without them 2 of its 3 segments fit"},
+		"its segments are too large": {func(w *World) {
+			leave(w, 8, 8)
+			w.Submit("job", 4, 4, Segments(3, gang.WithinNode), withMaster)
+		}, "Can never fit: gang job needs 4 pods x 4 GPUs in segments of 3, each within one node, and 1 of its 2 segments fits, even if"},
 		"it is over quota for now, and too large for ever": {func(w *World) {
 			leave(w, 0, 8)
 			w.Cluster.Ledger().SetQuotas([]quota.Quota{{Name: "team", Default: true, PerUser: GPULimit(24)}})

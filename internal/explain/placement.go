@@ -21,6 +21,9 @@ func Placement(plan *gang.Plan, a gang.Assignment, hasClaim bool) string {
 	case plan.Rivals == 1:
 		why = "no other node suits it as well"
 	}
+	if a.Segment != nil {
+		why = Segment(a.Segment) + "; " + why
+	}
 	return Clip(place(a) + "; " + why + ".")
 }
 

@@ -81,6 +81,15 @@ func TestPlacement(t *testing.T) {
 	})
 }
 
+func TestSegment(t *testing.T) {
+	check(t, []message{
+		{Segment(&gang.Segment{Number: 2, Scope: gang.WithinNVLink, Domain: "a"}), "segment 2 in NVLink clique a"},
+		{Segment(&gang.Segment{Scope: gang.WithinNVLink}), "segment 0 in one NVLink island of this node"},
+		{Segment(&gang.Segment{Number: 1, Scope: gang.WithinNode, Domain: "n1"}), "segment 1 on node n1"},
+		{Segment(&gang.Segment{Number: -1, Scope: "rack", Domain: "r1"}), "its segment in rack r1"},
+	})
+}
+
 func TestExtent(t *testing.T) {
 	for extent, want := range map[gang.Extent]string{
 		{Members: 2, Nodes: 1, Scope: gang.WithinNVLink}:                                  "the gang's 2 pods share one NVLink island there, though NCCL normally uses NVLink only inside a pod",
@@ -114,7 +123,7 @@ func TestSummaries(t *testing.T) {
 }
 
 func TestOnlyLastingCausesNeedAChange(t *testing.T) {
-	lasting := []gang.Cause{"Blocked", gang.NoEligibleNode, gang.NeverFits, gang.NeverLinked, gang.NeverWithin, gang.NeverApart}
+	lasting := []gang.Cause{"Blocked", gang.NoEligibleNode, gang.NeverFits, gang.NeverLinked, gang.NeverWithin, gang.NeverApart, gang.NeverInSegments}
 	for cause := range headlines {
 		if got := NeedsChange(string(cause)); got != slices.Contains(lasting, cause) {
 			t.Errorf("%s: got %v", cause, got)

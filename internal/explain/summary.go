@@ -3,7 +3,6 @@ package explain
 import (
 	"cmp"
 	"fmt"
-	"slices"
 	"strings"
 	"time"
 
@@ -19,6 +18,8 @@ var headlines = map[gang.Cause]string{
 	gang.NeverLinked:     "Can never be linked",
 	gang.NeverWithin:     "No domain is large enough",
 	gang.NeverApart:      "Can never be kept apart",
+	gang.NeverInSegments: "Segments can never fit",
+	gang.TooFewSegments:  "Too few segments fit",
 	gang.NotApart:        "No room on nodes apart",
 	gang.GPUsUnavailable: "GPUs out of use",
 	gang.NodesClosed:     "Nodes out of service",
@@ -88,7 +89,7 @@ func Nodes(names []string) string { return First(4, names) }
 
 // NeedsChange reports whether waiting alone will never remove a cause.
 func NeedsChange(cause string) bool {
-	return slices.Contains([]gang.Cause{gang.NoEligibleNode, gang.NeverFits, gang.NeverLinked, gang.NeverWithin, gang.NeverApart, "Blocked"}, gang.Cause(cause))
+	return gang.Cause(cause).Never() || cause == "Blocked"
 }
 
 // WhyIdle says why no pod can get a GPU that works and that nothing holds. Closed is as in NodeUse.

@@ -58,6 +58,8 @@ func (w waiting) obstacle() string {
 		return sentences("Waiting for GPU memory:", needs+", and", w.fits()+":", most+".")
 	case gang.NotApart:
 		return sentences("Waiting for nodes apart:", needs+",", w.apart()+", and", w.fits(), "now.")
+	case gang.TooFewSegments:
+		return w.tooFewSegments()
 	case gang.GPUsUnavailable:
 		return sentences("Waiting for GPUs that are out of use:", needs+w.within()+", and without them", w.fits()+", even if no other job runs.", w.fault())
 	case gang.NodesClosed:
@@ -106,6 +108,8 @@ func (w waiting) never() string {
 		return sentences(lead, needs+", and the eligible nodes hold", holds, largest, "A node without a GPUTopology does not count.", change)
 	case gang.NeverWithin:
 		return sentences(lead, needs+w.within()+", and the largest"+named(w.Where), "holds", holds, change)
+	case gang.NeverInSegments:
+		return sentences(lead, needs+w.within()+", and", w.fits()+", even if no other job runs.", change)
 	case gang.NeverApart:
 		return sentences(lead, needs+",", w.apart()+", and the eligible nodes hold", holds, change)
 	}
@@ -160,14 +164,17 @@ func (w waiting) blamed() string {
 }
 
 func (w waiting) fits() string {
+	if w.Segments.Count > 0 {
+		return w.segmentsFit()
+	}
 	return fmt.Sprintf("%d of %d %s", w.Fit, w.members(), agree(w.Fit, "fits", "fit"))
 }
 
 func (w waiting) within() string {
 	if w.Within == "" {
-		return ""
+		return w.inSegments()
 	}
-	return " within one " + scope(w.Within)
+	return " within one " + scope(w.Within) + w.inSegments()
 }
 
 func (w waiting) apart() string {
@@ -223,6 +230,8 @@ func (w waiting) remedy() string {
 		return "Set " + anyLinks + " to start now."
 	case r.NoScope:
 		return "Remove " + v1alpha1.AnnotationWithin + " to start now."
+	case r.NoSegments:
+		return "Without segments it would start now."
 	case r.Members > 0:
 		return "With " + Counted(r.Members, "pod") + " it would start now."
 	}

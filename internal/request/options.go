@@ -1,6 +1,7 @@
 package request
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -22,7 +23,10 @@ const (
 const Century = 100 * 365 * 24 * time.Hour
 
 var (
-	userKeys = []string{v1alpha1.AnnotationNVLink, v1alpha1.AnnotationWithin, v1alpha1.AnnotationGangSize, v1alpha1.AnnotationMaxRuntime, v1alpha1.AnnotationGPUComputePercent}
+	userKeys = []string{
+		v1alpha1.AnnotationNVLink, v1alpha1.AnnotationWithin, v1alpha1.AnnotationSegmentSize, v1alpha1.AnnotationSegmentWithin,
+		v1alpha1.AnnotationGangSize, v1alpha1.AnnotationMaxRuntime, v1alpha1.AnnotationGPUComputePercent,
+	}
 	ownKeys  = []string{v1alpha1.AnnotationOwner, v1alpha1.AnnotationOwnerGroups, v1alpha1.AnnotationGPUs, v1alpha1.AnnotationPlacement, v1alpha1.AnnotationTerms, v1alpha1.AnnotationRouted}
 	policies = map[string]gang.Policy{"preferred": gang.Preferred, "required": gang.Required, "any": gang.Any}
 	unjoined = strings.NewReplacer("-", "", "_", "")
@@ -33,6 +37,9 @@ type Options struct {
 	NVLink gang.Policy
 	// Within is a scope in lower case, or empty.
 	Within string
+	// SegmentSize is 0 without segments. SegmentWithin is their scope, or empty if it is left to the default.
+	SegmentSize   int
+	SegmentWithin string
 	// GangSize is 0 when the minimum is left to be inferred.
 	GangSize int
 	// MaxRuntime is 0 when it is not known, and at most a Century.
@@ -43,8 +50,8 @@ type Options struct {
 	Routed bool
 }
 
-// Parse reads a pod's annotations. Levels names the network levels that gangline.dev/within may
-// use; a caller that does not know them passes nil, and any name is accepted. The error names the
+// Parse reads a pod's annotations. Levels names the network levels that a scope may
+// be; a caller that does not know them passes nil, and any name is accepted. The error names the
 // first annotation that is wrong, and what is allowed. The others are still read.
 func Parse(annotations map[string]string, levels []string) (Options, error) {
 	var o Options
@@ -57,6 +64,11 @@ func Parse(annotations map[string]string, levels []string) (Options, error) {
 		if err := o.set(key, annotations[key], levels); first == nil {
 			first = err
 		}
+	}
+	if o.SegmentWithin != "" && o.SegmentSize == 0 {
+		o.SegmentWithin = ""
+		first = cmp.Or(first, fmt.Errorf("annotation %s needs %s beside it: add that, with the number of pods in a segment",
+			v1alpha1.AnnotationSegmentWithin, v1alpha1.AnnotationSegmentSize))
 	}
 	return o, first
 }
@@ -73,18 +85,26 @@ func (o *Options) set(key, raw string, levels []string) error {
 			return bad("required, preferred or any")
 		}
 		o.NVLink = policy
-	case v1alpha1.AnnotationWithin:
+	case v1alpha1.AnnotationWithin, v1alpha1.AnnotationSegmentWithin:
 		scopes := append([]string{gang.WithinNVLink, gang.WithinNode}, levels...)
 		if value() == "" || levels != nil && !slices.Contains(scopes, value()) {
 			return bad("one of " + strings.Join(scopes, ", "))
 		}
-		o.Within = value()
-	case v1alpha1.AnnotationGangSize:
+		if key == v1alpha1.AnnotationWithin {
+			o.Within = value()
+		} else {
+			o.SegmentWithin = value()
+		}
+	case v1alpha1.AnnotationGangSize, v1alpha1.AnnotationSegmentSize:
 		n, err := strconv.Atoi(value())
 		if err != nil || n < 1 || n > MaxGangSize {
 			return bad(fmt.Sprintf("a whole number from 1 to %d, the most pods that a gang may have", MaxGangSize))
 		}
-		o.GangSize = n
+		if key == v1alpha1.AnnotationGangSize {
+			o.GangSize = n
+		} else {
+			o.SegmentSize = n
+		}
 	case v1alpha1.AnnotationMaxRuntime:
 		d, err := time.ParseDuration(value())
 		if err != nil || d <= 0 {

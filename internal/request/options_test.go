@@ -23,6 +23,8 @@ func TestParse(t *testing.T) {
 		"within a domain":   {annotations{"gangline.dev/within": "NVLink "}, Options{Within: gang.WithinNVLink}},
 		"within a node":     {annotations{"gangline.dev/within": "node"}, Options{Within: gang.WithinNode}},
 		"within a level":    {annotations{"gangline.dev/within": " Rack"}, Options{Within: "rack"}},
+		"segments":          {annotations{"gangline.dev/segment-size": " 8"}, Options{SegmentSize: 8}},
+		"segments in racks": {annotations{"gangline.dev/segment-size": "1", "gangline.dev/segment-within": "Rack"}, Options{SegmentSize: 1, SegmentWithin: "rack"}},
 		"the smallest gang": {annotations{"gangline.dev/gang-size": " 1 "}, Options{GangSize: 1}},
 		"the largest gang":  {annotations{"gangline.dev/gang-size": "32768"}, Options{GangSize: MaxGangSize}},
 		"a duration":        {annotations{"gangline.dev/max-runtime": " 1H30M "}, Options{MaxRuntime: 90 * time.Minute}},
@@ -44,10 +46,12 @@ func TestBadValuesAreNamedWithWhatIsAllowed(t *testing.T) {
 		values  []string
 		allowed string
 	}{
-		"gangline.dev/nvlink":      {[]string{"", " ", "true", "require", "required,any"}, "required, preferred or any"},
-		"gangline.dev/within":      {[]string{"", "row", "100%d"}, "one of nvlink, node, rack"},
-		"gangline.dev/gang-size":   {[]string{"", "0", "-2", "2.5", "two", "32769", "99999999999999999999"}, "a whole number from 1 to 32768, the most pods that a gang may have"},
-		"gangline.dev/max-runtime": {[]string{"", "0", "0s", "-1h", "90", "2 days", "9999999999h"}, "such as 90m"},
+		"gangline.dev/nvlink":         {[]string{"", " ", "true", "require", "required,any"}, "required, preferred or any"},
+		"gangline.dev/within":         {[]string{"", "row", "100%d"}, "one of nvlink, node, rack"},
+		"gangline.dev/gang-size":      {[]string{"", "0", "-2", "2.5", "two", "32769", "99999999999999999999"}, "a whole number from 1 to 32768, the most pods that a gang may have"},
+		"gangline.dev/segment-size":   {[]string{"", "0", "-8", "eight", "8.0", "32769"}, "a whole number from 1 to 32768"},
+		"gangline.dev/segment-within": {[]string{"", "row"}, "one of nvlink, node, rack"},
+		"gangline.dev/max-runtime":    {[]string{"", "0", "0s", "-1h", "90", "2 days", "9999999999h"}, "such as 90m"},
 	} {
 		for _, value := range tc.values {
 			got, err := Parse(annotations{key: value}, []string{"rack"})
@@ -57,6 +61,11 @@ func TestBadValuesAreNamedWithWhatIsAllowed(t *testing.T) {
 			}
 		}
 	}
+}
+
+func TestASegmentsScopeNeedsItsSize(t *testing.T) {
+	_, err := Parse(annotations{"gangline.dev/segment-within": "rack"}, nil)
+	wantError(t, err, "gangline.dev/segment-within needs gangline.dev/segment-size")
 }
 
 func TestMisspeltKeysAreNamed(t *testing.T) {

@@ -97,7 +97,7 @@ func (all *gangs) observePods(g *gangState, o *lifecycle.Observation, now time.T
 	g.object, g.changes.spec = spec.Object, spec
 	o.Spec = lifecycle.Spec{
 		Min: spec.Min, Ranked: spec.Ranked, ByRole: spec.Extras != nil, Later: g.later.renew(active[0].part.Gang, spec.Later),
-		NVLink: spec.NVLink, Within: spec.Within, Priority: spec.Priority, NeverPreempts: spec.NeverPreempts,
+		NVLink: spec.NVLink, Within: spec.Within, Segments: spec.Segments, Priority: spec.Priority, NeverPreempts: spec.NeverPreempts,
 		Runtime: spec.Runtime, Deadline: spec.Deadline, NeverEdited: spec.NeverEdited,
 		Recreates: spec.Recreates, ReplacesLost: spec.ReplacesLost,
 	}

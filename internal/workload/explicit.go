@@ -13,6 +13,7 @@ import (
 
 	"gangline.dev/gangline/internal/accounting"
 	"gangline.dev/gangline/internal/request"
+	"gangline.dev/gangline/pkg/gang"
 	"gangline.dev/gangline/pkg/quota"
 )
 
@@ -30,6 +31,8 @@ func (g group) join(pod *corev1.Pod, inferred *Member) Member {
 	m := Member{Gang: Gang{Key: group + "/" + owner.Name, Group: group, Name: name, describe: g.describe}}
 	if inferred != nil {
 		m.Role, m.Rank, m.inferred = rolePrefix(inferred.Gang)+inferred.Role, inferred.Rank, inferred.Gang
+		// Only a layout says from which rank a workload's segments count.
+		m.hasRank = inferred.hasRank && inferred.Gang.layout != nil
 	}
 	return m
 }
@@ -53,6 +56,9 @@ type supply struct {
 	missing []Batch
 	surplus sets.Set[types.UID]
 	rollout *Rollout
+	// training counts the workloads with pods that train, and skipped has the ranks of the last one's other pods.
+	training int
+	skipped  []gang.Ranks
 }
 
 func (g group) describe(objects Objects, c Census) (Spec, error) {
@@ -78,6 +84,8 @@ func (g group) describe(objects Objects, c Census) (Spec, error) {
 		size = max(0, size-succeededInThisRun(size, c))
 	}
 	spec.Min, spec.Later = size, s.later
+	// Several workloads each count their ranks from 0.
+	spec.Segments.Skipped, spec.Segments.Unranked = s.skipped, s.training > 1
 	spec.Missing, spec.Surplus, spec.Rollout = firstOf(s.missing, size-len(c.Active)-len(s.later)), s.surplus, s.rollout
 	return spec, nil
 }
@@ -113,6 +121,9 @@ func (g group) supply(objects Objects, c Census, size int) (s supply, err error)
 		l, err := inferred.layout(objects, *parts[inferred.Key])
 		if err != nil {
 			return s, err
+		}
+		if skipped, trains := l.roles.skipped(parts[inferred.Key].Active); trains {
+			s.training, s.skipped = s.training+1, skipped
 		}
 		present := byRole(parts[inferred.Key].Active)
 		ours := l.joining(l.roles, parts[inferred.Key].Active, present, g)

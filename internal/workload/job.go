@@ -23,7 +23,11 @@ func job(pod *corev1.Pod, l lineage, _ Objects) (*Member, error) {
 		r.done = r.pods - podsToRun(job, len(c.Active))
 		return layout{roles: roles{r}}
 	})
-	return &Member{Gang: gang, Rank: completionIndex(pod)}, nil
+	return &Member{Gang: gang, Rank: completionIndex(pod), hasRank: isIndexed(pod)}, nil
+}
+
+func isIndexed(pod *corev1.Pod) bool {
+	return pod.Annotations[batchv1.JobCompletionIndexAnnotation] != ""
 }
 
 func completionIndex(pod *corev1.Pod) int {

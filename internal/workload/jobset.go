@@ -59,7 +59,7 @@ func jobSet(pod *corev1.Pod, l lineage, objects Objects) (*Member, error) {
 		gang.Name += "/" + stage
 	}
 	i := index(pod.Labels[jobSetIndexLabel])*width + completionIndex(pod)%width
-	return &Member{Gang: gang, Role: name, Rank: together.rank(name, i)}, nil
+	return &Member{Gang: gang, Role: name, Rank: together.rank(name, i), hasRank: width == 1 || isIndexed(pod)}, nil
 }
 
 func rolesOfStage(entries []replicatedJob, stage string) (all roles) {

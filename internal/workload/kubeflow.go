@@ -62,7 +62,7 @@ func kubeflow(pod *corev1.Pod, l lineage, objects Objects) (*Member, error) {
 	} else if name != "launcher" {
 		i = ordinal(pod.Name)
 	}
-	return &Member{Gang: gang, Role: name, Rank: kind.layout(object.Object).roles.rank(name, i)}, nil
+	return &Member{Gang: gang, Role: name, Rank: kind.layout(object.Object).roles.rank(name, i), hasRank: true}, nil
 }
 
 // workersGivenUp counts the failed workers that a TFJob with enableDynamicWorker goes on without.

@@ -23,7 +23,7 @@ func leaderWorkerSet(pod *corev1.Pod, l lineage, objects Objects) (*Member, erro
 	if ref.Name == "" || !l.parent.is(appsAPI, "StatefulSet") {
 		return nil, nil
 	}
-	m, leader := &Member{Role: "leader"}, owner{Ref{"v1", "Pod", pod.Namespace, pod.Name}, pod.UID}
+	m, leader := &Member{Role: "leader", hasRank: true}, owner{Ref{"v1", "Pod", pod.Namespace, pod.Name}, pod.UID}
 	if pod.Labels[lwsIndexLabel] != "0" {
 		workers, err := l.parent.get(objects)
 		if err != nil {

@@ -45,7 +45,7 @@ func ray(pod *corev1.Pod, l lineage, objects Objects) (*Member, error) {
 		m.Gang.Key, m.Gang.Name = string(l.parent.uid), m.Gang.Name+"/"+l.parent.Name
 	}
 	if pod.Labels[rayTypeLabel] == rayHead {
-		m.Rank = rayRoles(spec).rank(rayHead, 0)
+		m.Rank, m.hasRank = rayRoles(spec).rank(rayHead, 0), true
 		return m, nil
 	}
 	groups, name := items(spec, "workerGroupSpecs"), pod.Labels[rayGroupLabel]
@@ -54,7 +54,7 @@ func ray(pod *corev1.Pod, l lineage, objects Objects) (*Member, error) {
 		group = groups[at]
 	}
 	hosts, host := number(group, 1, "numOfHosts"), index(pod.Labels[rayHostLabel])
-	m.Role = rayWorkers + name
+	m.Role, m.hasRank = rayWorkers+name, pod.Labels[rayReplicaLabel] != ""
 	m.Rank = rayRoles(spec).rank(m.Role, index(pod.Labels[rayReplicaLabel])*hosts+host)
 	if replica := pod.Labels[rayReplicaNameLabel]; replica != "" && hosts > 1 && autoscales(spec) && number(group, 0, "minReplicas") == 0 {
 		// The cluster can do without the replica, but the replica is of use only whole.

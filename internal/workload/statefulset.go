@@ -24,7 +24,7 @@ func statefulSet(pod *corev1.Pod, l lineage, objects Objects) (*Member, error) {
 		return layout{roles: roles{r}, rollout: stalledUpdate(set, c)}
 	})
 	gang.onRequest = replicatedRole(field[fields](set.Object, "spec")).staged
-	return &Member{Gang: gang, Rank: max(0, ordinal(pod.Name)-number(set.Object, 0, "spec", "ordinals", "start"))}, nil
+	return &Member{Gang: gang, Rank: max(0, ordinal(pod.Name)-number(set.Object, 0, "spec", "ordinals", "start")), hasRank: true}, nil
 }
 
 // replicatedRole reads a StatefulSet, or the like spec of a Deployment. Only the policy Parallel

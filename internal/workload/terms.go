@@ -2,7 +2,6 @@ package workload
 
 import (
 	"cmp"
-	"fmt"
 	"math"
 	"slices"
 	"time"
@@ -24,12 +23,12 @@ func (s *Spec) wish(o request.Options) error {
 	}
 	s.Within = cmp.Or(s.Within, o.Within)
 	if o.Within != "" && o.Within != s.Within {
-		return fmt.Errorf("annotation %s is %q on some of its pods and %q on others: use one value", v1alpha1.AnnotationWithin, s.Within, o.Within)
+		return twoValues(v1alpha1.AnnotationWithin, s.Within, o.Within)
 	}
-	return nil
+	return s.wishSegments(o)
 }
 
-// readWishes sets NVLink and Within from the active pods and the later ones, and returns the first error.
+// readWishes sets NVLink, Within and Segments from the active pods and the later ones, and returns the first error.
 func (s *Spec) readWishes(c Census) (first error) {
 	for _, p := range c.Active {
 		err := s.wish(p.Options)

@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 
 	"gangline.dev/gangline/pkg/apis/v1alpha1"
+	"gangline.dev/gangline/pkg/gang"
 )
 
 // firstRanks puts a TrainingJob's master first, its servers next, and its extra trainers last. The
@@ -20,10 +21,11 @@ func trainingJob(pod *corev1.Pod, l lineage, _ Objects) (*Member, error) {
 	if !l.parent.is(v1alpha1.GroupVersion.String(), "TrainingJob") {
 		return nil, nil
 	}
-	m := &Member{Gang: l.parent.gang(nil), Role: pod.Labels[v1alpha1.LabelRole]}
+	m := &Member{Gang: l.parent.gang(nil), Role: pod.Labels[v1alpha1.LabelRole], hasRank: true}
 	m.Rank = firstRanks[m.Role] + index(pod.Labels[v1alpha1.LabelIndex])
 	m.Gang.describe = func(objects Objects, c Census) (Spec, error) {
 		spec := Spec{Object: l.parent.reference(), Ranked: true}
+		spec.Segments.Skipped = []gang.Ranks{{To: firstRanks[v1alpha1.RoleTrainer]}}
 		job, err := l.parent.get(objects)
 		if err != nil {
 			return spec, err

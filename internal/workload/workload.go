@@ -45,6 +45,8 @@ type Member struct {
 	// gang cannot do without. Pods of equal rank go by age and name.
 	Rank int
 
+	// hasRank is true if Rank is the pod's own, and would be its replacement's too.
+	hasRank bool
 	// inferred is the gang that the pod's owners suggest, when an explicit group has won over it.
 	inferred Gang
 }
@@ -122,9 +124,10 @@ type Spec struct {
 	// ReplacesLost is true if the workload is known to make a new pod for each that the minimum loses.
 	ReplacesLost bool
 
-	// NVLink and Within are merged from the annotations of all pods, later ones included.
-	NVLink gang.Policy
-	Within string
+	// NVLink, Within and Segments are merged from the annotations of all pods, later ones included.
+	NVLink   gang.Policy
+	Within   string
+	Segments gang.Segments
 	// Priority and NeverPreempts come from the members that use GPUs, or from all if none does.
 	Priority      int32
 	NeverPreempts bool
@@ -222,6 +225,7 @@ func (g Gang) Describe(objects Objects, c Census) (Spec, error) {
 		err = spec.countTrainingJob(objects, c)
 	}
 	conflict := spec.readWishes(c)
+	spec.settleSegments(c.Active)
 	toPlaceholders(spec.Later, c.Active[0].Pod)
 	spec.readPriority(c)
 	spec.readRuntime(c.Active)

@@ -88,6 +88,8 @@ type Group struct {
 	Ranked bool
 	// Within is WithinNVLink, WithinNode, the name of a network level, or empty.
 	Within string
+	// Segments keeps each run of its ranks in one domain.
+	Segments Segments
 }
 
 // Waiting returns the waiting members of all groups. The caller must not change the list.

@@ -20,6 +20,8 @@ type Assignment struct {
 	Place
 	GPUs    topology.Set
 	Quality topology.Quality
+	// Segment is nil for a member that is in none.
+	Segment *Segment
 }
 
 // Plan is a place for at least as many of a gang's waiting members as it needs. The one exception is a

@@ -25,6 +25,8 @@ const (
 	// NeverApart means that the members must be on nodes with different values of a label, and the
 	// eligible nodes have too few values: Fit, and the label in Detail.
 	NeverApart Cause = "NeverApart"
+	// NeverInSegments means that the domains hold too few of the segments: Fit, Segments.
+	NeverInSegments Cause = "NeverInSegments"
 	// GPUsUnavailable means that the gang needs GPUs that are out of use: Fit, Where, Detail.
 	GPUsUnavailable Cause = "GPUsUnavailable"
 	// NodesClosed means that the gang needs nodes that are cordoned or not ready: Fit, Refusals, and those of
@@ -42,6 +44,9 @@ const (
 	NoDomain Cause = "NoDomain"
 	// NotApart is NeverApart for the nodes that have room now.
 	NotApart Cause = "NotApart"
+	// TooFewSegments is NeverInSegments for the room that there is now. Where is the domain of a segment
+	// whose waiting members cannot join the others.
+	TooFewSegments Cause = "TooFewSegments"
 	// NotTogether means that the members fit, but not all at once: Free, Lacking, and Detail from a filter.
 	NotTogether Cause = "NotTogether"
 	// NoShare means that no GPU has enough memory left: Fit, and Largest in GiB with Where.
@@ -54,7 +59,7 @@ const (
 
 // Never reports whether only a change to the gang or to the cluster's nodes can remove the cause.
 func (c Cause) Never() bool {
-	return c == NoEligibleNode || c == NeverFits || c == NeverLinked || c == NeverWithin || c == NeverApart
+	return c == NoEligibleNode || c == NeverFits || c == NeverLinked || c == NeverWithin || c == NeverApart || c == NeverInSegments
 }
 
 // Reason says why a gang waits.
@@ -65,7 +70,8 @@ type Reason struct {
 	// Ask is the devices of those among them that do not fit, if some of one shape are to blame.
 	Ask Devices
 	// Within is the scope that the gang requires, if any.
-	Within string
+	Within   string
+	Segments SegmentFit
 	// Fit is how many of the members fit.
 	Fit int
 	// Free counts the free GPUs on eligible nodes.
@@ -101,6 +107,8 @@ type Reason struct {
 type Remedy struct {
 	// AnyLinks gives the gang the policy Any, and NoScope takes away the scope of each group.
 	AnyLinks, NoScope bool
+	// NoSegments takes away the segments of each group.
+	NoSegments bool
 	// Members cuts a gang of one group down to so many.
 	Members int
 	// EndsBy gives it a run time that is over by then.
@@ -114,9 +122,12 @@ func (r *Remedy) Apply(g *Gang, now time.Time) *Gang {
 	if r.AnyLinks {
 		changed.NVLink = Any
 	}
-	if r.NoScope {
-		for i := range changed.Groups {
+	for i := range changed.Groups {
+		if r.NoScope {
 			changed.Groups[i].Within = ""
+		}
+		if r.NoSegments {
+			changed.Groups[i].Segments = Segments{}
 		}
 	}
 	if r.Members > 0 {

@@ -3,6 +3,7 @@ package e2e
 import (
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -33,9 +34,10 @@ func (c *cluster) runRanked(name string, size, gpus int, domainOf map[string]str
 	return pods, domains
 }
 
-func TestGangsUseTheFewestCliques(t *testing.T) {
-	c := newCluster(t)
-	cliqueOf := map[string]string{}
+// addBusyCliques adds four GB200 cliques of 18 nodes, and returns the clique of each node.
+func (c *cluster) addBusyCliques() (cliqueOf map[string]string) {
+	c.t.Helper()
+	cliqueOf = map[string]string{}
 	for clique, free := range map[string]int{"a": 17, "b": 14, "c": 12, "d": 9} {
 		for i, node := range c.addBareNodes(18, "gb200", inClique(clique)) {
 			cliqueOf[node] = clique
@@ -45,6 +47,34 @@ func TestGangsUseTheFewestCliques(t *testing.T) {
 		}
 	}
 	c.passScheduler()
+	return cliqueOf
+}
+
+func TestSegmentsStayInTheirCliques(t *testing.T) {
+	c := newCluster(t)
+	cliqueOf, ofEight := c.addBusyCliques(), annotated(v1alpha1.AnnotationSegmentSize, "8")
+
+	pods, cliques := c.runRanked("forty", 40, 4, cliqueOf, ofEight)
+	if got := slices.Compact(slices.Clone(cliques)); len(got) != 4 {
+		t.Errorf("the ranks run through the cliques %v, want each once", got)
+	}
+	for _, pod := range pods {
+		rank, err := strconv.Atoi(pod.Annotations[batchv1.JobCompletionIndexAnnotation])
+		c.must(err)
+		if first := cliques[rank/8*8]; cliques[rank] != first {
+			t.Errorf("rank %d is in clique %s, and the first of its segment in %s", rank, cliques[rank], first)
+		}
+		c.must(hasParts(placementOf(pod), fmt.Sprintf("segment %d in NVLink clique %s", rank/8, cliques[rank])))
+	}
+	c.finish(v1.PodSucceeded, pods...)
+
+	c.create(c.job("forty-eight", 48, 4, ofEight))
+	c.waitReason("forty-eight", "Waiting for whole segments", "5 of its 6 segments fit")
+}
+
+func TestGangsUseTheFewestCliques(t *testing.T) {
+	c := newCluster(t)
+	cliqueOf := c.addBusyCliques()
 
 	pods, cliques := c.runRanked("sixteen", 16, 4, cliqueOf)
 	if got := slices.Compact(cliques); !slices.Equal(got, []string{"a"}) {

@@ -68,3 +68,13 @@ func And(other *gang.Gang) Option {
 		g.Groups = append(g.Groups, other.Groups[0])
 	}
 }
+
+// Segments gives the members of the first group ranks in their order, and cuts them into segments.
+func Segments(size int, within string) Option {
+	return func(g *gang.Gang) {
+		g.Groups[0].Segments, g.Groups[0].Ranked = gang.Segments{Size: size, Within: within}, true
+		for rank, m := range g.Groups[0].Waiting {
+			m.Rank = rank
+		}
+	}
+}

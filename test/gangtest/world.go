@@ -272,6 +272,9 @@ func InDomains(names ...string) func(*cluster.Node) {
 	return func(n *cluster.Node) { n.Domains = names }
 }
 
+// InClique is an edit for AddNodes.
+func InClique(name string) func(*cluster.Node) { return func(n *cluster.Node) { n.Clique = name } }
+
 // Span returns the GPUs from one index to another.
 func Span(from, to int) topology.Set { return topology.FirstN(to+1) &^ topology.FirstN(from) }
 

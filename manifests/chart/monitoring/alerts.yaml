@@ -59,14 +59,14 @@ groups:
           summary: One decision in a hundred takes the scheduler more than a second.
           description: See whether its pod is short of CPU.
       - alert: GanglineGangCannotStart
-        expr: sum by (reason) (gangline_waiting_gangs{reason=~"NeverFits|NeverLinked|NeverWithin|NeverApart|NoEligibleNode|Blocked"}) > 0
+        expr: sum by (reason) (gangline_waiting_gangs{reason=~"NeverFits|NeverLinked|NeverWithin|NeverApart|NeverInSegments|NoEligibleNode|Blocked"}) > 0
         for: 1h
         labels: {severity: info}
         annotations:
           summary: "A gang cannot start until it or the cluster changes ({{ $labels.reason }})."
           description: Their pods say what would help.
       - alert: GanglineLongWait
-        expr: max(gangline_longest_wait_seconds{reason=~"TooFewGPUs|Fragmented|NoLinkedSet|NoDomain|NotApart|NotTogether|Reserved|Preempting"}) > 12 * 3600
+        expr: max(gangline_longest_wait_seconds{reason=~"TooFewGPUs|Fragmented|NoLinkedSet|NoDomain|NotApart|TooFewSegments|NotTogether|Reserved|Preempting"}) > 12 * 3600
         labels: {severity: info}
         annotations:
           summary: "A gang has waited {{ $value | humanizeDuration }} for room."

@@ -20,6 +20,10 @@ const (
 	// AnnotationWithin keeps the whole gang inside one "nvlink" domain, one "node", or one domain
 	// of a network level.
 	AnnotationWithin = "gangline.dev/within"
+	// AnnotationSegmentSize keeps each run of so many ranks inside one domain.
+	AnnotationSegmentSize = "gangline.dev/segment-size"
+	// AnnotationSegmentWithin is the kind of that domain, as in AnnotationWithin. The default is "nvlink".
+	AnnotationSegmentWithin = "gangline.dev/segment-within"
 	// AnnotationGangSize overrides the inferred minimum; "1" makes each pod stand alone.
 	AnnotationGangSize = "gangline.dev/gang-size"
 	// AnnotationMaxRuntime is a duration that the gang expects to end within.

@@ -126,7 +126,7 @@ func (o Observation) withoutSurplus(holds []gang.Hold, missing int) []gang.Hold 
 			expected = append(expected, p.Member)
 		}
 	}
-	unexpected := without(holds, keptID, match(holds, expected))
+	unexpected := without(holds, keptID, o.match(holds, expected))
 	if len(unexpected) == 0 {
 		return holds
 	}
@@ -154,8 +154,8 @@ type slot struct {
 func slotOf(m *gang.Member) slot { return slot{m.Role, m.Rank} }
 
 // match returns for each member the ID of the placeholder that keeps a place for its rank, or else
-// of one for its role, or "". No placeholder is given out twice.
-func match(holds []gang.Hold, members []*gang.Member) []string {
+// of one for its role in its segment, or "". No placeholder is given out twice.
+func (o Observation) match(holds []gang.Hold, members []*gang.Member) []string {
 	matches := make([]string, len(members))
 	if len(holds) == 0 || len(members) == 0 {
 		return matches
@@ -163,7 +163,7 @@ func match(holds []gang.Hold, members []*gang.Member) []string {
 	taken, left := make([]bool, len(holds)), min(len(holds), len(members))
 	for _, slotOf := range []func(*gang.Member) slot{
 		slotOf,
-		func(m *gang.Member) slot { return slot{role: m.Role} },
+		func(m *gang.Member) slot { return slot{m.Role, o.Spec.Segments.Of(m.Rank)} },
 	} {
 		if left == 0 {
 			break

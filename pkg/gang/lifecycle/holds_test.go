@@ -35,3 +35,12 @@ func TestThePlaceOfAMemberThatWasReplacedAlreadyGoesFirst(t *testing.T) {
 		{0, seen(3, "h0b w1", "", byRole, with(News{Lost: lost("h0 w2")})), "Degraded keeps:w2 wake:2m0s"},
 	})
 }
+
+func TestAKeptPlaceGoesOnlyToAMemberOfItsSegment(t *testing.T) {
+	inPairs := func(o *Observation) { o.Spec.Segments = gang.Segments{Size: 2, Within: gang.WithinNVLink} }
+	tell(t, settings, State{}, []moment{
+		{0, seen(2, "w0 w1", "", inPairs), "Running"},
+		{0, seen(2, "w0", "w2", inPairs, with(News{Lost: lost("w1")})), "Degraded keeps:w1 needs 0 of [w2] resuming wake:2m0s"},
+		{0, seen(2, "w0", "w1b w2", inPairs), "Degraded keeps:w1 needs 1 of [w1b>w1 w2] resuming wake:2m0s"},
+	})
+}

@@ -61,6 +61,7 @@ type Spec struct {
 
 	NVLink        gang.Policy
 	Within        string
+	Segments      gang.Segments
 	Priority      int32
 	NeverPreempts bool
 	// Runtime counts from the gang's start. Deadline is the workload's own. Either may be zero.

@@ -59,8 +59,9 @@ func (s *step) request() (*gang.Gang, *Reason) {
 		s.state.WaitingSince = readySince(o.Waiting, need, s.now)
 	}
 	offered := s.state.offer.promise
+	group := gang.Group{Waiting: members, Need: need, Ranked: o.Spec.Ranked, Within: o.Spec.Within, Segments: o.Spec.Segments}
 	return &gang.Gang{
-		Key: o.Key, Name: o.Name, Groups: []gang.Group{{Waiting: members, Need: need, Ranked: o.Spec.Ranked, Within: o.Spec.Within}},
+		Key: o.Key, Name: o.Name, Groups: []gang.Group{group},
 		NVLink: o.Spec.NVLink, Priority: min(offered.Priority, o.Spec.Priority), Runtime: offered.Runtime, Since: s.state.WaitingSince, Wait: s.state.Wait,
 		Resuming:      s.state.Shortfall.Why() != "" || s.state.Comeback.First,
 		NeverPreempts: o.Spec.NeverPreempts || len(o.Waiting) == 0 || s.now.Before(backoff.evictsAgainAt),
@@ -92,7 +93,7 @@ func (s *step) membersToPlace() (members []*gang.Member, need int) {
 	if !restarts {
 		need -= len(s.state.Holds)
 	}
-	kept := match(s.state.Holds, append(members, o.Spec.Later...))
+	kept := o.match(s.state.Holds, append(members, o.Spec.Later...))
 	var extras []*gang.Member
 	needed := members[:0]
 	for i, p := range o.Waiting {

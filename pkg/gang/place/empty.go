@@ -32,7 +32,7 @@ func newEmptyCluster(txn *cluster.Txn, needs *Needs) *emptyCluster {
 		gone := func(o *cluster.Occupant) bool { return o.Leaving || !o.Host().Known() }
 		e.own = slices.DeleteFunc(slices.Clone(txn.Cluster.Roster.Of(needs.gang.Key)), gone)
 	}
-	e.countsSuffice = len(e.own) == 0 && len(needs.shapes()) == 1
+	e.countsSuffice = len(e.own) == 0 && len(needs.shapes()) == 1 && !hasSegments(needs.groups[0])
 	return e
 }
 

@@ -52,6 +52,10 @@ func (f *Failure) Reason(txn *cluster.Txn) *gang.Reason {
 	f.needs.Vacate(txn)
 	r := f.findCause(txn)
 	r.Demand = f.needs.Demands()
+	if at := slices.IndexFunc(f.needs.groups, hasSegments); at >= 0 {
+		rule := f.needs.gang.Groups[f.needs.groups[at].index].Segments
+		r.Segments.Size, r.Segments.Within = rule.Size, rule.Within
+	}
 	if r.Ask == (gang.Devices{}) {
 		first := f.needs.groups[0]
 		r.Ask, r.Within = first.shapes[0].ask.Devices, cmp.Or(r.Within, f.needs.gang.Groups[first.index].Within)
@@ -109,6 +113,9 @@ func (d diagnosis) whyNotBesideOthers() *gang.Reason {
 	wanted, _, free := d.countGPUs()
 	if free < wanted {
 		return &gang.Reason{Cause: gang.TooFewGPUs, Free: free, Lacking: d.lacking()}
+	}
+	if r := d.whyNotInSegments(); r != nil {
+		return r
 	}
 	return &gang.Reason{Cause: gang.NotTogether, Free: free, Lacking: d.lacking(), Detail: cmp.Or(d.refusal, d.check.refusal), GaveUp: d.txn.Meter.Cut()}
 }
@@ -191,6 +198,9 @@ func (d diagnosis) whyNotNow(s survey, sh *shape) *gang.Reason {
 			passed = max(passed, min(d.placed, want-1))
 		}
 		return &gang.Reason{Cause: gang.Refused, Fit: passed, Refusals: commonestFirst(refusals)}
+	case unlinked.Fit < want && s.group.segments.overNVLink():
+		// The segments are what insists on links.
+		return nil
 	case unlinked.Fit < want && s.group.level != cluster.CliqueLevel:
 		return unlinked
 	}

@@ -21,6 +21,11 @@ type group struct {
 	shapes []*shape
 	// byKind is nil while there is only one.
 	byKind map[gang.Kind]*shape
+	// segments is nil if none of the members is in one.
+	segments *segments
+	// isPart marks some of a group's members that must be in one domain, with those in beside and no others.
+	isPart bool
+	beside []*cluster.Occupant
 }
 
 func newGroup(txn *cluster.Txn, of *gang.Gang, index int, members []*gang.Member, patient bool) *group {
@@ -28,26 +33,13 @@ func newGroup(txn *cluster.Txn, of *gang.Gang, index int, members []*gang.Member
 	g := &group{
 		gang: of, index: index, patient: patient, members: members, level: network.Level(of.Groups[index].Within), top: network.Top(),
 	}
-	newShape := func(of ...*gang.Member) *shape {
-		g.shapes = append(g.shapes, &shape{members: of, ask: cluster.Ask{Devices: of[0].Devices}, pool: txn.Filters.Pool(of[0])})
-		return g.shapes[len(g.shapes)-1]
-	}
-	if oneKind(members) {
-		newShape(members...)
-	} else {
-		g.byKind = map[gang.Kind]*shape{}
-		for _, m := range members {
-			if sh := g.byKind[m.Kind()]; sh != nil {
-				sh.members = append(sh.members, m)
-			} else {
-				g.byKind[m.Kind()] = newShape(m)
-			}
-		}
-	}
+	g.sortIntoShapes(func(m *gang.Member) *shape {
+		return &shape{ask: cluster.Ask{Devices: m.Devices}, pool: txn.Filters.Pool(m)}
+	})
 	for _, sh := range g.shapes {
 		sh.apart = apartOf(txn, sh.members)
 	}
-	slices.SortStableFunc(g.shapes, largerFirst)
+	g.segments = newSegments(txn, g)
 	g.askForRings()
 	// Members without GPUs are exempt from NVLink also when they come alone, after the others.
 	hasDevices := func(o *cluster.Occupant) bool { return o.Member.Group == index && o.Member.Devices.Count > 0 }
@@ -55,6 +47,25 @@ func newGroup(txn *cluster.Txn, of *gang.Gang, index int, members []*gang.Member
 		g.level = g.top
 	}
 	return g
+}
+
+// sortIntoShapes sets shapes and byKind. NewShape returns one without members for a member's kind.
+func (g *group) sortIntoShapes(newShape func(*gang.Member) *shape) {
+	if oneKind(g.members) {
+		g.shapes = []*shape{newShape(g.members[0])}
+		g.shapes[0].members = g.members
+		return
+	}
+	g.byKind = map[gang.Kind]*shape{}
+	for _, m := range g.members {
+		sh := g.byKind[m.Kind()]
+		if sh == nil {
+			sh = newShape(m)
+			g.byKind[m.Kind()], g.shapes = sh, append(g.shapes, sh)
+		}
+		sh.members = append(sh.members, m)
+	}
+	slices.SortStableFunc(g.shapes, largerFirst)
 }
 
 func (g *group) shapeOf(m *gang.Member) *shape {
@@ -87,9 +98,10 @@ func (g *group) askForRings() {
 	}
 }
 
-// lowered returns a shape's linkage, cut down to most. A group within NVLink never goes without links.
+// lowered returns a shape's linkage, cut down to most. A group within NVLink never goes without links,
+// nor does one whose segments are.
 func (g *group) lowered(sh *shape, most topology.Linkage) topology.Linkage {
-	if most == topology.Unlinked && g.gang.Groups[g.index].Within == gang.WithinNVLink {
+	if most == topology.Unlinked && (g.gang.Groups[g.index].Within == gang.WithinNVLink || g.segments.overNVLink()) {
 		return sh.ask.Linkage
 	}
 	return min(sh.ask.Linkage, most)

@@ -21,10 +21,10 @@ type home struct {
 	gpus  topology.Set
 }
 
-func homeOf(txn *cluster.Txn, key string, counts func(*gang.Member) bool) *home {
+func homeOf(txn *cluster.Txn, occupants []*cluster.Occupant, counts func(*gang.Member) bool) *home {
 	h := &home{}
-	txn.Meter.Spend(4*len(txn.Cluster.Roster.Of(key)), cluster.Glance)
-	for _, o := range txn.Cluster.Roster.Of(key) {
+	txn.Meter.Spend(4*len(occupants), cluster.Glance)
+	for _, o := range occupants {
 		n := o.Host()
 		if o.Leaving || !n.Known() || !counts(o.Member) {
 			continue
@@ -53,7 +53,16 @@ func (h *home) single(level int) bool { return h.count[level] == 1 && !h.unnamed
 
 // home returns where the members are that anchor the group.
 func (g *group) home(txn *cluster.Txn) *home {
-	return homeOf(txn, g.gang.Key, func(m *gang.Member) bool { return m.Group == g.index && g.anchors(m) })
+	occupants := txn.Cluster.Roster.Of(g.gang.Key)
+	if g.isPart {
+		occupants = slices.Clip(g.beside)
+		for _, m := range g.members {
+			if o := txn.Cluster.Roster.Get(m.ID); o != nil {
+				occupants = append(occupants, o)
+			}
+		}
+	}
+	return homeOf(txn, occupants, func(m *gang.Member) bool { return m.Group == g.index && g.anchors(m) })
 }
 
 // strays reports whether the members that anchor the group reach beyond the scope that it requires.
@@ -77,7 +86,7 @@ func (g *group) anchors(m *gang.Member) bool {
 
 // extent returns how far the members reach that anchor any group of the gang.
 func extent(txn *cluster.Txn, needs *Needs) gang.Extent {
-	h := homeOf(txn, needs.gang.Key, func(m *gang.Member) bool {
+	h := homeOf(txn, txn.Cluster.Roster.Of(needs.gang.Key), func(m *gang.Member) bool {
 		return m.Devices.Count > 0 || slices.ContainsFunc(needs.groups, func(g *group) bool { return m.Group == g.index && g.anchors(m) })
 	})
 	network := &txn.Cluster.Network

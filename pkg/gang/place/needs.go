@@ -140,7 +140,8 @@ func (n *Needs) Demands() (all []gang.Demand) {
 // Lead is the largest members of the first group. How many of them a node holds is a cheap and
 // nearly always right guess at whether all the members would fit.
 type Lead struct {
-	shape *shape
+	shape    *shape
+	segments *segments
 	// Members counts them, and Level is the widest that they may span.
 	Members, Level int
 }
@@ -148,7 +149,7 @@ type Lead struct {
 // Lead returns the leading members, with the links that they were last tried with.
 func (n *Needs) Lead() Lead {
 	g := n.groups[0]
-	return Lead{g.shapes[0], len(g.shapes[0].members), g.level}
+	return Lead{g.shapes[0], g.segments, len(g.shapes[0].members), g.level}
 }
 
 // LoosestLead is Lead without the links that the gang does not insist on.

@@ -37,7 +37,7 @@ func (d diagnosis) whyNotWhenEmpty() *gang.Reason {
 	if !mendable {
 		return r
 	}
-	down := &gang.Reason{Cause: gang.GPUsUnavailable, Fit: r.Fit, Ask: r.Ask, Within: r.Within}
+	down := &gang.Reason{Cause: gang.GPUsUnavailable, Fit: r.Fit, Ask: r.Ask, Within: r.Within, Segments: r.Segments}
 	if !empty.fits(repairs{gpus: true}) {
 		down.Cause, down.Refusals = gang.NodesClosed, d.closedNodes()
 	}
@@ -97,6 +97,11 @@ func (d diagnosis) whyHopeless() (*gang.Reason, *shape) {
 	}
 	if why := unready(d.txn, d.needs.members...); why != "" {
 		return &gang.Reason{Cause: gang.Storage, Detail: why}, nil
+	}
+	for _, g := range d.needs.groups {
+		if r := (survey{d.txn, g}).neverInSegments(); r != nil {
+			return r, nil
+		}
 	}
 	shapes := d.needs.shapes()
 	if len(shapes) == 1 {

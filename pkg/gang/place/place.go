@@ -223,18 +223,18 @@ func takeOver(check *checker, needs *Needs) bool {
 			return false
 		}
 	}
-	return !slices.ContainsFunc(needs.groups, func(g *group) bool { return g.strays(check.txn) })
+	return !slices.ContainsFunc(needs.groups, func(g *group) bool { return g.strays(check.txn) || g.splitsSegment(check.txn) })
 }
 
 // repack chooses each node's whole GPUs once more for all its new members together, now that it is
-// known who they are and that the group spans nodes.
+// known who they are and that the group spans nodes. Segments that were fitted into islands stay there.
 func repack(txn *cluster.Txn, g *group, start int) {
 	if g.home(txn).single(cluster.NodeLevel) {
 		return
 	}
 	byNode := map[*cluster.Node][]*cluster.Occupant{}
 	for _, o := range txn.Added(start) {
-		if o.GPUs() != 0 && o.Member.Devices.Class == gang.WholeGPU {
+		if o.GPUs() != 0 && o.Member.Devices.Class == gang.WholeGPU && !g.segments.inIslands(o.Host()) {
 			byNode[o.Host()] = append(byNode[o.Host()], o)
 		}
 	}
@@ -255,7 +255,7 @@ func repack(txn *cluster.Txn, g *group, start int) {
 func result(txn *cluster.Txn, needs *Needs, start int) *gang.Plan {
 	plan := &gang.Plan{Gang: needs.gang, Extent: extent(txn, needs), Assignments: make([]gang.Assignment, 0, len(needs.members))}
 	for _, o := range txn.Added(start) {
-		a := gang.Assignment{Place: o.Place, GPUs: o.GPUs()}
+		a := gang.Assignment{Place: o.Place, GPUs: o.GPUs(), Segment: needs.segmentOn(txn, o.Member, o.Host())}
 		if a.GPUs != 0 {
 			a.UUIDs, a.Quality = o.Host().UUIDsOf(a.GPUs), o.Host().Wiring.Rate(a.GPUs)
 		}

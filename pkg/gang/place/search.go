@@ -129,6 +129,9 @@ func (s *search) hasRoom(sh *shape, measure bool) bool {
 // GPUs alone and asks only about the places that it chose: if those pass, they are also the best
 // of the places that pass.
 func (s *search) placeIn(pools [][]*cluster.Node) bool {
+	if s.group.segments != nil {
+		return newSegmentSearch(s, pools).place()
+	}
 	if s.placeOnOneNode(pools) {
 		return true
 	}

@@ -33,6 +33,10 @@ func heedWishes(txn *cluster.Txn, needs *Needs, plan *gang.Plan) *gang.Plan {
 	if slices.ContainsFunc(needs.members, func(m *gang.Member) bool { return m.Replaces != "" }) || !txn.Filters.Mutual(everyone) {
 		return plan
 	}
+	// Segments come before wishes.
+	if slices.ContainsFunc(needs.groups, hasSegments) {
+		return plan
+	}
 	start := txn.Mark()
 	defer txn.RollBack(start)
 	moved := false

@@ -111,9 +111,16 @@ func kindOf(g *gang.Gang) string {
 	fmt.Fprintf(&b, "%d %d %d %t", g.NVLink, g.Priority, g.Runtime, g.NeverPreempts)
 	for _, group := range g.Groups {
 		fmt.Fprintf(&b, "; %d %d %q %t", len(group.Waiting), group.Need, group.Within, group.Ranked)
+		segments := &group.Segments
+		if segments.Size > 0 {
+			fmt.Fprintf(&b, " %d %q %t", segments.Size, segments.Within, segments.Unranked)
+		}
 		for i, m := range group.Waiting {
 			if m.Entangled || m.Replaces != "" {
 				return ""
+			}
+			if segments.Size > 0 && (i == 0 || m.Role != group.Waiting[i-1].Role || segments.Of(m.Rank) != segments.Of(group.Waiting[i-1].Rank)) {
+				fmt.Fprintf(&b, " %d/%q/%d", i, m.Role, segments.Of(m.Rank))
 			}
 			if i == 0 || !m.Alike(group.Waiting[i-1]) {
 				fmt.Fprintf(&b, " %d %q %v %q %v", i, m.Shape, m.Devices, m.Owner, m.Charge)

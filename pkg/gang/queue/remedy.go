@@ -45,6 +45,11 @@ func (t *turn) remediesFor(r *gang.Reason) (remedies []gang.Remedy) {
 		}
 	case gang.NoDomain, gang.NeverWithin:
 		remedies = append(remedies, gang.Remedy{NoScope: true})
+	case gang.TooFewSegments, gang.NeverInSegments:
+		if g.NVLink != gang.Any {
+			remedies = append(remedies, gang.Remedy{AnyLinks: true})
+		}
+		remedies = append(remedies, gang.Remedy{NoSegments: true})
 	}
 	// A smaller gang would lose its reservation, and whoever waits behind that could take the room.
 	differs := func(m *gang.Member) bool { return !m.Alike(g.Groups[0].Waiting[0]) }

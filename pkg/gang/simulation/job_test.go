@@ -62,6 +62,9 @@ func randomJob(d dice) *job {
 			stageDelay: pick(d, time.Second, time.Minute, 8*time.Minute),
 		},
 	}
+	if d.oneIn(4) {
+		j.wishes.Segments = gang.Segments{Size: 2 + d.IntN(2), Within: pick(d, gang.WithinNVLink, gang.WithinNode, "rack")}
+	}
 	j.wishes.Recreates, j.wishes.ReplacesLost = !j.controller.bare, !j.controller.bare
 	j.rejoins, j.controller.suspends = d.oneIn(4), !j.controller.bare && d.oneIn(2)
 	workers := &role{name: "worker", pods: 1 + d.IntN(4), gpus: pick(d, 0, 1, 1, 2, 2, 4, 8), cpus: pick[int64](d, 1, 4, 20), volume: d.oneIn(6)}

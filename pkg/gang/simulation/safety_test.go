@@ -171,7 +171,16 @@ func checkPlan(w *world, plan *gang.Plan) {
 	}
 	// An NVLink scope binds only members with GPUs, and may have lost its links with a member that joined them.
 	if j.wishes.Within != gang.WithinNVLink || slices.ContainsFunc(plan.Assignments, func(a gang.Assignment) bool { return a.GPUs != 0 }) {
-		checkScope(w, j, places)
+		checkScope(w, j, j.wishes.Within, places)
+	}
+	for _, a := range plan.Assignments {
+		number := j.wishes.Segments.Of(a.Member.Rank)
+		outside := func(p gang.Place) bool {
+			return p.Member.Devices.Count == 0 || j.wishes.Segments.Of(p.Member.Rank) != number
+		}
+		if number >= 0 && a.Member.Devices.Count > 0 {
+			checkScope(w, j, j.wishes.Segments.Within, slices.DeleteFunc(slices.Clone(places), outside))
+		}
 	}
 }
 
@@ -190,8 +199,8 @@ func plannedKind(j *job, a gang.Assignment) string {
 	return "planned"
 }
 
-func checkScope(w *world, j *job, places []gang.Place) {
-	within, domains := j.wishes.Within, map[string]bool{}
+func checkScope(w *world, j *job, within string, places []gang.Place) {
+	domains := map[string]bool{}
 	var last *node
 	var gpus topology.Set
 	for _, p := range places {

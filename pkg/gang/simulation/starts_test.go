@@ -125,7 +125,7 @@ func canFinish(w *world, j *job) bool {
 			}
 		}
 	}
-	group := gang.Group{Within: j.wishes.Within}
+	group := gang.Group{Within: j.wishes.Within, Segments: j.wishes.Segments}
 	for _, r := range j.roles {
 		for i := range j.lacks(r, func(p *pod) bool { return stays(p) && p.active() }) {
 			group.Waiting = append(group.Waiting, j.member(fmt.Sprint(r.name, i), r, r.first+i))

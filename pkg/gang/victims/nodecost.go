@@ -59,11 +59,16 @@ func nodeCosts(txn *cluster.Txn, lead place.Lead, candidates []*candidate) (all 
 	// The estimate counts a share as a whole GPU.
 	ask := lead.Ask()
 	ask.Devices = gang.DevicesFor(ask.Devices.Count, 0)
+	gaps := lead.Gaps(txn)
 	for _, nc := range all {
 		if lead.Eligible(txn, nc.node) {
 			held, _ := txn.Rights.Held(nc.node)
 			nc.takeable = nc.node.Usable() &^ held
-			nc.estimate(txn.Stock(nc.node), &ask, lead.Members, lead.MostOn(nc.node))
+			step := 1
+			if gaps != nil && gaps.Domain(nc.node).Level == cluster.NodeLevel {
+				step, _ = gaps.Next(gaps.Domain(nc.node), 0)
+			}
+			nc.estimate(txn.Stock(nc.node), &ask, step, lead.Members, lead.MostOn(nc.node))
 			txn.Meter.Spend(len(nc.parts), cluster.Weighing)
 		}
 	}
@@ -74,20 +79,24 @@ func nodeCosts(txn *cluster.Txn, lead place.Lead, candidates []*candidate) (all 
 		}
 		return a.each.compare(b.each)
 	})
+	if gaps != nil {
+		sortBySegment(txn, lead, gaps, all)
+	}
 	if lead.Level < txn.Cluster.Network.Top() {
 		sortByDomain(txn, lead, all)
 	}
 	return all
 }
 
-// estimate tries making room on the node for one more member and for as many as it holds.
-func (nc *nodeCost) estimate(stock cluster.Stock, ask *cluster.Ask, members, mostOnOne int) {
+// estimate tries making room on the node for the fewest further members that are of use, which is step,
+// and for as many as it holds.
+func (nc *nodeCost) estimate(stock cluster.Stock, ask *cluster.Ask, step, members, mostOnOne int) {
 	if ask.Devices.Count == 0 {
 		nc.room = 1
 		return
 	}
 	now, most := stock.Room(ask), min(nc.freed(stock).Room(ask), mostOnOne)
-	for _, want := range slices.Compact([]int{min(now+1, most), most}) {
+	for _, want := range slices.Compact([]int{min(now+step, most), most}) {
 		if want <= now {
 			continue
 		}
