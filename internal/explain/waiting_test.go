@@ -152,6 +152,16 @@ func TestWaiting(t *testing.T) {
 			gang.Reason{Cause: gang.NotTogether, Demand: whole, Within: "rack", Free: 9, Detail: "no free port"},
 			"Waiting for room: " + needs + " within one rack. 9 GPUs are free and the pods fit apart, but not all at once. The last refusal was: no free port.",
 		},
+		"a segment's domain is full": {
+			gang.Reason{Cause: gang.TooFewSegments, Demand: whole, Where: "c7", Segments: gang.SegmentFit{Size: 8, Within: gang.WithinNVLink, Count: 1}},
+			"Waiting for whole segments: " + needs + " in segments of 8, each within one NVLink domain, and its segment does not fit now. " +
+				"Some of the pods must join the rest of their segment in c7, which has too little room.",
+		},
+		"never in segments": {
+			gang.Reason{Cause: gang.NeverInSegments, Demand: whole, Within: "zone", Segments: gang.SegmentFit{Size: 1, Within: "rack", Count: 2, Fit: 1}},
+			"Can never fit: " + needs + " within one zone in segments of 1, each within one rack, and 1 of its 2 segments fits, even if no other job runs. " +
+				"Only a change to the job or to the nodes can help.",
+		},
 		"no share": {
 			gang.Reason{Cause: gang.NoShare, Demand: share, Largest: 12, Where: "n1"},
 			"Waiting for GPU memory: " + needsShare + ", and 0 of 1 fit: the most left on one GPU is 12 GiB (n1).",

@@ -51,6 +51,14 @@ func homeOf(txn *cluster.Txn, occupants []*cluster.Occupant, counts func(*gang.M
 // single reports whether all members are in one known domain of a level.
 func (h *home) single(level int) bool { return h.count[level] == 1 && !h.unnamed[level] }
 
+// nearest returns the tightest level at which a node shares a domain with some member, or else top.
+func (h *home) nearest(n *cluster.Node, top int) (level int) {
+	for level < top && h.in[n.Domain(level)] == 0 {
+		level++
+	}
+	return level
+}
+
 // home returns where the members are that anchor the group.
 func (g *group) home(txn *cluster.Txn) *home {
 	occupants := txn.Cluster.Roster.Of(g.gang.Key)

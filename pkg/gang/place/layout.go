@@ -31,12 +31,19 @@ type part struct {
 // the outermost level in, the user's preferences, the links, and then the closest fit, which leaves
 // the large domains whole.
 func compareLayouts(a, b layout) int {
+	if c := compareOpened(a, b); c != 0 {
+		return c
+	}
+	return cmp.Or(cmp.Compare(b.score, a.score), a.grade.CompareLinks(b.grade), cmp.Compare(a.room, b.room), cmp.Compare(a.grade.Harm, b.grade.Harm))
+}
+
+func compareOpened(a, b layout) int {
 	for level := cluster.Levels - 1; level >= cluster.NodeLevel; level-- {
 		if c := cmp.Compare(a.opened[level], b.opened[level]); c != 0 {
 			return c
 		}
 	}
-	return cmp.Or(cmp.Compare(b.score, a.score), a.grade.CompareLinks(b.grade), cmp.Compare(a.room, b.room), cmp.Compare(a.grade.Harm, b.grade.Harm))
+	return 0
 }
 
 func (l *layout) add(other layout) {

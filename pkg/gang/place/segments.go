@@ -106,6 +106,13 @@ func (s *segments) byRank(rule *gang.Segments, members []*gang.Member, placed []
 	return all
 }
 
+func membersOf(all []*segment) (members []*gang.Member) {
+	for _, seg := range all {
+		members = append(members, seg.members...)
+	}
+	return members
+}
+
 func (seg *segment) count() int { return len(seg.placed) + len(seg.members) }
 
 // byPlace forms the segments of members without ranks. Those that share a domain are cut into segments

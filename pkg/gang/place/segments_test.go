@@ -82,10 +82,15 @@ func TestSegments(t *testing.T) {
 		"the smallest clique that holds a segment": {plain(8, 8, 17, 14, 12, 9), "0:d*8"},
 		"one rack is better than two":              {plain(16, 8, 8, 7, 12, 14), "0:c*8 1:d*8"},
 		"a short segment shares a clique":          {plain(20, 8, 17, 20), "0:b*8 1:b*8 2:b*4"},
-		"and has one chosen for that":              {plain(28, 8, 8, 16, 16, 1), "0:c*8 1:c*8 2:b*8 3:b*4"},
-		"or takes what the others leave":           {plain(12, 8, 8, 5, 4), "0:a*8 1:b*4"},
-		"a gang that is smaller than a segment":    {plain(4, 8, 3, 9, 5), "0:c*4"},
-		"the cliques are too small":                {plain(48, 8, 17, 14, 12, 9), "NeverInSegments 5 of 6"},
+		"and has one chosen for that": {func(w *World) *gang.Gang {
+			for i, size := range []int{8, 16, 16} {
+				w.AddNodes(size, "gb200", InClique(string(rune('a'+i))))
+			}
+			return w.Gang("g", 28, 4, of(8))
+		}, "0:b*8 1:b*8 2:c*8 3:c*4"},
+		"or takes what the others leave":        {plain(12, 8, 8, 5, 4), "0:a*8 1:b*4"},
+		"a gang that is smaller than a segment": {plain(4, 8, 3, 9, 5), "0:c*4"},
+		"the cliques are too small":             {plain(48, 8, 17, 14, 12, 9), "NeverInSegments 5 of 6"},
 		"the cliques are too busy": {func(w *World) *gang.Gang {
 			cliques(w, 4, 4, 3)
 			w.Occupy("busy", "n0", Span(0, 0))

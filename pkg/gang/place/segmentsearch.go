@@ -132,11 +132,12 @@ type region struct {
 
 // scopes returns a region for each pool and each domain that the whole group may be kept within.
 func (s segmentSearch) scopes(l lengths, measure bool) (all []region) {
-	lead, check := s.group.shapes[0], s.whole.check
+	// The members of other segments have places by now, and the filters must not be asked about them again.
+	lead, check := s.group.part(membersOf(s.group.segments.fresh), nil).shapes[0], s.whole.check
 	for _, pool := range s.pools {
 		offers := check.offers(lead, pool, measure)
-		if check.limited && !s.group.mixed() {
-			if _, room := check.afford(lead, offers); room < len(l.full[0].members) {
+		if check.limited {
+			if _, room := check.afford(lead, offers); room < len(lead.members) {
 				continue
 			}
 		}
@@ -193,104 +194,6 @@ func (s segmentSearch) regions(l lengths, scopes []region, level int) (found []r
 	}
 	slices.SortStableFunc(found, func(a, b region) int { return compareLayouts(a.layout, b.layout) })
 	return found
-}
-
-// layOut spreads the segments of full length over the sites of one domain. In the layout the first node
-// of a site stands for all of it, and a member for a segment.
-func (s segmentSearch) layOut(l lengths, sites []*site, level int, h *home) layout {
-	s.txn.Meter.Spend(len(sites), cluster.Weighing)
-	short, room := 0, roomIn(sites)
-	if len(l.short) > 0 {
-		short = l.of(l.short[0])
-	}
-	// Of sites that hold as many segments, a layout takes the first: one that also holds the short
-	// segment, and else the smallest.
-	slices.SortStableFunc(sites, func(a, b *site) int {
-		if (a.room.rest >= short) != (b.room.rest >= short) {
-			return cmp.Compare(b.room.rest, a.room.rest)
-		}
-		return cmp.Compare(a.room.members, b.room.members)
-	})
-	var offers []*offer
-	rooms := map[*cluster.Node]segmentRoom{}
-	for _, st := range sites {
-		if st.room.full > 0 {
-			offers, rooms[st.nodes[0]] = append(offers, &offer{node: st.nodes[0], room: st.room.full, score: st.score}), st.room
-		}
-	}
-	spread := func(segments int) layout {
-		return s.whole.layouts.inside(max(level, cluster.CliqueLevel), &shape{}, h, offers, segments)
-	}
-	best := spread(len(l.full))
-	holdsShort := func(p part) bool { return rooms[p.node].full > p.members || rooms[p.node].rest >= short }
-	if !slices.ContainsFunc(best.parts, holdsShort) && room.full > len(l.full) {
-		// Larger sites may hold the short segment too, and save it a domain of its own.
-		if roomier := spread(len(l.full) + 1); roomier.opened == best.opened {
-			best = roomier
-		}
-	}
-	best.room = room.members
-	return best
-}
-
-// placeFull puts the segments of full length where a region's layout says, in the order of their ranks.
-// The caller rolls back if it fails.
-func (s segmentSearch) placeFull(l lengths, r region) bool {
-	sites := make(map[*cluster.Node]*site, len(r.sites))
-	for _, st := range r.sites {
-		sites[st.nodes[0]] = st
-	}
-	left := l.full
-	for _, p := range r.layout.parts {
-		here := left[:min(p.members, len(left))]
-		left = left[len(here):]
-		// The segments of one domain are placed as one, unless each needs an island.
-		together := max(1, len(here))
-		if s.group.segments.inIslands(p.node) {
-			together = 1
-		}
-		for batch := range slices.Chunk(here, together) {
-			var members []*gang.Member
-			for _, seg := range batch {
-				members = append(members, seg.members...)
-			}
-			if !s.fill(sites[p.node].nodes, members, nil) {
-				return false
-			}
-		}
-	}
-	return len(left) == 0
-}
-
-// placeShort puts each short segment into the site nearest to the others that has room, and of those the
-// fullest. The caller rolls back if it fails.
-func (s segmentSearch) placeShort(l lengths, r region) bool {
-	g := s.group
-	for _, seg := range l.short {
-		h, last := g.home(s.txn), s.txn.Cluster.Roster.Get(l.full[len(l.full)-1].members[0].ID).Host()
-		var offers []*offer
-		sites, far := map[*offer]*site{}, map[*offer]int{}
-		for _, st := range r.sites {
-			o := &offer{node: st.nodes[0], score: st.score}
-			for _, n := range st.nodes {
-				o.room += g.shapes[0].roomOn(s.txn, n)
-			}
-			s.txn.Meter.Spend(len(st.nodes), cluster.Glance)
-			if o.room >= l.of(seg) {
-				offers, sites[o], far[o] = append(offers, o), st, max(g.segments.level, distance(h, g.top, o.node, last))
-			}
-			if g.segments.domainOf(o.node) == g.segments.domainOf(last) {
-				far[o] = -1
-			}
-		}
-		slices.SortStableFunc(offers, func(a, b *offer) int {
-			return cmp.Or(cmp.Compare(far[a], far[b]), cmp.Compare(b.score, a.score), cmp.Compare(a.room, b.room))
-		})
-		if !slices.ContainsFunc(offers, func(o *offer) bool { return s.fill(sites[o].nodes, seg.members, nil) }) {
-			return false
-		}
-	}
-	return true
 }
 
 // placeInTurn is the last resort: each segment takes the first site that it fits in, the largest first. It

@@ -201,10 +201,7 @@ func distance(h *home, top int, n, planned *cluster.Node) int {
 	if n == planned {
 		return -1
 	}
-	level := cluster.NodeLevel
-	for level < top && h.in[n.Domain(level)] == 0 {
-		level++
-	}
+	level := h.nearest(n, top)
 	if n.Model != planned.Model {
 		level += top + 1
 	}

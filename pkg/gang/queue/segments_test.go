@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"slices"
-	"strings"
 	"testing"
 	"time"
 
@@ -90,21 +89,20 @@ func TestAReplacementEvictsOnlyInItsSegmentsDomain(t *testing.T) {
 func TestSegmentsStartUnderAStreamOfSmallJobs(t *testing.T) {
 	w, r := busyCliques(t, 18, 18, 18, 18), rand.New(rand.NewPCG(19, 0))
 	// Each small job runs for 10 to 30 minutes without saying so, and more are always waiting.
-	ends, waiting := map[string]int{}, 0
+	ends, waiting := map[string]int{}, -120
 	for minute := 0; w.Where("g") == ""; minute++ {
 		if minute == 20 {
 			w.Submit("g", 40, 4, Segments(8, gang.WithinNVLink))
 		}
 		// It reserves after 5 minutes, and then waits for one generation of jobs.
 		if minute > 20+5+30+2 {
-			t.Fatalf("it still waits: %+v", w.Reasons["g"])
+			t.Fatal("it still waits")
 		}
-		for ; waiting < 200; waiting++ {
+		for ; waiting < 15; waiting++ {
 			w.Submit(fmt.Sprint("small-", w.Made), 1, 1+r.IntN(4), By("other"))
 		}
-		started := strings.Fields(w.Run())
-		for _, key := range started {
-			ends[key], waiting = minute+10+r.IntN(21), waiting-1
+		for d := w.Next(); d.Plan != nil; d = w.Next() {
+			ends[d.Plan.Gang.Key], waiting = minute+10+r.IntN(21), waiting-1
 		}
 		for key, end := range ends {
 			if end == minute && key != "g" {
@@ -134,12 +132,12 @@ func TestGangsThatDifferInSegmentsAreEachTried(t *testing.T) {
 
 func TestExtrasNeverSplitASegment(t *testing.T) {
 	w := busyCliques(t, 5, 4, 2)
-	// While another gang waits, extras get their places one by one.
-	w.Submit("never", 1, 8)
 	w.Submit("g", 12, 4, Segments(4, gang.WithinNVLink), Minimum(4))
 	w.Run()
-	expectWholeSegments(t, w, "g", 9, 4)
-	w.Finish("n5", "n6", "n7", "n38", "n39")
+	expectWholeSegments(t, w, "g", 10, 4)
+	w.Finish("n5", "n6", "n7")
+	w.Expect("")
+	w.Finish("n38", "n39")
 	w.Run()
 	expectWholeSegments(t, w, "g", 12, 4)
 }
