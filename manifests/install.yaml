@@ -2632,7 +2632,9 @@ data:
           multiPoint:
             enabled:
               - {name: Gangline, weight: 1}
+              - name: GanglineClaims
             disabled:
+              - name: DynamicResources
               - name: DefaultPreemption
               - name: DefaultBinder
           # These spread pods over nodes, which breaks up the sets that large jobs need.
@@ -3016,7 +3018,7 @@ metadata:
 rules:
   - apiGroups: [gangline.dev]
     resources: [gangqueues]
-    verbs: [list, create, patch]
+    verbs: [create, patch]
   - apiGroups: [gangline.dev]
     resources: [gangs]
     verbs: [get, list, create, patch, delete]
@@ -3029,6 +3031,10 @@ rules:
     verbs: [create, update, delete]
   - apiGroups: [scheduling.x-k8s.io]
     resources: [podgroups]
+    verbs: [list, watch]
+  # To plan the claims of pods that are still to be made.
+  - apiGroups: [resource.k8s.io]
+    resources: [resourceclaimtemplates]
     verbs: [list, watch]
   - apiGroups: [batch]
     resources: [jobs]

@@ -5,14 +5,14 @@ import (
 	"slices"
 	"strings"
 
+	"gangline.dev/gangline/pkg/devices"
 	"gangline.dev/gangline/pkg/gang"
 )
 
 // Placement says in one sentence where a member of a plan runs, on what links, and why there.
-// HasClaim tells whether the pod has a resource claim, which may be the IMEX channel that NVLink
-// between nodes needs.
-func Placement(plan *gang.Plan, a gang.Assignment, hasClaim bool) string {
-	why := Extent(plan, hasClaim || a.Member.Devices.GPUs() == 0)
+// HasChannel tells whether the pod claims the IMEX channel that NVLink between nodes needs.
+func Placement(plan *gang.Plan, a gang.Assignment, hasChannel bool) string {
+	why := Extent(plan, hasChannel || a.Member.Devices.GPUs() == 0)
 	switch {
 	case plan.MoreRivals:
 		why = fmt.Sprintf("the best of %d or more nodes that fit", plan.Rivals)
@@ -43,8 +43,12 @@ func Placed(name string, plan *gang.Plan) string {
 	return sentences("Placed", Counted(len(plan.Assignments), "pod"), "of gang", name+":", strings.Join(slices.Compact(places), "; ")+".")
 }
 
-func place(a gang.Assignment) string {
+func place(a gang.Assignment) string { return gpusOf(a) + besides(a) }
+
+func gpusOf(a gang.Assignment) string {
 	switch {
+	case a.Member.Devices.Claim.Count(devices.Instance) > 0:
+		return a.Node + " " + GPUs(a.GPUs) + ": MIG instance " + claimedDevices(a, devices.Instance)
 	case a.Member.Devices.MemoryGiB > 0:
 		return Share(a.Node, a.GPUs, a.Member.Devices.MemoryGiB)
 	case a.Member.Devices.GPUs() == 0:
@@ -83,7 +87,7 @@ func Extent(plan *gang.Plan, imexSettled bool) string {
 	default:
 		text += fmt.Sprintf(" inside %s %s", e.Scope, e.Domain)
 	}
-	if !imexSettled && (e.Scope == gang.WithinNVLink || e.SpansScope == gang.WithinNVLink) {
+	if !imexSettled && e.UsesClique() {
 		text += "; NVLink between nodes also needs a ComputeDomain claim (an IMEX channel), and this pod has none"
 	}
 	return text

@@ -72,12 +72,6 @@ func TestPlacement(t *testing.T) {
 			Placed("a/b", &gang.Plan{Assignments: append([]gang.Assignment{one}, slices.Repeat([]gang.Assignment{none}, 5)...), Extent: gang.Extent{Members: 6, Nodes: 1}}),
 			"Placed 6 pods of gang a/b: n1 GPU 3; n1, no GPUs; and 2 more; the gang's 6 pods share this node.",
 		},
-		{PlacementByClaim("n1", "gpus"), "n1, with the GPUs of ResourceClaim gpus, whose links are not known."},
-		{
-			ClaimedGPUs("gpus"),
-			"ResourceClaim gpus asks for GPUs through DRA. The gang starts together, but Gangline does not choose those GPUs by their links or count them in any quota. " +
-				"Ask for nvidia.com/gpu to get both.",
-		},
 	})
 }
 

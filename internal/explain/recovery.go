@@ -13,6 +13,8 @@ type Hardware struct {
 	// GPU is the one that has failed. If it is nil, the node cannot be reached, or has been deleted.
 	GPU     *v1alpha1.GPUFault
 	Deleted bool
+	// Twice is true if only one of the pod's devices is another pod's too.
+	Twice bool
 	// Others counts the gang's further pods whose hardware has failed too.
 	Others int
 }
@@ -22,6 +24,8 @@ func (h Hardware) String() string {
 	switch {
 	case h.GPU != nil:
 		what = sentences(GPUs(topology.SetOf(int(h.GPU.Index))), "of", h.Node+", which pod", h.Pod, "uses, has failed ("+h.GPU.Reason+"):", period(clip(h.GPU.Message, maxDetail)))
+	case h.Twice:
+		what = sentences("Pod", h.Pod, "cannot start on", h.Node+", since another scheduler has allocated one of its devices to a second pod.")
 	case h.Deleted:
 		what = sentences("Node", h.Node+", which ran pod", h.Pod+", has been deleted.")
 	default:

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"gangline.dev/gangline/pkg/apis/v1alpha1"
+	"gangline.dev/gangline/pkg/devices"
 	"gangline.dev/gangline/pkg/gang"
 )
 
@@ -52,7 +53,9 @@ func (w waiting) obstacle() string {
 		return AwaitingStorage(w.name, w.Detail)
 	case gang.NoShare:
 		most := "no GPU can take another share"
-		if w.Largest > 0 {
+		if w.Ask.Claim.Count(devices.Instance) > 0 {
+			most = "no GPU has another such MIG instance free"
+		} else if w.Largest > 0 {
 			most = fmt.Sprintf("the most left on one GPU is %d GiB (%s)", w.Largest, w.Where)
 		}
 		return sentences("Waiting for GPU memory:", needs+", and", w.fits()+":", most+".")
@@ -116,8 +119,8 @@ func (w waiting) never() string {
 	why := w.within() + ", and the eligible nodes hold " + holds
 	switch ask := w.Ask; {
 	case w.BeyondGPUs:
-		why += " They have the GPUs, but too little else: CPUs, memory, host ports or room for pods."
-	case w.Together:
+		why += " They have the GPUs, but too little else: CPUs, memory, host ports, claimed devices or room for pods."
+	case w.Together || w.Ask.Claim.Count(devices.Instance) > 0:
 	case ask.MemoryGiB > 0 && w.Largest == 0:
 		why = ", but no node shares its GPUs."
 	case ask.MemoryGiB > w.Largest:

@@ -96,7 +96,7 @@ func TestWaiting(t *testing.T) {
 		},
 		"never fits: too few CPUs": {
 			gang.Reason{Cause: gang.NeverFits, Demand: whole, Ask: four, Fit: 1, Largest: 8, BeyondGPUs: true},
-			"Can never fit: " + needs + ", and the eligible nodes hold 1 of 2 even when empty. They have the GPUs, but too little else: CPUs, memory, host ports or room for pods." + change,
+			"Can never fit: " + needs + ", and the eligible nodes hold 1 of 2 even when empty. They have the GPUs, but too little else: CPUs, memory, host ports, claimed devices or room for pods." + change,
 		},
 		"too few GPUs": {
 			gang.Reason{Cause: gang.TooFewGPUs, Demand: whole, Free: 1, Lacking: 8, Refusals: taint},

@@ -76,7 +76,7 @@ func Scheduler() Needs {
 // Claims is what the scheduler also needs while its DynamicResourceAllocation gate is on.
 func Claims() Needs {
 	const group = "resource.k8s.io"
-	return watches(builtIn(group, "resourceclaims"), builtIn(group, "resourceslices"), builtIn(group, "deviceclasses"))
+	return watches(builtIn(group, "resourceclaims"), builtIn(group, "resourceclaimtemplates"), builtIn(group, "resourceslices"), builtIn(group, "deviceclasses"))
 }
 
 // Controller is what gangline-controller needs. Its Lease, Secret and webhooks have one name.

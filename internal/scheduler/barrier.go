@@ -3,14 +3,15 @@ package scheduler
 import (
 	"context"
 	"errors"
+	"slices"
 	"sync/atomic"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	fwk "k8s.io/kube-scheduler/framework"
 
+	"gangline.dev/gangline/internal/claims"
 	"gangline.dev/gangline/internal/explain"
-	"gangline.dev/gangline/internal/scheduler/filters"
 	"gangline.dev/gangline/internal/scheduler/watch"
 	"gangline.dev/gangline/pkg/gang"
 )
@@ -79,7 +80,8 @@ func (b *binder) permit(a *attempt) {
 // openBarriers lets the attempts bind whose pods are all ready, if their places are still good.
 func (b *binder) openBarriers() {
 	for a := range b.preparing {
-		if a.barrier.pending.Load() > 0 || b.failIfSpoilt(a) {
+		unseen := func(one *binding) bool { return !b.gangs.claims.allocations.seen(one) }
+		if a.barrier.pending.Load() > 0 || slices.ContainsFunc(a.bindings, unseen) || b.failIfSpoilt(a) {
 			continue
 		}
 		if one, why := b.outOfReach(a); one != nil {
@@ -137,7 +139,7 @@ func (b *binder) checkLater(a *attempt, after time.Time) {
 		}
 		var late []*binding
 		for _, one := range a.bindings {
-			if !one.prepared.Load() {
+			if !one.prepared.Load() || !b.gangs.claims.allocations.seen(one) {
 				late = append(late, one)
 			}
 		}
@@ -161,5 +163,5 @@ func (b *binder) awaited(pod *corev1.Pod) string {
 	if matter := b.storage.Awaited(pod); matter != "" {
 		return matter
 	}
-	return explain.ClaimsNotReady(filters.ResourceClaimsOf(pod))
+	return explain.ClaimsNotReady(claims.NamesOf(pod))
 }

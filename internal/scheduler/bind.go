@@ -14,7 +14,6 @@ import (
 	"k8s.io/klog/v2"
 	fwk "k8s.io/kube-scheduler/framework"
 
-	"gangline.dev/gangline/internal/explain"
 	"gangline.dev/gangline/internal/scheduler/report"
 	"gangline.dev/gangline/internal/scheduler/watch"
 	"gangline.dev/gangline/pkg/apis/v1alpha1"
@@ -66,9 +65,6 @@ func (p plugin) Bind(ctx context.Context, state fwk.CycleState, pod *corev1.Pod,
 		return fwk.AsStatus(err)
 	}
 	p.reporter.Bound(pod, b.placement)
-	if b.gpuClaim != "" {
-		p.reporter.Tell(report.PodReference(pod), corev1.EventTypeWarning, "GPUsClaimedThroughDRA", explain.ClaimedGPUs(b.gpuClaim))
-	}
 	p.inbox.PostOutcome(watch.Outcome{Pod: pod.UID, Node: node})
 	return nil
 }

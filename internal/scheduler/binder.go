@@ -11,6 +11,8 @@ import (
 	"k8s.io/kubernetes/pkg/scheduler/framework"
 
 	"gangline.dev/gangline/internal/explain"
+	"gangline.dev/gangline/internal/request"
+	"gangline.dev/gangline/internal/scheduler/dra"
 	"gangline.dev/gangline/internal/scheduler/report"
 	"gangline.dev/gangline/internal/scheduler/volumes"
 	"gangline.dev/gangline/internal/scheduler/watch"
@@ -65,8 +67,13 @@ type binding struct {
 	pod       *corev1.Pod
 	placement string
 	promise   lifecycle.Promise
-	// gpuClaim names a ResourceClaim through which the pod gets GPUs.
-	gpuClaim string
+	// pin has its devices. ByCount is true if DRA is to serve its plain request for GPUs.
+	pin     dra.Pin
+	byCount bool
+	// joins has the members before it that have its shared ResourceClaims allocated, by the claim's name.
+	joins map[string]*binding
+	// allocated is closed when the pod's own claims are, if another joins them.
+	allocated chan struct{}
 	// shared names the pod's claims whose volumes are bound for a member before it.
 	shared []string
 	// prepared is set when the pod has reached its attempt's barrier.
@@ -101,19 +108,18 @@ func (b *binder) begin(plan *gang.Plan) {
 			continue
 		}
 		p := g.pods[types.UID(assigned.Member.ID)]
-		one := &binding{Assignment: assigned, attempt: a, pod: p.pod, state: p, gpuClaim: gpuClaimOf(b.framework.SharedDRAManager(), p.pod)}
+		one := &binding{Assignment: assigned, attempt: a, pod: p.pod, state: p}
+		one.pin, one.byCount = pinOf(assigned), request.GPUs(&p.pod.Spec) > 0 && b.gangs.nodes.ByClaim(assigned.Node)
 		one.promise = promise(assigned.Member)
 		one.promise.Expendable = !b.gangs.stops.isVital(p)
 		p.promise = new(one.promise)
-		one.placement = explain.Noting(explain.Placement(plan, assigned, len(p.pod.Spec.ResourceClaims) > 0), b.gangs.nodes.Note(assigned, p.options.ComputePercent))
-		if one.gpuClaim != "" && assigned.Member.Devices == (gang.Devices{}) {
-			// The planner does not see GPUs that are claimed through DRA.
-			one.placement = explain.PlacementByClaim(assigned.Node, one.gpuClaim)
-		}
+		one.placement = explain.Noting(explain.Placement(plan, assigned, p.claims.wish.Channel), b.gangs.nodes.Note(assigned, p.options.ComputePercent))
 		p.planned, b.unsettled[p.pod.UID], a.bindings = true, one, append(a.bindings, one)
 		b.gangs.nodes.Sent(p.pod.UID, assigned.Node)
+		b.gangs.claims.touch(p)
 	}
 	b.shareClaims(a)
+	a.linkSharers()
 	a.open, b.current = len(a.bindings), a
 	b.attempts++
 	g.attempting, g.news.Began = true, plan
@@ -183,7 +189,7 @@ func (b *binder) nextPod() *framework.QueuedPodInfo {
 		one := a.bindings[a.handed]
 		p := one.state
 		// The framework copies the pod before it writes the node into it.
-		info, err := framework.NewPodInfo(volumes.Without(p.pod, one.shared))
+		info, err := framework.NewPodInfo(one.withoutJoined(volumes.Without(p.pod, one.shared)))
 		if err == nil && p.leaving() {
 			err = errors.New("it is being deleted")
 		}
@@ -240,7 +246,7 @@ func (b *binder) fail(one *binding, cause string) {
 }
 
 func (b *binder) failure(failed *binding, cause string) *lifecycle.Failure {
-	f := &lifecycle.Failure{Member: failed.Member, Node: failed.Node, Cause: cause, Unforeseeable: len(failed.pod.Spec.ResourceClaims) > 0}
+	f := &lifecycle.Failure{Member: failed.Member, Node: failed.Node, Cause: cause, Unforeseeable: failed.state.claims.wish.Unforeseeable()}
 	if a := failed.attempt; a.barrier != nil && !a.result.Permitted {
 		// The pod's claims may be tied to its node by now, so it leaves that only if a provisioner asks.
 		f.Unforeseeable, f.Idled = b.storage.GivenBack(failed.pod), time.Since(a.barrier.since)
@@ -260,6 +266,7 @@ func (b *binder) close(one *binding, failed bool) {
 	if failed {
 		one.state.planned = false
 		b.gangs.cluster.Remove(one.Member.ID)
+		b.gangs.claims.touch(one.state)
 	}
 }
 
@@ -299,5 +306,8 @@ func (b *binder) endIfSettled(a *attempt) {
 			bound[i] = one.state
 		}
 		b.gangs.reporter.Announce(g.message(explain.Placed(g.name, a.result.Plan), bound), corev1.EventTypeNormal, "Placed")
+		if a.lacksChannel() {
+			b.gangs.reporter.Announce(g.message(explain.NoComputeDomain(g.name), bound), corev1.EventTypeWarning, "NoComputeDomain")
+		}
 	}
 }

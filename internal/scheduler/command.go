@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"slices"
 	"syscall"
 
 	"github.com/spf13/cobra"
@@ -24,8 +25,10 @@ import (
 	"k8s.io/kubernetes/cmd/kube-scheduler/app"
 	"k8s.io/kubernetes/cmd/kube-scheduler/app/options"
 	"k8s.io/kubernetes/pkg/features"
+	"k8s.io/kubernetes/pkg/scheduler/framework/plugins/names"
 
 	"gangline.dev/gangline/internal/collector"
+	"gangline.dev/gangline/internal/scheduler/dra"
 	"gangline.dev/gangline/internal/scrape"
 	"gangline.dev/gangline/internal/version"
 	"gangline.dev/gangline/pkg/apis/v1alpha1"
@@ -85,19 +88,24 @@ func run(opts *options.Options, flags *pflag.FlagSet, metricsAddress string, mem
 	}
 
 	var s *scheduler
-	config, kube, err := app.Setup(ctx, opts, app.WithPlugin(pluginName, func(ctx context.Context, args runtime.Object, h fwk.Handle) (fwk.Plugin, error) {
+	catalog := dra.NewCatalog()
+	newPlugin := func(ctx context.Context, args runtime.Object, h fwk.Handle) (fwk.Plugin, error) {
 		var err error
-		s, err = newScheduler(ctx, args, h)
+		s, err = newScheduler(ctx, args, h, catalog)
 		if err != nil {
 			return nil, err
 		}
 		return s.plugin(), nil
-	}))
+	}
+	config, kube, err := app.Setup(ctx, opts, app.WithPlugin(pluginName, newPlugin), app.WithPlugin(dra.PluginName, catalog.NewPlugin))
 	if err != nil {
 		return err
 	}
 	if s == nil || len(kube.Profiles) != 1 || kube.Profiles[v1alpha1.SchedulerName] == nil {
 		return fmt.Errorf("%s must have exactly one profile, named %s, with the plugin %s enabled", opts.ConfigFile, v1alpha1.SchedulerName, pluginName)
+	}
+	if plugins := kube.Profiles[v1alpha1.SchedulerName].ListPlugins().Names(); !slices.Contains(plugins, dra.PluginName) || slices.Contains(plugins, names.DynamicResources) {
+		return fmt.Errorf("%s must enable the plugin %s after %s, and disable %s", opts.ConfigFile, dra.PluginName, pluginName, names.DynamicResources)
 	}
 	if err := scrape.Serve(ctx, metricsAddress, config.KubeConfig, s.metrics.Handler(legacyregistry.DefaultGatherer)); err != nil {
 		return err

@@ -27,6 +27,7 @@ type gangs struct {
 	nodes        *nodes.Set
 	alarms       *alarms
 	readers      *readers
+	claims       *podClaims
 	placeholders *placeholders
 	reporter     *report.Reporter
 	reasons      *report.Reasons
@@ -69,6 +70,8 @@ type gangState struct {
 
 	// waiting, object and wakeAt are as of the last review.
 	waiting []*podState
+	// unready is the first pod that does not count because of a claim, if there is one.
+	unready *podState
 	object  corev1.ObjectReference
 	wakeAt  time.Time
 	why     reason

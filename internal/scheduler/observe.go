@@ -15,6 +15,7 @@ import (
 	"gangline.dev/gangline/internal/workload"
 	"gangline.dev/gangline/pkg/gang"
 	"gangline.dev/gangline/pkg/gang/lifecycle"
+	"gangline.dev/gangline/pkg/quota"
 )
 
 // observe describes a gang to its life cycle, and hands over its news. During an attempt it does no
@@ -36,17 +37,24 @@ func (all *gangs) observe(g *gangState, now time.Time) lifecycle.Observation {
 
 // placeLeftBy returns the place of a pod that has gone. One on a node that cannot be reached is not kept.
 func (all *gangs) placeLeftBy(p *podState) gang.Place {
-	place := gang.Place{Member: workload.MemberOf(workload.Placeholder(p.pod, p.pod), p.part)}
+	place := gang.Place{Member: all.claims.placeholderOf(workload.Placeholder(p.pod, p.pod), p.part)}
+	// Of the choices that its claims had, the place is for the one that it got.
+	for m := place.Member; m != nil; m = m.Next() {
+		if m.Charge[quota.GPU] == p.member.Charge[quota.GPU] {
+			place.Member = m
+			break
+		}
+	}
 	place.Member.ID = lifecycle.PlaceholderID(p.id())
 	if !all.nodes.Unreachable(p.pod.Spec.NodeName) {
-		place.Node, place.UUIDs = p.pod.Spec.NodeName, p.gpus
+		place.Node, place.UUIDs, place.Devices = p.pod.Spec.NodeName, p.gpus, p.claims.held.Devices
 	}
 	return place
 }
 
 func (all *gangs) observePods(g *gangState, o *lifecycle.Observation, now time.Time) {
 	g.reader.forget()
-	g.waiting, g.changes.spec = nil, workload.Spec{}
+	g.waiting, g.unready, g.changes.spec = nil, nil, workload.Spec{}
 	active, placed := make([]*podState, 0, len(g.pods)), 0
 	for uid, p := range g.pods {
 		switch {
@@ -68,6 +76,7 @@ func (all *gangs) observePods(g *gangState, o *lifecycle.Observation, now time.T
 		return
 	}
 	sortByRank(active)
+	follows, tooShared := all.claims.shareOut(active)
 	o.Placed, o.Waiting = slices.Grow(o.Placed, placed), slices.Grow(o.Waiting, len(active)-placed)
 	g.waiting = slices.Grow(g.waiting, len(active)-placed)
 	spec, err := active[0].part.Gang.Describe(&g.reader, g.census(active, all.levels, &all.priorities))
@@ -76,7 +85,7 @@ func (all *gangs) observePods(g *gangState, o *lifecycle.Observation, now time.T
 		switch {
 		case p.placed():
 			if p.pod.Spec.NodeName != "" {
-				p.trouble = all.nodes.TroubleWith(p.pod, p.gpus, now)
+				p.trouble = cmp.Or(all.nodes.TroubleWith(p.pod, p.gpus, now), p.allocatedTwice(now))
 			}
 			if p.trouble != nil {
 				seen.Faulty, seen.GiveUpAt, seen.Rejoins = true, p.trouble.GiveUpAt, workload.Rejoins(p.pod, p.part)
@@ -85,18 +94,21 @@ func (all *gangs) observePods(g *gangState, o *lifecycle.Observation, now time.T
 			o.Placed = append(o.Placed, seen)
 		case len(p.pod.Spec.SchedulingGates) > 0:
 			o.Gated++
+		case p.heldBack():
+			o.Gated++
+			g.waiting, g.unready = append(g.waiting, p), cmp.Or(g.unready, p)
 		default:
-			o.Waiting, g.waiting, o.Problem = append(o.Waiting, seen), append(g.waiting, p), cmp.Or(o.Problem, p.problem)
+			o.Waiting, g.waiting, o.Problem = append(o.Waiting, seen), append(g.waiting, p), cmp.Or(o.Problem, p.problem, p.claims.problem)
 		}
 	}
-	o.Problem = cmp.Or(o.Problem, err)
+	o.Problem = cmp.Or(o.Problem, err, tooShared)
 	o.Loading = errors.Is(o.Problem, workload.ErrLoading) || errors.Is(active[0].problem, workload.ErrLoading)
 	if o.Loading {
 		return
 	}
 	g.object, g.changes.spec = spec.Object, spec
 	o.Spec = lifecycle.Spec{
-		Min: spec.Min, Ranked: spec.Ranked, ByRole: spec.Extras != nil, Later: g.later.renew(active[0].part.Gang, spec.Later),
+		Min: spec.Min, Ranked: spec.Ranked || follows, ByRole: spec.Extras != nil, Later: g.later.renew(active[0].part.Gang, spec.Later, all.claims.placeholderOf),
 		NVLink: spec.NVLink, Within: spec.Within, Segments: spec.Segments, Priority: spec.Priority, NeverPreempts: spec.NeverPreempts,
 		Runtime: spec.Runtime, Deadline: spec.Deadline, NeverEdited: spec.NeverEdited,
 		Recreates: spec.Recreates, ReplacesLost: spec.ReplacesLost,

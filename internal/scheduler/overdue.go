@@ -43,7 +43,8 @@ func (all *pods) writeOff(p *podState) {
 	p.writtenOff = true
 	all.lose(p)
 	all.gangs.overdue.add(p)
-	p.gang, p.member = nil, workload.MemberOf(p.pod, workload.Member{})
+	p.gang = nil
+	p.member = all.claims.memberOf(p, workload.Member{})
 	all.occupy(p)
 }
 
@@ -74,6 +75,9 @@ func (o overdue) remove(p *podState) {
 
 // blockage says which old pod keeps the controller of a gang's waiting pods from making the rest, or returns "".
 func (all *gangs) blockage(g *gangState) string {
+	if p := g.unready; p != nil {
+		return explain.ClaimUnready(p.pod.Name, p.claims.wish.Unready)
+	}
 	for _, p := range all.overdue[controllerOf(g.waiting[0])] {
 		if node := p.pod.Spec.NodeName; all.stops.stoppingOf(p).Stuck == workload.Blocks {
 			return explain.StuckPod(p.pod.Namespace, p.pod.Name, node, all.nodes.Unreachable(node))

@@ -31,8 +31,13 @@ type gangProfile struct {
 // RunPreBindPlugins ends at the barrier of the pod's attempt. A plugin of its own could wait there
 // too, but could not cut the other plugins short when a sibling fails.
 func (p gangProfile) RunPreBindPlugins(ctx context.Context, state fwk.CycleState, pod *corev1.Pod, node string) *fwk.Status {
-	preBind := func(ctx context.Context) *fwk.Status { return p.Framework.RunPreBindPlugins(ctx, state, pod, node) }
 	one := bindingIn(state)
+	preBind := func(ctx context.Context) *fwk.Status {
+		if status := p.Framework.RunPreBindPlugins(ctx, state, pod, node); !status.IsSuccess() {
+			return status
+		}
+		return fwk.AsStatus(one.join(ctx, p.Framework))
+	}
 	if one.attempt.barrier == nil {
 		return preBind(ctx)
 	}
@@ -76,6 +81,8 @@ func (q idleQueue) MoveAllToActiveOrBackoffQueue(_ klog.Logger, event fwk.Cluste
 	}
 	q.inbox.Post(func(n *watch.News) {
 		n.NodesChanged = n.NodesChanged || event.Resource == fwk.Node
+		n.SlicesChanged = n.SlicesChanged || event.Resource == fwk.ResourceSlice
+		n.ClassesChanged = n.ClassesChanged || event.Resource == fwk.DeviceClass
 		n.OthersChanged = true
 	})
 }

@@ -80,6 +80,7 @@ func (p plugin) PreFilter(_ context.Context, state fwk.CycleState, pod *corev1.P
 		return nil, refuse("it has no plan")
 	}
 	state.Write(bindingKey, b)
+	b.pin.WriteTo(state)
 	return &fwk.PreFilterResult{NodeNames: sets.New(b.Node)}, nil
 }
 

@@ -14,6 +14,7 @@ import (
 	"gangline.dev/gangline/pkg/gang"
 	"gangline.dev/gangline/pkg/gang/cluster"
 	"gangline.dev/gangline/pkg/gang/lifecycle"
+	"gangline.dev/gangline/pkg/quota"
 )
 
 // podState is a pod, and what has been worked out from it.
@@ -28,6 +29,9 @@ type podState struct {
 	options request.Options
 	problem error
 	member  *gang.Member
+	// requests is its member's charge without what it claims.
+	requests quota.Resources
+	claims   claimState
 	// priority is what it has a right to. ToldOfPriority is true once it knows that this is less than it names.
 	priority       int32
 	toldOfPriority bool
@@ -57,10 +61,23 @@ func (p *podState) id() string    { return string(p.pod.UID) }
 func (p *podState) leaving() bool { return p.pod.DeletionTimestamp != nil || !p.evictedAt.IsZero() }
 func (p *podState) placed() bool  { return p.pod.Spec.NodeName != "" || p.planned }
 
+// heldBack reports whether a waiting pod cannot be planned yet, because of a scheduling gate or a claim.
+func (p *podState) heldBack() bool {
+	return len(p.pod.Spec.SchedulingGates) > 0 || p.claims.wish.Unready != ""
+}
+
+// partOfGang is empty for a pod that is in no gang, or no longer.
+func (p *podState) partOfGang() workload.Member {
+	if p.gang == nil {
+		return workload.Member{}
+	}
+	return p.part
+}
+
 // occupant describes a bound pod to the cluster.
 func (p *podState) occupant() cluster.Occupant {
 	o := cluster.Occupant{
-		Place:   gang.Place{Member: p.member, Node: p.pod.Spec.NodeName, UUIDs: p.gpus},
+		Place:   gang.Place{Member: p.member, Node: p.pod.Spec.NodeName, UUIDs: p.gpus, Devices: p.claims.held.Devices},
 		Leaving: p.leaving(), Until: p.goneBy, Uncharged: p.writtenOff, Terms: foreignTerms(p.pod, p.priority),
 	}
 	if p.pod.DeletionTimestamp != nil {

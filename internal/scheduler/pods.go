@@ -6,13 +6,16 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	resourcev1 "k8s.io/api/resource/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/cache"
+	"k8s.io/apimachinery/pkg/util/sets"
 	kubecache "k8s.io/kubernetes/pkg/scheduler/backend/cache"
 
 	"gangline.dev/gangline/internal/accounting"
 	"gangline.dev/gangline/internal/explain"
 	"gangline.dev/gangline/internal/request"
+	"gangline.dev/gangline/internal/scheduler/dra"
 	"gangline.dev/gangline/internal/scheduler/nodes"
 	"gangline.dev/gangline/internal/scheduler/report"
 	"gangline.dev/gangline/internal/scheduler/watch"
@@ -33,8 +36,9 @@ type pods struct {
 	gangs  *gangs
 	binder *binder
 	cache  kubecache.Cache
+	claims *podClaims
 
-	// byUID has the unfinished pods that use Gangline or hold GPUs, and succeeded Gangline's that ended well.
+	// byUID has the unfinished pods that use Gangline, GPUs or ResourceClaims, and succeeded Gangline's that ended well.
 	byUID, succeeded map[types.UID]*podState
 	// lingering has the pods that have gone, each with how long to wait for kube-scheduler's cache to agree.
 	lingering map[*podState]time.Time
@@ -42,11 +46,18 @@ type pods struct {
 	justGone *cache.Expiring
 }
 
-func newPods(g *gangs, b *binder) *pods {
-	return &pods{
+func newPods(g *gangs, b *binder, catalog *dra.Catalog) *pods {
+	all := &pods{
 		gangs: g, binder: b, byUID: map[types.UID]*podState{}, succeeded: map[types.UID]*podState{},
 		lingering: map[*podState]time.Time{}, justGone: cache.NewExpiring(),
 	}
+	all.claims = &podClaims{pods: all, catalog: catalog, users: map[types.NamespacedName]sets.Set[*podState]{}, dirty: sets.New[types.NamespacedName]()}
+	all.claims.allocations = &allocations{
+		pods: all, catalog: catalog, client: b.framework.ClientSet().ResourceV1(), former: sets.New[types.UID](), attempted: sets.New[types.NamespacedName](),
+		alone: map[types.NamespacedName]*resourcev1.ResourceClaim{}, freeing: map[types.NamespacedName]string{},
+	}
+	g.claims = all.claims
+	return all
 }
 
 func (all *pods) evicted(uid types.UID) bool {
@@ -136,8 +147,8 @@ func (all *pods) set(pod *corev1.Pod, now time.Time) {
 	switch {
 	case ours && (old == nil || !sameAsk(old, pod)):
 		all.identify(p)
-	case bound && (old == nil || !old.DeletionTimestamp.Equal(pod.DeletionTimestamp) || !maps.Equal(p.member.Charge, accounting.Requests(pod))):
-		p.member = workload.MemberOf(pod, p.part)
+	case bound && (old == nil || !old.DeletionTimestamp.Equal(pod.DeletionTimestamp) || !maps.Equal(p.requests, accounting.Requests(pod))):
+		p.member = all.claims.memberOf(p, p.part)
 		all.occupy(p)
 	default:
 		// This lets go of the pod's older state.
@@ -186,7 +197,7 @@ func (all *pods) identify(p *podState) {
 		// Only its workload has changed, which has every pod of it identified again.
 		return
 	}
-	p.member = workload.MemberOf(p.pod, p.part)
+	p.member = all.claims.memberOf(p, p.part)
 	if p.pod.Spec.NodeName != "" {
 		all.occupy(p)
 	}
@@ -194,16 +205,26 @@ func (all *pods) identify(p *podState) {
 
 // occupy records a bound pod's place.
 func (all *pods) occupy(p *podState) {
-	p.gpus = all.gangs.nodes.GPUsOf(p.pod)
+	if !all.claims.allocations.counts(p) {
+		all.gangs.cluster.Remove(p.id())
+		return
+	}
+	p.gpus = p.claims.held.UUIDs
+	// The agent names the GPUs of a shared claim for each of its pods, but they are in only one's place.
+	if len(p.gpus) == 0 && (len(p.claims.names) == 0 || !all.gangs.nodes.ByClaim(p.pod.Spec.NodeName)) {
+		p.gpus = all.gangs.nodes.GPUsOf(p.pod)
+	}
 	all.gangs.cluster.Put(p.occupant())
 }
 
 // removeLingering frees places no sooner than kube-scheduler's cache does. Its filters would refuse
-// such a place to the first gang in the queue, which might then evict others for nothing.
+// such a place to the first gang in the queue, which might then evict others for nothing. Likewise, the
+// devices of a claim are free only when Kubernetes has taken the allocation back.
 func (all *pods) removeLingering(now time.Time) {
 	justBegun := false
 	for p, until := range all.lingering {
-		if _, err := all.cache.GetPod(p.pod); err == nil && p.pod.Spec.NodeName != "" && now.Before(until) {
+		_, err := all.cache.GetPod(p.pod)
+		if held := err == nil || len(all.claims.catalog.Claims.For(p.pod.UID)) > 0; held && p.pod.Spec.NodeName != "" && now.Before(until) {
 			justBegun = justBegun || until.Equal(now.Add(lingerFor))
 			continue
 		}
@@ -220,6 +241,7 @@ func (all *pods) remove(p *podState) {
 	all.gangs.cluster.Remove(p.id())
 	all.lose(p)
 	all.gangs.overdue.remove(p)
+	all.claims.forget(p)
 	delete(all.byUID, p.pod.UID)
 }
 

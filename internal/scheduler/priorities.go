@@ -67,7 +67,7 @@ func (ps *priorities) reconsider(all *gangs, pods map[types.UID]*podState) {
 		case p.priority == before:
 		case p.gang != nil:
 			all.markStale(p.gang)
-		case p.pod.Spec.NodeName != "":
+		case p.pod.Spec.NodeName != "" && all.cluster.Roster.Get(p.id()) != nil:
 			all.cluster.Put(p.occupant())
 		}
 	}

@@ -108,7 +108,7 @@ func (all *gangs) stateFrom(p v1alpha1.GangProgress, g *gangState, now time.Time
 	// A holdFor that has been lowered since applies to the old places too.
 	latest, oldest := now.Add(all.settings.HoldFor), g.oldestPod()
 	for _, kept := range p.Kept {
-		place := gang.Place{Member: keptMember(kept, siblings[kept.Role], oldest), Node: kept.Node, UUIDs: kept.UUIDs}
+		place := gang.Place{Member: all.keptMember(kept, siblings[kept.Role], oldest), Node: kept.Node, UUIDs: kept.UUIDs}
 		if !all.isVacant(place) {
 			continue
 		}
@@ -123,7 +123,7 @@ func (all *gangs) stateFrom(p v1alpha1.GangProgress, g *gangState, now time.Time
 
 // keptMember makes the placeholder of a kept place again. A sibling of its role that asks for the same
 // gives it labels, ports and rules. Without one it only takes up its requests.
-func keptMember(kept v1alpha1.KeptPlace, sibling, owned *podState) *gang.Member {
+func (all *gangs) keptMember(kept v1alpha1.KeptPlace, sibling, owned *podState) *gang.Member {
 	like := &corev1.Pod{Spec: corev1.PodSpec{
 		Containers: []corev1.Container{{Resources: corev1.ResourceRequirements{Requests: kept.Requests}}},
 		Priority:   owned.pod.Spec.Priority, SchedulerName: v1alpha1.SchedulerName,
@@ -133,7 +133,7 @@ func keptMember(kept v1alpha1.KeptPlace, sibling, owned *podState) *gang.Member 
 	}
 	pod := workload.Placeholder(like, owned.pod)
 	pod.Name, pod.UID = kept.ID, types.UID(kept.ID)
-	return workload.MemberOf(pod, workload.Member{Gang: owned.part.Gang, Role: kept.Role, Rank: int(kept.Rank)})
+	return all.claims.placeholderOf(pod, workload.Member{Gang: owned.part.Gang, Role: kept.Role, Rank: int(kept.Rank)})
 }
 
 // isVacant reports whether a place can still be kept. A record may be behind, and its GPUs in use by now.

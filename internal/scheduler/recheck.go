@@ -26,7 +26,6 @@ func recheck(ctx context.Context, profile framework.Framework, state fwk.CycleSt
 	if !status.IsRejected() {
 		return kubescheduler.ScheduleResult{}, status.AsError()
 	}
-	// After this kind of error the PostFilter plugins run, of which one frees ResourceClaims that are in the way.
 	diagnosis := framework.Diagnosis{NodeToStatus: framework.NewDefaultNodeToStatus(), PreFilterMsg: status.Message()}
 	return kubescheduler.ScheduleResult{}, &framework.FitError{Pod: info.Pod, NumAllNodes: 1, Diagnosis: diagnosis}
 }

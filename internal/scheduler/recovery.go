@@ -23,8 +23,8 @@ type trouble struct{ reason, message string }
 // describeHardware names what has failed under the first of some pods.
 func describeHardware(faulty []*podState) (reason string, h explain.Hardware) {
 	t := faulty[0].trouble
-	h = explain.Hardware{Pod: faulty[0].pod.Name, Node: t.Node, GPU: t.GPU, Deleted: t.Deleted, Others: len(faulty) - 1}
-	if t.GPU != nil {
+	h = explain.Hardware{Pod: faulty[0].pod.Name, Node: t.Node, GPU: t.GPU, Deleted: t.Deleted, Twice: t.Twice, Others: len(faulty) - 1}
+	if t.GPU != nil || t.Twice {
 		return reasonGPUFailed, h
 	}
 	return reasonUnreachable, h

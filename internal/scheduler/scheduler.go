@@ -28,6 +28,7 @@ import (
 
 	"gangline.dev/gangline/internal/apiclient"
 	"gangline.dev/gangline/internal/people"
+	"gangline.dev/gangline/internal/scheduler/dra"
 	"gangline.dev/gangline/internal/scheduler/filters"
 	"gangline.dev/gangline/internal/scheduler/gates"
 	"gangline.dev/gangline/internal/scheduler/nodes"
@@ -71,7 +72,7 @@ type scheduler struct {
 	loadedBy time.Time
 }
 
-func newScheduler(ctx context.Context, args runtime.Object, handle fwk.Handle) (*scheduler, error) {
+func newScheduler(ctx context.Context, args runtime.Object, handle fwk.Handle, catalog *dra.Catalog) (*scheduler, error) {
 	settings, err := parseSettings(args)
 	if err != nil {
 		return nil, fmt.Errorf("the plugin's args (scheduler.settings in the chart): %w", err)
@@ -116,12 +117,15 @@ func newScheduler(ctx context.Context, args runtime.Object, handle fwk.Handle) (
 	}, settings.MaxGracePeriod.Duration)
 	s.gangs.records = newRecords(own, settings.forRecords(), s.gangs)
 	s.binder = newBinder(log, profile, s.gangs, s.metrics, settings.StorageWait.Duration)
-	s.pods = newPods(s.gangs, s.binder)
+	s.pods = newPods(s.gangs, s.binder, catalog)
 	s.gates = gates.New(state, s.queue, s.reporter)
-	s.filters = &filters.Profile{Framework: profile, Snapshot: snapshot, Informers: informers, Evicted: s.pods.evicted}
+	s.filters = &filters.Profile{Framework: profile, Snapshot: snapshot, Informers: informers, Evicted: s.pods.evicted, Claims: catalog.Claims, SharedClaims: s.pods.claims.localTo}
 	s.filters.Storage, s.filters.Placed, s.filters.Binding = s.binder.storage, s.binder.placed, s.binder.binding
 	s.view = &view{gangs: s.gangs, filters: s.filters, metrics: s.metrics, publisher: report.NewPublisher(own, names)}
 	s.watches, err = watch.New(informers, handle.ClientSet(), own.REST, s.inbox)
+	if err == nil && handle.SharedDRAManager() != nil {
+		err = s.watches.FollowClaims(informers)
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -148,6 +152,7 @@ func (s *scheduler) next(log klog.Logger) (framework.QueuedEntityInfo, error) {
 	}
 	for s.ctx.Err() == nil {
 		s.absorb(s.inbox.Take())
+		s.pods.claims.settle(time.Now())
 		if pod := s.binder.nextPod(); pod != nil {
 			return pod, nil
 		}
@@ -156,7 +161,9 @@ func (s *scheduler) next(log klog.Logger) (framework.QueuedEntityInfo, error) {
 		// alone would end the waits that the gang has inherited.
 		if !s.loading(now) {
 			s.gangs.stops.finishInherited(now)
-			rang, reviewed := s.alarms.ring(now), s.gangs.reviewStale(now)
+			rang := s.alarms.ring(now)
+			s.pods.claims.settle(now)
+			reviewed := s.gangs.reviewStale(now)
 			s.view.pace.changed = s.view.pace.changed || rang || reviewed
 		}
 		// The reviews may have asked for more kinds. Until it has all, a new leader could give away the
@@ -191,6 +198,7 @@ func (s *scheduler) loading(now time.Time) bool {
 func (s *scheduler) lead() {
 	s.leading = true
 	s.watches.CatchUp(s.ctx)
+	s.inbox.Post(func(n *watch.News) { n.SlicesChanged = true })
 	s.recallHours()
 	s.gangs.records.load(s.ctx)
 	s.reporter.Start(s.ctx)
@@ -214,6 +222,7 @@ func (s *scheduler) absorb(n *watch.News) {
 	if limitsChanged := s.quotas.absorb(n, now); limitsChanged {
 		s.gangs.priorities.reconsider(s.gangs, s.pods.byUID)
 	}
+	s.pods.claims.absorbDevices(n)
 	changes := s.nodes.Absorb(n.Nodes, n.Topologies, now)
 	s.pods.absorb(n, now)
 	s.gates.Absorb(n, now)

@@ -232,6 +232,10 @@ func (v *view) runningGangs() (all []v1alpha1.RunningGang) {
 	indexes := map[string]int{}
 	var holdings []holding
 	for o, gpus := range v.gangs.cluster.Occupants() {
+		if o.Member.Gang == "" && o.Member.Devices.Count == 0 && gpus == 0 {
+			// This is a claim on devices other than GPUs.
+			continue
+		}
 		key := cmp.Or(o.Member.Gang, o.Member.ID)
 		at, seen := indexes[key]
 		if !seen {

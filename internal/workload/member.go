@@ -23,7 +23,7 @@ func MemberOf(pod *corev1.Pod, part Member) *gang.Member {
 		Owner:   accounting.Owner(pod), Charge: accounting.Requests(pod), Grace: Grace(spec),
 	}
 	if spec.NodeName == "" {
-		m.Shape, m.Entangled = shapeOf(spec, m.Charge), DependsOnPods(spec) || HasOwnStorage(spec)
+		m.Shape, m.Entangled = shapeOf(spec, m.Charge), DependsOnPods(spec) || HasVolumeClaims(spec)
 	}
 	return m
 }
@@ -68,11 +68,6 @@ func DependsOnPods(spec *corev1.PodSpec) bool {
 	return slices.ContainsFunc(spec.TopologySpreadConstraints, func(c corev1.TopologySpreadConstraint) bool {
 		return c.WhenUnsatisfiable == corev1.DoNotSchedule
 	})
-}
-
-// HasOwnStorage reports whether a pod has volumes or ResourceClaims that may tie it to some nodes.
-func HasOwnStorage(spec *corev1.PodSpec) bool {
-	return len(spec.ResourceClaims) > 0 || HasVolumeClaims(spec)
 }
 
 // HasVolumeClaims reports whether a pod mounts a PersistentVolumeClaim, which may be made for it alone.

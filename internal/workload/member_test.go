@@ -42,7 +42,7 @@ func TestMemberOf(t *testing.T) {
 		"overhead: {cpu: 1}":                                 "shape ",
 		"volumes: [{emptyDir: {}}]":                          "",
 		"volumes: [{persistentVolumeClaim: {claimName: c}}]": "entangled storage ",
-		"resourceClaims: [{name: c}]":                        "entangled storage ",
+		"resourceClaims: [{name: c}]":                        "",
 		fmt.Sprintf(spread, "DoNotSchedule"):                 "shape entangled ",
 		fmt.Sprintf(spread, "ScheduleAnyway"):                "shape preferences ",
 		"affinity: {podAntiAffinity: {requiredDuringSchedulingIgnoredDuringExecution: [" + term + "]}}":                 "shape entangled ",
@@ -50,7 +50,7 @@ func TestMemberOf(t *testing.T) {
 	} {
 		p := podWith(twoGPUs + ", " + spec)
 		other, got := MemberOf(p, Member{}), ""
-		for i, holds := range []bool{other.Shape != m.Shape, other.Entangled, HasOwnStorage(&p.Spec), HasPreferences(&p.Spec)} {
+		for i, holds := range []bool{other.Shape != m.Shape, other.Entangled, HasVolumeClaims(&p.Spec), HasPreferences(&p.Spec)} {
 			if holds {
 				got += []string{"shape ", "entangled ", "storage ", "preferences "}[i]
 			}

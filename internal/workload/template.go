@@ -64,13 +64,19 @@ func readTemplate(template fields) (*corev1.Pod, error) {
 }
 
 // Placeholder returns a pod that keeps a place, with its CPUs, ports and quota, for a pod such as
-// like. It has the namespace and the owner of owned, and no name or UID. It has no volumes or
-// ResourceClaims either: those may not exist yet, and one for a single pod must stay free for the real pod.
+// like. It has the namespace and the owner of owned, and no name or UID. It has no volumes
+// either: those may not exist yet, and one for a single pod must stay free for the real pod. Of its
+// ResourceClaims it keeps those that each pod gets anew from a template.
 func Placeholder(like, owned *corev1.Pod) *corev1.Pod {
 	pod := &corev1.Pod{Spec: like.Spec, ObjectMeta: metav1.ObjectMeta{
 		Namespace: owned.Namespace, Labels: maps.Clone(like.Labels), Annotations: accounting.Stamp(accounting.Owner(owned)),
 	}}
 	pod.Spec.NodeName, pod.Spec.Volumes, pod.Spec.ResourceClaims = "", nil, nil
+	for _, claim := range like.Spec.ResourceClaims {
+		if claim.ResourceClaimTemplateName != nil {
+			pod.Spec.ResourceClaims = append(pod.Spec.ResourceClaims, claim)
+		}
+	}
 	return pod
 }
 

@@ -13,10 +13,12 @@
 package gang
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 	"time"
 
+	"gangline.dev/gangline/pkg/devices"
 	"gangline.dev/gangline/pkg/quota"
 	"gangline.dev/gangline/pkg/topology"
 )
@@ -104,6 +106,23 @@ func (g *Gang) Waiting() []*Member {
 	return all
 }
 
+// Otherwise returns the gang with the next choice of devices of each member that has one, or nil if none has.
+func (g *Gang) Otherwise() *Gang {
+	if !slices.ContainsFunc(g.Waiting(), func(m *Member) bool { return len(m.Otherwise) > 0 }) {
+		return nil
+	}
+	next := *g
+	next.Groups = slices.Clone(g.Groups)
+	for i := range next.Groups {
+		waiting := slices.Clone(next.Groups[i].Waiting)
+		for j, m := range waiting {
+			waiting[j] = cmp.Or(m.Next(), m)
+		}
+		next.Groups[i].Waiting = waiting
+	}
+	return &next
+}
+
 // Owner returns the user whose usage and guarantee count for the gang, which must have a waiting member.
 func (g *Gang) Owner() quota.User { return g.Waiting()[0].Owner }
 
@@ -165,6 +184,8 @@ type Member struct {
 	// Pod is what the caller made the member from, for its Filters. The planner never looks at it.
 	Pod     any
 	Devices Devices
+	// Otherwise has the devices that it takes if it cannot have these, the best first.
+	Otherwise []Choice
 	// Shape is equal for members that ask the same of a node, apart from devices.
 	Shape string
 	// Entangled marks a member whose fit may depend on more than its shape and the node's load: on
@@ -181,11 +202,27 @@ type Member struct {
 	Charge quota.Resources
 }
 
+// Choice is other devices for a member, with what it is then charged.
+type Choice struct {
+	Devices Devices
+	Charge  quota.Resources
+}
+
+// Next returns the member with its next choice of devices, or nil if it has no other.
+func (m *Member) Next() *Member {
+	if len(m.Otherwise) == 0 {
+		return nil
+	}
+	next := *m
+	next.Devices, next.Charge, next.Otherwise = m.Otherwise[0].Devices, m.Otherwise[0].Charge, m.Otherwise[1:]
+	return &next
+}
+
 // Kind is equal for members that can take each other's places.
 type Kind struct {
-	shape   string
-	devices Devices
-	group   int
+	shape string
+	asks  Devices
+	group int
 }
 
 // Kind returns the member's kind.
@@ -220,6 +257,9 @@ const (
 type Devices struct {
 	Class            DeviceClass
 	Count, MemoryGiB int
+	// Claim is what the member asks for through ResourceClaims, or nil. Its GPUs are part of Count. MIG
+	// instances are a share of one GPU, whose price is in the member's Charge.
+	Claim *devices.Claim
 }
 
 // DevicesFor returns whole GPUs, or if there are none a share of this size, or else no devices.
@@ -244,7 +284,7 @@ func (d Devices) GPUs() int {
 // Charge returns a pod's requests with the price of its share, if it has one, on a GPU of this size.
 // On the largest GPU that can be shared, that is the least that the pod can be charged.
 func (d Devices) Charge(requests quota.Resources, gpuGiB int) quota.Resources {
-	if d.Class != SharedGPU {
+	if d.Class != SharedGPU || d.Claim.Count(devices.Instance) > 0 {
 		return requests
 	}
 	charge := make(quota.Resources, len(requests)+1)

@@ -13,6 +13,8 @@ type Place struct {
 	Member *Member
 	Node   string
 	UUIDs  []string
+	// Devices has the IDs of what its claims have beside whole GPUs.
+	Devices []string
 }
 
 // Assignment is a place in a plan. GPUs and Quality are empty on a node whose wiring is not known.
@@ -22,6 +24,9 @@ type Assignment struct {
 	Quality topology.Quality
 	// Segment is nil for a member that is in none.
 	Segment *Segment
+	// NearCards counts the claimed network cards that share a PCIe root with a GPU of the member, and FarCards
+	// the GPUs that got a card elsewhere.
+	NearCards, FarCards int
 }
 
 // Plan is a place for at least as many of a gang's waiting members as it needs. The one exception is a
@@ -50,6 +55,11 @@ type Extent struct {
 	// Spans counts the domains that the gang uses at the next scope in, which is SpansScope.
 	Spans      int
 	SpansScope string
+}
+
+// UsesClique reports whether the gang's nodes are in multi-node NVLink domains, and it has several.
+func (e Extent) UsesClique() bool {
+	return e.Nodes > 1 && (e.Scope == WithinNVLink || e.SpansScope == WithinNVLink)
 }
 
 // HoldKind says why places are held.

@@ -34,7 +34,7 @@ type cycleKey struct {
 	// claims names the bound PersistentVolumeClaims, and late is true if there are others.
 	claims string
 	late   bool
-	// member is the ID of one that has ResourceClaims.
+	// member is the ID of one that has ResourceClaims which are not just counted.
 	member string
 }
 
@@ -67,7 +67,7 @@ func (c *cycle) canFollow(t try) bool {
 func (f *Round) cycleOf(m *gang.Member) *cycle {
 	pod := PodOf(m)
 	key := cycleKey{gang: m.Gang, role: m.Role, shape: m.Shape, labels: f.shunned().of(pod)}
-	if len(pod.Spec.ResourceClaims) > 0 {
+	if m.Entangled && len(pod.Spec.ResourceClaims) > 0 {
 		key.member = m.ID
 	}
 	var late, bound []string

@@ -3,6 +3,7 @@
 package filters
 
 import (
+	"cmp"
 	"context"
 	"iter"
 	"maps"
@@ -22,6 +23,7 @@ import (
 
 	"gangline.dev/gangline/internal/explain"
 	"gangline.dev/gangline/internal/request"
+	"gangline.dev/gangline/internal/scheduler/dra"
 	"gangline.dev/gangline/internal/scheduler/volumes"
 	"gangline.dev/gangline/internal/workload"
 	"gangline.dev/gangline/pkg/apis/v1alpha1"
@@ -46,6 +48,11 @@ type Profile struct {
 	Placed func(key string) []gang.Place
 	// Binding yields the pods that wait for their volumes in an attempt, each with its node.
 	Binding iter.Seq2[*corev1.Pod, string]
+
+	// Claims has the ResourceClaims, and SharedClaims returns those that tie a waiting member to the node of
+	// the others that name them.
+	Claims       *dra.Claims
+	SharedClaims func(*gang.Member) []string
 
 	sets    nodeSets
 	shunned shunned
@@ -102,6 +109,7 @@ type Round struct {
 	// storage is nil until needed. Mounted has the claims of each gang's placed members, by its key.
 	storage *volumes.Ledger
 	mounted map[string]volumes.Mounted
+	sharers sharers
 	// partial is set by a refusal that may rest on more than a member's shape.
 	partial bool
 	effort  time.Duration
@@ -125,7 +133,7 @@ func (p *Profile) NewRound(ctx context.Context, veto Veto) *Round {
 	return &Round{
 		ctx: ctx, profile: p, veto: veto, lifted: map[string]*framework.PodInfo{}, added: map[triedPod]*framework.PodInfo{},
 		there: map[string]int{}, infos: map[triedPod]*framework.PodInfo{}, cycles: map[cycleKey]*cycle{},
-		demands: demands{}, budgets: map[string][]disruptionBudget{},
+		demands: demands{}, sharers: sharers{of: p.SharedClaims}, budgets: map[string][]disruptionBudget{},
 	}
 }
 
@@ -160,7 +168,7 @@ func (f *Round) Fits(m *gang.Member, node string) string {
 	if refusal := f.veto(m, node, f.there[node]); refusal != "" {
 		return refusal
 	}
-	if refusal := f.volumesFit(m, info.Node()); refusal != "" {
+	if refusal := cmp.Or(f.sharers.refusal(m, node), f.volumesFit(m, info.Node())); refusal != "" {
 		f.partial = true
 		return refusal
 	}
@@ -232,6 +240,7 @@ func (f *Round) Add(m *gang.Member, node string) {
 	f.check(f.profile.Snapshot.AssumePod(info), node)
 	f.added[key] = info
 	f.there[node]++
+	f.sharers.count(m, node, 1)
 	if storage := f.storageOf(m); storage != nil {
 		storage.Add(PodOf(m), nodeInfo.Node())
 	}
@@ -252,6 +261,7 @@ func (f *Round) Remove(m *gang.Member, node string) {
 		f.check(f.profile.Snapshot.ForgetPod(log, info.Pod), node)
 		delete(f.added, key)
 		f.there[node]--
+		f.sharers.count(m, node, -1)
 		if storage := f.storageOf(m); storage != nil {
 			storage.Remove(PodOf(m))
 		}

@@ -2,7 +2,6 @@ package filters
 
 import (
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/dynamic-resource-allocation/resourceclaim"
 
 	"gangline.dev/gangline/internal/scheduler/volumes"
 	"gangline.dev/gangline/internal/workload"
@@ -69,7 +68,7 @@ func (f *Round) Unready(m *gang.Member) (why string) {
 
 // Confined implements gang.Filters.
 func (f *Round) Confined(m *gang.Member) map[string]bool {
-	if only := f.allocatedOn(PodOf(m)); only != "" {
+	if only := allocatedOn(f.profile.Claims, PodOf(m)); only != "" {
 		return map[string]bool{only: true}
 	}
 	storage := f.storageOf(m)
@@ -80,36 +79,4 @@ func (f *Round) Confined(m *gang.Member) map[string]bool {
 		return map[string]bool{only: true}
 	}
 	return storage.Confined(PodOf(m))
-}
-
-// ResourceClaimsOf returns the names of a pod's ResourceClaims, as far as they have been made.
-func ResourceClaimsOf(pod *corev1.Pod) (names []string) {
-	for i := range pod.Spec.ResourceClaims {
-		if name, _, err := resourceclaim.Name(pod, &pod.Spec.ResourceClaims[i]); err == nil && name != nil {
-			names = append(names, *name)
-		}
-	}
-	return names
-}
-
-// allocatedOn returns the one node that has the devices of a pod's ResourceClaim, as an aborted attempt
-// leaves them, or "".
-func (f *Round) allocatedOn(pod *corev1.Pod) string {
-	dra := f.profile.Framework.SharedDRAManager()
-	if dra == nil {
-		return ""
-	}
-	for _, name := range ResourceClaimsOf(pod) {
-		claim, err := dra.ResourceClaims().Get(pod.Namespace, name)
-		if err != nil || claim.Status.Allocation == nil || claim.Status.Allocation.NodeSelector == nil {
-			continue
-		}
-		// The allocator names a single node in this way.
-		if terms := claim.Status.Allocation.NodeSelector.NodeSelectorTerms; len(terms) == 1 && len(terms[0].MatchFields) == 1 {
-			if rule := terms[0].MatchFields[0]; rule.Operator == corev1.NodeSelectorOpIn && len(rule.Values) == 1 {
-				return rule.Values[0]
-			}
-		}
-	}
-	return ""
 }

@@ -93,7 +93,7 @@ func (n *node) hasOtherPlugin() bool {
 func (s *Set) Note(a gang.Assignment, computePercent int) string {
 	n := s.byName[a.Node]
 	switch {
-	case n == nil || n.topology == nil || a.GPUs == 0:
+	case n == nil || n.topology == nil || a.GPUs == 0 || s.ByClaim(a.Node):
 	case a.Member.Devices.Class == gang.SharedGPU:
 		return explain.Enforced(n.topology.Status.Sharing, computePercent)
 	case n.topology.Status.Mode == v1alpha1.AgentModeObserve || n.hasOtherPlugin():

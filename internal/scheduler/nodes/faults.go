@@ -54,6 +54,8 @@ type Trouble struct {
 	// GPU is the pod's GPU that has failed. If it is nil, the node cannot be reached, or has been deleted.
 	GPU     *v1alpha1.GPUFault
 	Deleted bool
+	// Twice is true if the hardware is sound, and one of the pod's devices is another pod's too.
+	Twice bool
 	// GiveUpAt is when to stop waiting for the hardware, or zero for never.
 	GiveUpAt time.Time
 	// Widespread is true if most nodes fell silent together with this one.

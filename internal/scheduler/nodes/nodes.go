@@ -45,13 +45,16 @@ type Set struct {
 	// silent has the nodes that cannot be reached.
 	silent    map[string]outage.Silence
 	hostnames hostnames
+	// servesCounts is true if DRA also serves pods that ask for a number of GPUs.
+	servesCounts bool
 }
 
 // node is a Node and its GPUTopology, either of which may be missing.
 type node struct {
-	object   *corev1.Node
-	topology *v1alpha1.GPUTopology
-	wiring   *topology.Wiring
+	object    *corev1.Node
+	topology  *v1alpha1.GPUTopology
+	wiring    *topology.Wiring
+	claimable claimable
 	// failed has the GPUs on which no work goes on.
 	failed []v1alpha1.GPUFault
 	// spec is what the cluster was last told.
@@ -136,16 +139,17 @@ func (s *Set) sync(name string, n *node) {
 	if n.object == nil {
 		s.cluster.RemoveNode(name)
 		n.spec = cluster.Node{}
-		if n.topology == nil {
+		if n.topology == nil && n.claimable.published == nil {
 			delete(s.byName, name)
 		}
 		return
 	}
 	// Most updates of a node are heartbeats, which must not set the whole queue going.
 	spec := n.describe(s.settings, s.tell)
+	n.addDevices(&spec, s.servesCounts)
 	a, b := spec, n.spec
-	a.Wiring, b.Wiring = nil, nil
-	if spec.Wiring != n.spec.Wiring || !reflect.DeepEqual(a, b) {
+	a.Wiring, b.Wiring, a.Inventory, b.Inventory = nil, nil, nil, nil
+	if spec.Wiring != n.spec.Wiring || spec.Inventory != n.spec.Inventory || !reflect.DeepEqual(a, b) {
 		n.spec = spec
 		s.cluster.SetNode(spec)
 	}

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	resourcev1 "k8s.io/api/resource/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
@@ -20,7 +21,7 @@ import (
 // News is what has happened since the scheduling goroutine last looked. Each map has an object's
 // latest state, or nil if it is gone.
 type News struct {
-	// Pods has unfinished pods that use Gangline or GPUs, and Finished has Gangline's pods that ended.
+	// Pods has unfinished pods that use Gangline, GPUs or ResourceClaims, and Finished has Gangline's pods that ended.
 	Pods, Finished map[types.UID]*corev1.Pod
 	Nodes          map[string]*corev1.Node
 	Topologies     map[string]*v1alpha1.GPUTopology
@@ -33,6 +34,10 @@ type News struct {
 	// name stands for all of its kind.
 	Objects  map[workload.Ref]bool
 	Outcomes []Outcome
+	Claims   map[types.NamespacedName]*resourcev1.ResourceClaim
+	// Templates has the namespaces in which a ResourceClaimTemplate has changed.
+	Templates                     map[string]bool
+	SlicesChanged, ClassesChanged bool
 	// NodesChanged and OthersChanged say that the filters may answer differently now.
 	NodesChanged, OthersChanged bool
 }

@@ -7,6 +7,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
+	resourcev1 "k8s.io/api/resource/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -49,7 +50,7 @@ func New(factory informers.SharedInformerFactory, client kubernetes.Interface, o
 	w := &Watches{client: client, inbox: in, pods: core.Pods().Informer(), finished: cache.NewSharedIndexInformer(finished, &corev1.Pod{}, 0, nil)}
 	follow(w, core.Nodes().Informer(), func(n *News, o metav1.Object, node *corev1.Node) { put(&n.Nodes, o.GetName(), node) })
 	follow(w, w.pods, func(n *News, o metav1.Object, pod *corev1.Pod) {
-		if accounting.Counts(&o.(*corev1.Pod).Spec) {
+		if spec := &o.(*corev1.Pod).Spec; accounting.Counts(spec) || len(spec.ResourceClaims) > 0 {
 			put(&n.Pods, o.GetUID(), pod)
 		}
 	})
@@ -79,6 +80,19 @@ func New(factory informers.SharedInformerFactory, client kubernetes.Interface, o
 		err = errors.Join(err, informer.SetTransform(dropManagedFields))
 	}
 	return w, err
+}
+
+// FollowClaims adds the watches of ResourceClaims and their templates.
+func (w *Watches) FollowClaims(factory informers.SharedInformerFactory) error {
+	claims, templates := factory.Resource().V1().ResourceClaims().Informer(), factory.Resource().V1().ResourceClaimTemplates().Informer()
+	follow(w, claims, func(n *News, o metav1.Object, claim *resourcev1.ResourceClaim) {
+		put(&n.Claims, types.NamespacedName{Namespace: o.GetNamespace(), Name: o.GetName()}, claim)
+		n.OthersChanged = true
+	})
+	follow(w, templates, func(n *News, o metav1.Object, _ *resourcev1.ResourceClaimTemplate) {
+		put(&n.Templates, o.GetNamespace(), true)
+	})
+	return errors.Join(claims.SetTransform(dropManagedFields), templates.SetTransform(dropManagedFields))
 }
 
 // dropManagedFields drops the record of who wrote which field, which is often half of an object.

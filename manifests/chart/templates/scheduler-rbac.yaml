@@ -14,7 +14,7 @@ metadata:
 rules:
   - apiGroups: [gangline.dev]
     resources: [gangqueues]
-    verbs: [list, create, patch]
+    verbs: [create, patch]
   - apiGroups: [gangline.dev]
     resources: [gangs]
     verbs: [get, list, create, patch, delete]
@@ -27,6 +27,10 @@ rules:
     verbs: [create, update, delete]
   - apiGroups: [scheduling.x-k8s.io]
     resources: [podgroups]
+    verbs: [list, watch]
+  # To plan the claims of pods that are still to be made.
+  - apiGroups: [resource.k8s.io]
+    resources: [resourceclaimtemplates]
     verbs: [list, watch]
   - apiGroups: [batch]
     resources: [jobs]

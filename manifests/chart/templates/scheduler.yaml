@@ -22,7 +22,9 @@ data:
           multiPoint:
             enabled:
               - {name: Gangline, weight: 1}
+              - name: GanglineClaims
             disabled:
+              - name: DynamicResources
               - name: DefaultPreemption
               - name: DefaultBinder
           # These spread pods over nodes, which breaks up the sets that large jobs need.

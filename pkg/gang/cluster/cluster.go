@@ -176,5 +176,11 @@ func (c *Cluster) Intact(id string) bool {
 	if o == nil || !o.host.state.known || o.gpus.Len() != len(o.UUIDs) || o.gpus&o.host.Unavailable != 0 {
 		return false
 	}
-	return !allocatorOf(o.Member.Devices.Class).oversold(o)
+	return !c.Oversold(id)
+}
+
+// Oversold reports whether a member has a place whose devices have more on them than they can take.
+func (c *Cluster) Oversold(id string) bool {
+	o := c.Roster.Get(id)
+	return o != nil && o.host.allocator(o.Member.Devices.Class).oversold(o)
 }

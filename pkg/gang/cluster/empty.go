@@ -27,7 +27,7 @@ func (e *Empty) setNode(spec Node) {
 		return
 	}
 	e.asItIs.SetNode(spec)
-	spec.Unavailable, spec.Allocatable = 0, spec.Installed()
+	spec.Unavailable, spec.Allocatable = 0, spec.Installed()-spec.Split.Len()
 	e.repaired.SetNode(spec)
 }
 

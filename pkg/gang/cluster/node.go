@@ -4,9 +4,22 @@ import (
 	"slices"
 	"strings"
 
+	"gangline.dev/gangline/pkg/devices"
 	"gangline.dev/gangline/pkg/gang"
 	"gangline.dev/gangline/pkg/quota"
 	"gangline.dev/gangline/pkg/topology"
+)
+
+// Delivery is how a node's GPUs reach pods.
+type Delivery uint8
+
+const (
+	// ByPlugin is through a device plugin, to pods that ask for a number of GPUs.
+	ByPlugin Delivery = iota
+	// ByClaim is through DRA, and only to pods with ResourceClaims.
+	ByClaim
+	// ByClaimOrCount is through DRA, which also serves pods that ask for a number of GPUs.
+	ByClaimOrCount
 )
 
 // Node is a machine as the planner sees it.
@@ -30,6 +43,11 @@ type Node struct {
 	// that is 0, none may.
 	MemoryGiB []int
 	MaxShares int
+	// Inventory is the devices that the node offers to ResourceClaims, or nil.
+	Inventory *devices.Inventory
+	// Delivery says how its GPUs are asked for. Split has those that are only offered as MIG instances.
+	Delivery Delivery
+	Split    topology.Set
 	// Resources are those beside GPUs in which users' shares of the cluster are measured.
 	Resources quota.Resources
 
@@ -46,6 +64,9 @@ type nodeState struct {
 	held         []heldPlace
 	occupants    []*Occupant
 	path         [Levels]*Domain
+	// claimed is worked out when it is first needed after a change. Bare is the node without occupants.
+	claimed *claimed
+	bare    *Node
 }
 
 // Known is false for a node that occupants or holds name, but that was never set or has been removed.
@@ -75,12 +96,26 @@ func (n *Node) Stock() Stock {
 	return Stock{Node: n, Free: n.state.free, Shared: n.state.shared, Count: n.state.freeCount}
 }
 
+// Emptied returns the node's stock as if it had no occupants.
+func (n *Node) Emptied() Stock {
+	if n.Inventory == nil {
+		return Stock{Node: n, Free: n.Usable(), Count: n.Allocatable}
+	}
+	if n.state.bare == nil {
+		bare := *n
+		bare.state = nodeState{known: true}
+		bare.recount()
+		n.state.bare = &bare
+	}
+	return n.state.bare.Stock()
+}
+
 // Full reports whether the node has no device left for anybody. On a busy cluster most have none.
 func (n *Node) Full() bool { return n.state.freeCount == 0 && n.state.shared == 0 }
 
 // Charge returns what a member counts as on some GPUs of the node, or the least if none are given.
 func (n *Node) Charge(m *gang.Member, gpus topology.Set) quota.Charge {
-	return quota.Charge{User: m.Owner, Resources: allocatorOf(m.Devices.Class).charge(n, m, gpus), Model: n.Model}
+	return quota.Charge{User: m.Owner, Resources: n.allocator(m.Devices.Class).charge(n, m, gpus), Model: n.Model}
 }
 
 // SetOf returns those of the named GPUs that the node has.
@@ -102,7 +137,7 @@ func (n *Node) UUIDsOf(gpus topology.Set) (uuids []string) {
 }
 
 func (n *Node) recount() {
-	free, used, unnamed := n.Usable(), 0, 0
+	free, used, unnamed := n.Usable()&^n.Split, 0, 0
 	var whole topology.Set
 	for _, o := range n.state.occupants {
 		free &^= o.gpus
@@ -130,7 +165,7 @@ func (n *Node) recount() {
 			d.FreeCount += count - n.state.freeCount
 		}
 	}
-	n.state.free, n.state.freeCount = free, count
+	n.state.free, n.state.freeCount, n.state.claimed = free, count, nil
 }
 
 // Nodes is the nodes of a cluster.
@@ -183,6 +218,6 @@ func (ns *Nodes) replace(n *Node, spec Node, known bool) {
 	ns.capacity.Add(spec.Resources, 1)
 	ns.capacity[quota.GPU] += int64(spec.Allocatable-n.Allocatable) * 1000
 	spec.state = n.state
-	spec.state.known = known
+	spec.state.known, spec.state.bare = known, nil
 	*n = spec
 }

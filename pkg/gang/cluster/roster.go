@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"gangline.dev/gangline/pkg/devices"
 	"gangline.dev/gangline/pkg/gang"
 	"gangline.dev/gangline/pkg/quota"
 	"gangline.dev/gangline/pkg/topology"
@@ -28,6 +29,8 @@ type Occupant struct {
 
 	host *Node
 	gpus topology.Set
+	// allocation is that of a member that a Txn has added.
+	allocation devices.Allocation
 	// asides counts the calls of Txn.SetAside that have not been undone.
 	asides int32
 	// kept marks the placeholder in a kept place.
@@ -39,6 +42,9 @@ func (o *Occupant) Host() *Node { return o.host }
 
 // GPUs returns the GPUs that the occupant is known to hold.
 func (o *Occupant) GPUs() topology.Set { return o.gpus }
+
+// Cards counts the network cards that are beside the GPUs of a member that a Txn has added, and those that are not.
+func (o *Occupant) Cards() (near, far int) { return o.allocation.Near, o.allocation.Far }
 
 // Kept reports whether the occupant is the placeholder in a kept place.
 func (o *Occupant) Kept() bool { return o.kept }
@@ -54,7 +60,9 @@ func (o *Occupant) Charge() quota.Charge {
 
 func (o *Occupant) opening() Change { return Change{Node: o.Node, Owner: o.Member.Owner, Opens: true} }
 
-func (o *Occupant) isAt(p gang.Place) bool { return o.Node == p.Node && slices.Equal(o.UUIDs, p.UUIDs) }
+func (o *Occupant) isAt(p gang.Place) bool {
+	return o.Node == p.Node && slices.Equal(o.UUIDs, p.UUIDs) && slices.Equal(o.Devices, p.Devices)
+}
 
 // Roster is the occupants of a cluster, with the changes of any open Txn.
 type Roster struct {

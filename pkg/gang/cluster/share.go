@@ -53,6 +53,9 @@ func headrooms(s Stock) []headroom {
 }
 
 func (shares) room(s Stock, ask *Ask) (room int) {
+	if s.Node.refuses(ask.Devices) != "" {
+		return 0
+	}
 	left := headrooms(s)
 	for i := range (s.Shared | s.Free).All() {
 		more := min(left[i].fits()/ask.Devices.MemoryGiB, left[i].members)
@@ -84,6 +87,9 @@ func (shares) pack(s Stock, asks []Ask) Packing {
 	for member, ask := range asks {
 		if ask.Devices.Class != gang.SharedGPU {
 			continue
+		}
+		if s.Node.refuses(ask.Devices) != "" {
+			return Packing{}
 		}
 		gib, best := ask.Devices.MemoryGiB, -1
 		for i := range s.Shared.All() {

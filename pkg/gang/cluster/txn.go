@@ -1,6 +1,8 @@
 package cluster
 
 import (
+	"slices"
+
 	"gangline.dev/gangline/pkg/gang"
 	"gangline.dev/gangline/pkg/topology"
 )
@@ -58,9 +60,17 @@ func (t *Txn) RollBack(mark int) {
 	}
 }
 
-// Add gives a member GPUs on a node. The occupant has no UUIDs.
+// Add gives a member GPUs on a node, and the other devices that it claims. The occupant has no UUIDs.
 func (t *Txn) Add(m *gang.Member, n *Node, gpus topology.Set) {
 	o := &Occupant{Place: gang.Place{Member: m, Node: n.Name}, host: n, gpus: gpus}
+	if n.takesFromInventory(m.Devices) {
+		t.Meter.Spend(1, Question)
+		o.allocation, _ = m.Devices.Claim.Allocate(n.claimed().use, gpus)
+		for _, device := range o.allocation.Devices {
+			o.Devices = append(o.Devices, n.Inventory.Devices[device].ID)
+		}
+		slices.Sort(o.Devices)
+	}
 	t.apply(o, true)
 	t.log = append(t.log, change{o, true})
 }
@@ -179,6 +189,9 @@ func (t *Txn) Capacity(m *gang.Member, n *Node) (members int, refusal string) {
 	if !seen {
 		t.Meter.Spend(1, Weighing)
 		c.members, c.refusal = t.Filters.Capacity(m, n.Name)
+		if refusal := n.refuses(m.Devices); refusal != "" && c.members > 0 {
+			c = capacity{0, refusal}
+		}
 		if t.capacities == nil {
 			t.capacities = map[memberOnNode]capacity{}
 		}

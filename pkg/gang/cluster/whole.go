@@ -47,7 +47,12 @@ func (wholeGPUs) pack(s Stock, asks []Ask) Packing {
 	if !ok {
 		return Packing{}
 	}
-	p := Packing{sets, Flawless()}
+	return graded(s, sets)
+}
+
+// graded rates sets that are taken from a stock.
+func graded(s Stock, sets []topology.Set) Packing {
+	w, p := s.Node.Wiring, Packing{sets, Flawless()}
 	for _, set := range sets {
 		if set.Len() > 1 {
 			q := w.Rate(set)

@@ -88,7 +88,7 @@ func (s survey) neverAllApart() *gang.Reason {
 	t := Tally{want: len(g.members), level: g.top, top: g.top, apart: rule}
 	for _, n := range s.txn.Nodes {
 		for _, sh := range g.shapes {
-			t.Add(n, s.roomIn(sh.with(topology.Unlinked), emptied(n)))
+			t.Add(n, s.roomIn(sh.with(topology.Unlinked), n.Emptied()))
 		}
 		if t.Enough() {
 			return nil

@@ -77,6 +77,10 @@ func (c *checker) checkLimits(m *gang.Member, n *cluster.Node, gpus topology.Set
 
 // add places a member if its owner's limits and the filters allow, and returns whether they do.
 func (c *checker) add(m *gang.Member, n *cluster.Node, gpus topology.Set) bool {
+	if !n.Serves(m.Devices, gpus) {
+		c.refusal, c.furthest = n.Shortage(m.Devices), max(c.furthest, c.txn.Mark())
+		return false
+	}
 	if c.checkLimits(m, n, gpus) != nil || c.ask(m, n) != "" {
 		return false
 	}

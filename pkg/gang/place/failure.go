@@ -155,18 +155,22 @@ func (d diagnosis) whyNotNow(s survey, sh *shape) *gang.Reason {
 			continue
 		}
 		stock := d.txn.Stock(n)
-		room := min(want, anyLinks.room(stock))
+		room := min(want, anyLinks.roomByGPUs(stock))
 		short.Free += stock.Count
 		short.Fit += room
 		if size := stock.Largest(devices.Class); size > short.Largest {
 			short.Largest, short.Where = size, n.Name
 		}
-		accepted, refusal := d.check.probe(loose, n, min(room, len(loose.members)))
+		served := min(room, anyLinks.room(stock))
+		accepted, refusal := d.check.probe(loose, n, min(served, len(loose.members)))
+		if refusal == "" && served < room {
+			refusal = n.Shortage(devices)
+		}
 		passed += accepted
 		if refusal != "" {
 			refusals[refusal]++
 		}
-		allowed[n] = min(accepted+len(confined), room)
+		allowed[n] = min(accepted+len(confined), served)
 		linked[n] = min(allowed[n], sh.room(stock))
 		unlinked.Fit += linked[n]
 		if stock.Count > 0 && linked[n] == 0 {

@@ -6,7 +6,6 @@ import (
 
 	"gangline.dev/gangline/pkg/gang"
 	"gangline.dev/gangline/pkg/gang/cluster"
-	"gangline.dev/gangline/pkg/topology"
 )
 
 // layout says how many of a shape's members go on which nodes. The parts of one domain are next to
@@ -71,15 +70,10 @@ type layouts struct {
 	packings map[packingKey]cluster.Packing
 }
 
-// wiredFree is all that a packing of whole GPUs depends on, so nodes in the same state share the work.
-type wiredFree struct {
-	wiring *topology.Wiring
-	free   topology.Set
-}
-
 type packingKey struct {
-	state                  wiredFree
-	gpus, linkage, members int
+	state   cluster.State
+	ask     cluster.Ask
+	members int
 }
 
 // pack returns the sets for some members of a shape on a node that has room for them.
@@ -88,7 +82,7 @@ func (ls *layouts) pack(n *cluster.Node, sh *shape, members int) cluster.Packing
 	if sh.size() > 0 && class != gang.WholeGPU {
 		return stock.Pack(class, slices.Repeat([]cluster.Ask{sh.ask}, members))
 	}
-	key := packingKey{wiredFree{n.Wiring, stock.Free}, sh.size(), int(sh.ask.Linkage), members}
+	key := packingKey{stock.State(sh.ask), sh.ask, members}
 	p, seen := ls.packings[key]
 	if !seen {
 		p = stock.Pack(class, slices.Repeat([]cluster.Ask{sh.ask}, members))

@@ -20,10 +20,10 @@ type Least struct {
 }
 
 // LeastOf returns the largest such part of a gang. It has no members if the gang has kept places,
-// which come free only in a try.
+// which come free only in a try, or a choice of devices.
 func LeastOf(g *gang.Gang) (least Least) {
 	waiting := g.Waiting()
-	if slices.ContainsFunc(waiting, func(m *gang.Member) bool { return m.Replaces != "" }) {
+	if slices.ContainsFunc(waiting, func(m *gang.Member) bool { return m.Replaces != "" || len(m.Otherwise) > 0 }) {
 		return Least{}
 	}
 	if g.Need() == 0 {

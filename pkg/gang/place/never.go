@@ -79,7 +79,7 @@ func (d diagnosis) faultyNode() (name, fault string) {
 		if n.Unavailable == 0 && n.Allocatable >= n.Installed() || !slices.Contains(eligible, n) && d.closure(n) == "" {
 			continue
 		}
-		if shapes[0].room(emptied(n)) < shapes[0].room(cluster.Stock{Node: n, Free: topology.FirstN(len(n.UUIDs)), Count: n.Installed()}) {
+		if shapes[0].room(n.Emptied()) < shapes[0].room(cluster.Stock{Node: n, Free: topology.FirstN(len(n.UUIDs)), Count: n.Installed()}) {
 			return n.Name, n.Fault
 		}
 		if name == "" {
@@ -130,7 +130,7 @@ func (d diagnosis) whyNever(s survey, sh *shape) *gang.Reason {
 		if t := s.potential(sh, g.level, want); t.room < want && g.home(d.txn).members == 0 {
 			return &gang.Reason{Cause: gang.NeverWithin, Fit: t.room, Where: t.where}
 		}
-		return s.tooFewValues(gang.NeverApart, sh, func(n *cluster.Node) int { return s.roomIn(sh, emptied(n)) })
+		return s.tooFewValues(gang.NeverApart, sh, func(n *cluster.Node) int { return s.roomIn(sh, n.Emptied()) })
 	}
 	eligible, refusals := s.eligible(sh)
 	if len(eligible) == 0 && len(refusals) > 0 {
@@ -141,8 +141,8 @@ func (d diagnosis) whyNever(s survey, sh *shape) *gang.Reason {
 	unlinked, byGPUs, largestLinked := 0, 0, 0
 	for _, n := range eligible {
 		capacity, _ := d.txn.Capacity(sh.members[0], n)
-		room := sh.with(topology.Unlinked).room(emptied(n))
-		unlinked, byGPUs = unlinked+min(room, capacity), byGPUs+room
+		anyLinks := sh.with(topology.Unlinked)
+		unlinked, byGPUs = unlinked+min(anyLinks.room(n.Emptied()), capacity), byGPUs+anyLinks.roomByGPUs(n.Emptied())
 		never.Largest, largestLinked = max(never.Largest, n.Installed()), max(largestLinked, largestIsland(n, n.Usable()))
 	}
 	never.BeyondGPUs = byGPUs >= want

@@ -33,7 +33,7 @@ func nodeFits(check *checker, g *group, pools [][]*cluster.Node, members []*gang
 		total += m.Devices.GPUs()
 	}
 	oneIsland := g.level == cluster.CliqueLevel
-	packed := map[wiredFree]nodeFit{}
+	packed := map[cluster.State]nodeFit{}
 	var offers []*offer
 	for _, pool := range pools {
 		for _, n := range pool {
@@ -44,10 +44,11 @@ func nodeFits(check *checker, g *group, pools [][]*cluster.Node, members []*gang
 			if stock.Count < total || h.first != nil && n != h.first || slices.ContainsFunc(g.shapes, shunned) {
 				continue
 			}
-			fit, seen := packed[wiredFree{n.Wiring, stock.Free}]
+			state := stock.State(asks...)
+			fit, seen := packed[state]
 			if !seen {
 				fit.packing, fit.island = packWhole(stock, h.gpus, asks, total)
-				packed[wiredFree{n.Wiring, stock.Free}] = fit
+				packed[state] = fit
 			}
 			if check.shares && fit.packing.Sets != nil {
 				fit.packing = addShares(stock, h.gpus, asks, fit.packing, oneIsland)

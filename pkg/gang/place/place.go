@@ -73,9 +73,27 @@ func Confirm(txn *cluster.Txn, g *gang.Gang, places []gang.Place) bool {
 	return true
 }
 
-// choose decides which of the waiting members to place: all, the minimum, or as many as fit between
+// choose places the gang with the first of its choices of devices that fits. Without a plan, the Failure
+// is that of the first choice that could ever fit.
+func choose(txn *cluster.Txn, r Request) (plan *gang.Plan, last *Failure) {
+	asked := r.Gang
+	plan, last = chooseMembers(txn, r)
+	for r.Gang = asked.Otherwise(); plan == nil && r.Gang != nil; r.Gang = r.Gang.Otherwise() {
+		other, record := chooseMembers(txn, r)
+		if other != nil {
+			other.Gang = asked
+			return other, record
+		}
+		if last.Hopeless(txn) && !record.Hopeless(txn) {
+			last = record
+		}
+	}
+	return plan, last
+}
+
+// chooseMembers decides which of the waiting members to place: all, the minimum, or as many as fit between
 // the two. The Failure is the record of the try that gave the plan, or else of the last.
-func choose(txn *cluster.Txn, r Request) (best *gang.Plan, last *Failure) {
+func chooseMembers(txn *cluster.Txn, r Request) (best *gang.Plan, last *Failure) {
 	g, chosen := r.Gang, r.Gang.Minimum()
 	waiting := make([][]*gang.Member, len(g.Groups))
 	for i, group := range g.Groups {
@@ -239,6 +257,12 @@ func repack(txn *cluster.Txn, g *group, start int) {
 		}
 	}
 	for n, here := range byNode {
+		if slices.ContainsFunc(here, func(o *cluster.Occupant) bool {
+			return o.Member.Devices.Claim != nil && !o.Member.Devices.Claim.Plain()
+		}) {
+			// Their other devices were chosen for the GPUs that they have.
+			continue
+		}
 		stock, asks := txn.Stock(n), make([]cluster.Ask, len(here))
 		for i, o := range here {
 			stock.Free |= o.GPUs()
@@ -259,6 +283,7 @@ func result(txn *cluster.Txn, needs *Needs, start int) *gang.Plan {
 		if a.GPUs != 0 {
 			a.UUIDs, a.Quality = o.Host().UUIDsOf(a.GPUs), o.Host().Wiring.Rate(a.GPUs)
 		}
+		a.NearCards, a.FarCards = o.Cards()
 		plan.Assignments = append(plan.Assignments, a)
 	}
 	return plan

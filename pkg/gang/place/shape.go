@@ -19,10 +19,25 @@ func (sh *shape) size() int { return sh.ask.Devices.Count }
 
 // room returns how many of the members a stock holds.
 func (sh *shape) room(stock cluster.Stock) int {
-	if sh.size() == 0 {
+	if sh.ask.Devices == (gang.Devices{}) {
 		return len(sh.members)
 	}
+	if sh.size() == 0 {
+		return min(len(sh.members), stock.Room(&sh.ask))
+	}
 	return stock.Room(&sh.ask)
+}
+
+// roomByGPUs is room as if the members claimed nothing but any GPUs.
+func (sh *shape) roomByGPUs(stock cluster.Stock) int {
+	switch d := sh.ask.Devices; {
+	case d.Claim == nil || d.Class == gang.SharedGPU:
+		return sh.room(stock)
+	case d.Count == 0:
+		return len(sh.members)
+	default:
+		return stock.Count / d.Count
+	}
 }
 
 // roomOn returns how many of the members a node's devices hold now.

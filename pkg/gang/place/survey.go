@@ -61,7 +61,7 @@ type largest struct {
 
 // potential returns how many of a shape's members one domain of a level would hold.
 func (s survey) potential(sh *shape, level, enough int) largest {
-	return s.roomiest(sh, level, enough, func(n *cluster.Node) (int, topology.Set) { return s.roomIn(sh, emptied(n)), n.Usable() })
+	return s.roomiest(sh, level, enough, func(n *cluster.Node) (int, topology.Set) { return s.roomIn(sh, n.Emptied()), n.Usable() })
 }
 
 // roomiest adds up the room of each domain at a level and returns the largest, or the first that
@@ -106,11 +106,6 @@ func largestIsland(n *cluster.Node, gpus topology.Set) int {
 		return 0
 	}
 	return n.Wiring.Largest(gpus, topology.Connected)
-}
-
-// emptied returns a node's stock without its occupants.
-func emptied(n *cluster.Node) cluster.Stock {
-	return cluster.Stock{Node: n, Free: n.Usable(), Count: n.Allocatable}
 }
 
 // roomIn returns how many of a shape's members a stock holds, and the filters accept on its empty node.

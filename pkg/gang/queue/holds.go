@@ -115,7 +115,9 @@ func (hs *holds) passOn(e *entry) {
 	}
 	members := map[gang.Kind][]*gang.Member{}
 	for _, m := range g.Waiting() {
-		members[m.Kind()] = append(members[m.Kind()], m)
+		for choice := m; choice != nil; choice = choice.Next() {
+			members[choice.Kind()] = append(members[choice.Kind()], choice)
+		}
 	}
 	for i, p := range h.Places {
 		alike := members[p.Member.Kind()]

@@ -56,7 +56,7 @@ func nodeCosts(txn *cluster.Txn, lead place.Lead, candidates []*candidate) (all 
 			nc.parts[len(nc.parts)-1].nodes = len(touched)
 		}
 	}
-	// The estimate counts a share as a whole GPU.
+	// The estimate counts a share as a whole GPU, and leaves claims out.
 	ask := lead.Ask()
 	ask.Devices = gang.DevicesFor(ask.Devices.Count, 0)
 	gaps := lead.Gaps(txn)
@@ -95,7 +95,7 @@ func (nc *nodeCost) estimate(stock cluster.Stock, ask *cluster.Ask, step, member
 		nc.room = 1
 		return
 	}
-	now, most := stock.Room(ask), min(nc.freed(stock).Room(ask), mostOnOne)
+	now, most := stock.RoomByLinks(ask), min(nc.freed(stock).RoomByLinks(ask), mostOnOne)
 	for _, want := range slices.Compact([]int{min(now+step, most), most}) {
 		if want <= now {
 			continue
@@ -111,7 +111,7 @@ func (nc *nodeCost) estimate(stock cluster.Stock, ask *cluster.Ask, step, member
 					p = &nc.parts[len(nc.parts)-1-i]
 				}
 				p.stays = true
-				if nc.freed(stock).Room(ask) < want {
+				if nc.freed(stock).RoomByLinks(ask) < want {
 					p.stays = false
 					sum, chosen = sum.plus(p.of.loss, 1/float64(min(p.nodes, used)*(want-now))), append(chosen, p.of)
 				}
