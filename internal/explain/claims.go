@@ -29,9 +29,9 @@ func ClaimIsBusy(name string) string {
 	return "its ResourceClaim " + name + " is being allocated for another pod, or freed"
 }
 
-// ClaimUnready is a cause for IncompleteFor.
-func ClaimUnready(pod, why string) string {
-	return "Pod " + pod + " does not count, since " + why + "."
+// ClaimUnready says that a gang waits because one of its pods cannot use a claim.
+func ClaimUnready(name, pod, why string) string {
+	return sentences("Waiting for a claim: pod", pod, "of gang", name, "cannot be placed, since", why+".")
 }
 
 // ClaimTooShared says that more pods name a claim than Kubernetes allows.

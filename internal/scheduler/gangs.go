@@ -7,6 +7,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"gangline.dev/gangline/internal/explain"
 	"gangline.dev/gangline/internal/scheduler/nodes"
 	"gangline.dev/gangline/internal/scheduler/report"
 	"gangline.dev/gangline/internal/workload"
@@ -163,6 +164,8 @@ func (all *gangs) review(g *gangState, now time.Time) lifecycle.Observation {
 		all.recover(g, o, do.Recover, now)
 	case len(g.waiting) == 0:
 		all.stopWaiting(g)
+	case g.unready != nil && (do.Reason == nil || do.Reason.Cause == lifecycle.TooFewPods):
+		all.wait(g, reason{cause: lifecycle.TooFewPods, message: explain.ClaimUnready(g.name, g.unready.pod.Name, g.unready.claims.wish.Unready)})
 	case do.Reason != nil:
 		all.wait(g, reason{cause: do.Reason.Cause, message: all.inWords(g, do.Reason)})
 	}

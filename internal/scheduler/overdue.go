@@ -75,9 +75,6 @@ func (o overdue) remove(p *podState) {
 
 // blockage says which old pod keeps the controller of a gang's waiting pods from making the rest, or returns "".
 func (all *gangs) blockage(g *gangState) string {
-	if p := g.unready; p != nil {
-		return explain.ClaimUnready(p.pod.Name, p.claims.wish.Unready)
-	}
 	for _, p := range all.overdue[controllerOf(g.waiting[0])] {
 		if node := p.pod.Spec.NodeName; all.stops.stoppingOf(p).Stuck == workload.Blocks {
 			return explain.StuckPod(p.pod.Namespace, p.pod.Name, node, all.nodes.Unreachable(node))

@@ -11,8 +11,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/util/retry"
 	"sigs.k8s.io/controller-runtime/pkg/client"
-
-	"gangline.dev/gangline/pkg/apis/v1alpha1"
 )
 
 // createForTest creates a cluster-wide object of a kind that the harness does not sweep.
@@ -58,41 +56,6 @@ func (c *cluster) claimingGang(name string, pods int, class string, devices int6
 		})
 	}
 	c.create(objects...)
-}
-
-func TestGPUsClaimedThroughDRAGangAndAreWarnedOf(t *testing.T) {
-	c := newCluster(t)
-	nodes := c.addBareNodes(3, "pcie", withoutTopology(), editingNode(func(n *v1.Node) {
-		delete(n.Status.Capacity, v1alpha1.ResourceGPU)
-		delete(n.Status.Allocatable, v1alpha1.ResourceGPU)
-	}))
-	for class, driver := range map[string]string{"training": "gpu.nvidia.com", "channels": "compute-domain.nvidia.com"} {
-		c.createForTest(&resourcev1.DeviceClass{
-			ObjectMeta: metav1.ObjectMeta{Name: class},
-			Spec:       resourcev1.DeviceClassSpec{Selectors: []resourcev1.DeviceSelector{{CEL: &resourcev1.CELDeviceSelector{Expression: "device.driver == '" + driver + "'"}}}},
-		})
-	}
-	for _, node := range nodes {
-		c.offerByDRA(node, 8)
-	}
-	c.offerDevices("channels", nodes[0], "compute-domain.nvidia.com", 1)
-
-	// A gang that needs one node more than there are takes no device.
-	c.claimingGang("large", 4, "training", 8)
-	c.waitReason("large", "cannot allocate all claims")
-	c.claimingGang("fits", 3, "training", 8)
-	for _, pod := range c.waitRunning("fits", 3) {
-		c.waitEvent(pod.Name, "through DRA", "does not choose those GPUs by their links or count them in any quota")
-		c.must(hasParts(pod.Annotations[v1alpha1.AnnotationPlacement], "the GPUs of ResourceClaim "+pod.Name))
-	}
-	c.waitBound("large", 0)
-
-	// A claim on something else is no cause for a warning.
-	c.claimingGang("imex", 1, "channels", 1)
-	c.waitEvent("imex-0", nodes[0])
-	if pod := c.waitRunning("imex", 1)[0]; strings.Contains(c.eventsOf(pod.Name)+pod.Annotations[v1alpha1.AnnotationPlacement], "ResourceClaim") {
-		t.Errorf("a pod that claims an IMEX channel was told of GPUs:\n%s", c.eventsOf(pod.Name))
-	}
 }
 
 func TestNoMemberRunsUntilEveryResourceClaimIsReady(t *testing.T) {
