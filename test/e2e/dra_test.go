@@ -149,7 +149,7 @@ func TestAPrioritizedListAndATaintHold(t *testing.T) {
 func TestASharedClaimIsAllocatedAndChargedOnce(t *testing.T) {
 	c := newCluster(t)
 	c.addBareNodes(2, "hgx-h100", throughDRA())
-	c.kubectl("gangline", "quota", "set", c.ns, "--users", "ann", "--gpus", "6")
+	c.setQuota("team", "{users: [ann], perUser: {nvidia.com/gpu: 6}}")
 	ann := c.asEditor("ann")
 	c.create(c.resourceClaim("shared", gpuRequest(4)))
 	ann.create(c.job("together", 3, 0, usingClaim("shared")))
@@ -181,7 +181,7 @@ func TestClaimsArePreemptedAndRecovered(t *testing.T) {
 		return fmt.Errorf("none has GPUs %v", had.GPUs)
 	})
 
-	c.create(c.job("urgent", 2, 0, fromTemplate("all"), c.priority(100)))
+	c.create(c.job("urgent", 2, 0, fromTemplate("all"), c.withPriority(100, v1.PreemptLowerPriority)))
 	for _, pod := range c.waitBound("urgent", 2) {
 		c.expect("its cards", len(c.plannedDevices(pod).Cards), 4)
 	}
@@ -191,7 +191,7 @@ func TestClaimsArePreemptedAndRecovered(t *testing.T) {
 func TestMIGInstancesArePlacedAndChargedAsFractions(t *testing.T) {
 	c := newCluster(t)
 	static := c.addBareNode("hgx-h100", throughDRA(staticMIG(7, "3g.40gb", "3g.40gb")))
-	c.kubectl("gangline", "quota", "set", c.ns, "--users", "ann", "--gpus", "1")
+	c.setQuota("team", "{users: [ann], perUser: {nvidia.com/gpu: 1}}")
 	ann := c.asEditor("ann")
 	c.create(c.claimTemplate("half", migRequest(1, "3g.40gb")), c.claimTemplate("small", migRequest(1, "1g.10gb")))
 	ann.create(c.job("halves", 2, 0, fromTemplate("half")))

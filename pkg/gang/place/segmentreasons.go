@@ -18,7 +18,7 @@ func (s survey) neverInSegments() *gang.Reason {
 	if g.gang.NVLink != gang.Required {
 		linkage = min(g.lowered(g.shapes[0], topology.Unlinked), topology.Connected)
 	}
-	return s.countSegments(gang.NeverInSegments, linkage, emptied, func(sh *shape, n *cluster.Node) int { return s.roomIn(sh, emptied(n)) })
+	return s.countSegments(gang.NeverInSegments, linkage, (*cluster.Node).Emptied, func(sh *shape, n *cluster.Node) int { return s.roomIn(sh, n.Emptied()) })
 }
 
 // countSegments returns a reason with this cause if the nodes have room for too few segments. It returns
