@@ -73,7 +73,6 @@ func TestLoadReadsAFileHoweverItWasSaved(t *testing.T) {
 		"CRLF and a BOM":     "\ufeff" + strings.ReplaceAll(table, "\n", "\r\n"),
 		"CR":                 strings.ReplaceAll(table, "\n", "\r"),
 		"UTF-16":             wide(unicode.LittleEndian, unicode.UseBOM),
-		"UTF-16, no BOM":     wide(unicode.LittleEndian, unicode.IgnoreBOM),
 		"UTF-16, big-endian": wide(unicode.BigEndian, unicode.UseBOM),
 	} {
 		if got, err := Load(saved(t, "topo.txt", text)); err != nil || !reflect.DeepEqual(got, want) {

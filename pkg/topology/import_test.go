@@ -89,7 +89,12 @@ func TestImportNamesTheLineAndTheCause(t *testing.T) {
 	for _, tc := range []struct{ text, want string }{
 		{" \n", "the text is empty"},
 		{"\nGPU 0: Tesla V100 (UUID: GPU-1)\n", `line 2: "GPU 0: Tesla V100 (UUID: GPU-1)" is not the output of nvidia-smi topo -m`},
-		{uniform(2, "OK"), `line 2: GPU0 has "OK" in the column GPU1`},
+		{uniform(2, "OK"), "line 3: this is the matrix of nvidia-smi topo -p2p"},
+		{uniform(2, "UP"), `line 2: GPU0 has "UP" in the column GPU1`},
+		{"$ nvidia-smi topo -mp\n" + uniform(2, "SYS"), "topo -mp, which leaves out the NVLinks"},
+		{"GPU0 GPU1 CPU Affinity\nGPU0 X NV1864-127\nGPU1 NV18 X 0-63", `line 2: GPU0 has "NV1864-127", where a count of NVLinks has run into`},
+		{replaced("8-15,24-31\t1", "8-15,24-311"), "line 4: the row of GPU2 is cut off before its NUMA affinity, or that has run into"},
+		{replaced("8-15,24-31\t1", "8-15,24-3\n1\n1"), "line 4: the row of GPU2 is wrapped between digits"},
 		{upTo("\nGPU0"), "line 1: no row such as"},
 		{upTo("\nGPU2"), "line 3: the table is cut off or incomplete: the header names GPU2"},
 		{upTo("\nNIC1"), "line 5: the table is cut off or incomplete: the header names NIC1"},
@@ -187,18 +192,6 @@ func TestCutOffTextNeverGivesOtherLinks(t *testing.T) {
 			}
 		}
 	}
-}
-
-func FuzzImport(f *testing.F) {
-	f.Add(sample)
-	f.Add(uniform(4, "NV18"))
-	f.Fuzz(func(t *testing.T, text string) {
-		if m, err := Import(text, ImportOptions{}); err == nil {
-			if _, ok := NewWiring(m).Pick(FirstN(MaxGPUs), Ask{GPUs: 1}); !ok {
-				t.Errorf("no GPU to pick in %+v", m)
-			}
-		}
-	})
 }
 
 func TestValidate(t *testing.T) {

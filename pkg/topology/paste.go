@@ -3,6 +3,7 @@ package topology
 import (
 	"encoding/csv"
 	"regexp"
+	"slices"
 	"strings"
 	"unicode"
 )
@@ -19,8 +20,9 @@ func plainLines(text string) []string {
 // commaSeparated matches a row or header that a spreadsheet saved. Elsewhere commas belong to CPU lists.
 var commaSeparated = regexp.MustCompile(`[A-Za-z]\w*[" ]*,[" ]*[A-Za-z]`)
 
-// cellsOf splits a line at spaces, and at the marks of Markdown and spreadsheet tables.
-func cellsOf(line string) []string {
+// cellsOf splits a line at spaces, at the marks of Markdown and spreadsheet tables, and where cells
+// have run together.
+func cellsOf(line string) (cells []string) {
 	if commaSeparated.MatchString(line) {
 		r := csv.NewReader(strings.NewReader(line))
 		r.LazyQuotes, r.TrimLeadingSpace = true, true
@@ -28,5 +30,64 @@ func cellsOf(line string) []string {
 			line = strings.Join(fields, " ")
 		}
 	}
-	return strings.FieldsFunc(line, func(r rune) bool { return unicode.IsSpace(r) || strings.ContainsRune("|;\"`*", r) })
+	for word := range strings.FieldsFuncSeq(line, func(r rune) bool { return unicode.IsSpace(r) || strings.ContainsRune("|;\"`*", r) }) {
+		cells = append(cells, pullApart(word)...)
+	}
+	return cells
+}
+
+const cellPattern = `X|NV\d+|PIX|PXB|PHB|NODE|SYS|SOC`
+
+var (
+	anyCell = regexp.MustCompile(cellPattern)
+	// runTogether has the parts of a row in their order: its name, cells, a list of numbers and N/A.
+	runTogether = regexp.MustCompile(`^((?:GPU|NIC|mlx\d_(?:bond_)?)\d+)?((?:` + cellPattern + `)*)(\d[\d,-]*)?(N/A)?$`)
+	// linksAndCPUs is a word such as NV1864-127, which does not show where the links end and the CPUs begin.
+	linksAndCPUs = regexp.MustCompile(`NV\d\d+[,-]`)
+)
+
+// pullApart splits a word whose tabs were lost. A terminal drops the tab at its right edge.
+func pullApart(word string) []string {
+	parts := runTogether.FindStringSubmatch(word)
+	if parts == nil || linksAndCPUs.MatchString(word) {
+		return []string{word}
+	}
+	words := slices.Concat(parts[1:2], anyCell.FindAllString(parts[2], -1), parts[3:])
+	return slices.DeleteFunc(words, func(w string) bool { return w == "" })
+}
+
+var (
+	// peerRow is a row of nvidia-smi topo -p2p, whose cells say whether two GPUs reach each other.
+	peerRow = regexp.MustCompile(`(?i)(^| )GPU\d+ (X ?)?(OK|CNS|GNS|TNS|NS|DR|U)( ?(X|OK|CNS|GNS|TNS|NS|DR|U))*\b`)
+	// topoCommand captures the option in a prompt's line.
+	topoCommand = regexp.MustCompile(`nvidia-smi\s+topo\s+(-[\w-]+)\s*$`)
+)
+
+// dropOtherMatrices empties the lines of the matrices that look like that of topo -m, and are not. It
+// returns the error for a text that has nothing else, or nil if it has none of them.
+func dropOtherMatrices(cells [][]string) (other error) {
+	header, withoutLinks := -1, false
+	for i, words := range cells {
+		line := strings.Join(words, " ")
+		if command := topoCommand.FindStringSubmatch(line); command != nil {
+			withoutLinks = command[1] == "-mp" || command[1] == "--matrix_pci"
+			continue
+		}
+		switch isRow := rowStart(words) >= 0; {
+		case peerRow.MatchString(line):
+			other = lineError(i+1, "this is the matrix of nvidia-smi topo -p2p, which shows no links: give that of nvidia-smi topo -m")
+			if header >= 0 {
+				cells[header], header = nil, -1
+			}
+			cells[i] = nil
+		case withoutLinks:
+			other = lineError(i+1, "the text ends in the output of nvidia-smi topo -mp, which leaves out the NVLinks: give that of nvidia-smi topo -m")
+			cells[i] = nil
+		case isRow:
+			header = -1
+		case firstGPU.MatchString(line):
+			header = i
+		}
+	}
+	return other
 }

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"unicode"
 )
 
 // table is the matrix that nvidia-smi topo -m prints. Its devices are the GPUs, then the network cards.
@@ -16,6 +17,8 @@ type table struct {
 	rows  []row
 	// notes names the columns after the matrix, by their first letters.
 	notes []string
+	// wrapped is true if the header takes several lines.
+	wrapped bool
 }
 
 type row struct {
@@ -57,9 +60,11 @@ var (
 	linkWord   = regexp.MustCompile(`(?i)^NV\d+$`)
 	gpuName    = regexp.MustCompile(`(?i)^GPU\d+$`)
 	gpuColumn  = regexp.MustCompile(`(?i)GPU\d+`)
-	firstGPU   = regexp.MustCompile(`(?i)GPU0(\b|GPU)`)
-	noteName   = regexp.MustCompile(`(?i)CPU[ _-]?Affinity|NUMA[ _-]?Affinity|GPU[ _-]?NUMA[ _-]?ID`)
-	nicLegend  = regexp.MustCompile(`(?i)\b(NIC\d+):\s*([\w.-]+)`)
+	firstGPU   = regexp.MustCompile(`(?i)GPU0(\D|$)`)
+	// nextCard finds a network card's name that has run into the name before it.
+	nextCard  = regexp.MustCompile(`(?i)(\d)(NIC|mlx)`)
+	noteName  = regexp.MustCompile(`(?i)CPU[ _-]?Affinity|NUMA[ _-]?Affinity|GPU[ _-]?NUMA[ _-]?ID`)
+	nicLegend = regexp.MustCompile(`(?i)\b(NIC\d+):\s*([\w.-]+)`)
 )
 
 func lineError(line int, format string, args ...any) error {
@@ -69,22 +74,14 @@ func lineError(line int, format string, args ...any) error {
 // parseTable finds the one matrix among lines, whatever stands around it or before each line.
 func parseTable(lines []string) (*table, error) {
 	cells := make([][]string, len(lines))
-	header, first, last := -1, -1, -1
 	for i, line := range lines {
 		cells[i] = cellsOf(line)
-		if len(cells[i]) == 0 {
-			continue
-		}
-		last = i
-		switch {
-		case first >= 0:
-		case slices.ContainsFunc(cells[i], gpuName.MatchString) && rowStart(cells[i]) >= 0:
-			first = i
-		case firstGPU.MatchString(line):
-			header = i
-		}
 	}
+	other := dropOtherMatrices(cells)
+	header, first, last := locate(cells)
 	switch {
+	case first < 0 && other != nil:
+		return nil, other
 	case last < 0:
 		return nil, errors.New("the text is empty; expected the output of nvidia-smi topo -m")
 	case header < 0 && first >= 0:
@@ -96,12 +93,50 @@ func parseTable(lines []string) (*table, error) {
 		return nil, lineError(header+1, "no row such as \"GPU0 X NV2 SYS\" follows: the text is cut off, or is not the output of nvidia-smi topo -m")
 	}
 
-	t := &table{}
-	if err := t.readHeader(strings.Join(cells[header], " ")); err != nil {
+	names, wrapped := unwrapHeader(lines[header], lines[header+1:first])
+	t := &table{wrapped: wrapped}
+	if err := t.readHeader(strings.Join(cellsOf(names), " ")); err != nil {
 		return nil, lineError(header+1, "%v", err)
 	}
-	end := first
-	for i := first; i <= last; i++ {
+	end, err := t.readRows(lines, cells, first)
+	if err == nil {
+		err = t.check(end + 1)
+	}
+	if err != nil {
+		return nil, err
+	}
+	for _, line := range lines[end+1:] {
+		if m := nicLegend.FindStringSubmatch(line); m != nil && t.device(m[1]) >= t.gpus {
+			t.names[t.device(m[1])] = m[2]
+		}
+	}
+	return t, nil
+}
+
+// locate returns the indexes of the header, of the first row and of the last line with words. Each
+// is -1 if there is no such line.
+func locate(cells [][]string) (header, first, last int) {
+	header, first, last = -1, -1, -1
+	for i, words := range cells {
+		if len(words) == 0 {
+			continue
+		}
+		last = i
+		switch {
+		case first >= 0:
+		case slices.ContainsFunc(words, gpuName.MatchString) && rowStart(words) >= 0:
+			first = i
+		case slices.ContainsFunc(words, firstGPU.MatchString):
+			header = i
+		}
+	}
+	return header, first, last
+}
+
+// readRows reads from the first row on, and returns the index of the matrix's last line.
+func (t *table) readRows(lines []string, cells [][]string, first int) (end int, err error) {
+	end = first
+	for i := first; i < len(lines); i++ {
 		at := rowStart(cells[i])
 		if at < 0 && i == end+1 {
 			// Straight after a row, a device's name starts another, whatever follows it.
@@ -111,20 +146,28 @@ func parseTable(lines []string) (*table, error) {
 		if at < 0 || i > end+1 && t.device(cells[i][at]) < 0 && !gpuName.MatchString(cells[i][at]) {
 			continue
 		}
-		if err := t.readRow(i+1, cells[i][at], cells[i][at+1:]); err != nil {
-			return nil, lineError(i+1, "%v", err)
+		d, words := t.device(cells[i][at]), cells[i][at+1:]
+		if d < 0 {
+			return 0, lineError(i+1, "there is a row for %.20q, but the header has no such column", cells[i][at])
 		}
 		end = i
-	}
-	if err := t.check(end+1, end == last); err != nil {
-		return nil, err
-	}
-	for _, line := range lines[end+1:] {
-		if m := nicLegend.FindStringSubmatch(line); m != nil && t.device(m[1]) >= t.gpus {
-			t.names[t.device(m[1])] = m[2]
+		if pieces, taken := t.piecesAfter(lines[i+1:]); taken > 0 && (t.wrapped || t.misfit(d, words) > 0) {
+			start := strings.Join(words, " ")
+			if strings.TrimRightFunc(lines[i], unicode.IsSpace) != lines[i] {
+				start += " "
+			}
+			words, err = t.unwrapRow(d, start, pieces)
+			end += taken
 		}
+		if err == nil {
+			err = t.readRow(i+1, d, words)
+		}
+		if err != nil {
+			return 0, lineError(i+1, "%v", err)
+		}
+		i = end
 	}
-	return t, nil
+	return end, nil
 }
 
 // rowStart returns the position of the device's name if the words are a row, or else -1. The name is
@@ -143,8 +186,9 @@ func (t *table) device(name string) int {
 }
 
 func (t *table) readHeader(line string) error {
-	if at := firstGPU.FindStringIndex(line); at != nil {
-		line = line[at[0]:]
+	// A prompt or a log's prefix may name a host gpu0.
+	if all := firstGPU.FindAllStringIndex(line, -1); all != nil {
+		line = line[all[len(all)-1][0]:]
 	}
 	for _, name := range noteName.FindAllString(line, -1) {
 		t.notes = append(t.notes, strings.ToUpper(name[:1]))
@@ -152,8 +196,8 @@ func (t *table) readHeader(line string) error {
 	if at := noteName.FindStringIndex(line); at != nil {
 		line = line[:at[0]]
 	}
-	// Some pastes lose the tabs between the GPUs' names.
-	t.names = strings.Fields(gpuColumn.ReplaceAllString(line, " $0 "))
+	// Some pastes lose the tabs between the names.
+	t.names = strings.Fields(gpuColumn.ReplaceAllString(nextCard.ReplaceAllString(line, "$1 $2"), " $0 "))
 	for i, name := range t.names {
 		if !gpuName.MatchString(name) {
 			continue
@@ -175,11 +219,8 @@ func (t *table) readHeader(line string) error {
 	return nil
 }
 
-func (t *table) readRow(line int, name string, words []string) error {
-	d, n := t.device(name), len(t.names)
-	if d < 0 {
-		return fmt.Errorf("there is a row for %.20q, but the header has no such column", name)
-	}
+func (t *table) readRow(line, d int, words []string) error {
+	name, n := t.names[d], len(t.names)
 	if t.rows[d].line != 0 {
 		return fmt.Errorf("a second row for %s follows the one on line %d; give the output of one machine, once", name, t.rows[d].line)
 	}
@@ -193,6 +234,8 @@ func (t *table) readRow(line int, name string, words []string) error {
 	}
 	r.notes = words[len(r.cells):]
 	switch got := len(r.cells); {
+	case got < n && len(r.notes) > 0 && linksAndCPUs.MatchString(r.notes[0]):
+		return fmt.Errorf("%s has %.20q, where a count of NVLinks has run into the list of CPUs: put a space between them", name, r.notes[0])
 	case got < n && len(r.notes) > 0 && !strings.ContainsAny(r.notes[0][:1], "0123456789"):
 		return fmt.Errorf("%s has %.20q in the column %s; expected X, NV1, NV2, ..., PIX, PXB, PHB, NODE or SYS, as nvidia-smi topo -m prints",
 			name, r.notes[0], t.names[got])
@@ -216,7 +259,7 @@ func (t *table) readRow(line int, name string, words []string) error {
 }
 
 // check looks for missing rows and for rows that disagree. The matrix ends on the given line.
-func (t *table) check(end int, endsText bool) error {
+func (t *table) check(end int) error {
 	// The cards' rows only repeat their columns, and people often leave all of them out.
 	needed := t.gpus
 	if slices.ContainsFunc(t.rows[t.gpus:], func(r row) bool { return r.line != 0 }) {
@@ -233,8 +276,19 @@ func (t *table) check(end int, endsText bool) error {
 			}
 		}
 	}
-	if g := t.gpus - 1; endsText && t.rows[g].line == end && t.note(g, noteNUMA) == "" && t.note(0, noteNUMA) != "" {
-		return lineError(end, "the row of %s is cut off before its NUMA affinity", t.names[g])
+	return t.checkNotes()
+}
+
+// checkNotes looks for a row that lacks the NUMA affinity which another has.
+func (t *table) checkNotes() error {
+	full := slices.IndexFunc(t.rows[:t.gpus], func(r row) bool { return len(r.notes) >= len(t.notes) })
+	if full < 0 || t.note(full, noteNUMA) == "" {
+		return nil
+	}
+	for g, r := range t.rows[:t.gpus] {
+		if len(r.notes) < len(t.notes) && t.note(g, noteNUMA) == "" && (len(r.notes) == 0 || r.notes[0] != "N/A") {
+			return lineError(r.line, "the row of %s is cut off before its NUMA affinity, or that has run into the list of CPUs", t.names[g])
+		}
 	}
 	return nil
 }
