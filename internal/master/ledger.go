@@ -280,7 +280,7 @@ func (l *ledger) finish(id int, number uint64) error {
 	l.noteTask(slog.LevelInfo, "task finished", id, l.endLease(id))
 	l.markFinished(id, number)
 	l.finished++
-	l.TotalFinished++
+	l.TotalFinished = min(l.TotalFinished+1, maxTotal)
 	l.endEpochIfSpent()
 	return nil
 }
@@ -326,7 +326,7 @@ func (l *ledger) setBack(id int, message, cause string) {
 	}
 	l.noteTask(slog.LevelError, "task set aside", id, held, "start", t.Start, "end", t.End, "firstFile", report.FirstFile)
 	l.setAside++
-	l.TotalSetAside++
+	l.TotalSetAside = min(l.TotalSetAside+1, maxTotal)
 	l.RecentlySetAside = append(l.RecentlySetAside[max(0, len(l.RecentlySetAside)+1-maxReported):], report)
 	l.endEpochIfSpent()
 }

@@ -52,8 +52,8 @@ func (b *bench) next() *task {
 	return answer.Task
 }
 
-func (b *bench) restart() {
-	b.t.Helper()
+// reload writes what has changed, and reads the file.
+func (b *bench) reload() (*ledger, error) {
 	records, _ := b.drain()
 	for _, r := range records {
 		b.file[string(r.key)] = r.value
@@ -61,14 +61,19 @@ func (b *bench) restart() {
 			delete(b.file, string(r.key))
 		}
 	}
-	before := b.progress()
-	var err error
-	b.ledger, err = load(func(visit func(key, value []byte) error) (err error) {
+	return load(func(visit func(key, value []byte) error) (err error) {
 		for _, name := range slices.Sorted(maps.Keys(b.file)) {
 			err = errors.Join(err, visit([]byte(name), b.file[name]))
 		}
 		return err
 	}, b.now)
+}
+
+func (b *bench) restart() {
+	b.t.Helper()
+	before := b.progress()
+	var err error
+	b.ledger, err = b.reload()
 	b.must(err)
 	if diff := cmp.Diff(before, b.progress()); diff != "" {
 		b.t.Fatalf("a restart changed the progress:\n%s", diff)

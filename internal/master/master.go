@@ -6,26 +6,15 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"os"
-	"path/filepath"
 	"slices"
 	"sync"
 	"time"
 
 	"go.etcd.io/bbolt"
-	bolterrors "go.etcd.io/bbolt/errors"
 )
 
-const (
-	// lockWait is how long a master waits for its predecessor to let go of the file.
-	lockWait = 10 * time.Second
-	// expireEvery is how often leases are looked at while no request comes.
-	expireEvery = time.Second
-)
-
-// The data set has a bucket to itself. In a page with other records, a long list of files would be
-// written again with every commit.
-var datasetBucket, progressBucket = []byte("dataset.v1"), []byte("progress.v1")
+// expireEvery is how often leases are looked at while no request comes.
+const expireEvery = time.Second
 
 // Master keeps a ledger in a file. Requests change the ledger in memory, one at a time, and are
 // answered when a commit has made all changes so far safe. One commit serves all the requests that
@@ -57,42 +46,14 @@ type commit struct {
 
 // Open reads the state in a file, which it makes if need be.
 func Open(path string, keeping Keeping, log *slog.Logger) (*Master, error) {
-	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
+	db, l, err := openFile(path)
+	if err != nil {
 		return nil, err
 	}
-	// The group may write, since Kubernetes hands a volume on by its group.
-	db, err := bbolt.Open(path, 0o660, &bbolt.Options{Timeout: lockWait, NoFreelistSync: true})
-	if errors.Is(err, bolterrors.ErrTimeout) {
-		return nil, fmt.Errorf("%s is in use by another master", path)
-	}
-	if err != nil {
-		return nil, fmt.Errorf("opening %s: %w", path, err)
-	}
-	m := &Master{db: db, log: log, wake: make(chan struct{}, 1), largeBodies: make(chan struct{}, 2), next: &commit{done: make(chan struct{})}}
+	m := &Master{db: db, ledger: l, log: log, wake: make(chan struct{}, 1), largeBodies: make(chan struct{}, 2), next: &commit{done: make(chan struct{})}}
 	m.keeping, m.stored = keeping, make(chan struct{})
 	m.noteStored = sync.OnceFunc(func() { close(m.stored) })
-	err = db.Update(func(tx *bbolt.Tx) error {
-		m.ledger, err = load(func(visit func(key, value []byte) error) error {
-			for _, name := range [][]byte{datasetBucket, progressBucket} {
-				b, err := tx.CreateBucketIfNotExists(name)
-				if err == nil {
-					err = b.ForEach(visit)
-				}
-				if err != nil {
-					return err
-				}
-			}
-			return nil
-		}, time.Now())
-		return err
-	})
-	if err == nil {
-		err = syncFolder(filepath.Dir(path))
-	}
-	if err != nil {
-		return nil, errors.Join(fmt.Errorf("reading %s: %w", path, err), db.Close())
-	}
-	if l := m.ledger; l.data != nil {
+	if l.data != nil {
 		log.Info("state read", "epoch", l.Epoch, "finished", l.finished, "leased", len(l.leases))
 	} else if keeping.Snapshot != "" {
 		// To exit would stop the job for good, since every later master would get the same snapshot.
@@ -101,17 +62,6 @@ func Open(path string, keeping Keeping, log *slog.Logger) (*Master, error) {
 		}
 	}
 	return m, nil
-}
-
-// syncFolder makes a new file's name outlast a power cut.
-func syncFolder(path string) error {
-	folder, err := os.Open(path)
-	if err != nil {
-		return err
-	}
-	// Some network file systems cannot, and have no need to.
-	_ = folder.Sync()
-	return folder.Close()
 }
 
 // do runs f on the ledger, and returns once all that f can have seen is safe.

@@ -9,6 +9,9 @@ import (
 // maxReported is how many of the tasks that were set aside are listed. The log has them all.
 const maxReported = 20
 
+// maxTotal is where the totals stop. Only those of a checkpoint that was edited can get there.
+const maxTotal = maxTasks * maxEpochs
+
 // Progress is the answer to GET /v1/progress.
 type Progress struct {
 	// Epoch counts from 1. It stays at the last one when Done.
@@ -57,6 +60,9 @@ type checkpoint struct {
 	TotalSetAside int64 `json:"totalSetAside"`
 }
 
+// areTotals reports whether two counts of tasks are within what the largest data set can reach.
+func areTotals(a, b int64) bool { return min(a, b) >= 0 && max(a, b) <= maxTotal }
+
 type bits []byte
 
 func (b bits) set(i int)      { b[i/8] |= 1 << (i % 8) }
@@ -88,7 +94,7 @@ func (l *ledger) restore(c *checkpoint, restoreID string) error {
 	switch {
 	case c.Dataset != l.digest:
 		return refuse(http.StatusConflict, "datasetDiffers", "the checkpoint is of a data set with other files, records or shardSize")
-	case len(c.Finished) != l.bitsLength() || len(c.SetAside) != l.bitsLength() || c.Epoch < 1 || c.TotalFinished < 0 || c.TotalSetAside < 0:
+	case len(c.Finished) != l.bitsLength() || len(c.SetAside) != l.bitsLength() || c.Epoch < 1 || !areTotals(c.TotalFinished, c.TotalSetAside):
 		return invalid("the checkpoint is damaged: pass it back as it was given")
 	case c.Epoch > l.data.Epochs+1:
 		return invalid("the checkpoint is from after epoch %d, and only %d are declared", c.Epoch-1, l.data.Epochs)

@@ -5,6 +5,8 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"math"
+	"slices"
 	"time"
 )
 
@@ -73,7 +75,7 @@ func load(forEach func(visit func(key, value []byte) error) error, now time.Time
 	l.now = now
 	err := forEach(func(name, value []byte) error {
 		if err := l.decode(name, value); err != nil {
-			return fmt.Errorf("record %q: %w", name, err)
+			return fmt.Errorf("record %.20q: %w", name, err)
 		}
 		return nil
 	})
@@ -83,8 +85,37 @@ func load(forEach func(visit func(key, value []byte) error) error, now time.Time
 	if l.Saver != nil {
 		l.Saver.expires = now.Add(l.data.leaseTime())
 	}
+	if !l.head.fits(l.data) {
+		return nil, errors.New("its record of the epoch is missing, or does not fit its data set")
+	}
 	l.rebuild()
-	return l, nil
+	return l, l.checkTasks()
+}
+
+// fits reports whether a master with some data set can have written the head.
+func (h *head) fits(d *dataset) bool {
+	return h.Epoch >= 1 && h.Epoch <= d.Epochs+1 && h.EpochBegan >= 1 && h.EpochBegan <= h.NextLease && h.NextLease <= math.MaxInt64 &&
+		areTotals(h.TotalFinished, h.TotalSetAside) && areTasksOf(d, h.RecentlySetAside)
+}
+
+func areTasksOf(d *dataset, reports []SetAside) bool {
+	return !slices.ContainsFunc(reports, func(s SetAside) bool { return s.Task < 0 || s.Task >= d.tasks() })
+}
+
+// checkTasks looks for records that contradict each other, as those in a damaged file may.
+func (l *ledger) checkTasks() error {
+	if id := slices.IndexFunc(l.finishedBy, func(by uint64) bool { return by >= l.NextLease }); id >= 0 {
+		return fmt.Errorf("task %d was finished under a lease that was never given", id)
+	}
+	for id, held := range l.leases {
+		if held.Number < l.EpochBegan || held.Number >= l.NextLease || l.done() || l.isFinished(id) || l.isSetAside(id) {
+			return fmt.Errorf("task %d has a lease that cannot be", id)
+		}
+	}
+	if !l.done() && len(l.queue)+len(l.leases) == 0 {
+		return fmt.Errorf("epoch %d has no task left, and has not ended", l.Epoch)
+	}
+	return nil
 }
 
 func (l *ledger) decode(name, value []byte) error {
@@ -93,7 +124,7 @@ func (l *ledger) decode(name, value []byte) error {
 		return unknown
 	}
 	switch kind, index := name[0], int(binary.BigEndian.Uint32(name[1:])); {
-	case kind == keyDataset:
+	case kind == keyDataset && index == 0 && l.data == nil:
 		var d dataset
 		if err := errors.Join(json.Unmarshal(value, &d), d.normalize()); err != nil {
 			return err
@@ -102,7 +133,7 @@ func (l *ledger) decode(name, value []byte) error {
 		return nil
 	case index >= len(l.finishedBy):
 		return unknown
-	case kind == keyHead:
+	case kind == keyHead && index == 0:
 		return json.Unmarshal(value, &l.head)
 	case kind == keyFinished && index*tasksPerChunk < len(l.finishedBy):
 		_, err := binary.Decode(value, binary.BigEndian, l.chunk(index))
@@ -115,6 +146,9 @@ func (l *ledger) decode(name, value []byte) error {
 	case kind == keyTrouble:
 		var t trouble
 		err := json.Unmarshal(value, &t)
+		if err == nil && (t.Failures < 1 || t.Failures > l.data.MaxFailures) {
+			return unknown
+		}
 		l.troubles[index] = t
 		return err
 	}

@@ -53,7 +53,7 @@ func (l *ledger) capture() func() string {
 			return text
 		}
 		// The tasks that were set aside will be tried again.
-		s.setAside, s.LastSetAside, s.TotalSetAside = nil, nil, s.TotalSetAside-int64(setAside)
+		s.setAside, s.LastSetAside, s.TotalSetAside = nil, nil, max(0, s.TotalSetAside-int64(setAside))
 		return s.text()
 	}
 }
@@ -143,7 +143,7 @@ func readSnapshot(text string) (*snapshot, error) {
 			return nil, errDamagedSnapshot
 		}
 	}
-	if err := json.Unmarshal(header, &s); err != nil || s.Epoch < 1 || s.Epoch > s.Terms.Epochs+1 {
+	if err := json.Unmarshal(header, &s); err != nil || s.Epoch < 1 || s.Epoch > s.Terms.Epochs+1 || !areTotals(s.TotalFinished, s.TotalSetAside) {
 		return nil, errDamagedSnapshot
 	}
 	return &s, nil
@@ -159,6 +159,9 @@ func (s *snapshot) checkpointFor(d *dataset) (*checkpoint, error) {
 	if difference != "" {
 		return nil, refuse(http.StatusConflict, "datasetDiffers",
 			"a different data set was declared before the master moved: %s. Declare that one, or submit the job anew", difference)
+	}
+	if !areTasksOf(d, s.LastSetAside) {
+		return nil, errDamagedSnapshot
 	}
 	order := d.order(s.Epoch)
 	finished, finishedErr := setOf(s.finished, order)
