@@ -9,7 +9,7 @@ export GANGLINE_VERSION := $(VERSION)
 SHELL := bash
 .SHELLFLAGS := -eu -o pipefail -c
 .PHONY: build test bench chaos demo generate lint python torchrun clean help
-.PHONY: install dist images test-race test-cluster test-operators test-compat test-packages test-browser
+.PHONY: install dist images test-race test-cluster test-operators test-compat test-packages test-browser fuzz
 
 build: ## Build every command, and kubectl, into bin/
 	@hack/build.sh
@@ -45,6 +45,9 @@ test-operators: build ## Run jobs under Kubeflow's operators, JobSet, KubeRay, L
 test-packages: build ## Run a job with the binaries of make dist, and of make install in a clone
 	@PLATFORMS=host HELM='$(HELM)' hack/dist.sh
 	@hack/test-packages.sh
+
+fuzz: ## Fuzz the parsers of the master, of traces and of topologies, side by side; takes FUZZTIME, by default 10m
+	@FUZZTIME='$(FUZZTIME)' hack/fuzz.sh
 
 chaos: build ## Run 600 gangs through 100 kills of the scheduler, dead nodes and failed GPUs; SEED=N picks another round
 	@GANGLINE_E2E_BUILT=1 GANGLINE_CHAOS_GANGS=600 GANGLINE_CHAOS_KILLS=100 GANGLINE_CHAOS_SEED='$(SEED)' \
