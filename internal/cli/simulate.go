@@ -17,9 +17,11 @@ import (
 	"k8s.io/cli-runtime/pkg/printers"
 
 	"gangline.dev/gangline/internal/cli/simulate"
+	"gangline.dev/gangline/internal/cli/simulate/trace"
 	"gangline.dev/gangline/internal/explain"
 	"gangline.dev/gangline/internal/machines"
 	"gangline.dev/gangline/internal/request"
+	"gangline.dev/gangline/internal/textfile"
 	"gangline.dev/gangline/pkg/apis/v1alpha1"
 )
 
@@ -35,15 +37,16 @@ func newSimulateCommand() *cobra.Command {
 	var s simulation
 	cmd := &cobra.Command{
 		Use:   "simulate --trace FILE --machine MACHINE --nodes N",
-		Short: "Replay a CSV of jobs through the scheduler's core, with no cluster",
+		Short: "Replay a trace of jobs through the scheduler's core, with no cluster",
 		Long: "Replays a trace of jobs through the scheduler's own queue and planner, and reports waits, utilization,\n" +
 			"fairness and how many jobs got an NVLink ring. The trace is a CSV file with the columns timestamp,\n" +
-			"duration (seconds), num_gpus and, if you like, user.",
+			"duration (seconds), num_gpus and, if you like, user. The output of Slurm's sacct -P, and the public\n" +
+			"traces of Alibaba, Helios, Acme and Philly, are read as they are.",
 		Example: "  kubectl gangline simulate --trace docs/sample-trace.csv --machine dgx1-v100 --nodes 8 --compare",
 		Args:    cobra.NoArgs,
 	}
 	f := cmd.Flags()
-	f.StringVar(&s.trace, "trace", "", "a CSV file of jobs, or - for standard input")
+	f.StringVar(&s.trace, "trace", "", "a CSV file of jobs, the output of sacct -P or a public GPU trace, or - for standard input")
 	f.StringVar(&s.source.file, "machine", "", "a file with the output of nvidia-smi topo -m or a GPUTopology, or one of "+strings.Join(machines.Names(), ", "))
 	f.IntVar(&s.config.Nodes, "nodes", 0, "how many such machines the cluster has")
 	f.StringVar(&s.policy, "policy", string(simulate.Gangline), "how nodes and GPUs are chosen: gangline, binpack or spread")
@@ -107,11 +110,14 @@ func (s *simulation) run(cmd *cobra.Command, _ []string) (*answer, error) {
 		return nil, err
 	}
 	s.config.Machine = machine.machine
-	jobs, err := s.readTrace(cmd.InOrStdin())
+	history, err := s.readTrace(cmd.InOrStdin())
 	if err != nil {
 		return nil, err
 	}
-	notes := machine.notes
+	jobs, notes := history.Jobs, machine.notes
+	if history.FromStarts {
+		notes = append(notes, "The trace does not tell when its jobs were submitted, so each is submitted when it started there.")
+	}
 	if s.quotas != "" {
 		s.config.Quotas, err = readQuotas(s.quotas)
 		if err != nil {
@@ -128,13 +134,13 @@ func (s *simulation) run(cmd *cobra.Command, _ []string) (*answer, error) {
 	if s.chart != "" {
 		err = os.WriteFile(s.chart, []byte(simulate.Chart(printable(title), results)), 0o644)
 	}
-	return describeResults(title, results), err
+	return describeResults(title, history, results), err
 }
 
-func (s *simulation) readTrace(in io.Reader) (jobs []simulate.Job, err error) {
-	var timeFormat simulate.TimeFormat
+func (s *simulation) readTrace(in io.Reader) (history *trace.Trace, err error) {
+	var timeFormat trace.TimeFormat
 	if s.timeFormat != "" {
-		timeFormat, err = oneOf("time-format", s.timeFormat, simulate.TimeFormats)
+		timeFormat, err = oneOf("time-format", s.timeFormat, trace.TimeFormats)
 		if err != nil {
 			return nil, err
 		}
@@ -148,15 +154,18 @@ func (s *simulation) readTrace(in io.Reader) (jobs []simulate.Job, err error) {
 		defer func() { _ = file.Close() }()
 		name, in = s.trace, file
 	}
-	jobs, err = simulate.ReadTrace(in, timeFormat)
+	text, err := textfile.Read(in, trace.MaxMiB)
+	if err == nil {
+		history, err = trace.Read(text, timeFormat)
+	}
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", name, err)
 	}
-	return jobs, nil
+	return history, nil
 }
 
 // replay returns the result of the chosen policy, and after it those that it is compared with.
-func (s *simulation) replay(cmd *cobra.Command, jobs []simulate.Job) ([]*simulate.Result, error) {
+func (s *simulation) replay(cmd *cobra.Command, jobs []trace.Job) ([]*simulate.Result, error) {
 	policies := []simulate.Policy{s.config.Policy}
 	for _, other := range simulate.Policies {
 		if other != s.config.Policy && (s.compare || s.chart != "") {
@@ -203,16 +212,18 @@ func showProgress(w io.Writer, percent func() int64) (stop func()) {
 	}
 }
 
-func describeResults(title string, results []*simulate.Result) *answer {
+func describeResults(title string, history *trace.Trace, results []*simulate.Result) *answer {
 	a := &answer{value: struct {
 		*simulate.Result
-		Others []*simulate.Result `json:"others,omitempty"`
-	}{results[0], results[1:]}}
+		Skipped trace.Skipped      `json:"skipped"`
+		Others  []*simulate.Result `json:"others,omitempty"`
+	}{results[0], history.Skipped, results[1:]}}
 	summary := [][]string{{""}}
 	for _, m := range simulate.Measures {
 		summary = append(summary, []string{m.Title})
 	}
 	var remarks []string
+	hasShares := slices.ContainsFunc(history.Jobs, func(job trace.Job) bool { return job.Share > 0 })
 	for _, r := range results {
 		summary[0] = append(summary[0], strings.ToUpper(string(r.Policy)))
 		for i, m := range simulate.Measures {
@@ -222,11 +233,17 @@ func describeResults(title string, results []*simulate.Result) *answer {
 			remarks = append(remarks, fmt.Sprintf("With %s, %s never started, being too large for the cluster, a quota or the required links. No wait counts them.",
 				r.Policy, explain.Counted(r.NeverStarted, "job")))
 		}
+		if hasShares && r.Policy != simulate.Gangline {
+			remarks = append(remarks, fmt.Sprintf("With %s, a share of a GPU takes a whole one.", r.Policy))
+		}
 		if r.Evictions > 0 {
 			remarks = append(remarks, fmt.Sprintf("With %s, guarantees led to %s.", r.Policy, explain.Counted(r.Evictions, "eviction")))
 		}
 	}
 	a.add(inkPlain, title)
+	if skipped := history.Skipped.String(); skipped != "" {
+		a.add(inkPlain, "Skipped: "+skipped+".")
+	}
 	a.section(append(aligned("", summary), remarks...))
 
 	r := results[0]

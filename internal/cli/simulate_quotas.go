@@ -13,7 +13,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"gangline.dev/gangline/internal/accounting"
-	"gangline.dev/gangline/internal/cli/simulate"
+	"gangline.dev/gangline/internal/cli/simulate/trace"
 	"gangline.dev/gangline/internal/textfile"
 	"gangline.dev/gangline/pkg/apis/v1alpha1"
 	"gangline.dev/gangline/pkg/quota"
@@ -78,7 +78,7 @@ func quotasIn(document []byte) ([]v1alpha1.UserQuota, error) {
 }
 
 // idleQuotas has a note for each quota that covers nobody in the trace.
-func idleQuotas(quotas []quota.Quota, jobs []simulate.Job) (notes []string) {
+func idleQuotas(quotas []quota.Quota, jobs []trace.Job) (notes []string) {
 	ledger := quota.NewLedger()
 	ledger.SetQuotas(quotas)
 	users, covering := map[string]bool{}, map[string]bool{}

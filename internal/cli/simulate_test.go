@@ -59,6 +59,23 @@ func TestSimulateAppliesQuotas(t *testing.T) {
 	}
 }
 
+func TestSimulateCountsWhatItSkips(t *testing.T) {
+	const args = "--trace - --machine dgx1-v100 --nodes 1"
+	const export = "\ufeffJobID|User|Start|Elapsed|AllocTRES\r\n1|zoë|0|01:00:00|gres/gpu=2\r\n1.0||0|01:00:00|gres/gpu=2\r\n2|b|0|01:00:00|cpu=1\r\n"
+	out, notes, err := runSimulate(export, args)
+	if err != nil || !strings.Contains(out, "Skipped: 1 job step, 1 job without GPUs.") || !strings.Contains(out, "zoë") || !strings.Contains(out+notes, "when it started") {
+		t.Errorf("%v\n%s%s", err, notes, out)
+	}
+	out, _, _ = runSimulate(export, args+" -o json")
+	var got struct {
+		Jobs    int
+		Skipped map[string]int
+	}
+	if err := json.Unmarshal([]byte(out), &got); err != nil || got.Jobs != 1 || got.Skipped["steps"] != 1 || got.Skipped["noGPUs"] != 1 {
+		t.Errorf("%v\n%s", err, out)
+	}
+}
+
 func TestSimulateNamesWhatIsWrong(t *testing.T) {
 	for args, want := range map[string]string{
 		"--policy best":           "gangline binpack spread",

@@ -6,6 +6,7 @@ import (
 	"testing"
 	"time"
 
+	"gangline.dev/gangline/internal/cli/simulate/trace"
 	"gangline.dev/gangline/internal/machines"
 	"gangline.dev/gangline/pkg/gang/queue"
 )
@@ -15,7 +16,7 @@ func dgx1(nodes int, policy Policy) Config {
 	return Config{Machine: machine, Nodes: nodes, Policy: policy, Settings: queue.Settings{NVLinkWait: 10 * time.Minute, ReserveAfter: 5 * time.Minute, ReserveFor: 12 * time.Hour}}
 }
 
-func mustRun(t testing.TB, jobs []Job, c Config) *Result {
+func mustRun(t testing.TB, jobs []trace.Job, c Config) *Result {
 	t.Helper()
 	result, err := Run(t.Context(), jobs, c)
 	if err != nil {
@@ -24,17 +25,16 @@ func mustRun(t testing.TB, jobs []Job, c Config) *Result {
 	return result
 }
 
-func philly(t testing.TB) []Job {
-	file, err := os.Open("../../../../shared/traces/philly.csv")
+func philly(t testing.TB) []trace.Job {
+	text, err := os.ReadFile("../../../../shared/traces/philly.csv")
 	if err != nil {
 		t.Skip("the Philly trace is not beside the checkout")
 	}
-	defer func() { _ = file.Close() }()
-	jobs, err := ReadTrace(file, "")
+	read, err := trace.Read(string(text), "")
 	if err != nil {
 		t.Fatal(err)
 	}
-	return jobs
+	return read.Jobs
 }
 
 func TestPhillyJobsGetRingsWithoutWaitingMuchLonger(t *testing.T) {

@@ -11,6 +11,7 @@ import (
 	"strconv"
 	"time"
 
+	"gangline.dev/gangline/internal/cli/simulate/trace"
 	"gangline.dev/gangline/pkg/gang"
 	"gangline.dev/gangline/pkg/gang/cluster"
 	"gangline.dev/gangline/pkg/gang/place"
@@ -21,6 +22,13 @@ import (
 
 // MaxNodes is the largest cluster that can be simulated.
 const MaxNodes = 20_000
+
+const (
+	// shareUnits is a GPU's size to the planner. A trace gives a share in thousandths, not in GiB.
+	shareUnits = 1000
+	// maxShares is the default of the agent's --max-shares.
+	maxShares = 8
+)
 
 // Policy is a way to choose nodes and GPUs. The queue, its reservations and the quotas are the same for all.
 type Policy string
@@ -51,7 +59,7 @@ type Config struct {
 
 // run is what becomes of one job.
 type run struct {
-	*Job
+	*trace.Job
 	gang *gang.Gang
 	// waited adds up its times in line, of which the last began at queued.
 	queued time.Time
@@ -89,12 +97,12 @@ type replay struct {
 }
 
 type ask struct {
-	user string
-	gpus int
+	user              string
+	gpus, share, pods int
 }
 
-// Run replays jobs, of which there is at least one, in the order that ReadTrace gives them.
-func Run(ctx context.Context, jobs []Job, c Config) (*Result, error) {
+// Run replays jobs, of which there is at least one, in the order of their submission.
+func Run(ctx context.Context, jobs []trace.Job, c Config) (*Result, error) {
 	r := newReplay(jobs, c)
 	for next := 0; r.done < len(jobs); {
 		if err := ctx.Err(); err != nil {
@@ -114,7 +122,7 @@ func Run(ctx context.Context, jobs []Job, c Config) (*Result, error) {
 	return r.result(), nil
 }
 
-func newReplay(jobs []Job, c Config) *replay {
+func newReplay(jobs []trace.Job, c Config) *replay {
 	r := &replay{Config: c, wiring: topology.NewWiring(c.Machine), filters: gang.NoFilters{}, possible: map[ask]bool{}, runs: make([]run, len(jobs))}
 	for i := range jobs {
 		r.runs[i] = run{Job: &jobs[i], left: jobs[i].Duration}
@@ -141,6 +149,7 @@ func (r *replay) newCluster() *cluster.Cluster {
 		node := cluster.Node{Name: fmt.Sprintf("node-%05d", i), Allocatable: len(uuids), Model: r.Machine.GPUs[0].Model}
 		if r.Policy == Gangline {
 			node.Wiring, node.UUIDs = r.wiring, uuids
+			node.MemoryGiB, node.MaxShares = slices.Repeat([]int{shareUnits}, len(uuids)), maxShares
 		}
 		c.SetNode(node)
 	}
@@ -165,9 +174,10 @@ func (r *replay) advance(nextJob int) bool {
 // submit puts a job in line, unless it would not start even on an empty cluster.
 func (r *replay) submit(i int) {
 	job := &r.runs[i]
-	key := ask{job.User, job.GPUs}
+	key := ask{job.User, job.GPUs, job.Share, job.Pods}
 	possible, known := r.possible[key]
-	if job.GPUs <= r.Nodes*len(r.Machine.GPUs) && (possible || !known) {
+	gpus := r.Nodes * len(r.Machine.GPUs)
+	if job.GPUs <= gpus && job.Pods <= gpus*maxShares && (possible || !known) {
 		job.gang = r.newGang(strconv.Itoa(i), job.Job)
 		if !known {
 			plan, _ := place.Preview(r.empty, job.gang, gang.NoFilters{}, false)
@@ -182,16 +192,28 @@ func (r *replay) submit(i int) {
 	}
 }
 
-// newGang makes one pod of a job that fits a node. A larger job has a pod for each whole node, and
-// one for the rest.
-func (r *replay) newGang(key string, job *Job) *gang.Gang {
+// newGang deals a job's GPUs out evenly to its pods. A pod that is larger than a node becomes a pod
+// for each whole node, and one for the rest.
+func (r *replay) newGang(key string, job *trace.Job) *gang.Gang {
 	var members []*gang.Member
-	for left := job.GPUs; left > 0; left -= len(r.Machine.GPUs) {
-		gpus := min(left, len(r.Machine.GPUs))
+	add := func(gpus, share int) {
 		members = append(members, &gang.Member{
-			ID: key + "/" + strconv.Itoa(len(members)), Gang: key, Devices: gang.DevicesFor(gpus, 0),
+			ID: key + "/" + strconv.Itoa(len(members)), Gang: key, Devices: gang.DevicesFor(gpus, share),
 			Owner: quota.User{Name: job.User}, Charge: quota.Resources{quota.GPU: int64(gpus) * 1000},
 		})
+	}
+	for pod := range job.Pods {
+		switch {
+		case job.Share == 0:
+			for left := (job.GPUs + job.Pods - 1 - pod) / job.Pods; left > 0; left -= len(r.Machine.GPUs) {
+				add(min(left, len(r.Machine.GPUs)), 0)
+			}
+		case r.baseline != nil:
+			// A device plugin hands out only whole GPUs.
+			add(1, 0)
+		default:
+			add(0, job.Share)
+		}
 	}
 	return &gang.Gang{Key: key, Groups: []gang.Group{{Waiting: members, Need: len(members)}}, NVLink: r.NVLink, Since: job.Submitted}
 }

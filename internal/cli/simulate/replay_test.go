@@ -12,6 +12,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
+	"gangline.dev/gangline/internal/cli/simulate/trace"
 	"gangline.dev/gangline/internal/machines"
 	"gangline.dev/gangline/pkg/gang"
 	"gangline.dev/gangline/pkg/quota"
@@ -19,13 +20,13 @@ import (
 )
 
 // jobsOf reads rows of seconds, duration, GPUs and user.
-func jobsOf(t *testing.T, rows ...string) []Job {
+func jobsOf(t *testing.T, rows ...string) []trace.Job {
 	t.Helper()
-	jobs, err := ReadTrace(strings.NewReader("timestamp,duration,num_gpus,user\n"+strings.Join(rows, "\n")), Seconds)
+	read, err := trace.Read("timestamp,duration,num_gpus,user\n"+strings.Join(rows, "\n"), trace.Seconds)
 	if err != nil {
 		t.Fatal(err)
 	}
-	return jobs
+	return read.Jobs
 }
 
 func meanWaits(r *Result) map[string]float64 {
@@ -53,6 +54,27 @@ func TestFiguresOfAReplayThatCanBeWorkedOutByHand(t *testing.T) {
 			t.Errorf("%s: %+v", policy, r)
 		}
 	}
+}
+
+func TestSharesFillAGPUTogether(t *testing.T) {
+	jobs := jobsOf(t, "0,3600,7,whole", "0,3600,0.5,half", "0,3600,0.5,half", "1,3600,0.25,late")
+	r := mustRun(t, jobs, dgx1(1, Gangline))
+	expectWaits(t, r, map[string]float64{"whole": 0, "half": 0, "late": 3599})
+	if r.GPUHours != 8.25 || r.Sizes[1].GPUs != 0.5 || r.Sizes[1].Jobs != 2 {
+		t.Errorf("got %+v", r)
+	}
+	expectWaits(t, mustRun(t, jobs, dgx1(1, Binpack)), map[string]float64{"whole": 0, "half": 1800, "late": 3599})
+
+	c := dgx1(1, Gangline)
+	c.Quotas = []quota.Quota{{Name: "q", Default: true, PerUser: quota.Resources{quota.GPU: 1000}}}
+	expectWaits(t, mustRun(t, jobsOf(t, "0,90,0.5,a", "0,90,0.5,a", "0,90,0.5,a"), c), map[string]float64{"a": 30})
+}
+
+func TestAJobOfSeveralPodsUsesWhatIsLeftOnSeveralNodes(t *testing.T) {
+	jobs := jobsOf(t, "0,100,6,a", "0,100,6,a", "10,5,4,b")
+	expectWaits(t, mustRun(t, jobs, dgx1(2, Binpack)), map[string]float64{"a": 0, "b": 90})
+	jobs[2].Pods = 2
+	expectWaits(t, mustRun(t, jobs, dgx1(2, Binpack)), map[string]float64{"a": 0, "b": 0})
 }
 
 func TestSpreadingKeepsAWholeNodeJobWaiting(t *testing.T) {
@@ -107,10 +129,19 @@ func TestRandomTracesEndOnEveryMachineWithoutOverbooking(t *testing.T) {
 			c := dgx1(3, policy)
 			c.Machine, _ = machines.BuiltIn(name)
 			c.Quotas = []quota.Quota{{Name: "all", Default: true, Guaranteed: new(int64(3000))}}
-			jobs, at := make([]Job, 200), time.Unix(0, 0)
+			jobs, at := make([]trace.Job, 200), time.Unix(0, 0)
 			for i := range jobs {
 				at = at.Add(time.Duration(random.IntN(200)) * time.Second)
-				jobs[i] = Job{at, time.Duration(random.IntN(2000)) * time.Second, 1 + random.IntN(1+random.IntN(12)), string(rune('a' + random.IntN(4)))}
+				jobs[i] = trace.Job{
+					Submitted: at, Duration: time.Duration(random.IntN(2000)) * time.Second, GPUs: 1 + random.IntN(1+random.IntN(12)),
+					Pods: 1, User: string(rune('a' + random.IntN(4))),
+				}
+				switch i % 5 {
+				case 0:
+					jobs[i].GPUs, jobs[i].Share, jobs[i].Pods = 0, 1+random.IntN(999), 1+random.IntN(3)
+				case 1:
+					jobs[i].Pods = min(jobs[i].GPUs, 3)
+				}
 			}
 			if r := mustRun(t, jobs, c); r.NeverStarted > 0 || r.Utilization > 1 {
 				t.Errorf("%s, %s: %+v", name, policy, r.Figures)
@@ -154,10 +185,10 @@ func TestChartIsXMLWithEachFigure(t *testing.T) {
 
 // BenchmarkManyUsers replays 5,000 jobs of as many users on 4 nodes. They come much faster than they end.
 func BenchmarkManyUsers(b *testing.B) {
-	r, jobs := rand.New(rand.NewPCG(1, 2)), make([]Job, 5000)
+	r, jobs := rand.New(rand.NewPCG(1, 2)), make([]trace.Job, 5000)
 	for i := range jobs {
-		jobs[i] = Job{
-			User: strconv.Itoa(i), GPUs: []int{1, 1, 1, 2, 4, 8, 16}[r.IntN(7)],
+		jobs[i] = trace.Job{
+			User: strconv.Itoa(i), Pods: 1, GPUs: []int{1, 1, 1, 2, 4, 8, 16}[r.IntN(7)],
 			Submitted: time.Unix(int64(i), 0), Duration: time.Duration(1+r.IntN(120)) * time.Minute,
 		}
 	}

@@ -33,8 +33,8 @@ type Figures struct {
 	NeverStarted int   `json:"neverStarted"`
 	Evictions    int   `json:"evictions"`
 	Wait         Waits `json:"waitSeconds"`
-	// RingShare is the fraction of jobs of 2 to RingGPUs GPUs whose set had an NVLink ring, and MeanGBps
-	// their estimated all-reduce bandwidth over NVLink. Both are nil where there are no such jobs.
+	// RingShare is the fraction of one-pod jobs of 2 to RingGPUs GPUs whose set had an NVLink ring, and
+	// MeanGBps their estimated all-reduce bandwidth over NVLink. Both are nil where there are no such jobs.
 	RingShare *float64 `json:"ringShare"`
 	MeanGBps  *float64 `json:"meanGBps"`
 	GPUHours  float64  `json:"gpuHours"`
@@ -47,9 +47,9 @@ type Waits struct {
 	Max  float64 `json:"max"`
 }
 
-// Size is the jobs of one number of GPUs.
+// Size is the jobs of one number of GPUs, in which a share counts as its fraction.
 type Size struct {
-	GPUs int `json:"gpus"`
+	GPUs float64 `json:"gpus"`
 	Figures
 }
 
@@ -74,8 +74,8 @@ func (t *tally) add(job *run) {
 	t.evictions += job.evictions
 	t.waits = append(t.waits, job.waited.Seconds())
 	t.waited, t.ran = t.waited+job.waited.Seconds(), t.ran+job.Duration.Seconds()
-	t.gpuHours += float64(job.GPUs) * job.Duration.Hours()
-	if job.GPUs >= 2 && job.GPUs <= RingGPUs {
+	t.gpuHours += job.Size() * job.Duration.Hours()
+	if job.Pods == 1 && job.GPUs >= 2 && job.GPUs <= RingGPUs {
 		t.rated, t.gbps = t.rated+1, t.gbps+job.gbps
 		if job.ring {
 			t.rings++
@@ -105,11 +105,11 @@ func tallyIn[K comparable](tallies map[K]*tally, key K) *tally {
 func (r *replay) result() *Result {
 	var all, multi tally
 	var end time.Time
-	sizes, users := map[int]*tally{}, map[string]*tally{}
+	sizes, users := map[float64]*tally{}, map[string]*tally{}
 	for i := range r.runs {
 		job := &r.runs[i]
 		all.add(job)
-		tallyIn(sizes, job.GPUs).add(job)
+		tallyIn(sizes, job.Size()).add(job)
 		tallyIn(users, job.User).add(job)
 		if job.GPUs > 1 {
 			multi.add(job)

@@ -1,4 +1,4 @@
-package simulate
+package trace
 
 import (
 	"errors"
@@ -26,32 +26,39 @@ var (
 	errEitherWay = errors.New("the mark may be a decimal one or may group thousands, and no other row tells which: write the column without grouping")
 )
 
-// numbers reads one column, whose values have the same decimal mark.
+// numbers reads values that have the same decimal mark.
 type numbers struct {
-	// mark is 0 if no value shows which it is.
-	mark byte
+	// mark is 0 if nothing shows which it is, and shown is true once a value has.
+	mark  byte
+	shown bool
 }
 
-func newNumbers(rows []row, column int, comma rune) numbers {
-	for i := range rows {
-		text := rows[i].cells[column]
-		if !strings.ContainsAny(text, ".,") || eitherWay.MatchString(text) {
-			continue
-		}
-		for _, mark := range []byte{'.', ','} {
-			if numberWith[mark].MatchString(text) {
-				return numbers{mark}
-			}
-		}
-	}
+func newNumbers(comma rune) *numbers {
 	// Spreadsheets separate by commas only where the decimal mark is a point.
 	if comma == ',' {
-		return numbers{'.'}
+		return &numbers{mark: '.'}
 	}
-	return numbers{}
+	return &numbers{}
 }
 
-func (n numbers) parse(text string) (float64, error) {
+// learn takes the decimal mark from the first value that shows it.
+func (n *numbers) learn(text string) {
+	if n.shown || !strings.ContainsAny(text, ".,") || eitherWay.MatchString(text) {
+		return
+	}
+	for _, mark := range []byte{'.', ','} {
+		if numberWith[mark].MatchString(text) {
+			n.mark, n.shown = mark, true
+			return
+		}
+	}
+}
+
+func (n *numbers) parse(text string) (float64, error) {
+	// Most values are plain, and a trace may have millions.
+	if whole, err := strconv.ParseUint(text, 10, 53); err == nil {
+		return float64(whole), nil
+	}
 	mark := n.mark
 	if mark == 0 {
 		if eitherWay.MatchString(text) {
@@ -77,7 +84,7 @@ func (n numbers) parse(text string) (float64, error) {
 	return value, nil
 }
 
-func (n numbers) duration(text string) (time.Duration, error) {
+func (n *numbers) duration(text string) (time.Duration, error) {
 	seconds, err := n.parse(text)
 	if errors.Is(err, errEitherWay) {
 		return 0, err

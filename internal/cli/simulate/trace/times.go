@@ -1,4 +1,4 @@
-package simulate
+package trace
 
 import (
 	"errors"
@@ -35,21 +35,30 @@ var (
 	errNotTime = errors.New("use a form like 2026-01-31 14:05:00, or seconds")
 )
 
-// times reads the column of timestamps.
+// times reads timestamps that are all written in one way.
 type times struct {
-	numbers
+	numbers *numbers
 	// order is DayFirst or MonthFirst, and unit is in seconds. Each is zero if the trace leaves it open.
 	order TimeFormat
 	unit  float64
 }
 
-func newTimes(rows []row, format TimeFormat, comma rune) *times {
-	t := &times{numbers: newNumbers(rows, timeColumn, comma), unit: map[TimeFormat]float64{Seconds: 1, Days: secondsPerDay}[format]}
+func newTimes(format TimeFormat, comma rune) *times {
+	t := &times{numbers: newNumbers(comma), unit: map[TimeFormat]float64{Seconds: 1, Days: secondsPerDay}[format]}
 	if format == DayFirst || format == MonthFirst {
 		t.order = format
 	}
-	for i := 0; i < len(rows) && t.order == ""; i++ {
-		if parts := splitTime(rows[i].cells[timeColumn]); parts != nil && len(parts[1]) <= 2 {
+	return t
+}
+
+// learn settles what a timestamp shows of the order or the unit, unless an earlier one has.
+func (t *times) learn(text string) {
+	if text == "" || len(text) >= len(time.DateOnly) && text[4] == '-' && text[7] == '-' {
+		return
+	}
+	t.numbers.learn(text)
+	if t.order == "" && strings.ContainsAny(text, "-/. ") {
+		if parts := splitTime(text); parts != nil && len(parts[1]) <= 2 {
 			if first, second := integer(parts[1]), integer(parts[2]); first > 12 {
 				t.order = DayFirst
 			} else if second > 12 {
@@ -57,18 +66,21 @@ func newTimes(rows []row, format TimeFormat, comma rune) *times {
 			}
 		}
 	}
-	for i := 0; i < len(rows) && t.unit == 0; i++ {
-		// As a spreadsheet's days, the numbers between these are the years 2000 to 2064.
-		switch value, err := t.numbers.parse(rows[i].cells[timeColumn]); {
-		case err != nil:
-		case value > 1e11:
-			t.unit = 0.001
-		case value < 36526 || value > 60000:
-			t.unit = 1
-		}
+	if t.unit != 0 {
+		return
 	}
-	return t
+	// As a spreadsheet's days, the numbers between these are the years 2000 to 2064.
+	switch value, err := t.numbers.parse(text); {
+	case err != nil:
+	case value > 1e11:
+		t.unit = 0.001
+	case value < 36526 || value > 60000:
+		t.unit = 1
+	}
 }
+
+// exportLayouts are the forms that large traces have, by their length. They are much quicker to read.
+var exportLayouts = map[int]string{len(time.DateTime): time.DateTime, len(time.DateTime + "+00:00"): time.DateTime + "-07:00"}
 
 func splitTime(text string) []string {
 	return dateAndTime.FindStringSubmatch(strings.ToUpper(strings.Join(strings.Fields(text), " ")))
@@ -81,6 +93,11 @@ func integer(text string) int {
 }
 
 func (t *times) parse(text string) (time.Time, error) {
+	if layout := exportLayouts[len(text)]; layout != "" {
+		if at, err := time.Parse(layout, strings.Replace(text, "T", " ", 1)); err == nil && at.Year() > 1000 && at.Year() < 9999 {
+			return at.UTC(), nil
+		}
+	}
 	if parts := splitTime(text); parts != nil {
 		return t.date(parts)
 	}
