@@ -73,6 +73,8 @@ func quotasIn(document []byte) ([]v1alpha1.UserQuota, error) {
 		err = yaml.UnmarshalStrict(document, &list.Items[0])
 	} else if strings.HasSuffix(head.Kind, "List") {
 		err = yaml.UnmarshalStrict(document, &list)
+	} else if strings.Contains(strings.ToLower(head.Kind), "userquota") {
+		err = fmt.Errorf("the kind is %q: write UserQuota", head.Kind)
 	}
 	return list.Items, err
 }

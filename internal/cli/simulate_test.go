@@ -59,6 +59,12 @@ func TestSimulateAppliesQuotas(t *testing.T) {
 	}
 }
 
+func TestAMisspeltQuotaIsNotPassedOver(t *testing.T) {
+	if _, err := quotasIn([]byte("kind: userquota")); err == nil || !strings.Contains(err.Error(), "write UserQuota") {
+		t.Errorf("got %v", err)
+	}
+}
+
 func TestSimulateCountsWhatItSkips(t *testing.T) {
 	const args = "--trace - --machine dgx1-v100 --nodes 1"
 	const export = "\ufeffJobID|User|Start|Elapsed|AllocTRES\r\n1|zoë|0|01:00:00|gres/gpu=2\r\n1.0||0|01:00:00|gres/gpu=2\r\n2|b|0|01:00:00|cpu=1\r\n"

@@ -91,7 +91,7 @@ func TestImportNamesTheLineAndTheCause(t *testing.T) {
 		{"\nGPU 0: Tesla V100 (UUID: GPU-1)\n", `line 2: "GPU 0: Tesla V100 (UUID: GPU-1)" is not the output of nvidia-smi topo -m`},
 		{uniform(2, "OK"), "line 3: this is the matrix of nvidia-smi topo -p2p"},
 		{uniform(2, "UP"), `line 2: GPU0 has "UP" in the column GPU1`},
-		{"$ nvidia-smi topo -mp\n" + uniform(2, "SYS"), "topo -mp, which leaves out the NVLinks"},
+		{"$ nvidia-smi topo -mp\n" + uniform(2, "SYS"), "line 2: this is the output of nvidia-smi topo -mp, which leaves out the NVLinks"},
 		{"GPU0 GPU1 CPU Affinity\nGPU0 X NV1864-127\nGPU1 NV18 X 0-63", `line 2: GPU0 has "NV1864-127", where a count of NVLinks has run into`},
 		{replaced("8-15,24-31\t1", "8-15,24-311"), "line 4: the row of GPU2 is cut off before its NUMA affinity, or that has run into"},
 		{replaced("8-15,24-31\t1", "8-15,24-3\n1\n1"), "line 4: the row of GPU2 is wrapped between digits"},

@@ -59,8 +59,8 @@ func pullApart(word string) []string {
 var (
 	// peerRow is a row of nvidia-smi topo -p2p, whose cells say whether two GPUs reach each other.
 	peerRow = regexp.MustCompile(`(?i)(^| )GPU\d+ (X ?)?(OK|CNS|GNS|TNS|NS|DR|U)( ?(X|OK|CNS|GNS|TNS|NS|DR|U))*\b`)
-	// topoCommand captures the option in a prompt's line.
-	topoCommand = regexp.MustCompile(`nvidia-smi\s+topo\s+(-[\w-]+)\s*$`)
+	// pcieCommand is the end of a prompt's line that asks for the matrix without NVLinks.
+	pcieCommand = regexp.MustCompile(`nvidia-smi topo (-mp|--matrix_pci)$`)
 )
 
 // dropOtherMatrices empties the lines of the matrices that look like that of topo -m, and are not. It
@@ -69,8 +69,8 @@ func dropOtherMatrices(cells [][]string) (other error) {
 	header, withoutLinks := -1, false
 	for i, words := range cells {
 		line := strings.Join(words, " ")
-		if command := topoCommand.FindStringSubmatch(line); command != nil {
-			withoutLinks = command[1] == "-mp" || command[1] == "--matrix_pci"
+		if strings.Contains(line, "nvidia-smi") {
+			withoutLinks = pcieCommand.MatchString(line)
 			continue
 		}
 		switch isRow := rowStart(words) >= 0; {
@@ -80,8 +80,10 @@ func dropOtherMatrices(cells [][]string) (other error) {
 				cells[header], header = nil, -1
 			}
 			cells[i] = nil
+		case withoutLinks && firstGPU.MatchString(line) && !isRow:
+			other = lineError(i+1, "this is the output of nvidia-smi topo -mp, which leaves out the NVLinks: give that of nvidia-smi topo -m")
+			cells[i] = nil
 		case withoutLinks:
-			other = lineError(i+1, "the text ends in the output of nvidia-smi topo -mp, which leaves out the NVLinks: give that of nvidia-smi topo -m")
 			cells[i] = nil
 		case isRow:
 			header = -1

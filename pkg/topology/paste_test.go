@@ -23,7 +23,7 @@ Mon Mar  2 10:00:00 2026
 	"-L":        "$ nvidia-smi -L\nGPU 0: NVIDIA A100-SXM4-80GB (UUID: GPU-0a1b)\n  MIG 1g.10gb Device 0: (UUID: MIG-2c3d)\n",
 	"nvlink -s": "GPU 0: NVIDIA A100-SXM4-80GB (UUID: GPU-0a1b)\n\t Link 0: 25 GB/s\n\t Link 1: <inactive>\n",
 	"topo -p2p": " \tGPU0\tGPU1\tGPU2\t\n GPU0\tX\tOK\tCNS\t\n GPU1\tOK\tX\tOK\t\n GPU2\tCNS\tOK\tX\t\n\nLegend:\n\n  X    = Self\n  OK   = Status Ok\n",
-	"topo -mp":  "$ nvidia-smi topo -mp\n" + uniform(3, "PHB") + "\n$ nvidia-smi topo -m\n",
+	"topo -mp":  "$ nvidia-smi topo -mp\n" + uniform(3, "PHB") + "\n$ nvidia-smi topo -m | tee topo.txt\n",
 	"a number":  "0\n",
 }
 

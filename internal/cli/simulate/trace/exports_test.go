@@ -57,6 +57,7 @@ u|3|60|1K|PER_NODE:gpu:8
 1,0,01:00:00,COMPLETED,"billing=1,gres/gpu=2,node=1"
 2,0,00:00:00,CANCELLED by 7,"billing=1,gres/gpu=2,node=1"
 `, "0 1h0m0s 2/1 (none); 1 job that never ran"},
+	"sacct, whose step 1.0 a spreadsheet took for a number": {"JobID;User;Submit;Elapsed;AllocTRES\n1;u;0;1:00:00;gres/gpu=2\n1;;0;1:00:00;gres/gpu=2\n", "0 1h0m0s 2/1 u; 1 job step"},
 	"Alibaba 2023": {`name,cpu_milli,memory_mib,num_gpu,gpu_milli,gpu_spec,qos,pod_phase,creation_time,deletion_time,scheduled_time
 p0,1000,1024,1,460,V100M16|V100M32,LS,Running,0,100,10
 p1,1000,1024,4,1000,,BE,Failed,5,50,20

@@ -33,15 +33,11 @@ func (t *table) sacctRecords(visit func(line int, cells []string) error) error {
 	return nil
 }
 
-// isStep reports whether a row is a part of a job, such as 17.batch. A step has no user and no partition.
+// isStep reports whether a row is a part of a job, such as 17.batch. A spreadsheet turns the step 17.0
+// into 17, but a step also has no user and no partition.
 func (t *table) isStep(r *row) bool {
-	switch {
-	case !t.fromSlurm():
-		return false
-	case t.has(idColumn):
-		return strings.Contains(r.cells[idColumn], ".")
-	}
-	return r.cells[userColumn] == "" && r.cells[partitionColumn] == ""
+	ownerless := t.has(userColumn, partitionColumn) && r.cells[userColumn] == "" && r.cells[partitionColumn] == ""
+	return t.fromSlurm() && (ownerless || strings.Contains(r.cells[idColumn], "."))
 }
 
 var (

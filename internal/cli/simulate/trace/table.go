@@ -208,6 +208,11 @@ func (t *table) records(visit func(line int, cells []string) error) error {
 	}
 }
 
+// isRemark reports whether a line starts as a comment or a Markdown fence does.
+func isRemark(first string) bool {
+	return strings.HasPrefix(first, "#") || strings.HasPrefix(first, "```")
+}
+
 // rows calls visit for each row that is not empty, a comment or a header. The row is valid only during the call.
 func (t *table) rows(visit func(*row) error) error {
 	var r row
@@ -226,7 +231,7 @@ func (t *table) rows(visit func(*row) error) error {
 			}
 		}
 		switch {
-		case line == 1 || filled == 0 || r.cells == t.header || strings.HasPrefix(cells[0], "#") && filled < t.width:
+		case line == 1 || filled == 0 || r.cells == t.header || isRemark(cells[0]) && filled < t.width:
 			return nil
 		case filled > t.width:
 			return fmt.Errorf("line %d has %d cells, and the header has %d: put a value that contains %q in quotation marks", r.line, filled, t.width, t.comma)

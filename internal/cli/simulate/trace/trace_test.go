@@ -23,6 +23,7 @@ func TestTracesReadAlikeHoweverTheyWereSaved(t *testing.T) {
 	}{
 		"plain":              {text: plainTrace},
 		"tabs":               {text: with(",", "\t")},
+		"Markdown fence":     {text: "```csv\n" + plainTrace + "```\n"},
 		"German":             {text: "sep=;\n" + with(",", ";", "90.5", "90,5", "1234", "1.234", "2026-01-13", "13.01.2026", "2026-01-02", "02.01.2026")},
 		"title, empty rows":  {text: "Jobs in January,,,\n\n" + plainTrace + ",,,\n"},
 		"other names":        {text: with("timestamp", " Submit Time", "duration", "Duration (s)", "num_gpus", "GPUs", "user", "Cluster")},
