@@ -152,9 +152,9 @@ func newQuotaMembersCommand(c *cluster, adds bool) *cobra.Command {
 			var edit quotaedit.Edit
 			switch names := args[1:]; {
 			case adds && groups:
-				edit.AddGroups = names
+				edit.AddGroups = splitLists(names)
 			case adds:
-				edit.AddUsers = names
+				edit.AddUsers = splitLists(names)
 			case groups:
 				edit.RemoveGroups = names
 			default:
@@ -168,6 +168,18 @@ func newQuotaMembersCommand(c *cluster, adds bool) *cobra.Command {
 	}
 	cmd.Flags().BoolVar(&groups, "group", false, "the names are of groups")
 	return cmd
+}
+
+// splitLists takes each argument for a list of names. One that has no name stays, and is refused later.
+func splitLists(args []string) (names []string) {
+	for _, arg := range args {
+		split := quotaedit.SplitNames(arg)
+		if len(split) == 0 {
+			split = []string{""}
+		}
+		names = append(names, split...)
+	}
+	return names
 }
 
 func newQuotaDeleteCommand(c *cluster) *cobra.Command {

@@ -40,10 +40,19 @@ func TestQuotaSchemaRefusesNonsenseAndWarnsOfSlips(t *testing.T) {
 		_, err := try(spec)
 		c.refused(err, want)
 	}
+	for spec, want := range map[string]string{
+		`{perUser: {nvidia.com/gpu: 8G}}`: "a number below a million",
+		`{total: {memory: 512}}`:          "an amount with a unit",
+	} {
+		c.eventually("the webhook refuses "+spec, func() error {
+			out, _ := try(spec)
+			return hasParts(out, "is invalid", want)
+		})
+	}
 	c.eventually("every slip is warned of", func() error {
-		out, err := try(`{perUser: {nvidia.com/gpus: 8, memroy: 1Gi, memory: 512}, total: {requests.cpu: 4}, gpuModels: {V10: 1}}`)
+		out, err := try(`{perUser: {nvidia.com/gpus: 8, memroy: 1Gi}, total: {requests.cpu: 4}, gpuModels: {V10: 1}}`)
 		c.must(err)
-		return hasParts(out, "covers nobody", `"nvidia.com/gpus"`, "Did you mean nvidia.com/gpu?", "Did you mean memory?", "Did you mean cpu?", "512 bytes", `"V10" matches no GPU`)
+		return hasParts(out, "covers nobody", `"nvidia.com/gpus"`, "Did you mean nvidia.com/gpu?", "Did you mean memory?", "Did you mean cpu?", `"V10" matches no GPU`)
 	})
 	out, err := try(`{default: true, perUser: {nvidia.com/gpu: 0, rdma/ib: 2, hugepages-2Mi: 1Gi}, gpuModels: {v100: 1}, gpuHours: {limit: 0.5, per: Day}}`)
 	if err != nil || strings.Contains(out, "Warning") {

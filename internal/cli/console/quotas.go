@@ -28,9 +28,14 @@ const (
 // failure is the body of an answer that is not 200.
 type failure struct {
 	Message string `json:"message"`
-	// Field is the setting that was refused, and Theirs has the values that an edit collided with.
-	Field  string            `json:"field,omitempty"`
+	// Field is the setting that was refused.
+	Field string `json:"field,omitempty"`
+	// Theirs has the values that an edit collided with, and Seen the state that a delete collided with.
 	Theirs map[string]string `json:"theirs,omitempty"`
+	Seen   *quotaedit.Seen   `json:"seen,omitempty"`
+	// Stored is set if the edit was written all the same, and Unsure if it may have been.
+	Stored bool `json:"stored,omitempty"`
+	Unsure bool `json:"unsure,omitempty"`
 }
 
 // quotaOf returns the name of the quota that a request edits.
@@ -46,11 +51,20 @@ func failureOf(r *http.Request, err error) (int, failure) {
 		return http.StatusBadRequest, f
 	}
 	if collision, ok := errors.AsType[*quotaedit.Collision](err); ok {
-		f.Theirs = collision.Theirs
+		f.Theirs, f.Seen = collision.Theirs, collision.Now
 		return http.StatusConflict, f
 	}
+	if errors.Is(err, quotaedit.ErrAltered) {
+		f.Stored = true
+		return http.StatusConflict, f
+	}
+	refusal, answered := errors.AsType[*apierrors.StatusError](err)
+	if !answered {
+		f.Message = "the cluster does not answer"
+	}
+	f.Unsure = !answered || refusal.ErrStatus.Code >= http.StatusInternalServerError
 	// To the page, 401 means that its own token is wrong.
-	if refusal, ok := errors.AsType[*apierrors.StatusError](err); ok && refusal.ErrStatus.Code >= 400 && !apierrors.IsUnauthorized(err) {
+	if answered && refusal.ErrStatus.Code >= 400 && !apierrors.IsUnauthorized(err) {
 		return int(refusal.ErrStatus.Code), f
 	}
 	return http.StatusBadGateway, f

@@ -13,6 +13,7 @@ import (
 	rbacv1 "k8s.io/api/rbac/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"gangline.dev/gangline/internal/cli/quotaedit"
 	"gangline.dev/gangline/internal/cli/view"
 )
 
@@ -69,11 +70,13 @@ func (b *subjects) list(ctx context.Context, api client.Reader) ([]rbacv1.Subjec
 	return b.bound, b.whole
 }
 
-// search finds known users and groups by part of their name. Kubernetes has no list of users.
+// search finds known users and groups by part of their name, since Kubernetes has no list of users. It
+// also gives the names that the text has if it is a list.
 func (s *server) search(r *http.Request) (any, error) {
 	snapshot, _ := s.live.After(r.Context(), 0)
 	bound, whole := s.subjects.list(r.Context(), s.api)
-	return map[string]any{"matches": matching(known(snapshot, bound), r.URL.Query().Get("q")), "bindingsRead": whole}, nil
+	text := r.URL.Query().Get("q")
+	return map[string]any{"matches": matching(known(snapshot, bound), text), "bindingsRead": whole, "names": quotaedit.SplitNames(text)}, nil
 }
 
 // known says where each subject is known from. The later sources say more, and win.
@@ -108,10 +111,14 @@ func known(s *view.Snapshot, bound []rbacv1.Subject) map[subject]string {
 	return all
 }
 
-// matching puts people before Kubernetes' own accounts, and names that begin with the text first.
+// matching puts the very name first, then people before Kubernetes' own accounts, and among those the
+// names that begin with the text.
 func matching(all map[subject]string, text string) []match {
 	text = strings.ToLower(strings.TrimSpace(text))
 	rank := func(m match) (r int) {
+		if strings.ToLower(m.Name) == text {
+			return -1
+		}
 		if strings.HasPrefix(m.Name, "system:") {
 			r += 2
 		}

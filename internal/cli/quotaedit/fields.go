@@ -13,8 +13,10 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/apimachinery/pkg/util/validation"
 
+	"gangline.dev/gangline/internal/accounting"
 	"gangline.dev/gangline/internal/cli/view"
 	"gangline.dev/gangline/pkg/apis/v1alpha1"
+	"gangline.dev/gangline/pkg/quota"
 )
 
 // Fields returns a quota's settings as text, by the names that a Change uses: perUser.RESOURCE,
@@ -52,9 +54,9 @@ func set(spec *v1alpha1.UserQuotaSpec, field, value string) (err error) {
 	name = strings.TrimSpace(name)
 	switch {
 	case group == "perUser" && name != "":
-		err = setEntry(&spec.PerUser, corev1.ResourceName(name), value, readQuantity)
+		err = setEntry(&spec.PerUser, corev1.ResourceName(name), value, readLimit(name))
 	case group == "total" && name != "":
-		err = setEntry(&spec.Total, corev1.ResourceName(name), value, readQuantity)
+		err = setEntry(&spec.Total, corev1.ResourceName(name), value, readLimit(name))
 	case group == "gpuModels" && name != "":
 		err = setEntry(&spec.GPUModels, name, value, readCount)
 	case field == "gpuHours":
@@ -109,13 +111,15 @@ func setOptional[V any](field **V, value string, read func(string) (V, error)) e
 // quantityForm leaves out exponents, since one such as 1e999999999 takes very long to parse.
 var quantityForm = regexp.MustCompile(`^([0-9.]{1,30}) ?(?:([kKMGTP]i?)B?|(m))?$`)
 
-func readQuantity(text string) (resource.Quantity, error) {
-	if m := quantityForm.FindStringSubmatch(text); m != nil {
-		if q, err := resource.ParseQuantity(m[1] + m[2] + m[3]); err == nil {
-			return q, nil
+func readLimit(name string) func(string) (resource.Quantity, error) {
+	return func(text string) (resource.Quantity, error) {
+		if m := quantityForm.FindStringSubmatch(text); m != nil && strings.Trim(m[1], ".") != "" {
+			if q, err := resource.ParseQuantity(m[1] + m[2] + m[3]); err == nil {
+				return q, accounting.CheckLimit(name, q)
+			}
 		}
+		return resource.Quantity{}, errors.New("a quantity of zero or more, such as 8, 0.5 or 512Gi")
 	}
-	return resource.Quantity{}, errors.New("a quantity of zero or more, such as 8, 0.5 or 512Gi")
 }
 
 func readCount(text string) (int32, error) {
@@ -123,7 +127,7 @@ func readCount(text string) (int32, error) {
 	if err != nil {
 		return 0, errors.New("a whole number of GPUs")
 	}
-	return int32(n), nil
+	return int32(n), accounting.CheckLimit(quota.GPU, *resource.NewQuantity(int64(n), resource.DecimalSI))
 }
 
 // noClasses is an empty list of priority classes, which allows less than none at all does.

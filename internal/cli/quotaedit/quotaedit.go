@@ -6,7 +6,9 @@ package quotaedit
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -14,6 +16,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/util/retry"
@@ -29,14 +32,15 @@ type Edit struct {
 	RemoveUsers  []string `json:"removeUsers"`
 	AddGroups    []string `json:"addGroups"`
 	RemoveGroups []string `json:"removeGroups"`
+	// Shown, if given, is the Fields that the editor's form began with. The edit collides if someone else has
+	// changed any of them since, so that what is stored after a save is always what the form showed.
+	Shown map[string]string `json:"shown"`
 }
 
 // Change sets one of the Fields.
 type Change struct {
 	Field string `json:"field"`
 	To    string `json:"to"`
-	// From, if given, is the value that the editor saw. The edit collides if it is another by now.
-	From *string `json:"from"`
 }
 
 // Invalid is input that cannot be used. Field names the setting, if one is to blame.
@@ -44,10 +48,12 @@ type Invalid struct{ Field, Message string }
 
 func (e *Invalid) Error() string { return e.Message }
 
-// Collision is an edit that was not saved because someone else has changed the same settings.
+// Collision is an edit that was not made because someone else has changed the quota.
 type Collision struct {
-	// Theirs has the present value of each.
-	Theirs  map[string]string
+	// Theirs has the present value of each setting that they changed.
+	Theirs map[string]string
+	// Now is given for a delete, which goes through with it unless the quota changes again.
+	Now     *Seen
 	message string
 }
 
@@ -61,16 +67,17 @@ func (e *Edit) Apply(spec *v1alpha1.UserQuotaSpec) (err error) {
 			return err
 		}
 	}
-	after, theirs := Fields(spec), map[string]string{}
-	var said []string
-	for _, c := range e.Changes {
-		if now := before[c.Field]; c.From != nil && now != *c.From && now != after[c.Field] {
-			theirs[c.Field] = now
-			said = append(said, fmt.Sprintf("%s from %s to %s", c.Field, cmp.Or(*c.From, "none"), cmp.Or(now, "none")))
+	if e.Shown != nil {
+		theirs, after := differences(e.Shown, before), Fields(spec)
+		for _, c := range e.Changes {
+			if theirs[c.Field] == after[c.Field] {
+				// Both made the same change.
+				delete(theirs, c.Field)
+			}
 		}
-	}
-	if len(theirs) > 0 {
-		return &Collision{theirs, "someone else has changed " + strings.Join(said, " and ")}
+		if len(theirs) > 0 {
+			return &Collision{Theirs: theirs, message: "someone else has set " + listed(theirs)}
+		}
 	}
 	spec.Users, err = editNames(spec.Users, e.AddUsers, e.RemoveUsers, "user")
 	if err != nil {
@@ -80,27 +87,43 @@ func (e *Edit) Apply(spec *v1alpha1.UserQuotaSpec) (err error) {
 	return err
 }
 
-func editNames(names, add, remove []string, noun string) ([]string, error) {
-	is := func(name string) func(string) bool {
-		return func(other string) bool { return strings.TrimSpace(other) == strings.TrimSpace(name) }
-	}
-	for _, name := range remove {
-		if !slices.ContainsFunc(names, is(name)) {
-			return nil, &Invalid{noun + "s", fmt.Sprintf("the quota does not name the %s %.200q", noun, name)}
+// differences returns the new value of each field that differs, which is "" for one that has gone.
+func differences(old, now map[string]string) map[string]string {
+	differing := map[string]string{}
+	for _, fields := range []map[string]string{old, now} {
+		for field := range fields {
+			if old[field] != now[field] {
+				differing[field] = now[field]
+			}
 		}
 	}
-	for _, name := range remove {
-		names = slices.DeleteFunc(names, is(name))
+	return differing
+}
+
+func listed(fields map[string]string) string {
+	var parts []string
+	for _, field := range slices.Sorted(maps.Keys(fields)) {
+		parts = append(parts, field+" to "+cmp.Or(fields[field], "none"))
 	}
-	for _, name := range add {
-		if strings.TrimSpace(name) == "" {
-			return nil, &Invalid{noun + "s", "a " + noun + "'s name cannot be empty"}
-		}
-		if !slices.ContainsFunc(names, is(name)) {
-			names = append(names, strings.TrimSpace(name))
-		}
+	return strings.Join(parts, " and ")
+}
+
+// ErrAltered marks a write that went through, but that an admission policy or webhook changed on its way.
+var ErrAltered = errors.New("the cluster stored the quota, but not as it was sent")
+
+// store calls write, which replaces q with what was stored, and checks that it is what was sent.
+func store(q *v1alpha1.UserQuota, write func() error) error {
+	sent := q.Spec.DeepCopy()
+	if err := write(); err != nil {
+		return err
 	}
-	return names, nil
+	if altered := differences(Fields(sent), Fields(&q.Spec)); len(altered) > 0 {
+		return fmt.Errorf("%w: one of its admission rules set %s", ErrAltered, listed(altered))
+	}
+	if !sets.New(sent.Users...).Equal(sets.New(q.Spec.Users...)) || !sets.New(sent.Groups...).Equal(sets.New(q.Spec.Groups...)) {
+		return fmt.Errorf("%w: one of its admission rules changed the users or groups", ErrAltered)
+	}
+	return nil
 }
 
 func checkName(name string) error {
@@ -116,7 +139,7 @@ func Create(ctx context.Context, api client.Client, name string, e *Edit) error 
 	if err := cmp.Or(checkName(name), e.Apply(&q.Spec)); err != nil {
 		return err
 	}
-	return api.Create(ctx, q)
+	return store(q, func() error { return api.Create(ctx, q) })
 }
 
 // The controller writes a busy quota's status often, and each such write makes an update fail.
@@ -142,7 +165,7 @@ func Update(ctx context.Context, api client.Client, name string, e *Edit) error 
 		if err := e.Apply(&q.Spec); err != nil {
 			return err
 		}
-		return api.Update(ctx, q)
+		return store(q, func() error { return api.Update(ctx, q) })
 	})
 }
 
@@ -155,8 +178,8 @@ type Seen struct {
 // Delete removes a quota. If seen is given, it collides with any edit made since.
 func Delete(ctx context.Context, api client.Client, name string, seen *Seen) error {
 	return onLatest(ctx, api, name, func(q *v1alpha1.UserQuota) error {
-		if seen != nil && *seen != (Seen{q.UID, q.Generation}) {
-			return &Collision{message: "someone else has changed this quota since you looked at it"}
+		if now := (Seen{q.UID, q.Generation}); seen != nil && *seen != now {
+			return &Collision{Now: &now, message: "someone else has changed this quota since you looked at it"}
 		}
 		return api.Delete(ctx, q, client.Preconditions{ResourceVersion: &q.ResourceVersion})
 	})
@@ -165,7 +188,8 @@ func Delete(ctx context.Context, api client.Client, name string, seen *Seen) err
 // Explain says what went wrong with an edit, and what would help.
 func Explain(name string, err error) string {
 	switch {
-	case apierrors.IsForbidden(err):
+	// An admission rule refuses with the same code as a missing right, and no role helps against that.
+	case apierrors.IsForbidden(err) && strings.Contains(err.Error(), " cannot "):
 		return fmt.Sprintf("%v; the ClusterRole gangline-quota-admin allows it", err)
 	case apierrors.IsNotFound(err):
 		return fmt.Sprintf("there is no quota %q", name)

@@ -28,6 +28,19 @@ func TestValuesAreReadAsPeopleTypeThem(t *testing.T) {
 		{"gpuHours", "500", "", "such as 500/month"},
 		{"gpuHours", "NaN/day", "", "such as 500/month"},
 		{"guaranteedGPUs", "1.5", "", "whole number"},
+		{"perUser.nvidia.com/gpu", "8G", "", "below a million"},
+		{"total.nvidia.com/gpu", "8Ki", "", "without a unit of memory"},
+		{"total.nvidia.com/gpu", "8k", "8000", ""},
+		{"perUser.nvidia.com/gpu", "0.0001", "", "three decimals"},
+		{"perUser.nvidia.com/gpu", ".", "", "zero or more"},
+		{"perUser.cpu", "500M", "", "below a million"},
+		{"perUser.memory", "512", "", "with a unit"},
+		{"perUser.memory", "512m", "", "with a unit"},
+		{"perUser.memory", "99999Pi", "", "below 1Ei"},
+		{"perUser.memory", "500G", "500G", ""},
+		{"perUser.memory", "0", "0", ""},
+		{"perUser.example.com/enclave", "64Mi", "67108864", ""},
+		{"gpuModels.H100", "2000000000", "", "below a million"},
 		{"perUser.", "1", "", "not a setting"},
 	} {
 		var spec v1alpha1.UserQuotaSpec
@@ -38,14 +51,52 @@ func TestValuesAreReadAsPeopleTypeThem(t *testing.T) {
 	}
 }
 
-func TestOnlyEditsOfOneSettingCollide(t *testing.T) {
-	spec := v1alpha1.UserQuotaSpec{GuaranteedGPUs: new(int32(4)), Users: []string{"a", "b"}}
-	other := Edit{Changes: []Change{{"perUser.cpu", "8", new("")}, {"guaranteedGPUs", "4", new("2")}}, AddUsers: []string{"c", " a "}, RemoveUsers: []string{"b"}}
-	if err := other.Apply(&spec); err != nil || !cmp.Equal(spec.Users, []string{"a", "c"}) || Fields(&spec)["perUser.cpu"] != "8" {
-		t.Fatalf("%v: %+v", err, spec)
+func TestAFormCollidesWithEveryChangeThatItDoesNotShow(t *testing.T) {
+	shown := Fields(&v1alpha1.UserQuotaSpec{GuaranteedGPUs: new(int32(2))})
+	for name, tc := range map[string]struct {
+		theirs, mine []Change
+		want         map[string]string
+	}{
+		"nobody else":       {nil, []Change{{"guaranteedGPUs", "6"}}, nil},
+		"the same change":   {[]Change{{"total.cpu", "1.5"}}, []Change{{"total.cpu", "1500m"}}, nil},
+		"the same setting":  {[]Change{{"guaranteedGPUs", "4"}}, []Change{{"guaranteedGPUs", "6"}}, map[string]string{"guaranteedGPUs": "4"}},
+		"a new setting":     {[]Change{{"gpuModels.H100", "4"}}, []Change{{"guaranteedGPUs", "6"}}, map[string]string{"gpuModels.H100": "4"}},
+		"a removed setting": {[]Change{{"guaranteedGPUs", ""}}, []Change{{"total.cpu", "6"}}, map[string]string{"guaranteedGPUs": ""}},
+		"an untouched form": {[]Change{{"default", "true"}}, nil, map[string]string{"default": "true"}},
+	} {
+		spec := v1alpha1.UserQuotaSpec{GuaranteedGPUs: new(int32(2))}
+		if err := (&Edit{Changes: tc.theirs, AddUsers: []string{"a"}}).Apply(&spec); err != nil {
+			t.Fatal(err)
+		}
+		err := (&Edit{Changes: tc.mine, Shown: shown}).Apply(&spec)
+		collision, collided := errors.AsType[*Collision](err)
+		if collided && !cmp.Equal(collision.Theirs, tc.want) || !collided && (err != nil || tc.want != nil) {
+			t.Errorf("%s: got %v, want %v", name, err, tc.want)
+		}
 	}
-	same := Edit{Changes: []Change{{"guaranteedGPUs", "6", new("2")}}}
-	if collision, ok := errors.AsType[*Collision](same.Apply(&spec)); !ok || collision.Theirs["guaranteedGPUs"] != "4" {
-		t.Errorf("got %v", collision)
+}
+
+func TestNamesAreEditedOneByOne(t *testing.T) {
+	spec := v1alpha1.UserQuotaSpec{Users: []string{"a", "b"}}
+	edit := Edit{AddUsers: []string{"c", " a "}, RemoveUsers: []string{"b"}}
+	if err := edit.Apply(&spec); err != nil || !cmp.Equal(spec.Users, []string{"a", "c"}) {
+		t.Errorf("%v: %q", err, spec.Users)
+	}
+	if err := (&Edit{AddUsers: []string{"d\ne"}}).Apply(&spec); err == nil {
+		t.Errorf("two lines became one user: %q", spec.Users)
+	}
+}
+
+func TestListsOfNamesAreSplitAsPeoplePasteThem(t *testing.T) {
+	for text, want := range map[string][]string{
+		"a, b,c,":               {"a", "b", "c"},
+		"a\r\nb\tc; d":          {"a", "b", "c", "d"},
+		"Build Robot":           {"Build Robot"},
+		"cn=ml,ou=groups; a, b": {"cn=ml,ou=groups", "a", "b"},
+		" , ":                   {},
+	} {
+		if got := SplitNames(text); !cmp.Equal(got, want) {
+			t.Errorf("%q: got %q, want %q", text, got, want)
+		}
 	}
 }

@@ -4,8 +4,6 @@ import (
 	"net/http"
 	"sync"
 	"time"
-
-	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
 // clock tells the API server's time, which it learns from the Date of each response. The times in the
@@ -51,17 +49,3 @@ func (t datedTransport) RoundTrip(request *http.Request) (*http.Response, error)
 
 // WrappedRoundTripper lets client-go reach the transport below.
 func (t datedTransport) WrappedRoundTripper() http.RoundTripper { return t.next }
-
-// timedClient is a client that knows its server's time.
-type timedClient struct {
-	client.WithWatch
-	clock *clock
-}
-
-// Now returns the cluster's time for a client from NewClient, and this machine's for any other.
-func Now(api client.Reader) time.Time {
-	if timed, ok := api.(*timedClient); ok {
-		return timed.clock.now()
-	}
-	return time.Now()
-}

@@ -1,8 +1,11 @@
 package view
 
 import (
+	"strings"
+
 	"gangline.dev/gangline/internal/explain"
 	"gangline.dev/gangline/pkg/apis/v1alpha1"
+	"gangline.dev/gangline/pkg/topology"
 )
 
 // Holding is what a running gang holds on one node, in words.
@@ -10,7 +13,8 @@ type Holding struct {
 	Node string `json:"node"`
 	// GPUs is such as "GPUs 0-3" or "10 GiB of GPU 2".
 	GPUs string `json:"gpus"`
-	// Links is given only for a gang of one pod a node, since NCCL normally uses NVLink only inside a pod.
+	// Links rates the GPUs of each pod by themselves, since NCCL normally uses NVLink only inside a pod.
+	// Where several pods have GPUs on the node, it has a part for each, with "; " between them.
 	Links string `json:"links,omitempty"`
 }
 
@@ -18,16 +22,37 @@ type Holding struct {
 func Holdings(g *v1alpha1.RunningGang, nodes map[string]*Node) []Holding {
 	holdings := make([]Holding, len(g.Places))
 	for i, place := range g.Places {
-		holdings[i] = Holding{Node: place.Node, GPUs: explain.Holding(SetOf(place.GPUs), place.Shares)}
-		switch n := nodes[place.Node]; {
-		case n == nil:
-		case n.Wiring == nil && g.GPUs > 0:
-			holdings[i].GPUs = "GPUs by count"
-		case n.Wiring != nil && int(g.Pods) == len(g.Places):
-			holdings[i].Links = explain.Links(n.Wiring.Rate(SetOf(place.GPUs)))
+		holdings[i] = Holding{Node: place.Node, GPUs: heldAt(place)}
+		if n := nodes[place.Node]; n != nil && n.Wiring != nil {
+			holdings[i].Links = linksAt(place, n.Wiring)
 		}
 	}
 	return holdings
+}
+
+func heldAt(place v1alpha1.Place) string {
+	named := explain.Holding(SetOf(place.GPUs), place.Shares)
+	if place.Unnamed == 0 {
+		return named
+	}
+	counted := explain.Counted(int(place.Unnamed), "GPU") + " by count"
+	if len(place.GPUs)+len(place.Shares) == 0 {
+		return counted
+	}
+	return named + ", " + counted
+}
+
+func linksAt(place v1alpha1.Place, wiring *topology.Wiring) string {
+	if len(place.ByPod) == 0 {
+		return explain.Links(wiring.Rate(SetOf(place.GPUs)))
+	}
+	var parts []string
+	for _, gpus := range place.ByPod {
+		if set := SetOf(gpus); set.Len() > 1 {
+			parts = append(parts, "the pod on "+explain.GPUs(set)+": "+explain.Links(wiring.Rate(set)))
+		}
+	}
+	return strings.Join(parts, "; ")
 }
 
 // ByName indexes nodes.

@@ -8,7 +8,6 @@ import (
 	"errors"
 	"fmt"
 	"net"
-	"net/http"
 	"slices"
 	"strings"
 	"time"
@@ -20,8 +19,6 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/duration"
-	clientgoscheme "k8s.io/client-go/kubernetes/scheme"
-	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"gangline.dev/gangline/pkg/apis/v1alpha1"
@@ -76,6 +73,8 @@ type Snapshot struct {
 	Names *Names
 	// Problems says which sources are missing or out of date.
 	Problems []Problem
+	// Unread has those of them of which nothing is known. The others are as they were last seen.
+	Unread []Source
 
 	wirings *topology.Wirings
 	// namespaces has the names of those that FindNamespace or FindNamespaces found.
@@ -122,6 +121,14 @@ func (s *Snapshot) Err() error {
 	return errors.New(s.Problems[0].Message)
 }
 
+// Disconnected reports whether the cluster is out of reach.
+func (s *Snapshot) Disconnected() bool {
+	return slices.ContainsFunc(s.Problems, func(p Problem) bool { return p.Cause == Disconnected })
+}
+
+// KeepNamespaces takes over what FindNamespace or FindNamespaces found for an earlier snapshot.
+func (s *Snapshot) KeepNamespaces(earlier *Snapshot) { s.namespaces = earlier.namespaces }
+
 // Outdated returns a sentence that says so if the scheduler has let its queue expire, and else "". It
 // is also "" while the queue cannot be read, since nothing is then known about the scheduler.
 func (s *Snapshot) Outdated() string {
@@ -162,22 +169,6 @@ func (s *Snapshot) take(source Source, objects []any, err error) {
 	} else if source == Queue && !published {
 		s.Problems = append(s.Problems, Problem{source, Unpublished, "the scheduler has not published its queue: check that gangline-scheduler runs"})
 	}
-}
-
-// NewClient returns a client that knows Kubernetes' kinds and Gangline's, and the cluster's time.
-func NewClient(config *rest.Config) (client.WithWatch, error) {
-	scheme := runtime.NewScheme()
-	if err := errors.Join(clientgoscheme.AddToScheme(scheme), v1alpha1.AddToScheme(scheme)); err != nil {
-		return nil, err
-	}
-	server := &clock{}
-	config = rest.CopyConfig(config)
-	config.Wrap(func(next http.RoundTripper) http.RoundTripper { return datedTransport{next, server} })
-	api, err := client.NewWithWatch(config, client.Options{Scheme: scheme})
-	if err != nil {
-		return nil, err
-	}
-	return &timedClient{api, server}, nil
 }
 
 // Read lists the sources once.

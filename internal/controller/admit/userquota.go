@@ -9,8 +9,13 @@ import (
 	"strings"
 	"sync"
 
+	admissionv1 "k8s.io/api/admission/v1"
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
 
@@ -28,12 +33,19 @@ type quotaReview struct {
 	classes *classCheck
 }
 
-// reviewQuota warns of what the schema cannot know to be a mistake. It refuses nothing.
+// reviewQuota refuses amounts that make no sense, and warns of what else the schema cannot know to be a mistake.
 func (qr *quotaReview) reviewQuota(ctx context.Context, req admission.Request) admission.Response {
 	var uq v1alpha1.UserQuota
 	if err := json.Unmarshal(req.Object.Raw, &uq); err != nil {
 		// The schema is checked next, and names the field.
 		return admission.Allowed("")
+	}
+	var old v1alpha1.UserQuota
+	// A quota that is being made has no old object, and then every amount is new.
+	_ = json.Unmarshal(req.OldObject.Raw, &old)
+	if wrong := senselessLimits(&uq.Spec, &old.Spec); len(wrong) > 0 {
+		refusal := apierrors.NewInvalid(v1alpha1.GroupVersion.WithKind("UserQuota").GroupKind(), uq.Name, wrong).Status()
+		return admission.Response{AdmissionResponse: admissionv1.AdmissionResponse{Result: &refusal}}
 	}
 	q := accounting.Quota(&uq)
 	var warnings []string
@@ -53,15 +65,37 @@ func (qr *quotaReview) reviewQuota(ctx context.Context, req admission.Request) a
 	return admission.Allowed("").WithWarnings(warnings...)
 }
 
-func reviewResources(field string, limits quota.Resources, offered func() []string) []string {
+// senselessLimits passes over the amounts that were stored before, so that such a quota can still be edited.
+func senselessLimits(spec, old *v1alpha1.UserQuotaSpec) (wrong field.ErrorList) {
+	check := func(path *field.Path, name string, now, before resource.Quantity) {
+		if err := accounting.CheckLimit(name, now); err != nil && accounting.Amount(name, now) != accounting.Amount(name, before) {
+			wrong = append(wrong, field.Invalid(path, now.String(), "use "+err.Error()))
+		}
+	}
+	checkList := func(path *field.Path, now, before corev1.ResourceList) {
+		for _, name := range slices.Sorted(maps.Keys(now)) {
+			check(path.Key(string(name)), string(name), now[name], before[name])
+		}
+	}
+	checkGPUs := func(path *field.Path, now, before int32) {
+		check(path, quota.GPU, *resource.NewQuantity(int64(now), resource.DecimalSI), *resource.NewQuantity(int64(before), resource.DecimalSI))
+	}
+	checkList(field.NewPath("spec", "perUser"), spec.PerUser, old.PerUser)
+	checkList(field.NewPath("spec", "total"), spec.Total, old.Total)
+	for _, model := range slices.Sorted(maps.Keys(spec.GPUModels)) {
+		checkGPUs(field.NewPath("spec", "gpuModels").Key(model), spec.GPUModels[model], old.GPUModels[model])
+	}
+	checkGPUs(field.NewPath("spec", "guaranteedGPUs"), ptr.Deref(spec.GuaranteedGPUs, 0), ptr.Deref(old.GuaranteedGPUs, 0))
+	return wrong
+}
+
+func reviewResources(path string, limits quota.Resources, offered func() []string) []string {
 	var warnings []string
 	for _, name := range slices.Sorted(maps.Keys(limits)) {
 		switch {
-		case name == "memory" && limits[name] > 0 && limits[name] < 1<<20:
-			warnings = append(warnings, fmt.Sprintf("%s: memory is limited to %d bytes. Give a unit, such as 512Gi.", field, limits[name]))
 		case slices.Contains(usualResources, name), strings.HasPrefix(name, corev1.ResourceHugePagesPrefix):
 		case !strings.Contains(name, "/") || !slices.Contains(offered(), name):
-			warnings = append(warnings, fmt.Sprintf("%s: %.64q is no resource that pods request here, so it limits nothing. %s", field, name, suggest(name)))
+			warnings = append(warnings, fmt.Sprintf("%s: %.64q is no resource that pods request here, so it limits nothing. %s", path, name, suggest(name)))
 		}
 	}
 	return warnings
