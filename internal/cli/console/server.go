@@ -39,8 +39,11 @@ type server struct {
 	me    quota.User
 	token string
 	// cluster names the kubeconfig's context.
-	cluster  string
-	subjects subjects
+	cluster string
+	// reach begins with the namespace that the command was started in.
+	reach      view.Reach
+	subjects   subjects
+	namespaces namespaces
 }
 
 // Serve serves the console on a loopback port, or on any free one for 0, until the context ends. It
@@ -64,7 +67,7 @@ func Serve(ctx context.Context, config *rest.Config, reach view.Reach, cluster s
 	if err != nil {
 		return err
 	}
-	s := &server{api: api, live: live, me: me, token: rand.Text(), cluster: cluster}
+	s := &server{api: api, live: live, me: me, token: rand.Text(), cluster: cluster, reach: reach}
 	web := &http.Server{Handler: s.routes(), ReadHeaderTimeout: 10 * time.Second}
 	defer context.AfterFunc(ctx, func() { _ = web.Close() })()
 	// A browser sends no fragment, so the token is in no log and no Referer.

@@ -1,85 +1,82 @@
 package console
 
 import (
+	"cmp"
 	"context"
 	"net/http"
-	"slices"
 	"strconv"
 	"strings"
 	"time"
 
-	"gangline.dev/gangline/internal/cli/quotaedit"
 	"gangline.dev/gangline/internal/cli/view"
 	"gangline.dev/gangline/internal/explain"
 	"gangline.dev/gangline/pkg/apis/v1alpha1"
-	"gangline.dev/gangline/pkg/quota"
 	"gangline.dev/gangline/pkg/topology"
 )
 
-// longestWait is how long a request for news stays open. The page's ages advance at least that often.
-const longestWait = 15 * time.Second
+// longestWait is how long a request for news stays open. The page takes a much longer wait to mean that
+// this server is out of reach: see store.js.
+const longestWait = 3 * time.Second
 
 // state is all that the page shows. Only the page reads it, so its form may change.
 type state struct {
-	Version   uint64         `json:"version"`
+	Version uint64 `json:"version"`
+	// Now is the cluster's time, from which the page counts ages.
+	Now       time.Time      `json:"now"`
 	Cluster   string         `json:"cluster"`
 	Problems  []view.Problem `json:"problems,omitempty"`
+	Unread    []view.Source  `json:"unread,omitempty"`
+	Outdated  string         `json:"outdated,omitempty"`
 	Omissions string         `json:"omissions,omitempty"`
 
-	Me       view.Standing `json:"me"`
-	Meters   []meter       `json:"meters"`
-	Quotas   []quotaState  `json:"quotas,omitempty"`
-	Accounts []account     `json:"accounts,omitempty"`
+	Me     view.Standing `json:"me"`
+	Meters []meter       `json:"meters"`
+	// LimitsNote says where the user's limits come from, or with LimitsUnknown why they cannot be told.
+	LimitsNote    string `json:"limitsNote,omitempty"`
+	LimitsUnknown bool   `json:"limitsUnknown,omitempty"`
+	// OwnJobsUnknown is set for a service account that may not read its namespace's jobs, since only
+	// those tell which gangs are its own.
+	OwnJobsUnknown bool         `json:"ownJobsUnknown,omitempty"`
+	Quotas         []quotaState `json:"quotas,omitempty"`
+	Accounts       []account    `json:"accounts,omitempty"`
 
 	Totals  map[string]int32 `json:"totals"`
 	Levels  []string         `json:"levels,omitempty"`
 	Waiting []waiting        `json:"waiting,omitempty"`
 	Running []running        `json:"running,omitempty"`
-	Nodes   []node           `json:"nodes,omitempty"`
+	// Arrays gives the label of the array for each gang that is shown as part of one.
+	Arrays map[string]string `json:"arrays"`
+	Nodes  []node            `json:"nodes,omitempty"`
 	// Wirings has each wiring once, however many nodes have it.
 	Wirings []wiring `json:"wirings,omitempty"`
 }
 
-// meter is one amount that the user holds, against its limit if it has one.
-type meter struct {
-	v1alpha1.LimitUse
-	// Shared marks a limit on all the quota's users together.
-	Shared   bool    `json:"shared,omitempty"`
-	Fraction float64 `json:"fraction"`
-}
-
-type quotaState struct {
-	Name    string            `json:"name"`
-	Seen    quotaedit.Seen    `json:"seen"`
-	Fields  map[string]string `json:"fields"`
-	Users   []string          `json:"users"`
-	Groups  []string          `json:"groups"`
-	Used    string            `json:"used"`
-	Waiting string            `json:"waiting"`
-}
-
-type account struct {
-	view.Account
-	GPUs        string `json:"gpus"`
-	WaitingGPUs string `json:"waitingGPUs"`
-}
-
 type waiting struct {
 	v1alpha1.WaitingGang
+	Array bool `json:"array,omitempty"`
 	// Label is the name to show, also for a gang that the user may not read.
-	Label    string `json:"label"`
-	Size     string `json:"size"`
+	Label string `json:"label"`
+	Size  string `json:"size"`
+	// Causes has more than one only for an array.
+	Causes   []cause `json:"causes"`
+	Reserved string  `json:"reserved,omitempty"`
+}
+
+type cause struct {
 	Headline string `json:"headline"`
-	Reserved string `json:"reserved,omitempty"`
+	Gangs    int    `json:"gangs"`
 	// NeedsChange says that waiting will not help.
 	NeedsChange bool `json:"needsChange,omitempty"`
 }
 
 type running struct {
 	v1alpha1.RunningGang
+	Array    bool           `json:"array,omitempty"`
 	Label    string         `json:"label"`
 	Size     string         `json:"size"`
 	Holdings []view.Holding `json:"holdings"`
+	// EndsAt is Ends in words, with its distance.
+	EndsAt string `json:"endsAt,omitempty"`
 }
 
 type node struct {
@@ -103,67 +100,69 @@ func (s *server) state(r *http.Request) (any, error) {
 	ctx, cancel := context.WithTimeout(r.Context(), longestWait)
 	defer cancel()
 	snapshot, version := s.live.After(ctx, after)
-	st := &state{Version: version, Cluster: s.cluster, Problems: snapshot.Problems, Me: snapshot.Standing(s.me)}
-	st.Omissions, st.Meters = strings.Join(snapshot.Omissions(), " "), meters(&st.Me)
-	st.addQuotas(snapshot)
-	st.addCluster(snapshot)
+	st := &state{
+		Version: version, Now: snapshot.Now, Cluster: s.cluster, Problems: snapshot.Problems, Unread: snapshot.Unread,
+		Outdated: snapshot.Outdated(), Omissions: strings.Join(snapshot.Omissions(), " "),
+		OwnJobsUnknown: s.me.Namespace() != "" && !snapshot.Names.Sees(s.me.Namespace()),
+	}
+	st.addLimits(snapshot, s.me, s.namespaces.find(r.Context(), s.api, snapshot, s.me, s.reach))
+	nodes := snapshot.Nodes()
+	st.addGangs(snapshot, view.ByName(nodes))
+	st.addNodes(nodes)
 	return st, nil
 }
 
-// meters always begins with GPUs, CPUs, memory and GPU-hours, whether they are limited or not.
-func meters(me *view.Standing) []meter {
-	var all []meter
-	for _, name := range []string{quota.GPU, "cpu", "memory"} {
-		all = append(all, meter{LimitUse: v1alpha1.LimitUse{Name: name, Used: view.Amount(me.Used, name)}})
-	}
-	all = append(all, meter{LimitUse: v1alpha1.LimitUse{Name: "GPU-hours this month", Used: me.GPUHours["month"].String()}})
-	const hours = 3
-	for _, l := range me.Limits {
-		m := meter{LimitUse: l.LimitUse, Shared: l.Kind == quota.Total, Fraction: 1}
-		if a := l.Allowance; a.Limit > 0 {
-			m.Fraction = float64(a.Used) / float64(a.Limit)
-		}
-		at := slices.IndexFunc(all, func(other meter) bool { return other.Name == l.Name })
-		if l.Kind == quota.Hours {
-			at = hours
-		}
-		if at >= 0 && !m.Shared && all[at].Quota == "" {
-			all[at] = m
-		} else {
-			all = append(all, m)
-		}
-	}
-	return all
-}
-
-func (st *state) addQuotas(s *view.Snapshot) {
-	for _, q := range s.Quotas {
-		st.Quotas = append(st.Quotas, quotaState{
-			Name: q.Name, Seen: quotaedit.Seen{UID: q.UID, Generation: q.Generation}, Fields: quotaedit.Fields(&q.Spec),
-			Users: append([]string{}, q.Spec.Users...), Groups: append([]string{}, q.Spec.Groups...),
-			Used: view.Amount(q.Status.Used, quota.GPU), Waiting: view.Amount(q.Status.Waiting, quota.GPU),
-		})
-	}
-	for _, a := range s.Accounts() {
-		st.Accounts = append(st.Accounts, account{a, view.Amount(a.Used, quota.GPU), view.Amount(a.Waiting, quota.GPU)})
-	}
-}
-
-func (st *state) addCluster(s *view.Snapshot) {
-	q, nodes := &s.Queue, s.Nodes()
-	st.Levels = q.Levels
+func (st *state) addGangs(s *view.Snapshot, nodes map[string]*view.Node) {
+	q := &s.Queue
+	st.Levels, st.Arrays = q.Levels, map[string]string{}
 	st.Totals = map[string]int32{"nodes": q.GPUNodes, "gpus": q.GPUs, "freeGPUs": q.FreeGPUs, "running": q.RunningGangs, "waiting": q.WaitingGangs}
-	for _, g := range q.Waiting {
-		st.Waiting = append(st.Waiting, waiting{
-			g, view.GangName(&g.GangSummary), explain.Size(&g.GangSummary), explain.Headline(g.Cause), explain.Reservation(g.Reservation, s.Now), explain.NeedsChange(g.Cause),
-		})
+	for _, e := range s.WaitingEntries() {
+		shown := waiting{
+			WaitingGang: e.WaitingGang, Array: e.Array, Label: view.GangName(&e.GangSummary), Size: explain.Size(&e.GangSummary),
+			Reserved: explain.Reservation(e.Reservation, s.Now),
+		}
+		for _, c := range e.Causes {
+			shown.Causes = append(shown.Causes, cause{explain.Headline(c.Cause), c.Gangs, explain.NeedsChange(c.Cause)})
+		}
+		for _, g := range e.Gangs {
+			st.noteArray(&g.GangSummary, shown.Label)
+		}
+		st.Waiting = append(st.Waiting, shown)
 	}
-	byName := view.ByName(nodes)
-	for _, g := range q.Running {
-		st.Running = append(st.Running, running{g, view.GangName(&g.GangSummary), explain.Size(&g.GangSummary), view.Holdings(&g, byName)})
+	for _, e := range s.RunningEntries() {
+		shown := running{
+			RunningGang: e.RunningGang, Array: e.Array, Label: view.GangName(&e.GangSummary), Size: explain.Size(&e.GangSummary),
+			Holdings: view.Holdings(&e.RunningGang, nodes),
+		}
+		if e.Ends != nil {
+			shown.EndsAt = explain.When(e.Ends.Time, s.Now)
+		}
+		for _, g := range e.Gangs {
+			st.noteArray(&g.GangSummary, shown.Label)
+		}
+		st.Running = append(st.Running, shown)
+	}
+}
+
+func (st *state) noteArray(g *v1alpha1.GangSummary, label string) {
+	if name := view.GangName(g); name != label {
+		st.Arrays[name] = label
+	}
+}
+
+// addNodes follows addGangs, since it names each holder as its row in the queue is named.
+func (st *state) addNodes(nodes []view.Node) {
+	relabel := func(holders []view.Holder) {
+		for i := range holders {
+			holders[i].Gang = cmp.Or(st.Arrays[holders[i].Gang], holders[i].Gang)
+		}
 	}
 	indexes := map[*topology.Wiring]int{nil: -1}
 	for _, n := range nodes {
+		relabel(n.Unplaced)
+		for _, gpu := range n.GPUs {
+			relabel(gpu.Holders)
+		}
 		if _, ok := indexes[n.Wiring]; !ok {
 			var w wiring
 			for _, g := range n.Machine.GPUs {

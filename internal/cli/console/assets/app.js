@@ -1,7 +1,8 @@
 // Routes, and the frame around each page.
 
-import {empty, h, sentence, show} from './dom.js';
+import {empty, h, show} from './dom.js';
 import {call, follow, store, takeToken} from './store.js';
+import {pulse, troubles} from './status.js';
 import {clusterPage, nodePage} from './cluster.js';
 import {gangPage, queuePage} from './gangs.js';
 import {overviewPage} from './overview.js';
@@ -29,39 +30,68 @@ function route() {
   }
 }
 
-function troubles() {
-  const stale = store.state ? ' What you see may be out of date.' : '';
-  if (store.link === 'refused') return ['This page has no valid token. Open the whole link that kubectl gangline console printed.'];
-  if (store.link === 'lost') return [`Disconnected: kubectl gangline console has stopped. Run it again, and open the link that it prints.${stale}`];
-  const problems = store.state?.problems ?? [];
-  const down = problems.find(p => p.cause === 'Disconnected');
-  if (down) return [`Disconnected: ${down.message}. The console keeps trying.${stale}`];
-  // Problems of one cause differ only in their source, and make one line.
-  return [...Map.groupBy(problems, p => p.cause).values()].map(same => sentence(same[0].message.replace(same[0].source, same.map(p => p.source).join(', '))));
-}
-
-store.draw = () => {
+function drawPage() {
   const {page, name} = route(), {state} = store;
   const [tab, draw] = pages.get(page) ?? [null, () => empty('There is no such page.')];
-  const live = store.link === 'live' && !state?.problems.some(p => ['Disconnected', 'SignedOut'].includes(p.cause));
+  // A page that cannot be drawn must stop neither the banners nor the next draw.
+  try {
+    show(main, state && h('div', {'data-key': `${page}/${name}`}, draw(state, name)));
+    store.broken = false;
+  } catch (error) {
+    store.broken = true;
+    reportError(error);
+  }
+  const [word, tone] = state ? pulse() : [];
   show(document.getElementById('top'),
     h('span.brand', h('img', {src: 'icon.svg', alt: ''}), 'Gangline'),
     h('nav', tabs.map(([to, text]) => h('a', {href: `#/${to}`, 'aria-current': to === tab && 'page'}, text))),
-    state && h('span.who', h('span.pulse', {class: !live && 'off'}, live ? 'Live' : 'Offline'), h('span', state.cluster), h('b', state.me.user)));
+    state && h('span.who', h('span.pulse', {class: tone}, word), h('span', state.cluster), h('b', state.me.user)));
   show(document.getElementById('banners'), troubles().map(text => h('p', text)));
-  show(main, state && h('div', {'data-key': `${page}/${name}`}, draw(state, name)));
   document.title = `${name || tabs.find(([to]) => to === tab)?.[1] || 'Not found'} · Gangline`;
+}
+
+// Removing an element that has the focus runs its handlers in the middle of a draw. A draw that they ask for comes afterwards.
+let drawing = false;
+store.draw = () => {
+  if (drawing) return queueMicrotask(store.draw);
+  drawing = true;
+  try {
+    drawPage();
+  } finally {
+    drawing = false;
+  }
+  if (!store.rights) askRights();
 };
 
+let askedAbout = null;
 async function askRights() {
   const {page, name} = route(), asked = location.hash;
-  if (!page.startsWith('quota')) return;
+  // An API server that is starting denies everything.
+  if (!page.startsWith('quota') || askedAbout === asked || !store.state || pulse()[0] === 'Offline') return;
+  askedAbout = asked;
   // A failure shows in the banner, and the next turn asks again.
-  const rights = await call('GET', `rights?quota=${encodeURIComponent(name)}`).catch(() => store.rights);
-  if (asked !== location.hash) return;
+  const rights = await call('GET', `rights?quota=${encodeURIComponent(name)}`).catch(() => null);
+  if (askedAbout === asked) askedAbout = null;
+  if (!rights || asked !== location.hash) return;
   store.rights = rights;
   store.draw();
 }
+
+// The first click of a double click may move other things under the pointer, such as the next person's Remove.
+addEventListener('click', event => {
+  if (event.detail > 1 && event.target.closest('a, button, [role=option]')) {
+    event.preventDefault();
+    event.stopPropagation();
+  }
+}, {capture: true});
+
+// Nor may an Enter that is held down go on to whatever gets the focus next.
+addEventListener('keydown', event => {
+  if (event.repeat && event.key === 'Enter') {
+    event.preventDefault();
+    event.stopPropagation();
+  }
+}, {capture: true});
 
 addEventListener('hashchange', () => {
   if (takeToken()) return location.reload();
@@ -70,7 +100,6 @@ addEventListener('hashchange', () => {
   store.draw();
   scrollTo(0, 0);
   main.focus({preventScroll: true});
-  askRights();
 });
 
 addEventListener('keydown', event => {
@@ -83,5 +112,4 @@ addEventListener('keydown', event => {
 
 takeToken();
 follow();
-askRights();
 setInterval(askRights, 15000);

@@ -1,7 +1,8 @@
 // The nodes by rack and clique, and one node.
 
 import {badge, counted, empty, h, heading, link, section, table} from './dom.js';
-import {store, unreadable} from './store.js';
+import {store} from './store.js';
+import {unreadable} from './status.js';
 import {drawing, toneOf, useOf} from './drawing.js';
 import {filter, gangLink, matches} from './gangs.js';
 
@@ -16,11 +17,15 @@ function groups(nodes, keyOf) {
   return [...Map.groupBy(nodes, keyOf)].sort(([a], [b]) => !a - !b || byName(a, b));
 }
 
+const closures = {NotReady: 'Not ready'};
+const marks = node => [node.closed && badge(closures[node.closed] ?? node.closed, 'warn'), node.tainted && badge('Tainted')];
+
 function tile(node) {
+  const held = node.totalGPUs - node.freeGPUs - (node.idleGPUs ?? 0);
   const cells = node.gpus?.map(gpu => h('i', {class: toneOf(gpu), title: `GPU ${gpu.index}: ${useOf(gpu)}`})) ??
-    Array.from({length: Math.min(node.totalGPUs, 64)}, (_, i) => h('i', {class: i < node.totalGPUs - node.freeGPUs ? 'other' : 'free'}));
+    Array.from({length: Math.min(node.totalGPUs, 64)}, (_, i) => h('i', {class: i < held ? 'other' : node.closed ? 'idle' : 'free'}));
   return h('a.tile', {href: `#/node/${encodeURIComponent(node.name)}`, 'data-key': node.name},
-    h('span.row', h('b', {title: node.name}, node.name), node.closed && badge(node.closed, 'warn'), faulty(node) && badge('Fault', 'bad')),
+    h('span.row', h('b', {title: node.name}, node.name), marks(node), faulty(node) && badge('Fault', 'bad')),
     h('span.cells', cells),
     h('span.row.note', h('span', modelOf(node)), h('span.whole', `${node.freeGPUs} free`)));
 }
@@ -42,7 +47,7 @@ function moveFocus(event) {
 }
 
 const legend = () => h('p.legend',
-  [['free', 'Free'], ['c0', 'Held: a colour for each gang'], ['c0 shared', 'Shared'], ['free degraded', 'Links lost'], ['fault', 'Unavailable']]
+  [['free', 'Free'], ['idle', 'Idle, but takes no pod'], ['c0', 'Held: a colour for each gang'], ['c0 shared', 'Shared'], ['free degraded', 'Links lost'], ['fault', 'Unavailable']]
     .map(([tone, text]) => h('span', h('i.swatch', {class: tone}), text)));
 
 export function clusterPage(state) {
@@ -50,16 +55,16 @@ export function clusterPage(state) {
   const {totals} = state, levels = state.levels.filter(level => state.nodes.some(n => n.domains?.[level]));
   const level = [store.local.level, 'rack', levels[0]].find(l => levels.includes(l));
   const nodes = state.nodes.filter(n => !store.local.filter ||
-    matches(n.name, n.model, n.clique, n.closed, Object.values(n.domains ?? {}), faulty(n) ? 'fault' : '', holdersOf(n).map(x => [x.gang, x.owner])));
+    matches(n.name, n.model, n.clique, n.closed, closures[n.closed], n.closed ? 'closed' : '', Object.values(n.domains ?? {}), faulty(n) ? 'fault' : '', holdersOf(n).map(x => [x.gang, x.owner])));
   nodes.sort((a, b) => byName(a.name, b.name));
   const choose = event => {
     store.local.level = event.target.value;
     store.draw();
   };
-  const faults = state.nodes.filter(faulty).length;
+  const faults = state.nodes.filter(faulty).length, closed = state.nodes.filter(n => n.closed).length;
   return [
-    heading('Cluster', `${totals.freeGPUs.toLocaleString('en')} of ${counted(totals.gpus, 'usable GPU')} free, on ${counted(totals.nodes, 'node')}` +
-      `${faults ? `; ${faults} with faults` : ''}. ${state.omissions ?? ''}`,
+    heading('Cluster', `${totals.freeGPUs.toLocaleString('en')} of ${counted(totals.gpus, 'working GPU')} free, on ${counted(totals.nodes, 'node')}` +
+      `${closed ? `; ${closed} closed to new pods` : ''}${faults ? `; ${faults} with faults` : ''}. ${state.omissions ?? ''}`,
       levels.length > 1 && h('select', {'data-key': 'level', 'aria-label': 'Group by', onchange: choose}, levels.map(l => h('option', {value: l, selected: l === level}, `By ${l}`))),
       h('span', {'data-key': 'filter'}, filter('Filter by node, gang, owner or “fault”'))),
     legend(),
@@ -76,21 +81,23 @@ export function clusterPage(state) {
 const holderLine = x => h('div', gangLink(x.gang), h('span.note', [x.memoryGiB && `${x.memoryGiB} GiB`, x.owner].filter(Boolean).map(text => ` · ${text}`)));
 
 function gpuRow(gpu) {
-  const use = gpu.holders?.map(holderLine) ?? (gpu.state === 'Held' ? 'A pod that is not listed' : gpu.state);
-  return [gpu.index, [use, gpu.fault && h('p.reason', {class: gpu.state === 'Unavailable' ? 'bad' : 'warn'}, gpu.fault)]];
+  const use = gpu.holders?.map(holderLine) ?? (gpu.note ? `${gpu.state}: ${gpu.note}` : gpu.state);
+  const reserved = gpu.reservedFor?.map(name => h('div.note', 'Reserved for ', link('gang', name)));
+  return [gpu.index, [use, reserved, gpu.fault && h('p.reason', {class: gpu.state === 'Unavailable' ? 'bad' : 'warn'}, gpu.fault)]];
 }
 
 export function nodePage(state, name) {
+  if (unreadable('gangqueues')) return [heading(name), unreadable('gangqueues')];
   const node = state.nodeByName.get(name);
-  if (!node) return [heading(name), empty('The scheduler lists no node of this name that has GPUs.')];
+  if (!node) return [heading(name), empty('The scheduler lists no node of this name that has GPUs. ', state.omissions)];
   const facts = [node.model, node.fabric, node.clique && `clique ${node.clique}`, ...state.levels.map(l => node.domains?.[l] && `${l} ${node.domains[l]}`), gpusOf([node])];
   return [
-    heading([name, node.closed && badge(node.closed, 'warn')], facts.filter(Boolean).join(' · '), link('cluster', '', 'All nodes')),
+    heading([name, marks(node)], facts.filter(Boolean).join(' · '), link('cluster', '', 'All nodes')),
     node.gpus ? h('div.split',
       h('figure.card.padded', drawing(state, node), h('figcaption.note',
         node.fabric === 'PCIe' ? 'These GPUs have no NVLink. ' : 'Lines are NVLinks. ', node.linked && `Largest free linked set: ${node.linked}.`)),
       table(['GPU', 'Held by'], node.gpus, gpu => `gpu ${gpu.index}`, gpuRow)) :
-      empty('This node has no GPUTopology, so its links are not known and its GPUs are used by count.'),
-    node.unplaced && section('Also here, on GPUs that are not known', h('div.card.padded', node.unplaced.map(holderLine))),
+      unreadable('gputopologies') || empty('The scheduler has no GPUTopology for this node, so its links are not known and its GPUs are used by count.'),
+    node.unplaced && section(node.gpus ? 'Also here, on GPUs that are not known' : 'Held by', h('div.card.padded', node.unplaced.map(holderLine))),
   ];
 }

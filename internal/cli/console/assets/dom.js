@@ -72,12 +72,12 @@ function patch(old, fresh) {
 }
 
 export const counted = (n, noun) => `${n.toLocaleString('en')} ${noun}${n === 1 ? '' : 's'}`;
-export const sentence = text => text.replace(/^[a-z](?=[a-z]* )/, c => c.toUpperCase()).replace(/[. ]*$/, '.');
+export const sentence = text => text.replace(/^(?!kubectl)[a-z](?=[a-z]* )/, c => c.toUpperCase()).replace(/[. ]*$/, '.');
 export const link = (page, name, ...text) => h('a', {href: `#/${page}/${encodeURIComponent(name)}`}, text.length ? text : name);
 export const empty = (...text) => h('p.empty', text);
 export const badge = (text, tone) => h('span.badge', {class: tone}, text);
 
-export function span(from, to = Date.now()) {
+export function span(from, to) {
   if (!from) return '–';
   const minutes = Math.floor(Math.max(0, new Date(to) - new Date(from)) / 60000);
   if (minutes < 1) return 'under 1 min';
@@ -101,9 +101,10 @@ export const section = (title, ...content) => h('section', {'data-key': title}, 
 export const heading = (title, subtitle, ...tools) =>
   h('div.heading', h('div', h('h1', title), h('p.subtitle', [subtitle])), h('div.tools', tools));
 
-export function toast(text, tone = '') {
+// A toast with a tone stays until its button is pressed.
+export function toast(text, tone = '', [label, onclick] = ['Dismiss', () => show(document.getElementById('toast'))]) {
   const box = document.getElementById('toast');
   clearTimeout(box.timer);
-  show(box, h('div', {class: tone}, h('span', text), h('button.quiet', {onclick: () => show(box)}, 'Dismiss')));
+  show(box, h('div', {class: tone}, h('span', text), h('button.quiet', {onclick}, label)));
   if (!tone) box.timer = setTimeout(() => show(box), 5000);
 }

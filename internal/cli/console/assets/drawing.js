@@ -5,17 +5,18 @@ import {colourOf} from './store.js';
 
 const box = {width: 104, height: 52};
 const column = 124;
+const unheld = {Free: 'free', Idle: 'idle'};
 
 // toneOf returns the classes that colour a GPU.
 export function toneOf(gpu) {
   if (gpu.state === 'Unavailable') return 'fault';
-  const tone = gpu.state === 'Free' ? 'free' : colourOf(gpu.holders?.[0].gang);
+  const tone = unheld[gpu.state] ?? colourOf(gpu.holders?.[0].gang);
   return [tone, gpu.state === 'Shared' && 'shared', gpu.fault && 'degraded'].filter(Boolean).join(' ');
 }
 
 export function useOf(gpu) {
   const holders = (gpu.holders ?? []).map(x => x.gang + (x.memoryGiB ? ` (${x.memoryGiB} GiB)` : ''));
-  return [holders.join(', ') || gpu.state.toLowerCase(), gpu.fault].filter(Boolean).join('; ');
+  return [holders.join(', ') || gpu.state.toLowerCase(), gpu.note, gpu.reservedFor && `reserved for ${gpu.reservedFor.join(', ')}`, gpu.fault].filter(Boolean).join('; ');
 }
 
 // A mesh goes round a circle. Everything else goes in two rows: a switch between them, or each pair in a column.
@@ -75,7 +76,7 @@ export function drawing(state, node, focus) {
     hub && h('g.hub', h('rect', {x: (width - hub.width) / 2, y: height / 2 - 16, width: hub.width, height: 32, rx: 6}), h('text', {x: width / 2, y: height / 2 + 5}, 'NVSwitch')),
     node.gpus.map((gpu, i) => {
       const [x, y] = at[i], text = [...caption(gpu)];
-      return h('g.chip', {class: focus && !holds(gpu, focus) && gpu.state !== 'Unavailable' ? `${gpu.state === 'Free' ? 'free' : 'other'} faded` : toneOf(gpu)},
+      return h('g.chip', {class: focus && !holds(gpu, focus) && gpu.state !== 'Unavailable' ? `${unheld[gpu.state] ?? 'other'} faded` : toneOf(gpu)},
         h('title', `GPU ${i}: ${useOf(gpu)}`),
         h('rect', {x: x - box.width / 2, y: y - box.height / 2, ...box, rx: 8}),
         h('text.name', {x, y: y - 4}, `GPU ${i}${gpu.fault && gpu.state !== 'Unavailable' ? ' ⚠' : ''}`),

@@ -1,7 +1,8 @@
 // The dialogs that make, edit and delete a quota. They lie outside the live page, which so never
 // disturbs what is being typed.
 
-import {h, sentence, show, toast} from './dom.js';
+import {h, toast} from './dom.js';
+import {ask, reportSaved} from './forms.js';
 import {call} from './store.js';
 
 const usual = new Map([
@@ -30,31 +31,6 @@ export function settingsOf({fields}) {
 
 export const quotaPath = name => `quotas/${encodeURIComponent(name)}`;
 
-export const reportSaved = (done, {warnings}) => toast([done, ...warnings].join(' '), warnings.length ? 'warn' : '');
-
-// ask shows a form, and closes it when submit returns. What submit throws is shown in the form.
-function ask(title, fields, button, submit) {
-  const problem = h('div', {role: 'alert'});
-  let busy = false;
-  const onsubmit = async event => {
-    event.preventDefault();
-    if (busy) return;
-    busy = true;
-    try {
-      await submit(event.target);
-      dialog.close();
-    } catch (error) {
-      show(problem, h('p.problem', sentence(error.message)));
-      event.target.elements.namedItem(error.field ?? '')?.focus();
-    }
-    busy = false;
-  };
-  const dialog = h('dialog', {'aria-label': title, onclose: () => dialog.remove()},
-    h('form', {onsubmit}, h('h2', title), fields, problem, h('div.tools', h('button', {type: 'button', onclick: () => dialog.close()}, 'Cancel'), button)));
-  document.body.append(dialog);
-  dialog.showModal();
-}
-
 const input = (label, name, value, more) => h('label', label, h('input', {name, value, autocomplete: 'off', spellcheck: 'false', ...more}));
 
 // editQuota makes a new quota if none is given.
@@ -63,13 +39,16 @@ export function editQuota(q) {
   const limit = field => input(labelOf(field), field, base[field], {placeholder: usual.has(field) ? `None; such as ${usual.get(field)[1]}` : 'None'});
   const limits = h('div.fields', limitsOf(base).map(limit));
   const model = h('input', {placeholder: 'GPU model, such as H100', 'aria-label': 'GPU model', onkeydown: event => event.key === 'Enter' && addModel(event)});
+  const control = field => {
+    if (!model.form.elements.namedItem(field)) limits.append(limit(field));
+    return model.form.elements.namedItem(field);
+  };
   const addModel = event => {
     event.preventDefault();
     const field = `gpuModels.${model.value.trim()}`;
     if (!model.value.trim()) return model.focus();
-    if (!model.form.elements.namedItem(field)) limits.append(limit(field));
     model.value = '';
-    model.form.elements.namedItem(field).focus();
+    control(field).focus();
   };
   const fields = [
     !q && input('Name', 'name', '', {required: true, placeholder: 'ml-research'}),
@@ -79,32 +58,55 @@ export function editQuota(q) {
       [['Queue', 'Waits'], ['Reject', 'Is refused at submit']].map(([value, text]) => h('option', {value, selected: base.whenExceeded === value}, text)))),
     h('label.check', h('input', {type: 'checkbox', name: 'default', checked: base.default === 'true'}), 'Also cover whoever no other quota covers'),
   ];
-  ask(q ? `Edit ${q.name}` : 'New quota', fields, h('button.primary', 'Save'), async form => {
+  // takeTheirs brings another person's changes into the form, except where this user has changed the same setting.
+  const takeTheirs = (theirs, changes) => {
+    const contested = field => changes.some(c => c.field === field);
+    for (const [field, value] of Object.entries(theirs)) {
+      base[field] = value;
+      if (contested(field)) continue;
+      if (field === 'default') control(field).checked = value === 'true';
+      else control(field).value = value;
+    }
+    const said = Object.entries(theirs).map(([field, value]) => `${labelOf(field)} to ${value || 'none'}`).join(' and ');
+    const kept = Object.keys(theirs).filter(contested).map(labelOf).join(' and ');
+    return `Not saved: meanwhile someone else has set ${said}. ${kept ? `The form still has your value for ${kept}` : 'The form now shows that'}. Save again to store what it shows, or cancel`;
+  };
+  const submit = async (form, signal) => {
     const {name, ...values} = {...Object.fromEntries(new FormData(form)), default: String(form.elements.default.checked)};
-    const changes = Object.entries(values).map(([field, to]) => ({field, to: to.trim(), from: base[field] ?? ''})).filter(c => c.to !== c.from);
+    const changes = Object.entries(values).map(([field, to]) => ({field, to: to.trim()})).filter(c => c.to !== (base[c.field] ?? ''));
     try {
-      if (q) return reportSaved(`Saved ${q.name}.`, await call('PATCH', quotaPath(q.name), {changes}));
-      const {warnings} = await call('POST', `quotas?name=${encodeURIComponent(name.trim())}`, {changes});
+      if (q) return reportSaved(`Saved ${q.name}.`, await call('PATCH', quotaPath(q.name), {changes, shown: base}, signal));
+      const {warnings} = await call('POST', `quotas?name=${encodeURIComponent(name.trim())}`, {changes}, signal);
       // Its users come next, on the page that opens.
-      reportSaved(`Made ${name}.`, {warnings: warnings.filter(text => !text.includes('covers nobody'))});
+      reportSaved(`Made ${name.trim()}.`, {warnings: warnings.filter(text => !text.includes('covers nobody'))});
       location.hash = `#/quota/${encodeURIComponent(name.trim())}`;
     } catch (error) {
       if (error.theirs) {
-        Object.assign(base, error.theirs);
-        const theirs = Object.entries(error.theirs).map(([field, value]) => `${labelOf(field)} to ${value || 'none'}`);
-        error.message = `Not saved: meanwhile someone else has set ${theirs.join(' and ')}. Save again to replace that with yours, or cancel to keep it`;
+        error.message = takeTheirs(error.theirs, changes);
       } else if (error.field && error.message.startsWith(`${error.field} is `)) {
         error.message = labelOf(error.field) + error.message.slice(error.field.length);
       }
       throw error;
     }
-  });
+  };
+  ask({title: q ? `Edit ${q.name}` : 'New quota', fields, button: h('button.primary', 'Save'), doing: 'Saving…', submit});
 }
 
 export function confirmDelete(q) {
-  const text = h('p', 'Its users then come under their other quotas or the default one, or have no limit. Running jobs go on.');
-  ask(`Delete ${q.name}?`, text, h('button.danger', 'Delete'), async () => {
-    reportSaved(`Deleted ${q.name}.`, await call('DELETE', quotaPath(q.name), q.seen));
+  let {seen} = q;
+  const submit = async (form, signal) => {
+    try {
+      reportSaved(`Deleted ${q.name}.`, await call('DELETE', quotaPath(q.name), seen, signal));
+    } catch (error) {
+      if (error.seen) {
+        seen = error.seen;
+        error.message = 'Not deleted: meanwhile someone else has changed this quota. Delete again to delete it all the same, or cancel to look at it';
+      }
+      if (error.status !== 404) throw error;
+      toast(`${q.name} has been deleted already.`);
+    }
     location.hash = '#/quotas';
-  });
+  };
+  const fields = h('p', 'Its users then come under their other quotas or the default one, or have no limit. Running jobs go on.');
+  ask({title: `Delete ${q.name}?`, fields, button: h('button.danger', 'Delete'), doing: 'Deleting…', submit});
 }

@@ -1,7 +1,8 @@
 // The line, and one gang's reason or placement.
 
 import {badge, counted, empty, h, heading, link, section, span, table} from './dom.js';
-import {colourOf, gangName, store, unreadable} from './store.js';
+import {colourOf, gangName, store} from './store.js';
+import {unreadable} from './status.js';
 import {drawing} from './drawing.js';
 
 const drawingsShown = 6;
@@ -26,15 +27,20 @@ export function matches(...texts) {
   return (store.local.filter ?? '').split(/\s+/).every(word => all.includes(words(word)));
 }
 
+const age = g => span(g.since, store.state.now);
+const marks = g => [g.array && badge('Array'), g.degraded && badge('Degraded', 'bad'), g.foreign && badge('Another scheduler')];
+
+// The message of an array is that of its first gang in line.
 const reason = g => [
-  badge(g.headline, g.needsChange ? 'bad' : 'warn'), g.reserved && badge('Has a reservation', 'good'),
-  h('p.reason', g.message?.replace(`${g.headline}: `, '')),
+  g.causes.map(c => badge(g.causes.length > 1 ? `${c.headline}: ${c.gangs}` : c.headline, c.needsChange ? 'bad' : 'warn')),
+  g.reserved && badge('Has a reservation', 'good'),
+  h('p.reason', g.message?.replace(`${g.causes[0].headline}: `, '')),
 ];
 
 export function waitingTable(gangs, owners) {
   const unlessOwn = cell => owners ? [cell] : [];
   return table(['In line', 'Gang', ...unlessOwn('Owner'), 'Size', 'Waited', 'Reason'], gangs, gangName,
-    g => [g.position || '–', link('gang', gangName(g)), ...unlessOwn(g.owner ?? '–'), h('span.whole', g.size), h('span.whole', span(g.since)), reason(g)]);
+    g => [g.position || '–', [link('gang', gangName(g)), marks(g)], ...unlessOwn(g.owner ?? '–'), h('span.whole', g.size), h('span.whole', age(g)), reason(g)]);
 }
 
 function places(g) {
@@ -42,20 +48,15 @@ function places(g) {
   return [shown, g.holdings.length > 3 && h('div.note', `and ${counted(g.holdings.length - 3, 'more node')}`)];
 }
 
-function ends(g) {
-  if (!g.ends) return '–';
-  return new Date(g.ends) > Date.now() ? `in ${span(Date.now(), g.ends)}` : 'overdue';
-}
-
 export function runningTable(gangs, owners) {
   const unlessOwn = cell => owners ? [cell] : [];
   return table(['Gang', ...unlessOwn('Owner'), 'Size', 'Age', 'Placement', 'Ends'], gangs, gangName,
-    g => [[gangLink(gangName(g)), g.foreign && badge('Another scheduler')], ...unlessOwn(g.owner ?? '–'), h('span.whole', g.size), h('span.whole', span(g.since)), places(g), h('span.whole', ends(g))]);
+    g => [[gangLink(gangName(g)), marks(g)], ...unlessOwn(g.owner ?? '–'), h('span.whole', g.size), h('span.whole', age(g)), places(g), g.endsAt ?? '–']);
 }
 
 export function queuePage(state) {
   if (unreadable('gangqueues')) return [heading('Queue'), unreadable('gangqueues')];
-  const shown = gangs => gangs.filter(g => matches(gangName(g), g.owner, g.headline));
+  const shown = gangs => gangs.filter(g => matches(gangName(g), g.owner, g.causes?.map(c => c.headline), g.degraded ? 'degraded' : ''));
   const waiting = shown(state.waiting), running = shown(state.running);
   const none = all => empty(all.length ? 'None matches the filter.' : 'None.');
   return [
@@ -66,27 +67,37 @@ export function queuePage(state) {
   ];
 }
 
-function ending(g) {
-  if (!g.ends) return '';
-  return new Date(g.ends) > Date.now() ? ` It ends within ${span(Date.now(), g.ends)}.` : ' It has overrun its max-runtime.';
+// missing says why a gang is not listed. It has ended only if every gang is listed by its name.
+function missing(state) {
+  if (state.omissions) return empty('This gang is not among those listed. ', state.omissions);
+  if ([...state.waiting, ...state.running].every(g => g.name)) return empty('This gang neither waits nor runs. It may have finished.');
+  return empty('This gang is not among those whose names you may read. It may have finished, or be one of the others in the ', link('queue', '', 'queue'), '.');
 }
 
-export function gangPage(state, name) {
+const links = held => held.links?.split('; ').map(part => h('div', part.replace(/^the /, 'The '))) ?? '–';
+
+export function gangPage(state, asked) {
+  if (unreadable('gangqueues')) return [heading(asked), unreadable('gangqueues')];
+  const name = state.arrays.get(asked) ?? asked;
   const waiting = state.waiting.find(g => gangName(g) === name), running = state.running.find(g => gangName(g) === name);
   const g = running ?? waiting;
-  if (!g) return [heading(name), empty('This gang neither waits nor runs. It may have finished. ', state.omissions)];
+  if (!g) return [heading(name), missing(state)];
   const nodes = (running?.holdings ?? []).map(held => state.nodeByName.get(held.node)).filter(n => n?.gpus);
   return [
-    heading(name, [g.kind, g.owner && `owner ${g.owner}`, `priority ${g.priority ?? 0}`].filter(Boolean).join(' · ')),
+    heading([name, marks(g)], [g.kind, g.owner && `owner ${g.owner}`, `priority ${g.priority ?? 0}`].filter(Boolean).join(' · ')),
     !g.name && h('p.note', 'This gang is of a namespace that was not read. If you may read it, start the console with ', h('code', '--names-from NAMESPACE'), '.'),
     waiting && section('Waiting', h('div.card.padded',
-      h('p', `${waiting.size}. It has waited ${span(waiting.since)}, and is ${waiting.position ? `number ${waiting.position} in line` : 'not in line yet'}.`),
+      h('p', `${waiting.size}. ${waiting.array ? 'Each pod starts by itself. The first' : 'It'} has waited ${age(waiting)}, ` +
+        `and is ${waiting.position ? `number ${waiting.position} in line` : 'not in line yet'}.`),
       reason(waiting),
       waiting.reserved && h('p', `Reserved for it: ${waiting.reserved}.`),
       g.name && h('p.note', 'For what stands in its way, and what would start now: ', h('code', `kubectl gangline why ${name}`)))),
     running && section('Placement',
-      h('p', `${running.size}, running for ${span(running.since)}.${ending(running)}`),
-      table(['Node', 'Holds', 'Links'], running.holdings, held => held.node, held => [link('node', held.node), held.gpus, held.links ?? '–']),
+      h('p', `${running.size}, running for ${age(running)}.${running.endsAt ? ` Its max-runtime ends ${running.endsAt}.` : ''}`),
+      running.degraded && h('p.problem', 'It is degraded: it has fewer pods than it needs, or one of them is on hardware that has failed. ',
+        g.name && ['For the cause: ', h('code', `kubectl gangline why ${name}`)]),
+      table(['Node', 'Holds', 'Links'], running.holdings, held => held.node, held => [link('node', held.node), held.gpus, links(held)]),
+      unreadable('gputopologies'),
       h('div.drawings', nodes.slice(0, drawingsShown).map(n => h('figure.card.padded', h('figcaption', link('node', n.name)), drawing(state, n, name))))),
   ];
 }

@@ -1,11 +1,11 @@
 // Talks to kubectl gangline console, and holds what the pages draw.
 
-import {empty} from './dom.js';
-
 export const store = {
   state: null,
-  // link is live, lost or refused.
-  link: 'live',
+  // link is asking, live, lost or refused.
+  link: 'asking',
+  // broken is true if the last draw failed.
+  broken: false,
   // rights is what the user may do to the quota on the page, or null until that is known.
   rights: null,
   // local is what the present page remembers between draws.
@@ -22,52 +22,72 @@ export function takeToken() {
   return true;
 }
 
-export async function call(method, path, body, signal) {
-  let response;
+// The server answers a request for news within 3 s, and any other within 30 s. These are in milliseconds.
+const newsIsLate = 7000, newsIsLost = 12000, patience = 40000;
+
+// call gives up when the signal says so. Begun is called when the answer begins to arrive.
+export async function call(method, path, body, signal, begun) {
+  let response, answer;
   try {
     const headers = {Authorization: `Bearer ${localStorage.getItem('token')}`, 'Content-Type': 'application/json'};
+    signal = AbortSignal.any([AbortSignal.timeout(patience), signal].filter(Boolean));
     response = await fetch(`/api/${path}`, {method, headers, signal, body: body && JSON.stringify(body)});
+    begun?.();
+    answer = await response.json();
   } catch {
-    throw new Error('the console does not answer: is kubectl gangline console still running?');
+    throw Object.assign(new Error('kubectl gangline console does not answer'), {unsure: true});
   }
-  const answer = await response.json();
   if (!response.ok) throw Object.assign(new Error(answer.message), answer, {status: response.status});
   return answer;
 }
 
 export const gangName = g => g.label;
 
-// unreadable stands in for what cannot be read. While the cluster only does not answer, the last state is kept.
-export const unreadable = (...sources) => store.state.problems.some(p => sources.includes(p.source) && p.cause !== 'Disconnected') &&
-  empty('This cannot be shown: see the message above.');
-
 const pause = ms => new Promise(done => setTimeout(done, ms));
+
+function setLink(link) {
+  store.link = link;
+  store.draw();
+}
+
+// news returns the state after a version. A cut network or a hung server closes no connection, so only time tells of them.
+async function news(version) {
+  const stop = new AbortController();
+  const late = setTimeout(() => setLink('lost'), newsIsLate), lost = setTimeout(() => stop.abort(), newsIsLost);
+  try {
+    return await call('GET', `state?after=${version}`, undefined, stop.signal, () => clearTimeout(lost));
+  } finally {
+    clearTimeout(late);
+    clearTimeout(lost);
+  }
+}
 
 // follow asks for each next state. A hidden tab asks for none, since a browser gives a site few connections.
 export async function follow() {
-  let version = 0;
   for (;;) {
-    while (document.hidden && store.state) await pause(500);
+    if (document.hidden && store.state) {
+      if (store.link === 'live') setLink('asking');
+      await new Promise(done => document.addEventListener('visibilitychange', done, {once: true}));
+    }
     const began = performance.now();
     try {
-      const state = await call('GET', `state?after=${version}`);
-      version = state.version;
-      store.state = index(state);
+      store.state = index(await news(store.link === 'live' ? store.state.version : 0));
       store.link = 'live';
     } catch (error) {
-      version = 0;
       store.link = error.status === 401 ? 'refused' : 'lost';
     }
     const received = performance.now();
     store.draw();
     // The larger the cluster, the longer a draw takes, and the less often it is done.
-    await pause(store.link === 'live' ? Math.max(300 - (received - began), 8 * (performance.now() - received)) : 2000);
+    const rest = Math.min(8 * (performance.now() - received), 5000);
+    await pause(store.link === 'live' ? Math.max(300 - (received - began), rest) : 1000);
   }
 }
 
 function index(state) {
-  for (const list of ['problems', 'quotas', 'accounts', 'levels', 'waiting', 'running', 'nodes']) state[list] ??= [];
+  for (const list of ['problems', 'unread', 'quotas', 'accounts', 'levels', 'waiting', 'running', 'nodes']) state[list] ??= [];
   state.nodeByName = new Map(state.nodes.map(n => [n.name, n]));
+  state.arrays = new Map(Object.entries(state.arrays));
   assignColours(state.running);
   return state;
 }
