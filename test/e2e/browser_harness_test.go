@@ -8,8 +8,11 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"strings"
 	"testing"
 
+	"github.com/chromedp/cdproto/emulation"
+	"github.com/chromedp/cdproto/input"
 	"github.com/chromedp/chromedp"
 )
 
@@ -33,8 +36,8 @@ type tab struct {
 	c       *cluster
 	ctx     context.Context
 	console *pluginRun
-	// origin is the console's address without its token.
-	origin string
+	// link is what the console printed, and origin is that without its token.
+	link, origin string
 }
 
 var consoleLink = regexp.MustCompile(`(http://127\.0\.0\.1:\d+)/#token=\w+`)
@@ -49,13 +52,9 @@ func findChromium() (string, error) {
 }
 
 // openConsole runs kubectl gangline console as the cluster's user, and opens the link that it prints.
-func (c *cluster) openConsole() *tab {
+func (c *cluster) openConsole(flags ...string) *tab {
 	c.t.Helper()
-	b := &tab{c: c, console: c.startPlugin("console")}
-	c.eventually("the console's link", func() error { return hasParts(b.console.output(), "Ctrl-C") })
-	link := consoleLink.FindStringSubmatch(b.console.output())
-	b.origin = link[1]
-
+	b, console := &tab{c: c}, c.startPlugin(append([]string{"console"}, flags...)...)
 	chromium, err := findChromium()
 	c.must(err)
 	options := append(chromedp.DefaultExecAllocatorOptions[:], chromedp.ExecPath(chromium), chromedp.DisableGPU, chromedp.StartTimeout(waitLimit),
@@ -65,16 +64,56 @@ func (c *cluster) openConsole() *tab {
 	b.ctx, stop = chromedp.NewContext(ctx)
 	c.t.Cleanup(stop)
 	// The browser lasts as long as the context of its first action, so that one has no time limit.
-	c.must(chromedp.Do(b.ctx, chromedp.EmulateViewport(1200, 720)))
-	b.do("opening the link", chromedp.Navigate(link[0]))
-	b.sees("header", "Live")
-	b.eval(`window.errors = []; for (const kind of ['error', 'unhandledrejection']) addEventListener(kind, e => errors.push(e.message ?? String(e.reason))); ''`)
-	c.t.Cleanup(func() {
-		if thrown := b.eval(`(window.errors ?? []).join('\n')`); thrown != "" {
-			c.t.Errorf("the page threw: %s", thrown)
-		}
-	})
+	c.must(chromedp.Do(b.ctx, chromedp.EmulateViewport(1200, 800)))
+	c.t.Cleanup(b.checkNothingThrown)
+	b.follow(console)
+	b.sees(".pulse", "Live")
 	return b
+}
+
+// follow opens the link of a console that has been started.
+func (b *tab) follow(console *pluginRun) {
+	b.c.t.Helper()
+	b.c.eventually("the console's link", func() error { return hasParts(console.output(), "Ctrl-C") })
+	link := consoleLink.FindStringSubmatch(console.output())
+	b.console, b.link, b.origin = console, link[0], link[1]
+	b.open(b.link)
+}
+
+func (b *tab) open(link string) {
+	b.c.t.Helper()
+	b.checkNothingThrown()
+	b.do("opening the link", chromedp.Navigate(link))
+	b.eval(`window.errors = []; for (const kind of ['error', 'unhandledrejection']) addEventListener(kind, e => errors.push(e.message ?? String(e.reason))); ''`)
+}
+
+func (b *tab) checkNothingThrown() {
+	b.c.t.Helper()
+	if thrown := b.eval(`(window.errors ?? []).join('\n')`); thrown != "" {
+		b.c.t.Errorf("the page threw: %s", thrown)
+	}
+}
+
+// goTo opens a page by its address, as a bookmark would, and waits until it is drawn.
+func (b *tab) goTo(page string) {
+	b.c.t.Helper()
+	b.eval(fmt.Sprintf(`location.hash = %q`, "#/"+page))
+	kind, name, _ := strings.Cut(page, "/")
+	b.counts(fmt.Sprintf(`main > [data-key=%q]`, kind+"/"+name), 1)
+}
+
+// record notes the value of a script after each change of the page, so that a test sees what only flashes up.
+func (b *tab) record(script string) {
+	b.c.t.Helper()
+	b.eval(fmt.Sprintf(`window.recorder?.disconnect();
+		window.noted = new Set();
+		window.recorder = new MutationObserver(() => noted.add(%s));
+		recorder.observe(document.body, {subtree: true, childList: true, characterData: true}); ''`, script))
+}
+
+func (b *tab) recorded() string {
+	b.c.t.Helper()
+	return b.eval(`[...noted].join('\n')`)
 }
 
 func (b *tab) do(what string, steps ...chromedp.Action[chromedp.Void]) {
@@ -118,13 +157,12 @@ func (b *tab) counts(selector string, want int) {
 	})
 }
 
-// click moves the mouse to the link or button with this text or label, in the dialog if one is open.
-func (b *tab) click(text string) {
+// find returns the middle of the link or button with this text or label, in the dialog if one is open.
+func (b *tab) find(text string) (x, y float64) {
 	b.c.t.Helper()
-	var x, y float64
 	b.c.eventually("a place to click on "+text, func() error {
 		_, err := fmt.Sscan(b.eval(fmt.Sprintf(`{
-			const all = (document.querySelector('dialog[open]') ?? document).querySelectorAll('a, button');
+			const all = (document.querySelector('dialog[open]') ?? document).querySelectorAll('a, button:enabled');
 			const target = [...all].find(e => (e.ariaLabel ?? e.textContent) === %q);
 			target?.scrollIntoView({block: 'center'});
 			const box = target?.getBoundingClientRect();
@@ -132,13 +170,19 @@ func (b *tab) click(text string) {
 		}`, text)), &x, &y)
 		return err
 	})
+	return x, y
+}
+
+func (b *tab) click(text string) {
+	b.c.t.Helper()
+	x, y := b.find(text)
 	b.do("clicking "+text, chromedp.MouseClickXY(x, y))
 }
 
 // fill types over what an input holds.
 func (b *tab) fill(selector, text string) {
 	b.c.t.Helper()
-	b.counts(selector, 1)
+	b.counts(selector+":enabled", 1)
 	b.eval(fmt.Sprintf(`document.querySelector(%[1]q).focus(); document.querySelector(%[1]q).select(); ''`, selector))
 	b.press(text)
 }
@@ -148,12 +192,32 @@ func (b *tab) press(keys string) {
 	b.do("typing "+keys, chromedp.KeyEvent(keys))
 }
 
+// paste puts a text into an input through the browser's clipboard.
+func (b *tab) paste(selector, text string) {
+	b.c.t.Helper()
+	command := func(name string) {
+		_, err := chromedp.Call(b.ctx, input.DispatchKeyEvent, input.DispatchKeyEventParams{Type: "keyDown", Commands: []string{name}})
+		b.c.must(err)
+	}
+	b.eval(fmt.Sprintf(`window.source = document.createElement('textarea'); source.value = %q; document.body.append(source); source.focus(); source.select(); ''`, text))
+	command("copy")
+	b.eval(fmt.Sprintf(`source.remove(); document.querySelector(%[1]q).focus(); document.querySelector(%[1]q).select(); ''`, selector))
+	command("paste")
+}
+
+// screenshot keeps a picture of the page in each theme.
 func (b *tab) screenshot(name string) {
 	b.c.t.Helper()
-	if dir := os.Getenv(envScreenshots); dir != "" {
+	dir := os.Getenv(envScreenshots)
+	if dir == "" {
+		return
+	}
+	b.c.must(os.MkdirAll(dir, 0o755))
+	for _, theme := range []string{"dark", "light"} {
+		_, err := chromedp.Call(b.ctx, emulation.SetEmulatedMedia, emulation.SetEmulatedMediaParams{Features: []*emulation.MediaFeature{{Name: "prefers-color-scheme", Value: theme}}})
+		b.c.must(err)
 		picture, err := chromedp.Run(b.ctx, chromedp.CaptureScreenshot())
 		b.c.must(err)
-		b.c.must(os.MkdirAll(dir, 0o755))
-		b.c.must(os.WriteFile(filepath.Join(dir, name+".png"), picture, 0o644))
+		b.c.must(os.WriteFile(filepath.Join(dir, name+"-"+theme+".png"), picture, 0o644))
 	}
 }

@@ -5,67 +5,15 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/chromedp/chromedp"
 	"github.com/chromedp/chromedp/kb"
+	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
 
 	"gangline.dev/gangline/pkg/apis/v1alpha1"
+	"gangline.dev/gangline/pkg/quota"
 )
 
-const gpusInput = `dialog [name="perUser.nvidia.com/gpu"]`
-
-func TestBrowserAdminRaisesAQuotaAndTheJobStarts(t *testing.T) {
-	c := newBrowserCluster(t)
-	c.addBareNode("dgx1-v100")
-	user := c.asEditor("user-a")
-	c.grant("view", "user-b")
-	b := c.asQuotaAdmin("quota-admin").openConsole()
-	b.click("Quotas")
-	b.sees("main", "There are no quotas")
-
-	b.click("New quota")
-	b.press("research")
-	b.fill(gpusInput, "four"+kb.Enter)
-	b.sees("dialog", `GPUs per user is "four"`)
-	b.screenshot("new-quota")
-	b.fill(gpusInput, "4"+kb.Enter)
-	b.sees("main", "research", "GPUs per user 4", "It covers nobody yet")
-
-	b.fill("#member", "SER-")
-	b.sees(`[role=listbox][aria-busy=false]`, "user-a user · has a role", "user-b")
-	b.screenshot("search")
-	b.press(kb.Enter)
-	b.sees("table", "user-a Named 0 of 4")
-
-	user.create(c.job("first", 1, 4))
-	c.waitRunning("first", 1)
-	user.create(c.job("second", 1, 4))
-	c.waitReason("second", "Over quota")
-	b.sees("table", "user-a Named 4 of 4 4")
-	b.screenshot("quota")
-
-	// Another administrator changes the same limit, and one more, while the form is open.
-	b.click("Edit limits")
-	b.fill(gpusInput, "8")
-	c.gangline("quota", "set", "research", "--gpus", "5", "--cpu", "64")
-	b.click("Save")
-	b.sees("dialog", "Not saved", "someone else has set GPUs per user to 5")
-	b.screenshot("collision")
-	c.pluginSays("quota list", "gpus=5")
-	b.click("Save")
-
-	c.waitRunning("second", 1)
-	b.sees("main", "GPUs per user 8", "CPUs per user 64", "user-a Named 8 of 8")
-	b.click("Quotas")
-	b.sees("main", "research 1 user")
-	b.screenshot("quotas")
-	b.click("research")
-	b.click("Remove user-a")
-	b.sees("main", "It covers nobody yet")
-	b.click("Delete")
-	b.sees("dialog", "Delete research?")
-	b.click("Delete")
-	b.sees("main", "There are no quotas")
-}
+// The tests in this file are of what the pages show of a cluster that can be read.
 
 func TestBrowserUserSeesTheirOwnUseAndCannotEdit(t *testing.T) {
 	const marked = `<img src=x onerror="document.title='ran'"><b>user</b>`
@@ -92,7 +40,7 @@ func TestBrowserUserSeesTheirOwnUseAndCannotEdit(t *testing.T) {
 	mine.create(c.job("sweep", 2, 2))
 
 	b := mine.openConsole()
-	b.sees("main", "GPUs 10 of 12", "CPUs 48 No limit", "Memory 384Gi of 1Ti", "of 500", "20 of 32",
+	b.sees("main", "GPUs 10 of 12", "CPUs 48 No limit", "Memory 384Gi of 1024Gi", "of 500", "20 of 32",
 		"Over quota user-a holds 10 of 12 GPUs", c.ns+"/bert", "hgx-1 GPUs 0-5")
 	b.screenshot("overview")
 	if text := b.text("main"); strings.Contains(text, "pretrain") {
@@ -138,35 +86,62 @@ func TestBrowserUserSeesTheirOwnUseAndCannotEdit(t *testing.T) {
 
 	c.delete(c.job("eval", 1, 2))
 	b.counts(".chip.free", 3)
-	c.do("kill", "apiserver")
-	b.sees("#banners", "Disconnected: the cluster does not answer")
-	b.screenshot("disconnected")
-	c.do("start", "apiserver")
-	b.counts("#banners p", 0)
-	b.console.stop()
-	b.sees("#banners", "kubectl gangline console has stopped")
 }
 
-func TestBrowserExplainsWhatIsEmptyOrForbidden(t *testing.T) {
+func TestBrowserFiguresAgreeWithTheCluster(t *testing.T) {
 	c := newBrowserCluster(t)
-	node := c.addBareNode("pcie")
-	b := c.asPodLister("reader").openConsole()
-	b.sees("main", "GPUs 0 No limit", "None of your jobs is waiting")
-	b.click("Cluster")
-	b.counts(".tile", 1)
-	c.kubectl("delete", "node", node)
-	b.sees("main", "No node has GPUs")
-	b.do("opening a wrong link", chromedp.Navigate(b.origin+"/?again#token=wrong"))
-	b.sees("#banners", "no valid token")
+	for _, name := range []string{"paired", "swept", "cordoned", "dead"} {
+		c.addBareNode("hgx-h100", nodeNamed(name))
+	}
+	c.addBareNode("dgx1-v100", nodeNamed("offers-7"), editingNode(func(n *v1.Node) { n.Status.Allocatable[quota.GPU] = resource.MustParse("7") }))
+	on := func(node string) podOption { return selecting(v1.LabelHostname, node) }
+	user := c.asEditor("user-a")
+	user.create(
+		c.job("two-pods", 2, 2, on("paired"), requesting("memory", "8Gi"), annotated(v1alpha1.AnnotationMaxRuntime, "72h")),
+		c.job("seven", 1, 7, on("offers-7"), requesting("memory", "500M")),
+		c.job("stranded", 1, 4, on("dead")),
+		c.job("sweep", 30, 1, on("swept"), annotated(v1alpha1.AnnotationGangSize, "1")),
+	)
+	for name, pods := range map[string]int{"two-pods": 2, "seven": 1, "stranded": 1, "sweep": 8} {
+		c.waitRunning(name, pods)
+	}
+	c.gangline("quota", "set", "research", "--gpus", "1", "--memory", "500G", "--users", "user-a")
+	c.kubectl("cordon", "cordoned")
+	b := user.openConsole()
+	b.sees("main", "GPUs 23 of 1 Over the limit", "Memory 17.68G of 500G")
+	b.screenshot("over-the-limit")
+	b.goTo("quota/research")
+	b.sees("main", "23 of 1 Over the limit", "Memory: 17.68G of 500G")
+	b.screenshot("quota-over-the-limit")
 
-	subjects := c.kubectl("get", "clusterrolebinding", "gangline-quota-reader", "-o", "jsonpath={.subjects}")
-	c.kubectl("patch", "clusterrolebinding", "gangline-quota-reader", "--type=merge", "-p", `{"subjects": []}`)
-	t.Cleanup(func() {
-		c.kubectl("patch", "clusterrolebinding", "gangline-quota-reader", "--type=merge", "-p", `{"subjects": `+subjects+`}`)
-	})
-	b = c.as("stranger").openConsole()
-	b.sees("body", "You may not read gangqueues", "gangline-quota-reader", "This cannot be shown")
-	b.screenshot("forbidden")
+	b.goTo("gang/" + c.ns + "/two-pods")
+	b.sees("main", "paired GPUs 0-3", "The pod on GPUs 0-1: 18 NVLink rings", "The pod on GPUs 2-3: 18 NVLink rings", "UTC (in 3 days)")
+	b.screenshot("gang-of-two-pods")
+
+	c.setReachable(false, "dead")
+	b.goTo("queue")
+	b.sees("main", "1 "+c.ns+"/sweep Array user-a 22 pods, 22 GPUs", c.ns+"/sweep Array user-a 8 pods, 8 GPUs", c.ns+"/stranded Degraded", "UTC (in 3 days)")
+	b.counts("main tbody tr", 5)
+	b.screenshot("queue-with-array")
+	b.click(c.ns + "/sweep")
+	b.sees("main", "Each pod starts by itself", "swept GPUs 0-7")
+	b.screenshot("array")
+	b.goTo("gang/" + c.ns + "/stranded")
+	b.sees("main", "It is degraded")
+	b.screenshot("degraded")
+
+	b.goTo("cluster")
+	b.sees("main", "4 of 39 working GPUs free", "2 closed to new pods", "cordoned Cordoned", "dead Not ready")
+	b.counts(".cells .free", 4)
+	b.screenshot("closed-nodes")
+	for node, why := range map[string]string{"cordoned": "the node is cordoned", "dead": "the node is not ready", "offers-7": "the kubelet offers only 7"} {
+		b.goTo("node/" + node)
+		b.sees("main", "0 of 8 GPUs free", "Idle: "+why)
+		b.counts(".chip.free", 0)
+		c.must(lacksNames(b.text("main table"), "Free"))
+		b.screenshot("node-" + node)
+	}
+	c.setReachable(true, "dead")
 }
 
 func TestBrowserShowsAThousandNodes(t *testing.T) {
