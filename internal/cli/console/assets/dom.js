@@ -75,7 +75,7 @@ export const counted = (n, noun) => `${n.toLocaleString('en')} ${noun}${n === 1 
 export const sentence = text => text.replace(/^(?!kubectl)[a-z](?=[a-z]* )/, c => c.toUpperCase()).replace(/[. ]*$/, '.');
 export const link = (page, name, ...text) => h('a', {href: `#/${page}/${encodeURIComponent(name)}`}, text.length ? text : name);
 export const empty = (...text) => h('p.empty', text);
-export const badge = (text, tone) => h('span.badge', {class: tone}, text);
+export const badge = (text, tone) => [' ', h('span.badge', {class: tone}, text)];
 
 export function span(from, to) {
   if (!from) return '–';
