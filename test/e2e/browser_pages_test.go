@@ -115,7 +115,7 @@ func TestBrowserFiguresAgreeWithTheCluster(t *testing.T) {
 	b.screenshot("quota-over-the-limit")
 
 	b.goTo("gang/" + c.ns + "/two-pods")
-	b.sees("main", "paired GPUs 0-3", "The pod on GPUs 0-1: 18 NVLink rings", "The pod on GPUs 2-3: 18 NVLink rings", "UTC (in 3 days)")
+	b.sees("main", "paired GPUs 0-3", "The pod on GPUs 0,1: 18 NVLink rings", "The pod on GPUs 2,3: 18 NVLink rings", "UTC (in 3 days)")
 	b.screenshot("gang-of-two-pods")
 
 	c.setReachable(false, "dead")
@@ -131,7 +131,7 @@ func TestBrowserFiguresAgreeWithTheCluster(t *testing.T) {
 	b.screenshot("degraded")
 
 	b.goTo("cluster")
-	b.sees("main", "4 of 39 working GPUs free", "2 closed to new pods", "cordoned Cordoned", "dead Not ready")
+	b.sees("main", "4 of 39 GPUs free", "2 closed to new pods", "cordoned Cordoned", "dead Not ready")
 	b.counts(".cells .free", 4)
 	b.screenshot("closed-nodes")
 	for node, why := range map[string]string{"cordoned": "the node is cordoned", "dead": "the node is not ready", "offers-7": "the kubelet offers only 7"} {

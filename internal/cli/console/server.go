@@ -69,6 +69,8 @@ func Serve(ctx context.Context, config *rest.Config, reach view.Reach, cluster s
 	}
 	s := &server{api: api, live: live, me: me, token: rand.Text(), cluster: cluster, reach: reach}
 	web := &http.Server{Handler: s.routes(), ReadHeaderTimeout: 10 * time.Second}
+	// After a tunnel was cut, the browser would try each of its idle connections in turn, and wait for each.
+	web.SetKeepAlivesEnabled(false)
 	defer context.AfterFunc(ctx, func() { _ = web.Close() })()
 	// A browser sends no fragment, so the token is in no log and no Referer.
 	ready(fmt.Sprintf("http://%s/#token=%s", listener.Addr(), s.token), me.Name)

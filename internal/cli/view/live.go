@@ -23,7 +23,7 @@ const (
 	longestSilence = 5 * time.Second
 )
 
-var errSilent = errors.New("nothing has come from it for " + longestSilence.String())
+var errSilent = errors.New("the connection timed out")
 
 // Live follows some sources. It is safe for concurrent use.
 type Live struct {

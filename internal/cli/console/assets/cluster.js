@@ -63,7 +63,7 @@ export function clusterPage(state) {
   };
   const faults = state.nodes.filter(faulty).length, closed = state.nodes.filter(n => n.closed).length;
   return [
-    heading('Cluster', `${totals.freeGPUs.toLocaleString('en')} of ${counted(totals.gpus, 'working GPU')} free, on ${counted(totals.nodes, 'node')}` +
+    heading('Cluster', `${totals.freeGPUs.toLocaleString('en')} of ${counted(totals.gpus, 'GPU')} free, on ${counted(totals.nodes, 'node')}` +
       `${closed ? `; ${closed} closed to new pods` : ''}${faults ? `; ${faults} with faults` : ''}. ${state.omissions ?? ''}`,
       levels.length > 1 && h('select', {'data-key': 'level', 'aria-label': 'Group by', onchange: choose}, levels.map(l => h('option', {value: l, selected: l === level}, `By ${l}`))),
       h('span', {'data-key': 'filter'}, filter('Filter by node, gang, owner or “fault”'))),

@@ -101,10 +101,12 @@ export const section = (title, ...content) => h('section', {'data-key': title}, 
 export const heading = (title, subtitle, ...tools) =>
   h('div.heading', h('div', h('h1', title), h('p.subtitle', [subtitle])), h('div.tools', tools));
 
+export const clearToast = () => show(document.getElementById('toast'));
+
 // A toast with a tone stays until its button is pressed.
-export function toast(text, tone = '', [label, onclick] = ['Dismiss', () => show(document.getElementById('toast'))]) {
+export function toast(text, tone = '', [label, onclick] = ['Dismiss', clearToast]) {
   const box = document.getElementById('toast');
   clearTimeout(box.timer);
   show(box, h('div', {class: tone}, h('span', text), h('button.quiet', {onclick}, label)));
-  if (!tone) box.timer = setTimeout(() => show(box), 5000);
+  if (!tone) box.timer = setTimeout(clearToast, 5000);
 }

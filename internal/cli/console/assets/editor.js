@@ -36,7 +36,7 @@ const input = (label, name, value, more) => h('label', label, h('input', {name, 
 // editQuota makes a new quota if none is given.
 export function editQuota(q) {
   const base = {...q?.fields ?? blank};
-  const limit = field => input(labelOf(field), field, base[field], {placeholder: usual.has(field) ? `None; such as ${usual.get(field)[1]}` : 'None'});
+  const limit = field => input(labelOf(field), field, base[field], {placeholder: usual.has(field) ? `${field === 'priorityClasses' ? 'Any' : 'None'}; such as ${usual.get(field)[1]}` : 'None'});
   const limits = h('div.fields', limitsOf(base).map(limit));
   const model = h('input', {placeholder: 'GPU model, such as H100', 'aria-label': 'GPU model', onkeydown: event => event.key === 'Enter' && addModel(event)});
   const control = field => {

@@ -1,6 +1,6 @@
 // Runs a change to the cluster so that the user sees it under way, can stop it, and learns what became of it.
 
-import {h, sentence, show, toast} from './dom.js';
+import {clearToast, h, sentence, show, toast} from './dom.js';
 
 export const reportSaved = (done, {warnings}) => toast([done, ...warnings].join(' '), warnings.length ? 'warn' : '');
 
@@ -32,7 +32,7 @@ export async function change(doing, done, request) {
 // ask shows a form, and closes it when submit returns. What submit throws is shown in the form. Submit
 // must read the form before its first await, since the fields are locked from then on.
 export function ask({title, fields, button, doing, submit}) {
-  const problem = h('div', {role: 'alert'}), inputs = h('fieldset', fields), label = button.textContent, stop = new AbortController();
+  const problem = h('div', {role: 'alert', tabindex: -1}), inputs = h('fieldset', fields), label = button.textContent, stop = new AbortController();
   const setBusy = busy => {
     inputs.disabled = button.disabled = busy;
     button.textContent = busy ? doing : label;
@@ -53,7 +53,8 @@ export function ask({title, fields, button, doing, submit}) {
       }
       setBusy(false);
       show(problem, h('p.problem', describe(error)));
-      (form.elements.namedItem(error.field ?? '') ?? button).focus();
+      // On the button, a second Enter would override a collision before it has been read.
+      (form.elements.namedItem(error.field ?? '') ?? problem).focus();
     }
   };
   const onclose = () => {
@@ -62,6 +63,8 @@ export function ask({title, fields, button, doing, submit}) {
   };
   const cancel = h('button', {type: 'button', onclick: () => dialog.close()}, 'Cancel');
   const dialog = h('dialog', {'aria-label': title, onclose}, h('form', {onsubmit}, h('h2', title), inputs, problem, h('div.tools', cancel, button)));
+  // An earlier “Saved” would be read as this form's.
+  if (!changing) clearToast();
   document.body.append(dialog);
   dialog.showModal();
 }

@@ -14,7 +14,7 @@ function meter(m, limitsUnknown) {
   const label = labelOf(m.name) + (m.shared ? ', all users together' : '');
   const tone = m.level === 'Over' ? 'over' : m.fraction >= 0.8 ? 'high' : '';
   // Rounding must not make hours look like their limit.
-  const used = m.name.startsWith('GPU-hours') && hours(m.used) !== hours(m.limit) ? hours(m.used) : m.used;
+  const used = m.name.startsWith('GPU-hours') && (!m.quota || hours(m.used) !== hours(m.limit)) ? hours(m.used) : m.used;
   return h('div.card.meter',
     h('h3', label),
     h('p.figure', h('b', used), m.quota && ` of ${m.limit}`),
@@ -25,7 +25,7 @@ function meter(m, limitsUnknown) {
 export function overviewPage(state) {
   const {me} = state, mine = g => g.owner === me.account;
   const waiting = state.waiting.filter(mine), running = state.running.filter(mine);
-  const charged = me.account === me.user ? '' : `, charged as ${me.account}`;
+  const charged = me.account === me.user ? '' : `, charged as ${me.account},`;
   const unknown = () => unreadable('gangqueues') || state.ownJobsUnknown && empty('Which jobs are yours cannot be told: you may not list the pods of your namespace.');
   const none = (...text) => empty(state.omissions ? 'None of the listed jobs is yours.' : text);
   return [

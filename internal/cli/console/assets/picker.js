@@ -23,7 +23,8 @@ function optionsFor(q, text, found) {
   // Spaces may part names, or be part of one.
   const listed = found?.text === text && found.names.length > 0 && found.names[0] !== text, names = listed ? found.names : text.split(/\s+/);
   const lists = listed || names.length > 1 ? both(group => ({names, group, note: counted(names.length, kindOf(group))})) : [];
-  const options = [...new Set([...exact, ...lists, ...known.filter(o => !o.member), ...typed])];
+  // One name may have a comma, but a pasted list is never one name.
+  const options = [...new Set([...exact, ...lists, ...known.filter(o => !o.member), ...listed && text.includes(';') ? [] : typed])];
   if (exact.length) return {options, meant: exact.find(o => o.member) ?? (exact.length === 1 ? exact[0] : undefined)};
   return {options, meant: listed || !lists.length && !known.length ? options[0] : undefined};
 }

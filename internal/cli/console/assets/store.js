@@ -23,7 +23,7 @@ export function takeToken() {
 }
 
 // The server answers a request for news within 3 s, and any other within 30 s. These are in milliseconds.
-const newsIsLate = 7000, newsIsLost = 12000, patience = 40000;
+const newsIsLate = 7000, newsIsLost = 10000, patience = 40000;
 
 // call gives up when the signal says so. Begun is called when the answer begins to arrive.
 export async function call(method, path, body, signal, begun) {
