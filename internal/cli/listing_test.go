@@ -87,7 +87,7 @@ func TestNodesMarksAClosedNode(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		expectPrinted(t, a, "", row, "b (Tainted)", "4 of 12 GPUs free, on 2 nodes. No pod can get the 8 idle.")
+		expectPrinted(t, a, "", row, "b (Tainted)", "12 GPUs on 2 nodes: 4 free, 0 held, 8 idle.")
 		expectPrinted(t, a, "json", `"closed": "Cordoned", "totalGPUs": 8, "freeGPUs": 0, "idleGPUs": 8`)
 		expectPrinted(t, a, "yaml", "closed: Cordoned")
 	}

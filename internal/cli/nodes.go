@@ -89,18 +89,26 @@ func describeNodes(s *view.Snapshot, names []string, wide bool) (*answer, error)
 
 // nodeTotals adds up the table's own figures, unless the table lacks some nodes.
 func nodeTotals(s *view.Snapshot, nodes []view.Node) string {
-	var free, idle, all int
-	for i := range nodes {
-		free, idle, all = free+nodes[i].FreeGPUs, idle+nodes[i].IdleGPUs, all+nodes[i].TotalGPUs
-	}
 	if len(nodes) < int(s.Queue.GPUNodes) {
-		free, idle, all = int(s.Queue.FreeGPUs), 0, int(s.Queue.GPUs)
+		return fmt.Sprintf("%d of %d GPUs free, on %d nodes.", s.Queue.FreeGPUs, s.Queue.GPUs, s.Queue.GPUNodes)
 	}
-	totals := fmt.Sprintf("%d of %s free, on %s.", free, explain.Counted(all, "GPU"), explain.Counted(int(s.Queue.GPUNodes), "node"))
+	var all, free, idle, unavailable int
+	for i := range nodes {
+		all, free, idle = all+nodes[i].TotalGPUs, free+nodes[i].FreeGPUs, idle+nodes[i].IdleGPUs
+		for _, gpu := range nodes[i].GPUs {
+			if gpu.State == view.Unavailable {
+				unavailable++
+			}
+		}
+	}
+	totals := fmt.Sprintf("%s on %s: %d free, %d held", explain.Counted(all, "GPU"), explain.Counted(len(nodes), "node"), free, all-free-idle-unavailable)
 	if idle > 0 {
-		totals += fmt.Sprintf(" No pod can get the %d idle.", idle)
+		totals += fmt.Sprintf(", %d idle", idle)
 	}
-	return totals
+	if unavailable > 0 {
+		totals += fmt.Sprintf(", %d unavailable", unavailable)
+	}
+	return totals + "."
 }
 
 func nodeCells(n *view.Node, levels []string, wide bool) []string {

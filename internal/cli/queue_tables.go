@@ -87,19 +87,16 @@ func (q *queueListing) addStopped(p *page, s *view.Snapshot) {
 	if len(q.Stopped) == 0 {
 		return
 	}
-	rows := [][]string{{"NOT IN LINE", "OWNER", "SIZE", "STATE", "FOR", "REASON"}}
+	rows := [][]string{{"NOT IN LINE", "OWNER", "STATE", "FOR", "REASON"}}
 	for i := range q.Stopped {
 		g := &q.Stopped[i]
-		state, reason := "Has no pods", g.Message
+		state := explain.Headline(string(g.Phase))
 		if g.Phase == v1alpha1.GangStopping {
 			state = "Being stopped"
-		} else if g.Reason != "NoPods" {
-			state = explain.Headline(string(g.Phase))
+		} else if g.Pods == 0 {
+			state = "Has no pods"
 		}
-		if first, _, more := strings.Cut(reason, ". "); more && !q.wide {
-			reason = first + "."
-		}
-		rows = append(rows, []string{q.nameOf(&g.GangSummary), cmp.Or(g.Owner, "-"), explain.Size(&g.GangSummary), state, ageAt(s.Now, g.Since.Time), cmp.Or(reason, "-")})
+		rows = append(rows, []string{q.nameOf(&g.GangSummary), cmp.Or(g.Owner, "-"), state, ageAt(s.Now, g.Since.Time), cmp.Or(g.Message, "-")})
 	}
 	p.section(aligned("", rows))
 }

@@ -121,6 +121,7 @@ func readTop(ctx context.Context, c *cluster, namespace string, idleAfter time.D
 	case namespace == "":
 		a := report.describe("No pod is reported to hold a GPU.")
 		if !names.Sees("") && slices.ContainsFunc(report.Pods, func(p topPod) bool { return p.Namespace == "" }) {
+			a.add(inkPlain, "")
 			a.paragraph(inkFaint, "", unnamedNote)
 		}
 		return a, nil

@@ -11,6 +11,14 @@ import (
 	"gangline.dev/gangline/pkg/topology"
 )
 
+func TestAGPUSaysForWhomItIsReserved(t *testing.T) {
+	n := Node{GPUs: make([]GPU, 3)}
+	n.reserve("ns/bert", v1alpha1.Place{GPUs: []int32{0, 9}, Shares: []v1alpha1.GPUShare{{GPU: 2}}})
+	if got := fmt.Sprint(n.GPUs[0].ReservedFor, n.GPUs[1].ReservedFor, n.GPUs[2].ReservedFor); got != "[ns/bert] [] [ns/bert]" {
+		t.Errorf("got %s", got)
+	}
+}
+
 func TestANodesFreeCountAgreesWithItsGPUs(t *testing.T) {
 	all := []int32{0, 1, 2, 3, 4, 5, 6, 7}
 	holds := func(p v1alpha1.Place) []v1alpha1.RunningGang {

@@ -48,8 +48,12 @@ func (s *Snapshot) Stopped() (all []StoppedGang) {
 
 func stoppedGang(uid types.UID, record *v1alpha1.Gang) StoppedGang {
 	status := &record.Status
-	return StoppedGang{Phase: status.Phase, Reason: status.Reason, GangSummary: v1alpha1.GangSummary{
-		UID: uid, Namespace: record.Namespace, Name: status.Workload.Name, Kind: status.Workload.Kind, Owner: status.Owner, Priority: status.Priority,
-		Pods: status.Members.Pods, GPUs: status.Members.GPUs, MemoryGiB: status.Members.MemoryGiB, Since: status.Since,
+	g := StoppedGang{Phase: status.Phase, Reason: status.Reason, GangSummary: v1alpha1.GangSummary{
+		UID: uid, Namespace: record.Namespace, Name: status.Workload.Name, Kind: status.Workload.Kind, Owner: status.Owner, Priority: status.Priority, Since: status.Since,
 	}}
+	// The record of a gang without pods counts those that it once had.
+	if status.Reason != "NoPods" {
+		g.Pods, g.GPUs, g.MemoryGiB = status.Members.Pods, status.Members.GPUs, status.Members.MemoryGiB
+	}
+	return g
 }
