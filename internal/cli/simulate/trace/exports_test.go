@@ -120,11 +120,14 @@ func TestABadExportIsRefusedWithItsCause(t *testing.T) {
 		"start,end,gpus\n0,soon,1":                                          `line 2: end is "soon"`,
 		"start,end,plan_gpu,inst_num\n0,1,800,999999":                       "line 2: the job has more than the limit",
 		"timestamp,duration,num_gpus\n" + strings.Repeat(",", 1<<20) + "\n": "line 2 is over the limit of 1 MiB",
+		"gpus,start,duration" + strings.Repeat("_", 5000) + "\n1,0":         "before the column duration" + strings.Repeat("_", 32) + "\n",
+		"gpus,start,duration" + strings.Repeat("_", 5000) + "\n1,0,x":       "line 2: duration" + strings.Repeat("_", 32) + ` is "x"`,
+		"gpus,start,duration\n1,9999-12-31 23:00:00-05:00,1":                "no such date",
 		`[{"name": "a"}]`:                   "entry 1: it has no submitted_time",
 		`[{"submitted_time": "2017-10-01"}`: "it is cut off",
 		`[{"submitted_time": "soon"}]`:      `entry 1: submitted_time is "soon"`,
 	} {
-		if _, err := Read(text, ""); err == nil || !strings.Contains(err.Error(), want) {
+		if _, err := Read(text, ""); err == nil || !strings.Contains(err.Error()+"\n", want) {
 			t.Errorf("%.80q: got %v, want %s", text, err, want)
 		}
 	}

@@ -92,7 +92,7 @@ func (t *table) has(some ...column) bool {
 }
 
 func (t *table) bad(r *row, c column, err error) error {
-	return fmt.Errorf("line %d: %s is %s: %w", r.line, t.header[c], quote(r.cells[c]), err)
+	return fmt.Errorf("line %d: %.40s is %s: %w", r.line, t.header[c], quote(r.cells[c]), err)
 }
 
 func newReader(text string, comma rune) *csv.Reader {
@@ -239,7 +239,7 @@ func (t *table) rows(visit func(*row) error) error {
 		// A value that is cut off must not pass for one that is empty.
 		for c := range idColumn {
 			if t.at[c] >= len(cells) {
-				return fmt.Errorf("line %d is cut off: it ends before the column %s", r.line, t.header[c])
+				return fmt.Errorf("line %d is cut off: it ends before the column %.40s", r.line, t.header[c])
 			}
 		}
 		return visit(&r)

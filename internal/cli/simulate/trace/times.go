@@ -143,7 +143,7 @@ func (t *times) date(parts []string) (time.Time, error) {
 		}
 	}
 	at := time.Date(y, m, d, hour, minute, second, integer((parts[7] + "000000000")[:9]), time.UTC)
-	if y < 1000 || at.Month() != m || at.Day() != d || hour > 23 || minute > 59 || second > 59 {
+	if y <= 1000 || y >= 9999 || at.Month() != m || at.Day() != d || hour > 23 || minute > 59 || second > 59 {
 		return time.Time{}, errors.New("there is no such date or time")
 	}
 	if zone := parts[9]; zone != "" {
