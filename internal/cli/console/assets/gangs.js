@@ -60,7 +60,8 @@ export function queuePage(state) {
   const waiting = shown(state.waiting), running = shown(state.running);
   const none = all => empty(all.length ? 'None matches the filter.' : 'None.');
   return [
-    heading('Queue', `${counted(state.totals.waiting, 'gang')} waiting and ${state.totals.running} running, in all namespaces. ${state.omissions ?? ''}`,
+    heading('Queue', `${counted(state.totals.waiting, 'gang')} waiting and ${state.totals.running} running, in all namespaces. ` +
+      `${state.arrays.size ? 'Each pod of an array counts as a gang. ' : ''}${state.omissions ?? ''}`,
       filter('Filter by gang, owner or reason')),
     section('Waiting', waiting.length ? waitingTable(waiting, true) : none(state.waiting)),
     section('Running', running.length ? runningTable(running, true) : none(state.running)),
@@ -93,7 +94,7 @@ export function gangPage(state, asked) {
       waiting.reserved && h('p', `Reserved for it: ${waiting.reserved}.`),
       g.name && h('p.note', 'For what stands in its way, and what would start now: ', h('code', `kubectl gangline why ${name}`)))),
     running && section('Placement',
-      h('p', `${running.size}, running for ${age(running)}.${running.endsAt ? ` Its max-runtime ends ${running.endsAt}.` : ''}`),
+      h('p', `${running.size}, running for ${age(running)}.${running.endsAt ? ` It is due to end by ${running.endsAt}.` : ''}`),
       running.degraded && h('p.problem', 'It is degraded: it has fewer pods than it needs, or one of them is on hardware that has failed. ',
         g.name && ['For the cause: ', h('code', `kubectl gangline why ${name}`)]),
       table(['Node', 'Holds', 'Links'], running.holdings, held => held.node, held => [link('node', held.node), held.gpus, links(held)]),
