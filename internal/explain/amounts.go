@@ -2,6 +2,8 @@ package explain
 
 import (
 	"cmp"
+	"math"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -17,26 +19,33 @@ type byteUnit struct {
 	bytes  float64
 }
 
-// The units end at gigabytes, so that a small use of a large limit is not a row of zeros.
 var (
-	binaryUnits  = []byteUnit{{"Gi", 1 << 30}, {"Mi", 1 << 20}, {"Ki", 1 << 10}}
-	decimalUnits = []byteUnit{{"G", 1e9}, {"M", 1e6}, {"k", 1e3}}
+	binaryUnits  = []byteUnit{{"Pi", 1 << 50}, {"Ti", 1 << 40}, {"Gi", 1 << 30}, {"Mi", 1 << 20}, {"Ki", 1 << 10}}
+	decimalUnits = []byteUnit{{"P", 1e15}, {"T", 1e12}, {"G", 1e9}, {"M", 1e6}, {"k", 1e3}}
 )
 
 // BesideLimit writes an amount so that it can be compared with an allowance's limit. Bytes are rounded,
 // in the unit of the limit: "17.68G" beside "500G". Without a limit they are in a unit of their own.
 func BesideLimit(a quota.Allowance, amount int64) string {
-	if a.Kind == quota.Model || a.Kind == quota.Hours || !countsBytes(a.Name) || amount == 0 {
+	if a.Kind == quota.Model || a.Kind == quota.Hours || !countsBytes(a.Name) || amount <= 0 {
 		return QuotaAmount(a, amount)
 	}
 	unit := unitOf(a.Name, cmp.Or(a.Limit, amount))
+	// A limit that was written with a few digits, such as 1234G, keeps them all.
+	written := QuotaAmount(a, a.Limit)
+	for _, u := range slices.Concat(binaryUnits, decimalUnits) {
+		if digits, ok := strings.CutSuffix(written, u.suffix); ok && len(digits) <= 4 {
+			unit = u
+		}
+	}
 	write := func(n int64, decimals int) string {
 		text := strconv.FormatFloat(float64(n)/unit.bytes, 'f', decimals, 64)
 		return strings.TrimSuffix(strings.TrimRight(text, "0"), ".")
 	}
-	// Rounding must not make an amount look like nothing, or like the limit. Ten decimals tell any byte.
-	decimals := 2
-	for decimals < 10 && amount != a.Limit && (write(amount, decimals) == "0" || write(amount, decimals) == write(a.Limit, decimals)) {
+	// Rounding leaves two digits at least, and must not make another amount look like the limit.
+	const mostDecimals = 16
+	decimals := max(2, 1-int(math.Floor(math.Log10(float64(amount)/unit.bytes))))
+	for decimals < mostDecimals && amount != a.Limit && write(amount, decimals) == write(a.Limit, decimals) {
 		decimals++
 	}
 	return write(amount, decimals) + unit.suffix
