@@ -40,7 +40,7 @@ func TestBrowserUserSeesTheirOwnUseAndCannotEdit(t *testing.T) {
 	mine.create(c.job("sweep", 2, 2))
 
 	b := mine.openConsole()
-	b.sees("main", "GPUs 10 of 12", "CPUs 48 No limit", "Memory 384Gi of 1024Gi", "of 500", "20 of 32",
+	b.sees("main", "GPUs 10 of 12", "CPUs 48 No limit", "Memory 0.38Ti of 1Ti", "of 500", "20 of 32",
 		"Over quota user-a holds 10 of 12 GPUs", c.ns+"/bert", "hgx-1 GPUs 0-5")
 	b.screenshot("overview")
 	if text := b.text("main"); strings.Contains(text, "pretrain") {
