@@ -75,12 +75,17 @@ type foundGang struct {
 	census workload.Census
 }
 
-// findGang returns the gang that a target means. Where that is several, it prefers one that waits.
-func findGang(t whyTarget, pods []corev1.Pod, owners workload.Objects, s *view.Snapshot) (foundGang, error) {
+// placed reports whether any of its pods has a node.
+func (g foundGang) placed() bool {
+	return slices.ContainsFunc(g.census.Active, func(p workload.Pod) bool { return p.Spec.NodeName != "" })
+}
+
+// findGangs returns the gangs that a target means, those that wait first. If there is none, it may
+// return a pod that the target means, and that has ended or is not Gangline's.
+func findGangs(t whyTarget, pods []corev1.Pod, owners workload.Objects, s *view.Snapshot) (found []foundGang, outsider *corev1.Pod) {
 	listed, full := listedGangs(s), t.namespace+"/"+t.name
 	members, succeeded := map[string][]workload.Pod{}, map[string][]workload.Pod{}
-	var own, related []string
-	var outsider *corev1.Pod
+	var own, waiting, running []string
 	for i := range pods {
 		pod := &pods[i]
 		named := pod.Name == t.name && (t.kind == "" || t.kind == "pod")
@@ -90,8 +95,8 @@ func findGang(t whyTarget, pods []corev1.Pod, owners workload.Objects, s *view.S
 			m, _ := workload.Identify(pod, owners)
 			succeeded[m.Gang.Name] = append(succeeded[m.Gang.Name], workload.Pod{Pod: pod, Member: m})
 		}
-		if pod.Spec.SchedulerName != v1alpha1.SchedulerName || request.Ended(pod) || pod.DeletionTimestamp != nil {
-			if (named || belongs) && (outsider == nil || !request.AtGate(&outsider.Spec)) {
+		if pod.Spec.SchedulerName != v1alpha1.SchedulerName || isOver(pod) {
+			if (named || belongs) && (outsider == nil || isOver(outsider) || !isOver(pod) && !request.AtGate(&outsider.Spec)) {
 				outsider = pod
 			}
 			continue
@@ -111,30 +116,37 @@ func findGang(t whyTarget, pods []corev1.Pod, owners workload.Objects, s *view.S
 		if named {
 			own = append(own, m.Gang.Name)
 		} else if belongs && pod.Spec.NodeName == "" {
-			related = slices.Insert(related, 0, m.Gang.Name)
+			waiting = append(waiting, m.Gang.Name)
 		} else if belongs {
-			related = append(related, m.Gang.Name)
+			running = append(running, m.Gang.Name)
 		}
 	}
 	if t.kind != "pod" && (listed[full] || members[full] != nil) {
 		own = []string{full}
 	}
-	if names := slices.Concat(own, related); len(names) > 0 {
-		slices.SortStableFunc(members[names[0]], func(a, b workload.Pod) int { return cmp.Compare(a.Rank, b.Rank) })
-		return foundGang{names[0], workload.Census{Active: members[names[0]], Succeeded: succeeded[names[0]]}}, nil
+	if len(own) == 0 {
+		own = slices.Concat(waiting, running)
 	}
-	return foundGang{}, notAGang(t, outsider)
+	seen := map[string]bool{}
+	for _, name := range own {
+		if !seen[name] {
+			slices.SortStableFunc(members[name], func(a, b workload.Pod) int { return cmp.Compare(a.Rank, b.Rank) })
+			found, seen[name] = append(found, foundGang{name, workload.Census{Active: members[name], Succeeded: succeeded[name]}}), true
+		}
+	}
+	return found, outsider
 }
 
+func isOver(pod *corev1.Pod) bool { return request.Ended(pod) || pod.DeletionTimestamp != nil }
+
+// notAGang says why there is nothing to tell of a target. The pod is nil, or is not Gangline's.
 func notAGang(t whyTarget, pod *corev1.Pod) error {
 	switch {
 	case pod == nil:
-		return fmt.Errorf("no gang or pod %q waits or runs in namespace %s. If it is a job that has no pods, kubectl describe says why; "+
-			"kubectl gangline queue -A lists the waiting gangs", t.name, t.namespace)
-	case request.Ended(pod):
-		return fmt.Errorf("%s waits for nothing: pod %s has ended (%s)", t.name, pod.Name, pod.Status.Phase)
-	case pod.DeletionTimestamp != nil:
-		return fmt.Errorf("%s waits for nothing: pod %s is being deleted", t.name, pod.Name)
+		return fmt.Errorf("no gang or pod %q waits or runs in namespace %s, and no record of one can be read. If it is a job that has no pods, "+
+			"kubectl describe says why; kubectl gangline queue -A lists the waiting gangs", t.name, t.namespace)
+	case isOver(pod):
+		return fmt.Errorf("%s waits for nothing: pod %s was left to %s, and has ended or is being deleted", t.name, pod.Name, pod.Spec.SchedulerName)
 	case request.PassedGate(pod):
 		return fmt.Errorf("pod %s is not in Gangline's queue. %s", pod.Name, explain.PassedGate(pod.Spec.SchedulerName))
 	case request.AtGate(&pod.Spec):

@@ -5,8 +5,12 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
+	"strings"
 
+	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"gangline.dev/gangline/internal/request"
 	"gangline.dev/gangline/pkg/gang"
@@ -60,13 +64,14 @@ func (d *Draft) Least() []Batch {
 }
 
 // Members returns the draft's pods as the members of a gang with some key, and its Spec with the
-// wishes of their annotations. Levels is as for request.Parse.
+// wishes and the run time that they state. Levels is as for request.Parse.
 func (d *Draft) Members(key string, levels []string) ([]*gang.Member, Spec, error) {
 	spec := d.Spec
 	if d.Pods() > mostDrafted {
 		return nil, spec, fmt.Errorf("it has %d pods, and no more than %d can be tried at once", d.Pods(), mostDrafted)
 	}
 	members := make([]*gang.Member, 0, d.Pods())
+	var kinds []Pod
 	for _, b := range d.Batches {
 		options, err := OptionsOf(b.Pod, levels)
 		if err != nil {
@@ -80,8 +85,12 @@ func (d *Draft) Members(key string, levels []string) ([]*gang.Member, Spec, erro
 		}
 		pod := b.Pod.DeepCopy()
 		pod.Spec.NodeName = ""
-		// No pod shows what admission adds in this cluster.
-		addAdmittedTolerations(&pod.Spec, &corev1.PodSpec{})
+		if pod.UID == "" {
+			// No pod shows what admission and the operator add in this cluster.
+			addAdmittedTolerations(&pod.Spec, &corev1.PodSpec{})
+			d.addOperatorLabels(pod)
+		}
+		kinds = append(kinds, Pod{Pod: pod, Options: options})
 		like := MemberOf(pod, Member{Gang: Gang{Key: key}, Role: b.Role})
 		for range b.Pods {
 			m := *like
@@ -89,7 +98,25 @@ func (d *Draft) Members(key string, levels []string) ([]*gang.Member, Spec, erro
 			members = append(members, &m)
 		}
 	}
+	// The draft's own run time is a limit that its workload sets.
+	spec.Runtime = 0
+	spec.readRuntime(kinds)
+	if d.Spec.Runtime > 0 {
+		spec.limitRuntime(d.Spec.Runtime)
+	}
 	return members, spec, nil
+}
+
+// addOperatorLabels gives a template's pod the labels with its workload's name, by which an
+// anti-affinity may select its siblings.
+func (d *Draft) addOperatorLabels(pod *corev1.Pod) {
+	labels := map[string][]string{"Job": {batchv1.JobNameLabel, "job-name"}, "JobSet": {"jobset.sigs.k8s.io/jobset-name"}}[d.Kind]
+	if _, known := kubeflowKinds[schema.GroupKind{Group: kubeflowGroup, Kind: d.Kind}]; known {
+		labels = []string{"training.kubeflow.org/job-name"}
+	}
+	for _, label := range labels {
+		metav1.SetMetaDataLabel(&pod.ObjectMeta, label, strings.TrimPrefix(d.Gang, pod.Namespace+"/"))
+	}
 }
 
 // Waiting returns the part of a gang that has no nodes, or nil if there is none. A gang whose owners

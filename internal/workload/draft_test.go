@@ -172,12 +172,14 @@ func TestMembersOfADraft(t *testing.T) {
 		return Batch{role, withSpec(pod(nil, role, marks...), spec), pods}
 	}
 	d := Draft{Batches: []Batch{batch("lead", 1, ""), batch("work", 2, twoGPUs, "@gangline.dev/nvlink=required")}}
+	// A template has no UID. The last pod exists, so admission has added all that it will.
+	d.Batches[1].Pod.UID, d.Batches = "", append(d.Batches, batch("real", 1, twoGPUs))
 	members, spec, err := d.Members("key", nil)
 	var got []string
 	for _, m := range members {
 		got = append(got, fmt.Sprintf("%s %s %d with %d tolerations", m.ID, m.Role, m.Rank, len(m.Pod.(*corev1.Pod).Spec.Tolerations)))
 	}
-	want := []string{"key/0 lead 0 with 0 tolerations", "key/1 work 1 with 1 tolerations", "key/2 work 2 with 1 tolerations"}
+	want := []string{"key/0 lead 0 with 0 tolerations", "key/1 work 1 with 1 tolerations", "key/2 work 2 with 1 tolerations", "key/3 real 3 with 0 tolerations"}
 	if diff := cmp.Diff(want, got); diff != "" || err != nil || spec.NVLink != gang.Required {
 		t.Errorf("policy %d, error %v, -want +got:\n%s", spec.NVLink, err, diff)
 	}

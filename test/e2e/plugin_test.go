@@ -144,7 +144,7 @@ func TestPluginExplainsTheClusterToAUserOfOneNamespace(t *testing.T) {
 	user.pluginSays("nodes dgx -o wide", "Mesh", "32 GiB")
 	for _, name := range []string{"bert", "job/bert", c.ns + "/bert", c.podsOf("bert")[0].Name} {
 		user.pluginSays("why "+name, "is number 1 in line", "Waiting for NVLink", "if these ended: GANG OWNER SIZE AGE ENDS ON "+unnamed+" user-b",
-			"the same with gangline.dev/nvlink: any on pairs", "2 pods x 2 GPUs", "you may not list nodes")
+			"the same with gangline.dev/nvlink: any on pairs", "2 pods x 2 GPUs")
 	}
 	user.pluginSays("queue -n "+other.ns, "You may not list the pods of namespace "+other.ns)
 	c.pluginSays("why "+other.ns+"/first", "does not wait", "NVLink rings")

@@ -2,7 +2,6 @@ package forecast
 
 import (
 	"cmp"
-	"maps"
 	"slices"
 	"sort"
 
@@ -13,140 +12,114 @@ import (
 	"gangline.dev/gangline/pkg/apis/v1alpha1"
 	"gangline.dev/gangline/pkg/gang"
 	"gangline.dev/gangline/pkg/quota"
-	"gangline.dev/gangline/pkg/topology"
 )
 
-const (
-	alternativesShown = 3
-	// mostPruned bounds the plans that are spent on showing that each obstacle is needed.
-	mostPruned = 32
-)
+// mostPruned bounds the plans that are spent on showing that each obstacle is needed.
+const mostPruned = 32
 
-// Alternative is a changed job that would start now.
-type Alternative struct {
-	// Change says what to ask for instead.
-	Change string
-	Plan   *gang.Plan
+// Advice is what would help a gang that waits.
+type Advice struct {
+	// Obstacles are running gangs whose end would give it its GPUs, or that count against its quota.
+	Obstacles    []*v1alpha1.RunningGang
+	Alternatives []Alternative
+	// Sure is false if the gang could yet wait for something that is not checked, whatever room it gets.
+	Sure bool
+	// Complete is true if alternatives were looked for on all the nodes that the gang may use.
+	Complete bool
+	// Doubts lists what is not known.
+	Doubts []string
 }
 
-// Alternatives returns up to three changes with which a job would start now, those that give up
-// least first. Each has been planned.
-func (f *Forecast) Alternatives(j *Job) (found []Alternative) {
-	offer := func(other *Job, change string) {
-		if plan := f.planOf(other); plan != nil {
-			found = append(found, Alternative{change, plan})
-		}
+// Advise takes the waiting pods of a gang, and what the scheduler says of it. Runs is true if it has other pods that run.
+func (f *Forecast) Advise(waiting *Job, w *v1alpha1.WaitingGang, runs bool) Advice {
+	j, cause := *waiting, gang.Cause(w.Cause)
+	j.doubts = slices.Clone(j.doubts)
+	if pools := f.snapshot.Queue.Pools; w.Pool > 0 && int(w.Pool) <= len(pools) {
+		j.pool = &pools[w.Pool-1]
 	}
-	unlinked, anywhere := *j, *j
-	unlinked.gang.NVLink, anywhere.group.Within = gang.Any, ""
-	both := unlinked
-	both.group.Within = ""
-	anyLinks, noScope := "with "+v1alpha1.AnnotationNVLink+": any", "without "+v1alpha1.AnnotationWithin
-	if j.gang.NVLink != gang.Any {
-		offer(&unlinked, "the same "+anyLinks)
+	if w.Position > 0 {
+		j.gang.Priority, j.unknownClass = w.Priority, false
 	}
-	if j.group.Within != "" {
-		offer(&anywhere, "the same "+noScope)
-		if len(found) == 0 {
-			offer(&both, "the same "+anyLinks+" and "+noScope)
-		}
+	if runs && j.group.Within != "" {
+		return Advice{Doubts: []string{doubtAnchored}}
 	}
-	for _, smaller := range f.resized(j) {
-		if len(found) < alternativesShown {
-			offer(smaller, explain.Demand(smaller.Demand()))
-		}
+	var a Advice
+	if cause == gang.OverQuota {
+		a.Obstacles = f.charged(&j)
 	}
-	return found
+	own := f.Try(&j)
+	met := doubts(slices.Clone(own.Doubts))
+	if own.Verdict != Waits || familyOf(gang.Cause(own.Cause)) != familyOf(cause) {
+		// A change that mends what the forecast sees would not mend what the scheduler sees.
+		met.add(doubtUnseenCause)
+		a.Doubts = met
+		return a
+	}
+	if cause != gang.OverQuota && !explain.NeedsChange(w.Cause) {
+		a.Obstacles = f.obstacles(&j, &met)
+	}
+	// The terms of a gang that runs cannot be changed.
+	if !runs {
+		a.Alternatives, _ = f.Alternatives(&j)
+		a.Complete = len(own.Doubts) == len(j.doubts)
+	}
+	a.Sure, a.Doubts = len(j.doubts) == 0, met
+	return a
 }
 
-// resized varies the job's largest pods: the same GPUs in more pods, fewer pods, and smaller pods.
-// It returns the best of each kind that starts, those with the most GPUs first.
-func (f *Forecast) resized(j *Job) (jobs []*Job) {
-	largest := slices.MaxFunc(j.Demand(), func(a, b gang.Demand) int { return cmp.Or(a.GPUs-b.GPUs, a.MemoryGiB-b.MemoryGiB) })
-	pods, size := largest.Members, max(largest.GPUs, largest.MemoryGiB)
-	starts := func(pods, size int) bool { return f.planOf(j.resize(largest, pods, size)) != nil }
-	var shapes [][2]int
-	for each := min(largest.GPUs-1, topology.MaxGPUs); each > 0; each-- {
-		if split := pods * (size / each); size%each == 0 && split <= int(f.snapshot.Queue.FreeGPUs) && starts(split, each) {
-			shapes = append(shapes, [2]int{split, each})
-			break
-		}
+// familyOf returns one cause for all those that the same changes can mend.
+func familyOf(c gang.Cause) gang.Cause {
+	switch c {
+	case gang.NoLinkedSet, gang.NeverLinked:
+		return gang.NoLinkedSet
+	case gang.NoDomain, gang.NeverWithin:
+		return gang.NoDomain
+	case gang.NotApart, gang.NeverApart:
+		return gang.NotApart
+	case gang.OverQuota, gang.NoEligibleNode, gang.Refused, gang.NotTogether, gang.Storage:
+		return c
 	}
-	if n := sort.Search(pods-1, func(i int) bool { return !starts(i+1, size) }); n > 0 {
-		shapes = append(shapes, [2]int{n, size})
-	}
-	if largest.MemoryGiB > 0 {
-		if gib := sort.Search(size-1, func(i int) bool { return !starts(pods, i+1) }); gib > 0 {
-			shapes = append(shapes, [2]int{pods, gib})
-		}
-	}
-	// Linked sets come in some sizes only, so a size may start where a smaller one does not.
-	for _, n := range slices.Compact([]int{pods, 1}) {
-		for each := min(largest.GPUs-1, topology.MaxGPUs); each > 0 && (n == pods || len(shapes) == 0); each-- {
-			if starts(n, each) {
-				shapes = append(shapes, [2]int{n, each})
-				break
-			}
-		}
-	}
-	slices.SortStableFunc(shapes, func(a, b [2]int) int { return b[0]*b[1] - a[0]*a[1] })
-	for _, s := range shapes {
-		jobs = append(jobs, j.resize(largest, s[0], s[1]))
-	}
-	return jobs
+	return gang.TooFewGPUs
 }
 
-// resize replaces the pods of one size with pods of another, all of which must start.
-func (j *Job) resize(old gang.Demand, pods, size int) *Job {
-	other := *j
-	other.group.Waiting = nil
-	var like gang.Member
-	for _, m := range j.group.Waiting {
-		if m.Devices.GPUs() == old.GPUs && m.Devices.MemoryGiB == old.MemoryGiB {
-			like = *m
-		} else {
-			other.add(*m)
-		}
-	}
-	like.Charge = maps.Clone(like.Charge)
-	if like.Devices.GPUs() > 0 {
-		like.Devices.Count, like.Charge[quota.GPU] = size, int64(size)*1000
-	} else {
-		like.Devices.MemoryGiB, like.Charge[v1alpha1.ResourceGPUMemory] = size, int64(size)*1000
-	}
-	for range pods {
-		other.add(like)
-	}
-	other.group.Need = len(other.group.Waiting)
-	return &other
-}
-
-// Obstacles returns running gangs whose end would give a job its GPUs, preferring those that end
+// obstacles returns running gangs whose end would give a job its GPUs, preferring those that end
 // soon and those that are small. It is empty if GPUs are not what the job lacks.
-func (f *Forecast) Obstacles(j *Job) []*v1alpha1.RunningGang {
+func (f *Forecast) obstacles(j *Job, met *doubts) []*v1alpha1.RunningGang {
 	order := f.running(func(g *v1alpha1.RunningGang) bool { return view.GangName(&g.GangSummary) != j.Name() })
 	slices.SortStableFunc(order, func(a, b *v1alpha1.RunningGang) int { return cmp.Or(byEnd(a, b), cmp.Compare(a.GPUs, b.GPUs)) })
-	least := *j
-	least.group.Waiting = j.needed()
-	without := func(gone []*v1alpha1.RunningGang) *gang.Plan {
-		plan, _ := f.plan(&least, trial{ended: sets.New(gone...), unexplained: true})
-		return plan
+	least := j.first(len(j.needed()))
+	without := func(gone []*v1alpha1.RunningGang, met *doubts) (*stage, *gang.Plan) {
+		s, _ := f.begin(least, trial{ended: sets.New(gone...)}, met)
+		return s, s.fit(least)
 	}
-	n := sort.Search(len(order)+1, func(n int) bool { return without(order[:n]) != nil })
-	if n > len(order) {
+	fits := func(gone []*v1alpha1.RunningGang) bool {
+		_, plan := without(gone, new(doubts))
+		return plan != nil
+	}
+	_, plan := without(order, met)
+	if plan == nil {
 		return nil
 	}
+	n := sort.Search(len(order), func(n int) bool { return fits(order[:n]) })
+	_, plan = without(order[:n], new(doubts))
 	used := map[string]bool{}
-	for _, a := range without(order[:n]).Assignments {
+	for _, a := range plan.Assignments {
 		used[a.Node] = true
 	}
 	gone := slices.DeleteFunc(order[:n], func(g *v1alpha1.RunningGang) bool {
 		return !slices.ContainsFunc(g.Places, func(p v1alpha1.Place) bool { return used[p.Node] })
 	})
 	for at := min(len(gone), mostPruned) - 1; at >= 0; at-- {
-		if rest := slices.Delete(slices.Clone(gone), at, at+1); without(rest) != nil {
+		if rest := slices.Delete(slices.Clone(gone), at, at+1); fits(rest) {
 			gone = rest
 		}
+	}
+	s, plan := without(gone, new(doubts))
+	if plan == nil || len(gone) == 0 {
+		return nil
+	}
+	if !s.rules.roomBesideEveryone(plan) {
+		met.add(doubtFreed)
 	}
 	return gone
 }
@@ -164,11 +137,12 @@ func byEnd(a, b *v1alpha1.RunningGang) int {
 	return 0
 }
 
-// Charged returns the running gangs that count against the quota which a job is over: its owner's,
+// charged returns the running gangs that count against the quota which a job is over: its owner's,
 // or for a total those of all the quota's users.
-func (f *Forecast) Charged(j *Job) []*v1alpha1.RunningGang {
+func (f *Forecast) charged(j *Job) []*v1alpha1.RunningGang {
 	owners := map[string]bool{f.snapshot.Standing(j.owner).Account: true}
-	if total := f.overSharedLimit(j); total != nil && total.Kind == quota.Total {
+	_, limits := f.begin(j, trial{}, new(doubts))
+	if total := limits.check(j.needed()); total != nil && total.Kind == quota.Total {
 		for _, a := range f.snapshot.Accounts() {
 			owners[a.User] = owners[a.User] || slices.Contains(a.Quotas, total.Quota)
 		}

@@ -1,298 +1,217 @@
 // Package forecast asks the scheduler's planner what would happen to a job, on a cluster rebuilt
-// from a view.Snapshot. It submits nothing and promises nothing: it sees less than the scheduler.
+// from a view.Snapshot. It submits nothing.
+//
+// It sees less than the scheduler, and never guesses at the rest. A job starts if it fits with every
+// doubt decided against it, and waits if it does not fit with every doubt decided in its favour.
+// Otherwise the answer is not known.
 package forecast
 
 import (
-	"maps"
 	"slices"
-	"strconv"
+	"sort"
 
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"gangline.dev/gangline/internal/cli/view"
 	"gangline.dev/gangline/internal/explain"
 	"gangline.dev/gangline/internal/request"
-	"gangline.dev/gangline/internal/workload"
 	"gangline.dev/gangline/pkg/apis/v1alpha1"
 	"gangline.dev/gangline/pkg/gang"
-	"gangline.dev/gangline/pkg/gang/cluster"
 	"gangline.dev/gangline/pkg/gang/lifecycle"
-	"gangline.dev/gangline/pkg/gang/place"
 	"gangline.dev/gangline/pkg/quota"
-	"gangline.dev/gangline/pkg/topology"
 )
 
 // Forecast tries jobs on one snapshot. It is not safe for concurrent use.
 type Forecast struct {
 	snapshot *view.Snapshot
 	sight    Sight
-	nodes    []view.Node
-	byName   map[string]*view.Node
-	// largestGPU is in GiB, and closed says why a node takes no pod.
+	// nodes is in the order of the GangQueue's.
+	nodes  []view.Node
+	listed map[string]listedNode
+	holds  []*hold
+	// largestGPU is in GiB.
 	largestGPU int
-	closed     map[string]string
 	// held has the plans that later jobs must go round, and heldCharge the least that they are charged.
 	held       []*gang.Plan
 	heldCharge quota.Resources
+	// unsettled is true once a job was kept that may or may not start.
+	unsettled bool
 	// today is kept from one try to the next, which leaves it as it was. It is nil until needed.
 	today *stage
 	jobs  int
 }
 
-// stage is a cluster to try an owner's jobs on.
-type stage struct {
-	cluster *cluster.Cluster
-	rules   *filters
-	owner   string
-}
-
-func (s *stage) occupy(p *gang.Plan) {
-	s.cluster.Occupy(p)
-	for _, a := range p.Assignments {
-		s.rules.Add(a.Member, a.Node)
-	}
-}
-
-func (s *stage) plan(j *Job, t trial) (*gang.Plan, *gang.Reason) {
-	s.rules.kept = t.kept
-	if !t.unexplained || len(j.group.Waiting) == 0 {
-		return place.Preview(s.cluster, j.whole(), s.rules, true)
-	}
-	plan, _ := place.Place(s.cluster.Begin(s.rules), place.Request{Gang: j.whole(), Patient: true, Extras: true})
-	return plan, nil
-}
-
 // New needs a snapshot of view.Everything, after Join.
 func New(s *view.Snapshot, sight Sight) *Forecast {
-	nodes := s.Nodes()
-	f := &Forecast{snapshot: s, sight: sight, nodes: nodes, byName: view.ByName(nodes), closed: map[string]string{}, heldCharge: quota.Resources{}}
-	for i := range nodes {
-		f.closed[nodes[i].Name] = closures[nodes[i].Closed]
-		for _, gpu := range nodes[i].GPUs {
+	f := &Forecast{snapshot: s, sight: sight, nodes: s.Nodes(), listed: map[string]listedNode{}, holds: holdsOf(s), heldCharge: quota.Resources{}}
+	for i := range f.nodes {
+		f.listed[f.nodes[i].Name] = listedNode{&s.Queue.Nodes[i], i}
+		for _, gpu := range f.nodes[i].GPUs {
 			f.largestGPU = max(f.largestGPU, gpu.MemoryGiB)
 		}
 	}
 	return f
 }
 
-// Outcome is a plan or the reason that there is none.
+// Verdict says whether a job would start now.
+type Verdict string
+
+// The verdicts.
+const (
+	Starts  Verdict = "Starts"
+	Waits   Verdict = "Waits"
+	Unknown Verdict = "Unknown"
+)
+
+// Outcome is what would become of a job.
 type Outcome struct {
-	Plan           *gang.Plan
+	Verdict Verdict
+	// Plan is where the job starts. With Unknown, it is where the job has room, if that much is known.
+	Plan *gang.Plan
+	// Cause and Message say why it waits. With Unknown, Message says what is known.
 	Cause, Message string
+	// Doubts lists what is not known. A job that waits does so even if all of them turn out well.
+	Doubts []string
+}
+
+// trial says how a job is tried.
+type trial struct {
+	// atBest decides each doubt in the job's favour, and not against it.
+	atBest bool
+	// ended has the running gangs that count as gone. With it, other pods' CPUs and memory and the
+	// shared limits are left out, since it is not known how much of them would come free.
+	ended sets.Set[*v1alpha1.RunningGang]
 }
 
 // Try says whether a job would start now.
 func (f *Forecast) Try(j *Job) Outcome {
-	return f.try(j, trial{})
-}
-
-// planOf is Try for a caller that needs no reason, which costs more to find than a plan.
-func (f *Forecast) planOf(j *Job) *gang.Plan { return f.try(j, trial{unexplained: true}).Plan }
-
-func (f *Forecast) try(j *Job, t trial) Outcome {
 	if err := request.CheckGangSize(j.group.Need); err != nil {
-		return Outcome{Cause: string(lifecycle.Blocked), Message: explain.Blocked(j.Name(), err)}
+		return Outcome{Verdict: Waits, Cause: string(lifecycle.Blocked), Message: explain.Blocked(j.Name(), err)}
 	}
 	if have := len(j.group.Waiting); have < j.group.Need {
-		return Outcome{Cause: "Incomplete", Message: explain.Incomplete(j.Name(), have, j.group.Need, 0)}
+		return Outcome{Verdict: Waits, Cause: "Incomplete", Message: explain.Incomplete(j.Name(), have, j.group.Need, 0)}
 	}
-	plan, reason := f.plan(j, t)
-	if plan != nil {
-		plan, reason = f.avoidReserved(j, plan)
+	met := slices.Clone(j.doubts)
+	if plan := f.plan(j, trial{}, &met); plan != nil && len(j.doubts) == 0 {
+		return Outcome{Verdict: Starts, Plan: plan}
+	} else if plan != nil {
+		return Outcome{Verdict: Unknown, Plan: plan, Message: "It has the GPUs and the quota that it needs.", Doubts: j.doubts}
 	}
-	if plan != nil || t.unexplained {
-		return Outcome{Plan: plan}
+	reason := f.whyNotAtBest(j, &met)
+	q := &f.snapshot.Queue
+	switch {
+	case reason == nil:
+		return Outcome{Verdict: Unknown, Message: "Enough GPUs are free, but it may not be able to use them.", Doubts: met}
+	case reason.Cause != gang.OverQuota && len(q.Nodes) < int(q.GPUNodes):
+		met.add(doubtNodesCut)
+		return Outcome{Verdict: Unknown, Message: "It has no room on the nodes that are listed.", Doubts: met}
 	}
-	return Outcome{Cause: string(reason.Cause), Message: f.snapshot.Names.Reveal(explain.Waiting(j.Name(), reason, f.snapshot.Now))}
+	message := f.snapshot.Names.Reveal(explain.Waiting(j.Name(), reason, f.snapshot.Now))
+	return Outcome{Verdict: Waits, Cause: string(reason.Cause), Message: message, Doubts: met}
 }
 
-// Hold keeps a plan's places from the jobs that are tried afterwards.
-func (f *Forecast) Hold(p *gang.Plan) {
-	f.held = append(f.held, p)
-	for _, a := range p.Assignments {
+// Keep makes the jobs that are tried afterwards go round one that has been tried.
+func (f *Forecast) Keep(o Outcome) {
+	f.unsettled = f.unsettled || o.Verdict == Unknown
+	if o.Verdict != Starts {
+		return
+	}
+	f.held = append(f.held, o.Plan)
+	for _, a := range o.Plan.Assignments {
 		f.heldCharge.Add(a.Member.Devices.Charge(a.Member.Charge, f.largestGPU), 1)
 	}
 	if f.today != nil {
-		f.today.occupy(p)
+		f.today.occupy(o.Plan)
 	}
 }
 
-// avoidReserved plans again if the plan uses a node that is kept for another gang.
-func (f *Forecast) avoidReserved(j *Job, plan *gang.Plan) (*gang.Plan, *gang.Reason) {
-	kept := map[string]string{}
-	var hold *gang.HoldSummary
-	for i := range f.snapshot.Queue.Waiting {
-		w := &f.snapshot.Queue.Waiting[i]
-		if !keepsFrom(w, j) {
-			continue
-		}
-		for _, node := range w.Reservation.Nodes {
-			kept[node] = "reserved"
-		}
-		if hold == nil && slices.ContainsFunc(plan.Assignments, func(a gang.Assignment) bool { return kept[a.Node] != "" && a.Member.Devices.Count > 0 }) {
-			hold = &gang.HoldSummary{Gang: w.Namespace + "/" + w.Name, UID: string(w.UID), Nodes: w.Reservation.Nodes, Evicted: w.Reservation.Preempted}
-			if start := w.Reservation.Start; start != nil {
-				hold.Start = start.Time
-			}
-		}
-	}
-	if hold == nil {
-		return plan, nil
-	}
-	if plan, _ := f.plan(j, trial{kept: kept, unexplained: true}); plan != nil {
-		return plan, nil
-	}
-	return nil, &gang.Reason{Cause: gang.Reserved, Demand: j.Demand(), Hold: hold}
-}
-
-// trial is a change to the cluster that a job is tried on.
-type trial struct {
-	// ended has the running gangs that count as gone. With it, other pods' CPUs and memory and
-	// the quotas are left out, since it is not known how much of them would come free.
-	ended sets.Set[*v1alpha1.RunningGang]
-	kept  map[string]string
-	// unexplained is true if a failure needs no reason.
-	unexplained bool
-}
-
-var closures = map[string]string{"Cordoned": "cordoned", "NotReady": "not ready", "Avoided": "avoided after failures"}
-
-func (f *Forecast) plan(j *Job, t trial) (*gang.Plan, *gang.Reason) {
+// begin readies a stage for one try of a job, which adds the doubts that it meets.
+func (f *Forecast) begin(j *Job, t trial, met *doubts) (*stage, sharedLimits) {
+	s := f.today
 	if t.ended != nil {
-		s := f.newStage(t.ended)
-		s.rules.Load = nil
-		return s.plan(j, t)
+		s = f.newStage(j.owner, t.ended)
+	} else if s == nil || s.owner != j.owner.Name {
+		s = f.newStage(j.owner, nil)
+		f.today = s
 	}
-	if refusal := f.overSharedLimit(j); refusal != nil {
-		return nil, &gang.Reason{Cause: gang.OverQuota, Quota: refusal}
+	ledger, now := s.cluster.Ledger(), f.snapshot.Now
+	entitled := len(f.holds) > 0 && withinGuarantee(ledger, j, f.largestGPU)
+	s.rules.begin(j, t, heed(f.holds, j, entitled, now, t, met), met)
+	if t.ended != nil {
+		return s, sharedLimits{}
 	}
-	if f.today == nil || f.today.owner != j.owner.Name {
-		f.today = f.newStage(nil)
-		f.today.owner = j.owner.Name
-		f.snapshot.Charge(f.today.cluster.Ledger(), j.owner)
-	}
-	return f.today.plan(j, t)
+	// A guarantee is against other users. It does not open the quota that the owner's own gang has reserved.
+	keepQuota := slices.DeleteFunc(heed(f.holds, j, false, now, t, new(doubts)).list, func(h *hold) bool {
+		return entitled && !h.waiting.Reservation.Preempted && h.waiting.Owner != ledger.Account(j.owner)
+	})
+	return s, f.sharedLimitsOf(j.owner, keepQuota)
 }
 
-func (f *Forecast) newStage(ended sets.Set[*v1alpha1.RunningGang]) *stage {
-	s := &stage{
-		cluster: f.cluster(ended),
-		rules:   &filters{Sight: f.sight, demands: map[string]*workload.Demand{}, closed: f.closed, tried: map[string]quota.Resources{}},
+// plan returns places for those of a job's pods that would start now, or nil.
+func (f *Forecast) plan(j *Job, t trial, met *doubts) *gang.Plan {
+	if len(j.group.Waiting) == 0 {
+		return &gang.Plan{Gang: j.whole()}
 	}
-	for _, p := range f.held {
-		s.occupy(p)
+	s, limits := f.begin(j, t, met)
+	needed := len(j.needed())
+	if limits.check(j.needed()) != nil {
+		return nil
 	}
-	return s
+	extras := sort.Search(len(j.group.Waiting)-needed, func(i int) bool { return limits.check(j.group.Waiting[:needed+i+1]) != nil })
+	return s.fit(s.withoutHeldOutExtras(j.first(needed + extras)))
 }
 
-// overSharedLimit checks the limits that the owner shares with others or with a reservation, whose
-// use the planner is not given.
-func (f *Forecast) overSharedLimit(j *Job) *quota.Refusal {
-	ask := quota.Resources{}
-	// A share counts as the least that it could, which is on the largest GPU.
-	for _, m := range j.needed() {
-		ask.Add(m.Devices.Charge(m.Charge, f.largestGPU), 1)
+// whyNotAtBest returns why a job would wait with every doubt decided in its favour, or nil if it may start.
+func (f *Forecast) whyNotAtBest(j *Job, met *doubts) *gang.Reason {
+	least := j.first(len(j.needed()))
+	reason := f.whyNot(least, met)
+	if reason == nil || reason.Cause == gang.OverQuota || f.sight.Nodes != nil {
+		return reason
 	}
-	for _, l := range f.snapshot.Standing(j.owner).Limits {
-		a := l.Allowance
-		a.Reserved = f.reservedOf(a, j)
-		if a.Kind == quota.Total || a.Reserved > 0 {
-			a.Used += f.heldCharge[a.Name] + a.Reserved
-			if refusal := a.Check(ask); refusal != nil {
-				return refusal
-			}
+	// The pods without GPUs may go to nodes that the caller cannot see.
+	if onGPUs := least.withDevices(); len(onGPUs.group.Waiting) < len(least.group.Waiting) {
+		var narrower *gang.Reason
+		if len(onGPUs.group.Waiting) > 0 {
+			narrower = f.whyNot(onGPUs, met)
+		}
+		if narrower == nil {
+			met.add(doubtCPUNodes)
+			return nil
+		}
+		if narrower.Cause != reason.Cause {
+			least, reason = onGPUs, narrower
 		}
 	}
-	return nil
+	if f.mayWantFewerLinks(least, reason, *met) {
+		unlinked := *least
+		unlinked.gang.NVLink = gang.Any
+		if f.whyNot(&unlinked, met) == nil {
+			return nil
+		}
+	}
+	return reason
 }
 
-// reservedOf returns what other waiting gangs have reserved of a limit. The GangQueue tells only of
-// their whole GPUs.
-func (f *Forecast) reservedOf(a quota.Allowance, j *Job) (reserved int64) {
-	if a.Name != quota.GPU {
-		return 0
+// mayWantFewerLinks reports whether a job that waits for NVLink might not, on the nodes that it may
+// really use: it holds out only for the links that those could ever give.
+func (f *Forecast) mayWantFewerLinks(j *Job, r *gang.Reason, met doubts) bool {
+	if r.Cause != gang.NoLinkedSet && r.Cause != gang.Reserved || !slices.Contains(met, doubtSelector) && !slices.Contains(met, doubtTaints) {
+		return false
 	}
-	for i := range f.snapshot.Queue.Waiting {
-		w := &f.snapshot.Queue.Waiting[i]
-		if !keepsFrom(w, j) {
-			continue
-		}
-		if w.Owner == a.Account || a.Kind == quota.Total && f.snapshot.Covers(a.Quota, w.Owner) {
-			reserved += int64(w.GPUs) * 1000
-		}
-	}
-	return reserved
+	mixed := slices.ContainsFunc(f.nodes, func(n view.Node) bool { return n.Wiring != f.nodes[0].Wiring })
+	connected := slices.ContainsFunc(f.nodes, func(n view.Node) bool { return len(n.LargestLinked) >= j.largest().GPUs })
+	return mixed && (j.gang.NVLink == gang.Preferred || connected)
 }
 
-// keepsFrom reports whether a waiting gang has a reservation that is in force, and is not the job itself.
-func keepsFrom(w *v1alpha1.WaitingGang, j *Job) bool {
-	return w.Reservation != nil && w.Reservation.From == nil && view.GangName(&w.GangSummary) != j.Name()
-}
-
-// cluster rebuilds the scheduler's state, without the gangs that have ended.
-func (f *Forecast) cluster(ended sets.Set[*v1alpha1.RunningGang]) *cluster.Cluster {
-	q := &f.snapshot.Queue
-	c := cluster.New(q.Levels)
-	occupants := 0
-	occupy := func(n *view.Node, devices gang.Devices, gpus topology.Set) {
-		occupants++
-		o := cluster.Occupant{Place: gang.Place{Member: &gang.Member{ID: strconv.Itoa(occupants), Devices: devices}, Node: n.Name}}
-		for i := range (gpus & topology.FirstN(len(n.GPUs))).All() {
-			o.UUIDs = append(o.UUIDs, strconv.Itoa(i))
-		}
-		c.Put(o)
+// whyNot explains the best case as the scheduler does: a hold is blamed only if the job would start without it.
+func (f *Forecast) whyNot(j *Job, met *doubts) *gang.Reason {
+	s, limits := f.begin(j, trial{atBest: true}, met)
+	if refusal := limits.check(j.needed()); refusal != nil {
+		return &gang.Reason{Cause: gang.OverQuota, Quota: refusal}
 	}
-	for i := range f.nodes {
-		n, use := &f.nodes[i], &q.Nodes[i]
-		c.SetNode(describe(n, use))
-		// What is neither free nor held by a listed gang is held by one that is not listed.
-		var unlisted topology.Set
-		for _, gpu := range n.GPUs {
-			if gpu.State == view.Held && !slices.ContainsFunc(gpu.Holders, func(h view.Holder) bool { return h.Running != nil }) {
-				unlisted |= topology.SetOf(gpu.Index)
-			}
-		}
-		if n.Wiring == nil && use.GPUs > use.FreeGPUs {
-			occupy(n, gang.DevicesFor(int(use.GPUs-use.FreeGPUs), 0), 0)
-		} else if unlisted != 0 {
-			occupy(n, gang.DevicesFor(unlisted.Len(), 0), unlisted)
-		}
+	unhindered, reason := s.preview(j)
+	if unhindered == nil || len(s.rules.holds.list) == 0 || s.fit(j) != nil {
+		return reason
 	}
-	for i := range q.Running {
-		for _, p := range q.Running[i].Places {
-			n := f.byName[p.Node]
-			if ended.Has(&q.Running[i]) || n == nil || n.Wiring == nil {
-				continue
-			}
-			if len(p.GPUs) > 0 {
-				occupy(n, gang.DevicesFor(len(p.GPUs), 0), view.SetOf(p.GPUs))
-			}
-			for _, share := range p.Shares {
-				occupy(n, gang.DevicesFor(0, int(share.MemoryGiB)), view.SetOf([]int32{share.GPU}))
-			}
-		}
-	}
-	// A pod without GPUs may go to a node that has none, which the GangQueue does not list.
-	for _, name := range slices.Sorted(maps.Keys(f.sight.Nodes)) {
-		if f.byName[name] == nil {
-			c.SetNode(cluster.Node{Name: name})
-		}
-	}
-	return c
-}
-
-// describe names each GPU by its index.
-func describe(n *view.Node, use *v1alpha1.NodeUse) cluster.Node {
-	spec := cluster.Node{Name: n.Name, Allocatable: int(use.GPUs), Model: n.Model, Wiring: n.Wiring, Clique: n.Clique, Domains: use.Domains, MaxShares: int(use.MaxShares)}
-	for _, gpu := range n.GPUs {
-		spec.UUIDs, spec.MemoryGiB = append(spec.UUIDs, strconv.Itoa(gpu.Index)), append(spec.MemoryGiB, gpu.MemoryGiB)
-		if gpu.State == view.Unavailable {
-			spec.Unavailable |= topology.SetOf(gpu.Index)
-			spec.Fault = "GPU " + strconv.Itoa(gpu.Index) + " cannot be used (" + gpu.Fault + ")"
-		}
-	}
-	if spec.Fault == "" {
-		spec.Fault = "the kubelet offers " + strconv.Itoa(spec.Allocatable) + " of its " + strconv.Itoa(n.TotalGPUs) + " GPUs"
-	}
-	return spec
+	return &gang.Reason{Cause: gang.Reserved, Demand: j.Demand(), Hold: s.rules.holds.inTheWayOf(unhindered).summary()}
 }

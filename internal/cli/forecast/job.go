@@ -1,6 +1,7 @@
 package forecast
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strconv"
@@ -8,6 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"gangline.dev/gangline/internal/workload"
+	"gangline.dev/gangline/pkg/apis/v1alpha1"
 	"gangline.dev/gangline/pkg/gang"
 	"gangline.dev/gangline/pkg/quota"
 )
@@ -18,10 +20,23 @@ type Job struct {
 	gang  gang.Gang
 	group gang.Group
 	owner quota.User
+	// pool is the nodes that the scheduler allows its pods with GPUs, or nil if it has not said.
+	pool *v1alpha1.NodePool
+	// unknownClass is true if the gang's priority is not known.
+	unknownClass bool
+	// asksForLinks is true if its pods ask for NVLink in so many words, and not only by default.
+	asksForLinks bool
+	// apartBy has the node labels by which any of its pods keeps others away.
+	apartBy []string
+	// doubts are those that stand wherever it goes.
+	doubts doubts
 }
 
 // Name is such as "train/bert".
 func (j *Job) Name() string { return j.gang.Name }
+
+// Pods counts the job's pods, extras included.
+func (j *Job) Pods() int { return len(j.group.Waiting) }
 
 // Demand groups the job's pods by size.
 func (j *Job) Demand() (all []gang.Demand) {
@@ -37,8 +52,11 @@ func (j *Job) Demand() (all []gang.Demand) {
 
 // Has reports whether the test holds for any of the job's pods.
 func (j *Job) Has(test func(*corev1.PodSpec) bool) bool {
-	return slices.ContainsFunc(j.group.Waiting, func(m *gang.Member) bool { return test(&m.Pod.(*corev1.Pod).Spec) })
+	return slices.ContainsFunc(j.group.Waiting, func(m *gang.Member) bool { return test(&podOf(m).Spec) })
 }
+
+// Doubt adds something that the job's start depends on, and that is not known. It ignores "".
+func (j *Job) Doubt(what string) { j.doubts.add(what) }
 
 // Job reads a draft as the scheduler would read its pods.
 func (f *Forecast) Job(d *workload.Draft, owner quota.User) (*Job, error) {
@@ -48,12 +66,51 @@ func (f *Forecast) Job(d *workload.Draft, owner quota.User) (*Job, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", d.Gang, err)
 	}
-	for _, m := range members {
-		// The forecast's filters look at nothing but a member's shape and the node's load.
-		m.Owner, m.Entangled = owner, false
+	j := &Job{
+		gang:  gang.Gang{Key: key, Name: d.Gang, NVLink: spec.NVLink, Runtime: spec.Runtime},
+		group: gang.Group{Waiting: members, Need: spec.Min, Ranked: spec.Ranked, Within: spec.Within},
+		owner: owner, asksForLinks: spec.Within == gang.WithinNVLink,
 	}
-	group := gang.Group{Waiting: members, Need: spec.Min, Ranked: spec.Ranked, Within: spec.Within}
-	return &Job{gang: gang.Gang{Key: key, Name: d.Gang, NVLink: spec.NVLink}, group: group, owner: owner}, nil
+	for _, b := range d.Batches {
+		j.doubts.addUnchecked(&b.Pod.Spec)
+		j.apartBy = append(j.apartBy, workload.ApartBy(b.Pod)...)
+		j.asksForLinks = j.asksForLinks || spec.NVLink != gang.Any && b.Pod.Annotations[v1alpha1.AnnotationNVLink] != ""
+	}
+	slices.Sort(j.apartBy)
+	j.apartBy = slices.Compact(j.apartBy)
+	for _, m := range members {
+		// The only pods that the forecast's filters know of are the job's own.
+		m.Owner, m.Entangled = owner, m.Entangled && len(j.apartBy) > 0
+	}
+	j.doubts.addUnpublished(f.snapshot, slices.ContainsFunc(members, func(m *gang.Member) bool { return m.Devices.MemoryGiB > 0 }))
+	if f.unsettled {
+		j.doubts.add(doubtEarlierGang)
+	}
+	if len(f.holds) > 0 {
+		priority, known := f.priorityOf(d, owner)
+		j.gang.Priority, j.unknownClass = priority, !known
+	}
+	return j, nil
+}
+
+// largest returns the job's pods of the largest size.
+func (j *Job) largest() gang.Demand {
+	return slices.MaxFunc(j.Demand(), func(a, b gang.Demand) int { return cmp.Or(a.GPUs-b.GPUs, a.MemoryGiB-b.MemoryGiB) })
+}
+
+// first returns the job with only its first pods.
+func (j *Job) first(pods int) *Job {
+	other := *j
+	other.group.Waiting = j.group.Waiting[:pods]
+	return &other
+}
+
+// withDevices returns a job of only the pods that ask for GPUs or a share, all of which must start.
+func (j *Job) withDevices() *Job {
+	other := *j
+	other.group.Waiting = slices.DeleteFunc(slices.Clone(j.group.Waiting), func(m *gang.Member) bool { return m.Devices == gang.Devices{} })
+	other.group.Need = len(other.group.Waiting)
+	return &other
 }
 
 func (j *Job) add(m gang.Member) {

@@ -14,7 +14,7 @@ func emptyNodes(n int) *published {
 	p := &published{queue: v1alpha1.GangQueueStatus{Levels: []string{"rack", "leaf"}, FreeGPUs: int32(8 * n)}}
 	for i := range n {
 		p.queue.Nodes = append(p.queue.Nodes, v1alpha1.NodeUse{
-			Name: fmt.Sprint("node-", i), GPUs: 8, FreeGPUs: 8, Free: []int32{0, 1, 2, 3, 4, 5, 6, 7},
+			Name: fmt.Sprint("node-", i), GPUs: 8, FreeGPUs: 8, Free: []int32{0, 1, 2, 3, 4, 5, 6, 7}, Left: cpusLeft(64),
 			Domains: []string{fmt.Sprint("rack-", i/20), fmt.Sprint("leaf-", i/200)},
 		})
 	}
@@ -48,10 +48,10 @@ func BenchmarkFit(b *testing.B) {
 			for b.Loop() {
 				f, placed := New(first.snapshot, Sight{}), 0
 				for range tc.gangs {
-					job := draft(b, f, tc.pods, tc.needed, tc.gpus)
-					if plan := f.Try(job).Plan; plan != nil {
-						placed += len(plan.Assignments)
-						f.Hold(plan)
+					job := draft(b, f, tc.pods, tc.needed, tc.gpus, "")
+					if o := f.Try(job); o.Verdict == Starts {
+						placed += len(o.Plan.Assignments)
+						f.Keep(o)
 					} else {
 						f.Alternatives(job)
 					}

@@ -31,6 +31,8 @@ type Names struct {
 	byPod map[types.UID]string
 	// scopes are those that were read.
 	scopes []scope
+	// hasEnded is true once the records of the gangs that have ended were read too.
+	hasEnded bool
 }
 
 func newNames(scopes []scope) *Names {
@@ -54,14 +56,18 @@ func ReadNames(ctx context.Context, api client.Reader, reach Reach) (*Names, err
 // Lookup returns the name of the gang with a tag, or "" if the caller may not read it. If need be it
 // reads the records of the gangs that have ended.
 func (n *Names) Lookup(ctx context.Context, api client.Reader, tag string) (string, error) {
+	if n.byTag[tag] != "" || n.hasEnded {
+		return n.byTag[tag], nil
+	}
 	for _, s := range n.scopes {
-		if n.byTag[tag] != "" || s.source != records {
+		if s.source != records {
 			continue
 		}
 		if err := s.each(ctx, api, "", n.take); err != nil {
 			return "", err
 		}
 	}
+	n.hasEnded = true
 	return n.byTag[tag], nil
 }
 

@@ -1,0 +1,48 @@
+package forecast
+
+import (
+	"maps"
+	"math"
+	"slices"
+
+	"gangline.dev/gangline/internal/accounting"
+	"gangline.dev/gangline/internal/request"
+	"gangline.dev/gangline/internal/workload"
+	"gangline.dev/gangline/pkg/quota"
+)
+
+// priorityOf returns the lowest priority of a draft's pods with GPUs, or of all if none has any.
+func (f *Forecast) priorityOf(d *workload.Draft, owner quota.User) (priority int32, known bool) {
+	batches := slices.DeleteFunc(slices.Clone(d.Batches), func(b workload.Batch) bool { return !request.UsesGPUs(&b.Pod.Spec) })
+	if len(batches) == 0 {
+		batches = d.Batches
+	}
+	ledger := quota.NewLedger()
+	f.snapshot.Charge(ledger, owner)
+	byDefault := accounting.DefaultPriority(slices.Collect(maps.Values(f.sight.Classes)))
+	priority = math.MaxInt32
+	for _, b := range batches {
+		class, value := b.Pod.Spec.PriorityClassName, byDefault
+		if class != "" {
+			value, known = f.valueOf(class)
+			if !known {
+				return 0, false
+			}
+		}
+		priority = min(priority, accounting.Priority(ledger.PriorityClasses(owner), class, value, func() int32 { return byDefault }))
+	}
+	return priority, true
+}
+
+// valueOf reads a priority class, or else a pod that names it.
+func (f *Forecast) valueOf(class string) (value int32, known bool) {
+	if c := f.sight.Classes[class]; c != nil {
+		return c.Value, true
+	}
+	for _, pod := range f.snapshot.Names.Pods {
+		if pod.Spec.PriorityClassName == class && pod.Spec.Priority != nil {
+			return *pod.Spec.Priority, true
+		}
+	}
+	return 0, false
+}
