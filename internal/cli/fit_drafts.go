@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -10,6 +11,7 @@ import (
 
 	"gangline.dev/gangline/internal/cli/forecast"
 	"gangline.dev/gangline/internal/cli/submission"
+	"gangline.dev/gangline/internal/explain"
 	"gangline.dev/gangline/internal/workload"
 )
 
@@ -43,6 +45,9 @@ func draftsOf(objects []*unstructured.Unstructured, kinds meta.RESTMapper, schem
 		if !slices.Contains(fitKinds, o.GetKind()) {
 			continue
 		}
+		if o.GetName()+o.GetGenerateName() == "" {
+			return nil, nil, fmt.Errorf("a %s would be refused: it has no metadata.name", o.GetKind())
+		}
 		checked, err := checkObject(o, kinds, schemas)
 		if err != nil {
 			return nil, nil, fmt.Errorf("%s %s would be refused: %w", o.GetKind(), o.GetName(), err)
@@ -70,7 +75,7 @@ func draftsOf(objects []*unstructured.Unstructured, kinds meta.RESTMapper, schem
 	case err != nil:
 		return nil, nil, err
 	case len(drafts) == 0:
-		return nil, nil, errors.New("nothing there makes pods: expected a Pod, Job, CronJob, Deployment, StatefulSet, JobSet, LeaderWorkerSet, TrainingJob, or a Kubeflow or Ray job")
+		return nil, nil, noPodsIn(objects)
 	case len(drafts) > mostFitted:
 		return nil, nil, tooMany
 	case pods > mostFittedPods && len(drafts) > 1:
@@ -78,6 +83,17 @@ func draftsOf(objects []*unstructured.Unstructured, kinds meta.RESTMapper, schem
 		return nil, nil, fmt.Errorf("there are %d pods, and the limit is %d", pods, mostFittedPods)
 	}
 	return drafts, byName, nil
+}
+
+// noPodsIn names what was read, which shows a misspelt kind or apiVersion.
+func noPodsIn(objects []*unstructured.Unstructured) error {
+	var kinds []string
+	for _, o := range objects {
+		kinds = append(kinds, fmt.Sprintf("%.64q of %.64q", o.GetKind(), o.GetAPIVersion()))
+	}
+	slices.Sort(kinds)
+	return fmt.Errorf("nothing there makes pods: found %s; expected a Pod, Job, CronJob, Deployment, StatefulSet, JobSet, LeaderWorkerSet, "+
+		"TrainingJob, or a Kubeflow or Ray job, with at least one pod", cmp.Or(explain.First(4, slices.Compact(kinds)), "no object"))
 }
 
 func checkObject(o *unstructured.Unstructured, kinds meta.RESTMapper, schemas *submission.Schemas) (s submitted, err error) {

@@ -72,6 +72,8 @@ func TestFitRefusesWhatTheAPIServerWould(t *testing.T) {
 		changed("limits", "limit"):                                                      "resources.limit is not a field",
 		changed("parallelism: 2", `suspend: "true"`):                                    "spec.suspend must be true or false",
 		changed("metadata: {}", "metadata: {annotations: {gangline.dev/gang-size: 1}}"): "gangline.dev/gang-size must be text",
+		changed("{name: bert}", "{}"):                                                   "no metadata.name",
+		changed("kind: Job", "kind: JOB"):                                               `found "JOB" of "batch/v1"`,
 		changed("gpu: 2", "gpu: 0.5"):                                                   "nvidia.com/gpu is 0.5",
 	} {
 		_, err := fit(text)
