@@ -4378,7 +4378,7 @@ webhooks:
       - name: created-or-changed
         expression: >-
           request.operation == 'CREATE' || [[dyn(object), dyn(oldObject)].map(v, type(v) == list ? v : v[?'spec'].orValue(dyn(null)))].exists(pair, pair[0] != pair[1])
-  # It only warns, so quotas can be edited while the controller is down.
+  # It fails open, so that quotas can be edited while the controller is down.
   - name: userquotas.gangline.dev
     admissionReviewVersions: [v1]
     sideEffects: None

@@ -66,7 +66,7 @@ func quotaFacts(r *quota.Refusal, subject string) string {
 	}
 	name := quotaName(r.Allowance)
 	unit := cmp.Or(map[string]string{quota.GPU: "GPUs", "cpu": "CPUs"}[name], name)
-	amount := func(n int64) string { return QuotaAmount(r.Allowance, n) }
+	amount := func(n int64) string { return BesideLimit(r.Allowance, n) }
 	reserved := ""
 	if r.Reserved > 0 && !r.Never {
 		reserved = ", gangs that have waited long have reserved " + amount(r.Reserved) + ","
@@ -84,7 +84,7 @@ func quotaRelief(r *quota.Refusal) string {
 
 // QuotaUse gives an allowance as a row of a table.
 func QuotaUse(a quota.Allowance) v1alpha1.LimitUse {
-	return v1alpha1.LimitUse{Name: quotaName(a), Limit: QuotaAmount(a, a.Limit), Used: QuotaAmount(a, a.Used), Quota: a.Quota}
+	return v1alpha1.LimitUse{Name: quotaName(a), Limit: BesideLimit(a, a.Limit), Used: BesideLimit(a, a.Used), Quota: a.Quota}
 }
 
 func quotaName(a quota.Allowance) string {

@@ -133,7 +133,7 @@ webhooks:
       - name: created-or-changed
         expression: >-
           request.operation == 'CREATE' || {{ include "gangline.cel.changes" "spec" }}
-  # It only warns, so quotas can be edited while the controller is down.
+  # It fails open, so that quotas can be edited while the controller is down.
   - name: userquotas.gangline.dev
     {{- include "gangline.webhook" (dict "namespace" .Release.Namespace "path" "/userquotas") | trim | nindent 4 }}
     failurePolicy: Ignore
