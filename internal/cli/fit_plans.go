@@ -20,12 +20,19 @@ import (
 const rowsShown = 16
 
 type plannedPod struct {
-	Role          string  `json:"role,omitempty"`
-	Node          string  `json:"node"`
-	GPUs          []int   `json:"gpus,omitempty"`
-	MemoryGiB     int     `json:"memoryGiB,omitempty"`
-	Rings         int     `json:"rings"`
-	EstimatedGBps float64 `json:"estimatedGBps"`
+	Role          string          `json:"role,omitempty"`
+	Node          string          `json:"node"`
+	GPUs          []int           `json:"gpus,omitempty"`
+	MemoryGiB     int             `json:"memoryGiB,omitempty"`
+	Rings         int             `json:"rings"`
+	EstimatedGBps float64         `json:"estimatedGBps"`
+	Segment       *plannedSegment `json:"segment,omitempty"`
+}
+
+type plannedSegment struct {
+	Number int    `json:"number"`
+	Scope  string `json:"scope"`
+	Domain string `json:"domain,omitempty"`
 }
 
 type plannedChange struct {
@@ -43,13 +50,16 @@ type suggestions struct {
 func plannedPods(plan *gang.Plan) []plannedPod {
 	pods := make([]plannedPod, len(plan.Assignments))
 	for i, a := range plan.Assignments {
-		pods[i] = plannedPod{a.Member.Role, a.Node, slices.Collect(a.GPUs.All()), a.Member.Devices.MemoryGiB, a.Quality.Rings, a.Quality.GBps}
+		pods[i] = plannedPod{a.Member.Role, a.Node, slices.Collect(a.GPUs.All()), a.Member.Devices.MemoryGiB, a.Quality.Rings, a.Quality.GBps, (*plannedSegment)(a.Segment)}
 	}
 	return pods
 }
 
 func addPlan(p *page, job *forecast.Job, plan *gang.Plan) {
 	rows := [][]string{{"POD", "NODE", "GPUS", "LINKS"}}
+	if slices.ContainsFunc(plan.Assignments, func(a gang.Assignment) bool { return a.Segment != nil }) {
+		rows[0] = append(rows[0], "SEGMENT")
+	}
 	numbers := map[string]int{}
 	for _, a := range plan.Assignments {
 		role, gpus := a.Member.Role, cmp.Or(a.GPUs.String(), "-")
@@ -58,7 +68,12 @@ func addPlan(p *page, job *forecast.Job, plan *gang.Plan) {
 		} else if a.GPUs == 0 && a.Member.Devices.GPUs() > 0 {
 			gpus = fmt.Sprintf("%d by count", a.Member.Devices.GPUs())
 		}
-		rows = append(rows, []string{strings.TrimSpace(fmt.Sprintf("%s %d", role, numbers[role])), a.Node, gpus, cmp.Or(explain.Links(a.Quality), "-")})
+		segment := "-"
+		if a.Segment != nil {
+			segment = strings.TrimPrefix(explain.Segment(a.Segment), "segment ")
+		}
+		row := []string{strings.TrimSpace(fmt.Sprintf("%s %d", role, numbers[role])), a.Node, gpus, cmp.Or(explain.Links(a.Quality), "-"), segment}
+		rows = append(rows, row[:len(rows[0])])
 		numbers[role]++
 	}
 	addFirstRows(p, rows)

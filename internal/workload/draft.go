@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"gangline.dev/gangline/internal/request"
+	"gangline.dev/gangline/pkg/apis/v1alpha1"
 	"gangline.dev/gangline/pkg/gang"
 )
 
@@ -71,6 +72,8 @@ func (d *Draft) Members(key string, levels []string) ([]*gang.Member, Spec, erro
 		return nil, spec, fmt.Errorf("it has %d pods, and no more than %d can be tried at once", d.Pods(), mostDrafted)
 	}
 	members := make([]*gang.Member, 0, d.Pods())
+	// The members get ranks of their own, in the order of the batches.
+	spec.Segments.Skipped = nil
 	var kinds []Pod
 	for _, b := range d.Batches {
 		options, err := OptionsOf(b.Pod, levels)
@@ -92,12 +95,16 @@ func (d *Draft) Members(key string, levels []string) ([]*gang.Member, Spec, erro
 		}
 		kinds = append(kinds, Pod{Pod: pod, Options: options})
 		like := MemberOf(pod, Member{Gang: Gang{Key: key}, Role: b.Role})
+		if isTrainingJob := cmp.Or(d.Kind, spec.Object.Kind) == "TrainingJob"; !trains(pod) || isTrainingJob && b.Role != v1alpha1.RoleTrainer {
+			spec.Segments.Skipped = append(spec.Segments.Skipped, gang.Ranks{From: len(members), To: len(members) + b.Pods})
+		}
 		for range b.Pods {
 			m := *like
 			m.ID, m.Rank = key+"/"+strconv.Itoa(len(members)), len(members)
 			members = append(members, &m)
 		}
 	}
+	spec.settleSegments(nil)
 	// The draft's own run time is a limit that its workload sets.
 	spec.Runtime = 0
 	spec.readRuntime(kinds)

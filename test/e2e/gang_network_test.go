@@ -54,6 +54,7 @@ func TestSegmentsStayInTheirCliques(t *testing.T) {
 	c := newCluster(t)
 	cliqueOf, ofEight := c.addBusyCliques(), annotated(v1alpha1.AnnotationSegmentSize, "8")
 
+	c.pluginSays("fit -f "+c.jobFile("forty", 40, 4, ofEight), "would start now", "SEGMENT", "1 in NVLink clique a")
 	pods, cliques := c.runRanked("forty", 40, 4, cliqueOf, ofEight)
 	if got := slices.Compact(slices.Clone(cliques)); len(got) != 4 {
 		t.Errorf("the ranks run through the cliques %v, want each once", got)
@@ -70,6 +71,7 @@ func TestSegmentsStayInTheirCliques(t *testing.T) {
 
 	c.create(c.job("forty-eight", 48, 4, ofEight))
 	c.waitReason("forty-eight", "Waiting for whole segments", "5 of its 6 segments fit")
+	c.pluginSays("why forty-eight", "5 of its 6 segments fit", "the same without segments", "40 pods x 4 GPUs")
 }
 
 func TestGangsUseTheFewestCliques(t *testing.T) {

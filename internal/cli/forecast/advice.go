@@ -40,7 +40,7 @@ func (f *Forecast) Advise(waiting *Job, w *v1alpha1.WaitingGang, runs bool) Advi
 	if w.Position > 0 {
 		j.gang.Priority, j.unknownClass = w.Priority, false
 	}
-	if runs && j.group.Within != "" {
+	if runs && (j.group.Within != "" || j.group.Segments.Size > 0) {
 		return Advice{Doubts: []string{doubtAnchored}}
 	}
 	var a Advice
@@ -74,6 +74,8 @@ func familyOf(c gang.Cause) gang.Cause {
 		return gang.NoLinkedSet
 	case gang.NoDomain, gang.NeverWithin:
 		return gang.NoDomain
+	case gang.TooFewSegments, gang.NeverInSegments:
+		return gang.TooFewSegments
 	case gang.NotApart, gang.NeverApart:
 		return gang.NotApart
 	case gang.OverQuota, gang.NoEligibleNode, gang.Refused, gang.NotTogether, gang.Storage:

@@ -52,6 +52,11 @@ func (f *Forecast) Alternatives(j *Job) (found []Alternative, doubts []string) {
 			offer(&both, "the same "+anyLinks+" and "+noScope)
 		}
 	}
+	if j.group.Segments.Size > 0 && len(found) < alternativesShown {
+		uncut := *j
+		uncut.group.Segments = gang.Segments{}
+		offer(&uncut, "the same without segments")
+	}
 	for _, smaller := range f.resized(j) {
 		if len(found) < alternativesShown {
 			offer(smaller, explain.Demand(smaller.Demand()))
@@ -112,7 +117,8 @@ func (f *Forecast) resized(j *Job) (jobs []*Job) {
 // resize replaces the pods of one size with pods of another, all of which must start.
 func (j *Job) resize(old gang.Demand, pods, size int) *Job {
 	other := *j
-	other.group.Waiting = nil
+	// The new pods have no ranks, so their order makes the segments.
+	other.group.Waiting, other.group.Segments.Unranked = nil, true
 	var like gang.Member
 	for _, m := range j.group.Waiting {
 		if m.Devices.GPUs() == old.GPUs && m.Devices.MemoryGiB == old.MemoryGiB {

@@ -68,8 +68,8 @@ func (f *Forecast) Job(d *workload.Draft, owner quota.User) (*Job, error) {
 	}
 	j := &Job{
 		gang:  gang.Gang{Key: key, Name: d.Gang, NVLink: spec.NVLink, Runtime: spec.Runtime},
-		group: gang.Group{Waiting: members, Need: spec.Min, Ranked: spec.Ranked, Within: spec.Within},
-		owner: owner, asksForLinks: spec.Within == gang.WithinNVLink,
+		group: gang.Group{Waiting: members, Need: spec.Min, Ranked: spec.Ranked, Within: spec.Within, Segments: spec.Segments},
+		owner: owner, asksForLinks: spec.Within == gang.WithinNVLink || spec.Segments.Within == gang.WithinNVLink,
 	}
 	for _, b := range d.Batches {
 		j.doubts.addUnchecked(&b.Pod.Spec)
