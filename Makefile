@@ -49,9 +49,9 @@ test-packages: build ## Run a job with the binaries of make dist, and of make in
 fuzz: ## Fuzz the parsers of the master, of traces and of topologies, side by side; takes FUZZTIME, by default 10m
 	@FUZZTIME='$(FUZZTIME)' hack/fuzz.sh
 
-chaos: build ## Run 600 gangs through 100 kills of the scheduler, dead nodes and failed GPUs; SEED=N picks another round
-	@GANGLINE_E2E_BUILT=1 GANGLINE_CHAOS_GANGS=600 GANGLINE_CHAOS_KILLS=100 GANGLINE_CHAOS_SEED='$(SEED)' \
-	  go test -vet=off -ldflags='-s -w' -v -count=1 -timeout=60m -run '^TestChaos$$' ./test/e2e 2>&1 | hack/quiet-cgo.sh
+chaos: build ## Run 600 gangs through 100 kills of the scheduler, dead nodes and failed GPUs, and 1,000 claim pods; SEED=N picks another round
+	@GANGLINE_E2E_BUILT=1 GANGLINE_CHAOS_GANGS=600 GANGLINE_CHAOS_KILLS=100 GANGLINE_CLAIM_PODS=1000 GANGLINE_CHAOS_SEED='$(SEED)' \
+	  go test -vet=off -ldflags='-s -w' -v -count=1 -timeout=60m -run '^TestChaos$$|^TestClaimPodsBoundInBursts' ./test/e2e 2>&1 | hack/quiet-cgo.sh
 
 bench: build ## Measure Gangline against kube-scheduler, in about 20 minutes; BENCH=-help lists the flags
 	@go run -ldflags='-s -w' ./test/bench $(BENCH)

@@ -48,7 +48,7 @@ type allocations struct {
 func (a *allocations) holderOf(claim *resourcev1.ResourceClaim) (holder *podState) {
 	for _, uid := range dra.PodsOf(claim) {
 		p := a.pods.byUID[uid]
-		if p == nil || !p.placed() || !a.counts(p) || holder != nil && (p.gang == nil || p.gang != holder.gang) {
+		if p == nil || !p.uses(claim) || !a.counts(p) || holder != nil && (p.gang == nil || p.gang != holder.gang) {
 			return nil
 		}
 		if holder == nil {
@@ -56,6 +56,16 @@ func (a *allocations) holderOf(claim *resourcev1.ResourceClaim) (holder *podStat
 		}
 	}
 	return holder
+}
+
+// uses reports whether a pod has a place, and has it with a claim that is reserved for it. Each attempt makes
+// a new claim for a pod's plain requests, and a crash can leave an earlier one behind.
+func (p *podState) uses(claim *resourcev1.ResourceClaim) bool {
+	if p.pod.Spec.NodeName == "" || !claims.ForExtendedResource(claim) {
+		return p.placed()
+	}
+	named := p.pod.Status.ExtendedResourceClaimStatus
+	return named != nil && named.ResourceClaimName == claim.Name
 }
 
 // counts reports whether a pod is an occupant: it uses Gangline or GPUs.
@@ -84,19 +94,25 @@ func (a *allocations) unused(claim *resourcev1.ResourceClaim) bool {
 	uses := func(c resourcev1.ResourceClaimConsumerReference) bool {
 		p := a.pods.byUID[c.UID]
 		_, gone := a.pods.lingering[p]
-		return c.Resource != "pods" || p != nil && p.placed() && !gone
+		return c.Resource != "pods" || p != nil && p.uses(claim) && !gone
 	}
-	return claim.Status.Allocation != nil && slices.Contains(claim.Finalizers, resourcev1.Finalizer) && !slices.ContainsFunc(claim.Status.ReservedFor, uses)
+	// An allocation that was written by hand has neither mark.
+	byScheduler := slices.Contains(claim.Finalizers, resourcev1.Finalizer) || claims.ForExtendedResource(claim)
+	return claim.Status.Allocation != nil && byScheduler && !slices.ContainsFunc(claim.Status.ReservedFor, uses)
 }
 
-// leftOver reports whether a claim was allocated for waiting pods of ours, in an attempt that has failed
+// leftOver reports whether a claim was allocated for pods of ours, in an attempt that has failed
 // or that an earlier leader did not finish. Kubernetes would never free it.
 func (a *allocations) leftOver(claim *resourcev1.ResourceClaim, users sets.Set[*podState]) bool {
 	if !a.unused(claim) {
 		return false
 	}
 	reserved := dra.PodsOf(claim)
-	if slices.ContainsFunc(reserved, func(uid types.UID) bool { return a.pods.byUID[uid] == nil || a.pods.byUID[uid].placed() }) {
+	notOursToFree := func(uid types.UID) bool {
+		p := a.pods.byUID[uid]
+		return p == nil || p.gang == nil || p.uses(claim)
+	}
+	if slices.ContainsFunc(reserved, notOursToFree) {
 		return false
 	}
 	attempted := a.attempted.Has(types.NamespacedName{Namespace: claim.Namespace, Name: claim.Name})

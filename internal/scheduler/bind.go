@@ -17,6 +17,7 @@ import (
 	"gangline.dev/gangline/internal/scheduler/report"
 	"gangline.dev/gangline/internal/scheduler/watch"
 	"gangline.dev/gangline/pkg/apis/v1alpha1"
+	"gangline.dev/gangline/pkg/devices"
 )
 
 const (
@@ -92,9 +93,14 @@ func isVerdict(err error) bool {
 
 func (b *binding) annotations() map[string]string {
 	annotations := map[string]string{v1alpha1.AnnotationPlacement: b.placement, v1alpha1.AnnotationTerms: formatPromise(b.promise)}
+	uuids := b.UUIDs
+	if b.Member.Devices.Claim.Count(devices.Instance) > 0 {
+		// The GPU that its MIG instances are on is not the pod's.
+		uuids = nil
+	}
 	// A pod copied from another may bring that one's GPUs, which must not pass for its own.
-	if _, brought := b.pod.Annotations[v1alpha1.AnnotationGPUs]; brought || len(b.UUIDs) > 0 {
-		annotations[v1alpha1.AnnotationGPUs] = strings.Join(b.UUIDs, ",")
+	if _, brought := b.pod.Annotations[v1alpha1.AnnotationGPUs]; brought || len(uuids) > 0 {
+		annotations[v1alpha1.AnnotationGPUs] = strings.Join(uuids, ",")
 	}
 	return annotations
 }

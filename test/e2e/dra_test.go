@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -9,6 +10,7 @@ import (
 	v1 "k8s.io/api/core/v1"
 	resourcev1 "k8s.io/api/resource/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"gangline.dev/gangline/pkg/apis/v1alpha1"
 	"gangline.dev/gangline/test/sandbox/dradevices"
@@ -24,7 +26,7 @@ func (c *cluster) waitDevices(name string) (*v1.Pod, allocatedDevices) {
 func (c *cluster) plannedDevices(pod *v1.Pod) allocatedDevices {
 	c.t.Helper()
 	got := c.allocatedTo(pod)
-	if planned := c.assignedGPUs(pod); len(got.MIG) == 0 && !slices.Equal(got.GPUs, planned) {
+	if planned := c.assignedGPUs(pod); !slices.Equal(got.GPUs, planned) {
 		c.t.Errorf("pod %s was planned on GPUs %v, and was allocated %v", pod.Name, planned, got.GPUs)
 	}
 	return got
@@ -129,7 +131,10 @@ func TestAPrioritizedListAndATaintHold(t *testing.T) {
 	slice.Spec.Devices[0].Taints = []resourcev1.DeviceTaint{{Key: "gpu.nvidia.com/xid", Effect: resourcev1.DeviceTaintEffectNoSchedule}}
 	c.must(c.client.Update(c.ctx, slice))
 	c.create(c.pod("whole", 0, c.claimingGPUs(8), selecting(v1.LabelHostname, h100), func(p *v1.Pod) { p.Spec.SchedulingGates = []v1.PodSchedulingGate{{Name: "test"}} }))
-	c.eventually("the taint is seen", func() error { return hasParts(c.gangline("queue"), "15 of 15 GPUs free") })
+	c.eventually("the taint is seen", func() error {
+		out, err := c.tryGangline("queue")
+		return errors.Join(err, hasParts(out, "15 of 15 GPUs free"))
+	})
 	c.kubectl("patch", "pod", "whole", "--type=json", "-p", `[{"op": "remove", "path": "/spec/schedulingGates"}]`)
 	c.waitReason("whole", "GPUs that are out of use", "has the device taint gpu.nvidia.com/xid")
 
@@ -248,4 +253,38 @@ func TestAFailedPlanLeavesNoAllocation(t *testing.T) {
 	c.waitNothingAllocated()
 	c.create(c.pod("all", 8))
 	c.waitDevices("all")
+}
+
+// A scheduler that is killed while it deletes such a claim leaves it allocated, and without its finalizer.
+func TestAClaimThatACrashLeftBehindIsFreed(t *testing.T) {
+	c := newCluster(t)
+	node := c.addBareNode("hgx-h100", throughDRA())
+	c.create(c.pod("plain", 8, func(p *v1.Pod) { p.Spec.SchedulingGates = []v1.PodSchedulingGate{{Name: "test"}} }))
+	pod, claim := c.getPod("plain"), c.resourceClaim("stale", gpuRequest(1))
+	claim.Annotations = map[string]string{resourcev1.ExtendedResourceClaimAnnotation: "true"}
+	claim.OwnerReferences = []metav1.OwnerReference{*metav1.NewControllerRef(pod, v1.SchemeGroupVersion.WithKind("Pod"))}
+	c.create(claim)
+	c.allocateByHand(claim, pod, node, "gpu-0")
+
+	c.kubectl("patch", "pod", "plain", "--type=json", "-p", `[{"op": "remove", "path": "/spec/schedulingGates"}]`)
+	_, got := c.waitDevices("plain")
+	c.expect("its GPUs", len(got.GPUs), 8)
+	c.must(c.client.Get(c.ctx, client.ObjectKeyFromObject(claim), claim))
+	c.expect("the old claim is allocated", claim.Status.Allocation != nil, false)
+}
+
+// allocateByHand does what another scheduler would.
+func (c *cluster) allocateByHand(claim *resourcev1.ResourceClaim, pod *v1.Pod, node, gpu string) {
+	c.t.Helper()
+	only := v1.NodeSelectorRequirement{Key: metav1.ObjectNameField, Operator: v1.NodeSelectorOpIn, Values: []string{node}}
+	claim.Status = resourcev1.ResourceClaimStatus{
+		ReservedFor: []resourcev1.ResourceClaimConsumerReference{{Resource: "pods", Name: pod.Name, UID: pod.UID}},
+		Allocation: &resourcev1.AllocationResult{
+			NodeSelector: &v1.NodeSelector{NodeSelectorTerms: []v1.NodeSelectorTerm{{MatchFields: []v1.NodeSelectorRequirement{only}}}},
+			Devices: resourcev1.DeviceAllocationResult{Results: []resourcev1.DeviceRequestAllocationResult{
+				{Request: "gpus", Driver: dradevices.GPUDriver, Pool: node, Device: gpu},
+			}},
+		},
+	}
+	c.must(c.client.Status().Update(c.ctx, claim))
 }
