@@ -69,7 +69,7 @@ func (l *ledger) audit(starts []control.Started, checkClashes bool) error {
 		}
 		for _, container := range slices.Concat(pod.Spec.InitContainers, pod.Spec.Containers) {
 			whole, share := container.Resources.Limits[v1alpha1.ResourceGPU], container.Resources.Limits[v1alpha1.ResourceGPUMemory]
-			if want := whole.Value() + min(share.Value(), 1); container.Name == name && int(want) != len(s.GPUs) {
+			if want := whole.Value() + min(share.Value(), 1); container.Name == name && len(s.Devices) == 0 && int(want) != len(s.GPUs) {
 				errs = append(errs, fmt.Errorf("%s/%s asked for %d GPUs and received %v", s.Pod, name, want, s.GPUs))
 			}
 		}

@@ -7,6 +7,7 @@ import (
 	"syscall"
 
 	"gangline.dev/gangline/test/sandbox/controlplane"
+	"gangline.dev/gangline/test/sandbox/dradriver"
 	"gangline.dev/gangline/test/sandbox/node"
 	"gangline.dev/gangline/test/sandbox/simgpu"
 )
@@ -19,6 +20,7 @@ const (
 	runScheduler   = "run-kube-scheduler"
 	runKubelet     = "run-kubelet"
 	runAgent       = "run-agent"
+	runDRADriver   = "run-dra-driver"
 )
 
 // Child returns the main function of a hidden command, or nil if there is none of that name.
@@ -30,6 +32,7 @@ func Child(command string) func(args []string) error {
 		runScheduler:   controlplane.Scheduler,
 		runKubelet:     node.Run,
 		runAgent:       agent,
+		runDRADriver:   draDriver,
 	}[command]
 }
 
@@ -37,4 +40,10 @@ func agent(args []string) error {
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGINT, syscall.SIGTERM)
 	defer stop()
 	return simgpu.RunAgent(ctx, node.Here+"/"+node.GPUsDir, args, os.Stdout, os.Stderr)
+}
+
+func draDriver([]string) error {
+	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGINT, syscall.SIGTERM)
+	defer stop()
+	return dradriver.Run(ctx)
 }

@@ -17,10 +17,13 @@ import (
 	"gangline.dev/gangline/internal/machines"
 	"gangline.dev/gangline/internal/version"
 	"gangline.dev/gangline/test/sandbox/control"
+	"gangline.dev/gangline/test/sandbox/dradevices"
 )
 
 // mixedCluster is what runs when no node is named.
 var mixedCluster = []string{"dgx-1=dgx1-v100", "hgx-1=hgx-h100", "pairs-1=bridged-pairs", "pcie-1=pcie"}
+
+const draUsage = "serve the nodes' GPUs, network cards and IMEX channels through DRA drivers"
 
 // Execute runs the gangline-sandbox command line.
 func Execute(ctx context.Context, args []string) error {
@@ -50,39 +53,48 @@ func Execute(ctx context.Context, args []string) error {
 }
 
 func upCommand(client *control.Client) *cobra.Command {
-	var specs []string
-	var none bool
+	var specs, draSpecs []string
+	var none, dra bool
 	cmd := &cobra.Command{
-		Use:   "up --dir DIR [--node NAME=MACHINE]...",
+		Use:   "up --dir DIR [--dra] [--node NAME=MACHINE]...",
 		Short: "Start a cluster, print \"ready\", and run until interrupted",
 		Args:  cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			if len(specs) == 0 && !none {
+			if len(specs)+len(draSpecs) == 0 && !none {
 				specs = mixedCluster
 			}
-			nodes, err := parseNodes(specs)
-			if err != nil {
+			nodes, err := parseNodes(specs, dra)
+			draNodes, draErr := parseNodes(draSpecs, true)
+			if err := errors.Join(err, draErr); err != nil {
 				return err
 			}
-			return Up(cmd.Context(), client.Dir, nodes, cmd.OutOrStdout())
+			return Up(cmd.Context(), client.Dir, append(nodes, draNodes...), cmd.OutOrStdout())
 		},
 	}
 	cmd.Flags().StringArrayVar(&specs, "node", nil, fmt.Sprintf(
 		"add a node, as NAME=MACHINE: a file saved from nvidia-smi topo -m, or one of %s (default %s)",
 		strings.Join(machines.Names(), ", "), strings.Join(mixedCluster, " ")))
 	cmd.Flags().BoolVar(&none, "no-nodes", false, "start with no nodes")
-	cmd.MarkFlagsMutuallyExclusive("node", "no-nodes")
+	cmd.Flags().BoolVar(&dra, "dra", false, draUsage)
+	cmd.Flags().StringArrayVar(&draSpecs, "dra-node", nil, "add a node as --node does, and serve that one through DRA")
+	for _, flag := range []string{"node", "dra-node", "dra"} {
+		cmd.MarkFlagsMutuallyExclusive(flag, "no-nodes")
+	}
 	return cmd
 }
 
-func parseNodes(specs []string) ([]control.Node, error) {
+func parseNodes(specs []string, dra bool) ([]control.Node, error) {
 	var nodes []control.Node
 	for _, spec := range specs {
 		name, machine, _ := strings.Cut(spec, "=")
 		if name == "" || machine == "" {
 			return nil, fmt.Errorf("node %q is not NAME=MACHINE, such as node-1=dgx1-v100", spec)
 		}
-		nodes = append(nodes, control.Node{Name: name, Machine: machine})
+		n := control.Node{Name: name, Machine: machine}
+		if dra {
+			n.DRA = &dradevices.Options{Cards: true}
+		}
+		nodes = append(nodes, n)
 	}
 	return nodes, nil
 }
@@ -155,27 +167,34 @@ func faultCommand(client *control.Client) *cobra.Command {
 		componentCommand(client, control.Restart, "Stop and start a component, with any extra arguments after --"),
 		componentCommand(client, control.Pause, "Freeze a component"),
 		componentCommand(client, control.Resume, "Let a frozen component go on"),
-		&cobra.Command{
-			Use: "add-node NAME=MACHINE...", Short: "Add nodes", Args: cobra.MinimumNArgs(1),
-			RunE: func(cmd *cobra.Command, args []string) error {
-				nodes, err := parseNodes(args)
-				if err != nil {
-					return err
-				}
-				for i := range nodes {
-					nodes[i].Machine, err = locate(nodes[i].Machine)
-					if err != nil {
-						return err
-					}
-				}
-				return client.AddNodes(cmd.Context(), nodes...)
-			},
-		},
+		addNodeCommand(client),
 		&cobra.Command{
 			Use: "remove-node NAME", Short: "Switch a node off and delete it", Args: cobra.ExactArgs(1),
 			RunE: func(cmd *cobra.Command, args []string) error { return client.RemoveNode(cmd.Context(), args[0]) },
 		},
 	)
+	return cmd
+}
+
+func addNodeCommand(client *control.Client) *cobra.Command {
+	var dra bool
+	cmd := &cobra.Command{
+		Use: "add-node NAME=MACHINE...", Short: "Add nodes", Args: cobra.MinimumNArgs(1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			nodes, err := parseNodes(args, dra)
+			if err != nil {
+				return err
+			}
+			for i := range nodes {
+				nodes[i].Machine, err = locate(nodes[i].Machine)
+				if err != nil {
+					return err
+				}
+			}
+			return client.AddNodes(cmd.Context(), nodes...)
+		},
+	}
+	cmd.Flags().BoolVar(&dra, "dra", false, draUsage)
 	return cmd
 }
 
@@ -202,7 +221,7 @@ func componentCommand(client *control.Client, verb, short string) *cobra.Command
 	action := control.Action{Verb: verb}
 	cmd := &cobra.Command{
 		Use: verb + " COMPONENT", Short: short, Args: cobra.ExactArgs(1),
-		Long: short + ".\n\nCOMPONENT is apiserver, kube-controller-manager, scheduler, scheduler-2, controller, controller-2, or a node's kubelet or agent.",
+		Long: short + ".\n\nCOMPONENT is apiserver, kube-controller-manager, scheduler, scheduler-2, controller, controller-2, or a node's kubelet, agent or dra-driver.",
 		RunE: func(cmd *cobra.Command, args []string) error {
 			action.Component, action.Args = args[0], args[1:]
 			return client.Do(cmd.Context(), action)
@@ -211,6 +230,6 @@ func componentCommand(client *control.Client, verb, short string) *cobra.Command
 	if verb == control.Start || verb == control.Restart {
 		cmd.Args = cobra.MinimumNArgs(1)
 	}
-	cmd.Flags().StringVar(&action.Node, "node", "", "the node of a kubelet or an agent")
+	cmd.Flags().StringVar(&action.Node, "node", "", "the node of a kubelet, an agent or a DRA driver")
 	return cmd
 }

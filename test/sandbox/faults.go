@@ -72,7 +72,7 @@ func (s *sandbox) list() []*process {
 }
 
 func (s *sandbox) find(component, node string) (*process, error) {
-	switch onNode := component == control.Kubelet || component == control.Agent; {
+	switch onNode := slices.Contains(nodeComponents, component); {
 	case onNode && node == "":
 		return nil, fmt.Errorf("say which node's %s with --node; the nodes are %v", component, s.nodeNames())
 	case onNode:
@@ -80,12 +80,15 @@ func (s *sandbox) find(component, node string) (*process, error) {
 			return nil, err
 		}
 	case node != "":
-		return nil, fmt.Errorf("only kubelet and agent take --node, not %s", component)
+		return nil, fmt.Errorf("only kubelet, agent and dra-driver take --node, not %s", component)
 	}
 	if p := s.process(processName(component, node)); p != nil {
 		return p, nil
 	}
-	names := []string{control.Kubelet, control.Agent}
+	if component == control.DRADriver {
+		return nil, fmt.Errorf("%s has no DRA driver; add a node that has with add-node --dra", node)
+	}
+	names := slices.Clone(nodeComponents)
 	for _, p := range s.list() {
 		if !strings.Contains(p.name, ".") {
 			names = append(names, p.name)

@@ -59,6 +59,11 @@ func (s *sandbox) agentReady(ctx context.Context, name string) error {
 	if err != nil {
 		return err
 	}
+	// Beside a DRA driver the agent offers nothing.
+	if mode, _, _ := unstructured.NestedString(topology.Object, "status", "mode"); mode == string(v1alpha1.AgentModeObserve) &&
+		s.process(processName(control.DRADriver, name)) != nil {
+		healthy = 0
+	}
 	offered, parts, err := s.kubeletGPUs(ctx, name)
 	if err != nil {
 		return err

@@ -31,7 +31,12 @@ const (
 	// rackMachine is the built-in machine whose nodes share rackClique.
 	rackMachine = "gb200"
 	rackClique  = "rack-1"
+	// kubeletKubeconfig has a node's credentials, in its directory.
+	kubeletKubeconfig = "kubelet.kubeconfig"
 )
+
+// nodeComponents are the processes that a node may have.
+var nodeComponents = []string{control.Kubelet, control.Agent, control.DRADriver}
 
 // admit checks new nodes, takes their names, and returns their machines.
 func (s *sandbox) admit(nodes []control.Node) ([]*topology.Machine, error) {
@@ -104,10 +109,16 @@ func (s *sandbox) startNode(ctx context.Context, n control.Node, machine *topolo
 		NoDriver: n.NoDriver, OldDriver: n.OldDriver, OperatorDriver: n.OperatorDriver,
 		MemoryLimits: n.MemoryLimits, SystemdCgroups: n.SystemdCgroups,
 	}
+	if n.DRA != nil {
+		options.MIG = slices.Concat(n.MIG, slices.Collect(maps.Keys(n.DRA.StaticMIG)))
+	}
 	if err := simgpu.Create(filepath.Join(dir, node.GPUsDir), machine, options); err != nil {
 		return fmt.Errorf("node %s: %w", n.Name, err)
 	}
 	kubelet, agent := s.registerKubelet(n, dir), s.registerAgent(n, dir)
+	if n.DRA != nil {
+		return s.startDRANode(ctx, n, machine, kubelet, agent)
+	}
 	if n.NoAgent {
 		return kubelet.start(ctx)
 	}
@@ -144,7 +155,7 @@ func (s *sandbox) registerKubelet(n control.Node, dir string) *process {
 			if err := os.RemoveAll(filepath.Join(dir, node.SyncedFile)); err != nil {
 				return nil, err
 			}
-			kubeconfig := filepath.Join(dir, "kubelet.kubeconfig")
+			kubeconfig := filepath.Join(dir, kubeletKubeconfig)
 			if err := s.writeUserKubeconfig(kubeconfig, "system:node:"+n.Name, "system:nodes"); err != nil {
 				return nil, err
 			}
@@ -215,7 +226,7 @@ func (s *sandbox) removeNode(ctx context.Context, name string) error {
 }
 
 func (s *sandbox) switchOff(name string) {
-	for _, component := range []string{control.Kubelet, control.Agent} {
+	for _, component := range nodeComponents {
 		if p := s.process(processName(component, name)); p != nil {
 			p.retire()
 		}
@@ -231,7 +242,8 @@ func (s *sandbox) forgetNode(ctx context.Context, name string) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	delete(s.nodes, name)
-	delete(s.processes, processName(control.Kubelet, name))
-	delete(s.processes, processName(control.Agent, name))
+	for _, component := range nodeComponents {
+		delete(s.processes, processName(component, name))
+	}
 	return err
 }

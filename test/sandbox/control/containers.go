@@ -115,6 +115,8 @@ type Container struct {
 	Node      string `json:"node"`
 	// GPUs are the indexes of the GPUs that it received, in ascending order.
 	GPUs []int `json:"gpus"`
+	// Devices has those that it received through DRA, as driver/device, sorted. A MIG instance's GPU is among GPUs.
+	Devices []string `json:"devices,omitempty"`
 }
 
 // Started is a line of StartsFile: a container at the moment when it began to run.
@@ -124,6 +126,7 @@ type Started struct {
 	// UUIDs names the same GPUs as GPUs.
 	UUIDs []string `json:"uuids"`
 	// SharedWith names the containers that were running on any of those GPUs, as namespace/pod/container.
+	// Two that both have their devices through DRA are not named: the driver lets those share only a claim, or a GPU in MIG mode.
 	SharedWith []string `json:"sharedWith,omitempty"`
 	// Env has its variables for CUDA and HAMi-core, and Mounts the host's path behind each of its mounts.
 	Env    map[string]string `json:"env,omitempty"`

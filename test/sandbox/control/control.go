@@ -29,8 +29,8 @@ const (
 	NodesDir       = "nodes"
 )
 
-// Components that can be stopped and started. A kubelet and an agent belong to a node. The second
-// replicas do not run until they are started.
+// Components that can be stopped and started. A kubelet, an agent and a DRA driver belong to a
+// node. The second replicas do not run until they are started.
 const (
 	APIServer   = "apiserver"
 	Scheduler   = "scheduler"
@@ -39,6 +39,7 @@ const (
 	Controller2 = "controller-2"
 	Kubelet     = "kubelet"
 	Agent       = "agent"
+	DRADriver   = "dra-driver"
 	// ControllerManager is Kubernetes' own, with the Job and node controllers.
 	ControllerManager = "kube-controller-manager"
 )
@@ -57,7 +58,7 @@ const (
 type Action struct {
 	Verb      string
 	Component string
-	// Node is set for a kubelet or an agent.
+	// Node is set for a component that belongs to one.
 	Node string
 	// Args follow the component's usual arguments, from this start or restart until the next.
 	Args []string
@@ -83,7 +84,10 @@ type Node struct {
 	// the kubelet's systemd driver does.
 	MemoryLimits, SystemdCgroups bool
 	// DRA has DRA drivers serve the GPUs, and the other devices that it asks for, in place of the agent.
+	// A node in a clique always has its IMEX channel.
 	DRA *dradevices.Options
+	// NoDRADriver leaves those drivers stopped.
+	NoDRADriver bool
 	// NoAgent leaves the agent stopped.
 	NoAgent     bool
 	AgentArgs   []string

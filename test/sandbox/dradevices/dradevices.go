@@ -34,15 +34,15 @@ type Options struct {
 	Cards bool
 	// Channel publishes the IMEX channel, and the device of the daemon that serves it.
 	Channel bool
-	// MinorIsIndex names each GPU gpu-INDEX. Otherwise the minor numbers in the names run backwards, as
-	// those of the simulated NVML do: on real machines, too, a name does not tell the index.
-	MinorIsIndex bool
+	// Minors has each GPU's minor number, after which its device is named. Without it they run backwards,
+	// as those of the simulated NVML do: on real machines, too, a name does not tell the index.
+	Minors []int
 }
 
 // Slices returns the ResourceSlices of a node. The machine's GPUs must have UUIDs.
 func Slices(node string, m *topology.Machine, o Options) ([]*resourcev1.ResourceSlice, error) {
 	roots := pcieRoots(m)
-	gpus := describeGPUs(m, roots, o.MinorIsIndex)
+	gpus := describeGPUs(m, roots, o.Minors)
 	for _, i := range slices.Sorted(maps.Keys(o.StaticMIG)) {
 		switch {
 		case i < 0 || i >= len(gpus):

@@ -39,12 +39,12 @@ type gpu struct {
 	name, busID, root string
 }
 
-func describeGPUs(m *topology.Machine, roots []string, minorIsIndex bool) []gpu {
+func describeGPUs(m *topology.Machine, roots []string, minors []int) []gpu {
 	gpus := make([]gpu, len(m.GPUs))
 	for i, g := range m.GPUs {
 		minor := len(gpus) - 1 - i
-		if minorIsIndex {
-			minor = i
+		if i < len(minors) {
+			minor = minors[i]
 		}
 		gpus[i] = gpu{GPU: g, name: fmt.Sprint("gpu-", minor), busID: fmt.Sprintf("0000:%02x:00.0", firstGPUBus+i), root: roots[i]}
 	}

@@ -26,6 +26,7 @@ type container struct {
 	Annotations map[string]string
 	Behavior    control.Behavior
 	GPUs        []int
+	Claimed     []string
 	// LostDevices is set if it was to get CDI devices, and the runtime ignored them.
 	LostDevices bool
 	Env, Mounts map[string]string
@@ -63,7 +64,7 @@ func (r *runtime) find(id string) (*podSandbox, *container) {
 }
 
 func (r *runtime) describe(pod *podSandbox, c *container) control.Container {
-	return control.Container{Namespace: pod.Metadata.Namespace, Pod: pod.Metadata.Name, Container: c.Metadata.Name, Node: r.node, GPUs: c.GPUs}
+	return control.Container{Namespace: pod.Metadata.Namespace, Pod: pod.Metadata.Name, Container: c.Metadata.Name, Node: r.node, GPUs: c.GPUs, Devices: c.Claimed}
 }
 
 func (r *runtime) CreateContainer(_ context.Context, podID string, config *runtimeapi.ContainerConfig, podConfig *runtimeapi.PodSandboxConfig) (string, error) {
@@ -77,7 +78,7 @@ func (r *runtime) CreateContainer(_ context.Context, podID string, config *runti
 	case roleSidecar:
 		behavior = control.Behavior{}
 	}
-	gpus, err := r.hardware.resolve(config)
+	gpus, claimed, err := r.hardware.resolve(config)
 	if err != nil {
 		return "", err
 	}
@@ -90,7 +91,7 @@ func (r *runtime) CreateContainer(_ context.Context, podID string, config *runti
 	}
 	id, c := newID(), &container{
 		Metadata: config.Metadata, Image: config.Image, Labels: config.Labels, Annotations: config.Annotations,
-		Behavior: behavior, GPUs: gpus, Created: time.Now(),
+		Behavior: behavior, GPUs: gpus, Claimed: claimed, Created: time.Now(),
 		LostDevices: r.hardware.ignoresCDI && len(config.CDIDevices) > 0,
 	}
 	if len(gpus) > 0 {
@@ -110,7 +111,7 @@ func (r *runtime) StartContainer(_ context.Context, id string) error {
 	if c == nil {
 		return notFound(id)
 	}
-	line := control.Started{Container: r.describe(pod, c), PodUID: pod.Metadata.Uid, UUIDs: []string{}, SharedWith: r.runningOn(c.GPUs)}
+	line := control.Started{Container: r.describe(pod, c), PodUID: pod.Metadata.Uid, UUIDs: []string{}, SharedWith: r.runningBeside(c)}
 	line.Env, line.Mounts = c.Env, c.Mounts
 	for _, i := range c.GPUs {
 		line.UUIDs = append(line.UUIDs, r.hardware.uuids[i])
@@ -125,13 +126,13 @@ func (r *runtime) StartContainer(_ context.Context, id string) error {
 	return r.save(pod)
 }
 
-// runningOn names the containers that run on any of the GPUs. It needs r.mu held.
-func (r *runtime) runningOn(gpus []int) []string {
+// runningBeside names the containers that run on any of a container's GPUs. It needs r.mu held.
+func (r *runtime) runningBeside(other *container) []string {
 	var names []string
 	for _, pod := range r.pods {
 		for _, c := range pod.Containers {
-			if c.state() == runtimeapi.ContainerState_CONTAINER_RUNNING &&
-				slices.ContainsFunc(c.GPUs, func(i int) bool { return slices.Contains(gpus, i) }) {
+			if c.state() == runtimeapi.ContainerState_CONTAINER_RUNNING && (len(c.Claimed) == 0 || len(other.Claimed) == 0) &&
+				slices.ContainsFunc(c.GPUs, func(i int) bool { return slices.Contains(other.GPUs, i) }) {
 				names = append(names, path.Join(pod.Metadata.Namespace, pod.Metadata.Name, c.Metadata.Name))
 			}
 		}

@@ -11,19 +11,24 @@ import (
 	cadvisorapi "github.com/google/cadvisor/lib/model"
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/client-go/kubernetes"
 	cri "k8s.io/cri-api/pkg/apis"
 	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
 	"k8s.io/klog/v2"
+	pluginregistration "k8s.io/kubelet/pkg/apis/pluginregistration/v1"
 	podresourcesapi "k8s.io/kubelet/pkg/apis/podresources/v1"
 	"k8s.io/kubernetes/pkg/kubelet/cm"
 	"k8s.io/kubernetes/pkg/kubelet/cm/containermap"
 	"k8s.io/kubernetes/pkg/kubelet/cm/devicemanager"
+	"k8s.io/kubernetes/pkg/kubelet/cm/dra"
 	"k8s.io/kubernetes/pkg/kubelet/cm/resourceupdates"
 	"k8s.io/kubernetes/pkg/kubelet/cm/topologymanager"
 	"k8s.io/kubernetes/pkg/kubelet/config"
 	kubecontainer "k8s.io/kubernetes/pkg/kubelet/container"
 	"k8s.io/kubernetes/pkg/kubelet/lifecycle"
+	plugincache "k8s.io/kubernetes/pkg/kubelet/pluginmanager/cache"
 	"k8s.io/kubernetes/pkg/kubelet/status"
 	"k8s.io/kubernetes/pkg/scheduler/framework"
 )
@@ -34,15 +39,16 @@ import (
 //go:linkname newDeviceManager k8s.io/kubernetes/pkg/kubelet/cm/devicemanager.newManagerImpl
 func newDeviceManager(klog.Logger, string, []cadvisorapi.Node, topologymanager.Store) (*devicemanager.ManagerImpl, error)
 
-// containerManager is the kubelet's stub, which needs no cgroups, with the real device and topology
+// containerManager is the kubelet's stub, which needs no cgroups, with the real device, DRA and topology
 // managers put back.
 type containerManager struct {
 	cm.ContainerManager
 	devices  devicemanager.Manager
+	claims   *dra.Manager
 	topology topologymanager.Manager
 }
 
-func newContainerManager(logger klog.Logger, root string) (*containerManager, error) {
+func newContainerManager(logger klog.Logger, root string, client kubernetes.Interface) (*containerManager, error) {
 	topology, err := topologymanager.NewManager(logger, nil, topologymanager.PolicyNone, "container", nil)
 	if err != nil {
 		return nil, err
@@ -51,13 +57,20 @@ func newContainerManager(logger klog.Logger, root string) (*containerManager, er
 	if err != nil {
 		return nil, err
 	}
+	claims, err := dra.NewManager(logger, client, root)
+	if err != nil {
+		return nil, err
+	}
 	topology.AddHintProvider(logger, devices)
-	return &containerManager{ContainerManager: cm.NewStubContainerManager(), devices: devices, topology: topology}, nil
+	return &containerManager{ContainerManager: cm.NewStubContainerManager(), devices: devices, claims: claims, topology: topology}, nil
 }
 
 func (m *containerManager) Start(ctx context.Context, node *v1.Node, active cm.ActivePodsFunc, getNode cm.GetNodeFunc,
 	sources config.SourcesReady, statuses status.PodStatusProvider, runtime cri.RuntimeService, isolation bool) error {
 	if err := m.ContainerManager.Start(ctx, node, active, getNode, sources, statuses, runtime, isolation); err != nil {
+		return err
+	}
+	if err := m.claims.Start(ctx, dra.ActivePodsFunc(active), dra.GetNodeFunc(getNode), sources); err != nil {
 		return err
 	}
 	go announceSync(sources)
@@ -93,10 +106,30 @@ func (m *containerManager) GetResources(ctx context.Context, pod *v1.Pod, c *v1.
 	if given == nil {
 		given = &devicemanager.DeviceRunContainerOptions{}
 	}
+	claimed, err := m.claims.GetResources(pod, c)
+	if err != nil {
+		return nil, err
+	}
 	return &kubecontainer.RunContainerOptions{
-		Envs: given.Envs, Mounts: given.Mounts, Devices: given.Devices, CDIDevices: given.CDIDevices,
+		Envs: given.Envs, Mounts: given.Mounts, Devices: given.Devices, CDIDevices: slices.Concat(claimed.CDIDevices, given.CDIDevices),
 		Annotations: append(given.Annotations, kubecontainer.Annotation{Name: roleAnnotation, Value: role(pod, c)}),
 	}, nil
+}
+
+func (m *containerManager) GetPluginRegistrationHandlers() map[string]plugincache.PluginHandler {
+	return map[string]plugincache.PluginHandler{pluginregistration.DRAPlugin: m.claims.GetWatcherHandler()}
+}
+
+func (m *containerManager) PrepareDynamicResources(ctx context.Context, pod *v1.Pod) error {
+	return m.claims.PrepareResources(ctx, pod)
+}
+
+func (m *containerManager) UnprepareDynamicResources(ctx context.Context, pod *v1.Pod) error {
+	return m.claims.UnprepareResources(ctx, pod)
+}
+
+func (m *containerManager) PodMightNeedToUnprepareResources(uid types.UID) bool {
+	return m.claims.PodMightNeedToUnprepareResources(uid)
 }
 
 // A runtime is not told which containers are init containers, and ours must end them itself.

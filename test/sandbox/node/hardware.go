@@ -12,6 +12,14 @@ import (
 
 const visibleDevices = "NVIDIA_VISIBLE_DEVICES"
 
+// A DRA driver puts these annotations on each device of its CDI specs.
+const (
+	// ClaimedDevice is the device, as driver/device.
+	ClaimedDevice = "sandbox.gangline.dev/device"
+	// ClaimedGPU is the UUID of the GPU that it is or is a part of, or empty.
+	ClaimedGPU = "sandbox.gangline.dev/gpu"
+)
+
 // hardware decides which GPUs a container receives, as a runtime with NVIDIA's toolkit would.
 type hardware struct {
 	uuids  []string
@@ -20,15 +28,16 @@ type hardware struct {
 	ignoresCDI bool
 }
 
-// resolve returns the indexes of the GPUs named by CDI or by NVIDIA_VISIBLE_DEVICES, ascending.
-func (h hardware) resolve(config *runtimeapi.ContainerConfig) ([]int, error) {
+// resolve returns the indexes of the GPUs named by CDI or by NVIDIA_VISIBLE_DEVICES, ascending, and the
+// devices that come through DRA, sorted.
+func (h hardware) resolve(config *runtimeapi.ContainerConfig) (gpus []int, claimed []string, err error) {
 	var env []string
 	for _, e := range config.Envs {
 		env = append(env, fmt.Sprintf("%s=%s", e.Key, e.Value))
 	}
 	_, names, err := cdi.ParseAnnotations(config.Annotations)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	for _, d := range config.CDIDevices {
 		names = append(names, d.Name)
@@ -38,14 +47,18 @@ func (h hardware) resolve(config *runtimeapi.ContainerConfig) ([]int, error) {
 	if len(names) > 0 && !h.ignoresCDI {
 		specs, err := cdi.NewCache(cdi.WithSpecDirs(h.cdiDir), cdi.WithAutoRefresh(false))
 		if err != nil {
-			return nil, err
+			return nil, nil, err
 		}
 		for _, name := range names {
 			device := specs.GetDevice(name)
 			if device == nil {
-				return nil, fmt.Errorf("unresolvable CDI device %s (errors in specs: %v)", name, specs.GetErrors())
+				return nil, nil, fmt.Errorf("unresolvable CDI device %s (errors in specs: %v)", name, specs.GetErrors())
 			}
-			ids = append(ids, device.Name)
+			if name, ok := device.Annotations[ClaimedDevice]; ok {
+				claimed, ids = append(claimed, name), append(ids, device.Annotations[ClaimedGPU])
+			} else {
+				ids = append(ids, device.Name)
+			}
 			// A spec's variables win over the container's own.
 			env = slices.Concat(env, device.GetSpec().ContainerEdits.Env, device.ContainerEdits.Env)
 		}
@@ -56,7 +69,9 @@ func (h hardware) resolve(config *runtimeapi.ContainerConfig) ([]int, error) {
 			break
 		}
 	}
-	return h.indexes(ids)
+	slices.Sort(claimed)
+	gpus, err = h.indexes(ids)
+	return gpus, claimed, err
 }
 
 func (h hardware) indexes(ids []string) ([]int, error) {

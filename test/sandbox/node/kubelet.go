@@ -1,4 +1,4 @@
-// Package node runs the real kubelet and its device manager over a simulated container runtime.
+// Package node runs the real kubelet and its managers for devices and for DRA over a simulated container runtime.
 //
 // Everything that the kubelet writes stays under its working directory. The package knows nothing
 // of Gangline's scheduler or agent: to it, the agent is a device plugin like any other.
@@ -131,7 +131,7 @@ func dependencies(kubeconfig, root string, runtime *runtime) (*kubelet.Dependenc
 	if err != nil {
 		return nil, err
 	}
-	manager, err := newContainerManager(klog.Background(), root)
+	manager, err := newContainerManager(klog.Background(), root, client)
 	if err != nil {
 		return nil, fmt.Errorf("creating the device manager: %w", err)
 	}
