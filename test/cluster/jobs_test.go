@@ -51,16 +51,24 @@ func (a admin) checkDevices(pod v1.Pod, count int) {
 	if len(planned) != count {
 		a.t.Fatalf("%s is planned on %v, want %d GPUs", pod.Name, planned, count)
 	}
+	a.checkHas(pod, planned)
+}
+
+// minorOf numbers a GPU's device file as driver/nvml.c does.
+func minorOf(index int) int { return (index + 3) % 8 }
+
+// checkHas fails unless a running container has exactly these GPUs.
+func (a admin) checkHas(pod v1.Pod, uuids []string) {
+	a.t.Helper()
 	var files, numbers []string
 	for _, gpu := range get[v1alpha1.GPUTopology](a, "gputopology "+pod.Spec.NodeName).Spec.GPUs {
-		if slices.Contains(planned, gpu.UUID) {
-			// This is how driver/nvml.c numbers them.
-			minor := (gpu.Index + 3) % 8
+		if slices.Contains(uuids, gpu.UUID) {
+			minor := minorOf(int(gpu.Index))
 			files, numbers = append(files, fmt.Sprint("/dev/nvidia", minor)), append(numbers, fmt.Sprint("195:", minor))
 		}
 	}
 	checks := map[string][]string{
-		"nvidia-smi":      planned,
+		"nvidia-smi":      uuids,
 		"ls /dev/nvidia*": append(files, "/dev/nvidiactl", "/dev/nvidia-uvm", "/dev/nvidia-uvm-tools"),
 	}
 	// Only cgroup v1 lists the devices that the kernel lets a container open.

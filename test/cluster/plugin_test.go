@@ -91,11 +91,15 @@ func TestBesideNVIDIAsDevicePlugin(t *testing.T) {
 		a.setMode("auto")
 		a.run(`kubectl delete -f "$1" --cascade=foreground`, pluginManifest)
 		a.waitNodes(v1alpha1.AgentModeManage, 8)
-		managed := a.startJob("managed", 1, 1)
+		a.startJob("managed", 1, 1)
 		a.checkUntouched(running)
-		running = append(running, managed...)
 	})
-	a.step("when it comes second, the agent steps aside", func(a admin) {
+	a.step("NVIDIA's DRA driver serves a node, and leaves it again", func(a admin) {
+		a.remove("train", "managed")
+		draDriverServesANode(a)
+		running = a.startJob("train", 2, 3)
+	})
+	a.step("when the plugin comes second, the agent steps aside", func(a admin) {
 		plugin = a.startPlugin()
 		a.waitNodes(v1alpha1.AgentModeObserve, 8)
 		a.checkPluginServes(plugin)

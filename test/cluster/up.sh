@@ -26,7 +26,7 @@ trap '((BASH_SUBSHELL)) || tail -n 15 "$run"/logs/* >&$terminal' ERR
 start_admin() {
   local folder
   make_root admin
-  for folder in /proc /sys /dev "$TMPDIR" "$prepared/base" "$prepared/trainer" "$prepared/nvidia"; do
+  for folder in /proc /sys /dev "$TMPDIR" "$prepared/base" "$prepared/trainer" "$prepared/nvidia" "$prepared/dra"; do
     mkdir -p "$run/admin$folder"
     mount --rbind "$folder" "$run/admin$folder"
   done
@@ -51,6 +51,7 @@ make_image() {
     container=$(docker from "$2")
   fi
   [[ $1 != */k8s-device-plugin:* ]] || docker copy -q "$container" "$prepared/nvidia/bin/nvidia-device-plugin" /usr/bin/
+  [[ $1 != */dra-driver:* ]] || docker copy -q "$container" "$prepared/dra/bin" /usr/bin/
   docker config --env PATH=/usr/local/bin:/usr/sbin:/usr/bin "${@:3}" "$container"
   docker commit -q --rm "$container" "$1"
 }
@@ -63,7 +64,8 @@ make_images() {
   # NVIDIA's images ask its runtime for every GPU.
   make_image $cuda "$prepared/trainer" --env NVIDIA_VISIBLE_DEVICES=all
   make_image "$plugin" $base --env NVIDIA_VISIBLE_DEVICES=all --entrypoint '["nvidia-device-plugin"]'
-  for image in localhost/pause:1 $cuda "$plugin"; do
+  make_image localhost/dra-driver:one $base
+  for image in localhost/pause:1 $cuda "$plugin" localhost/dra-driver:one; do
     docker push "$image"
   done
 }

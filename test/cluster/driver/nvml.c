@@ -35,8 +35,10 @@ static nvmlReturn_t address(int index, nvmlPciInfo_t *pci) {
 }
 
 nvmlReturn_t nvmlInit(void) { return access("/dev/nvidiactl", F_OK) ? NVML_ERROR_DRIVER_NOT_LOADED : NVML_SUCCESS; }
+nvmlReturn_t nvmlInitWithFlags(unsigned) { return nvmlInit(); }
 nvmlReturn_t nvmlShutdown(void) { return NVML_SUCCESS; }
 nvmlReturn_t nvmlSystemGetDriverVersion(char *version, unsigned size) { return text(version, size, VERSION); }
+nvmlReturn_t nvmlSystemGetCudaDriverVersion(int *version) { ANSWER(version, 13000); }
 
 const char *nvmlErrorString(nvmlReturn_t code) {
   return code == NVML_ERROR_DRIVER_NOT_LOADED ? "Driver Not Loaded" : code == NVML_ERROR_NOT_SUPPORTED ? "Not Supported" : "Unknown Error";
@@ -70,10 +72,12 @@ nvmlReturn_t nvmlDeviceGetMinorNumber(nvmlDevice_t device, unsigned *minor) { AN
 nvmlReturn_t nvmlDeviceGetIndex(nvmlDevice_t device, unsigned *index) { ANSWER(index, indexOf(device)); }
 nvmlReturn_t nvmlDeviceGetName(nvmlDevice_t, char *name, unsigned size) { return text(name, size, "Tesla V100-SXM2-32GB"); }
 nvmlReturn_t nvmlDeviceGetBrand(nvmlDevice_t, nvmlBrandType_t *brand) { ANSWER(brand, NVML_BRAND_TESLA); }
+nvmlReturn_t nvmlDeviceGetArchitecture(nvmlDevice_t, nvmlDeviceArchitecture_t *architecture) { ANSWER(architecture, NVML_DEVICE_ARCH_VOLTA); }
 nvmlReturn_t nvmlDeviceGetPciInfo(nvmlDevice_t device, nvmlPciInfo_t *pci) { return address(indexOf(device), pci); }
 nvmlReturn_t nvmlDeviceGetMemoryInfo(nvmlDevice_t, nvmlMemory_t *memory) { ANSWER(memory, (nvmlMemory_t){.total = 32ULL << 30, .free = 32ULL << 30}); }
 nvmlReturn_t nvmlDeviceIsMigDeviceHandle(nvmlDevice_t, unsigned *is) { ANSWER(is, 0); }
 nvmlReturn_t nvmlDeviceGetMigMode(nvmlDevice_t, unsigned *, unsigned *) { return NVML_ERROR_NOT_SUPPORTED; }
+nvmlReturn_t nvmlDeviceGetGpuInstanceProfileInfo(nvmlDevice_t, unsigned, nvmlGpuInstanceProfileInfo_t *) { return NVML_ERROR_NOT_SUPPORTED; }
 
 nvmlReturn_t nvmlDeviceGetCudaComputeCapability(nvmlDevice_t, int *major, int *minor) {
   *major = 7;
