@@ -2833,7 +2833,10 @@ rules:
   - apiGroups: [""]
     resources: [events]
     verbs: [create, patch]
-  # To tell whether a pod on a GPU was given it through DRA.
+  # To tell whether a DRA driver serves the node, and which GPUs it gave each pod.
+  - apiGroups: [resource.k8s.io]
+    resources: [resourceslices]
+    verbs: [list, watch]
   - apiGroups: [resource.k8s.io]
     resources: [resourceclaims]
     verbs: [get]
@@ -3548,6 +3551,7 @@ spec:
             - {name: device-plugins, mountPath: /var/lib/kubelet/device-plugins}
             - {name: pod-resources, mountPath: /var/lib/kubelet/pod-resources, readOnly: true}
             - {name: pods-api, mountPath: /var/lib/kubelet/pods-api, readOnly: true}
+            - {name: plugins-registry, mountPath: /var/lib/kubelet/plugins_registry, readOnly: true}
             - {name: cdi, mountPath: /var/run/cdi}
             - {name: state, mountPath: /run/gangline}
       volumes:
@@ -3561,6 +3565,9 @@ spec:
         # An older kubelet has no Pods API, and leaves the folder empty.
         - name: pods-api
           hostPath: {path: "/var/lib/kubelet/pods-api", type: DirectoryOrCreate}
+        # A DRA driver's socket is here.
+        - name: plugins-registry
+          hostPath: {path: "/var/lib/kubelet/plugins_registry", type: DirectoryOrCreate}
         - name: cdi
           hostPath: {path: /var/run/cdi, type: DirectoryOrCreate}
         # What the agent remembers is void after a reboot, and /run is writable on every distribution.

@@ -5,6 +5,7 @@
 //	                               \-> plugin <-> deliver <- kubelet, cluster (pods)
 //	                                         \-> limit (shares)
 //	others -> role (whether plugin runs at all)
+//	cluster -> claimed (the GPUs that pods have through DRA) -> role, deliver, containers, usage
 //	containers -> inventory (whether a container would get its GPUs)
 //	driver -> usage -> cluster (the GPUUsage, evictions), metrics
 //	               \-> ungiven (pods on GPUs that they were not given) -> overdue (deleted pods that run on)
@@ -30,6 +31,7 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 	"sigs.k8s.io/yaml"
 
+	"gangline.dev/gangline/internal/agent/claimed"
 	"gangline.dev/gangline/internal/agent/cluster"
 	"gangline.dev/gangline/internal/agent/deliver"
 	"gangline.dev/gangline/internal/agent/inventory"
@@ -108,7 +110,8 @@ func serve(ctx context.Context, o *options, m *monitor, kill func(*os.File) erro
 	}
 	m.upgrading = func() bool { return pausedForUpgrade(api.NodeLabels()) }
 	dir := kubelet.Dir(o.kubeletDir)
-	deliverer := &deliver.Deliverer{Kubelet: dir, Cluster: api, Snapshot: m.snapshot, PodsAPI: o.podLookup == "auto", Log: log}
+	claims := &claimed.Ledger{Cluster: api.DRA, Log: log}
+	deliverer := &deliver.Deliverer{Kubelet: dir, Cluster: api, Claims: claims.Holdings, Snapshot: m.snapshot, PodsAPI: o.podLookup == "auto", Log: log}
 	devices := &plugin.Plugin{Kubelet: dir, Deliverer: deliverer, Watch: m.watch, Log: log}
 	plugins := []*plugin.Plugin{devices}
 	if o.maxShares > 0 {
@@ -116,7 +119,10 @@ func serve(ctx context.Context, o *options, m *monitor, kill func(*os.File) erro
 	}
 	detector := &ungiven.Detector{Cluster: api, Grants: dir.Grants, HostRoot: o.hostRoot, Grace: o.ungivenGrace, Log: log}
 	killer := &overdue.Killer{BoundPods: api.BoundPods, Kill: kill, HostRoot: o.hostRoot, Margin: o.killAfter, Log: log}
-	tracker := &usage.Tracker{Cluster: api, Held: deliverer.Held, Ungiven: detector, Overdue: killer, Grace: o.shareGrace, ReportEvery: o.reportEvery, Log: log}
+	tracker := &usage.Tracker{
+		Cluster: api, Held: deliverer.Held, Claims: claims.Holdings, Ungiven: detector, Overdue: killer,
+		Grace: o.shareGrace, ReportEvery: o.reportEvery, Log: log,
+	}
 	if o.healthAddress != "" {
 		server, err := serveHealth(o.healthAddress, m, devices)
 		if err != nil {
@@ -131,7 +137,7 @@ func serve(ctx context.Context, o *options, m *monitor, kill func(*os.File) erro
 	roles := &arbiter{
 		decider: role.Decider{Mode: role.Mode(o.mode), TakeoverAfter: o.takeoverAfter},
 		finder:  others.Finder{Kubelet: dir, HostRoot: o.hostRoot},
-		monitor: m, api: api, plugins: plugins, log: log,
+		monitor: m, api: api, claims: claims, plugins: plugins, log: log,
 	}
 	api.AwaitWatches(ctx)
 	roles.start(ctx)
@@ -142,7 +148,7 @@ func serve(ctx context.Context, o *options, m *monitor, kill func(*os.File) erro
 			api.Publish(ctx, cluster.Source{Watch: m.watch, Holders: deliverer.Holders, Clear: m.clear, Observe: deliverer.Observe})
 		}
 	})
-	parts.Go(func() { auditContainers(ctx, m, api) })
+	parts.Go(func() { auditContainers(ctx, m, api, claims) })
 	parts.Go(func() { evictForUpgrades(ctx, api, min(o.scanEvery, lookEvery), log) })
 	parts.Go(func() { tracker.Run(ctx, m.samples) })
 	return runChecked(ctx, config, log, m.run)

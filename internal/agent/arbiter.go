@@ -7,8 +7,10 @@ import (
 	"sync"
 	"time"
 
+	resourcev1 "k8s.io/api/resource/v1"
 	"k8s.io/apimachinery/pkg/util/wait"
 
+	"gangline.dev/gangline/internal/agent/claimed"
 	"gangline.dev/gangline/internal/agent/cluster"
 	"gangline.dev/gangline/internal/agent/inventory"
 	"gangline.dev/gangline/internal/agent/others"
@@ -34,6 +36,7 @@ type arbiter struct {
 	finder  others.Finder
 	monitor *monitor
 	api     *cluster.Cluster
+	claims  *claimed.Ledger
 	// plugins has the one for whole GPUs first.
 	plugins []*plugin.Plugin
 	log     *slog.Logger
@@ -54,7 +57,9 @@ type arbiter struct {
 
 // start makes the first decision, from the mode that the agent's last process published.
 func (a *arbiter) start(ctx context.Context) {
-	switch a.api.PublishedMode() {
+	mode, forDRA := a.api.PublishedMode()
+	a.decider.LastDRA = forDRA
+	switch mode {
 	case v1alpha1.AgentModeManage:
 		a.decider.Last, a.owed = role.Manage, true
 	case v1alpha1.AgentModeObserve:
@@ -76,7 +81,7 @@ func (a *arbiter) step(ctx context.Context) {
 		a.sockets, a.socketsSince, a.settled = seen.Sockets, time.Now(), false
 	}
 	before := a.role
-	a.role = a.decider.Step(a.facts(seen), time.Now())
+	a.role = a.decider.Step(a.facts(ctx, seen), time.Now())
 	if a.role != before {
 		a.log.Info("The agent's role has changed", "observing", a.role.Observing, "detail", a.role.Message)
 	}
@@ -108,11 +113,22 @@ func (a *arbiter) step(ctx context.Context) {
 	}
 }
 
-func (a *arbiter) facts(seen others.Sighting) role.Facts {
+func (a *arbiter) facts(ctx context.Context, seen others.Sighting) role.Facts {
 	s, sockets := a.monitor.snapshot(), others.Names(seen.Sockets)
 	f := role.Facts{Sockets: sockets, Others: slices.Concat(sockets, seen.Resources), Possible: seen.Kubelet && s != nil && s.NoDriver == ""}
-	pods, _ := a.api.WatchedPods()
+	f.DRA = a.finder.DRADriverListens() ||
+		slices.ContainsFunc(a.api.DRA.GPUSlices(), func(s *resourcev1.ResourceSlice) bool { return len(s.Spec.Devices) > 0 })
+	pods, known := a.api.WatchedPods()
+	// Reading claims may wait for the API server, so it is done only where the answer counts.
+	if a.decider.Last != role.Manage && !f.DRA {
+		// Doubt counts only on a node that the driver has served.
+		f.Claims = a.decider.LastDRA && !known
+		for _, holding := range a.claims.Holdings(ctx, pods) {
+			f.Claims = f.Claims || holding.Any() || a.decider.LastDRA && holding.Unsure
+		}
+	}
 	for _, pod := range pods {
+		f.DRAPod = f.DRAPod || others.IsDRADriver(pod)
 		f.Starting = f.Starting || others.IsStarting(pod)
 		if request.MemoryGiB(&pod.Spec) > 0 {
 			f.Shares++

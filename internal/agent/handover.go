@@ -8,6 +8,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/wait"
 
+	"gangline.dev/gangline/internal/agent/claimed"
 	"gangline.dev/gangline/internal/agent/cluster"
 	"gangline.dev/gangline/internal/agent/containers"
 	"gangline.dev/gangline/internal/agent/driver"
@@ -35,22 +36,23 @@ func (h *handover) prepare(ctx context.Context, s *inventory.Snapshot) {
 		h.runtime = runtime
 	}
 	s.Handover.Runtime, s.Handover.Observing = h.runtime, s.Role.Observing
-	if !s.Role.Observing {
-		byVariable := h.handover == "envvar" || h.handover == "auto" && h.runtime.CDIOff && h.runtime.NVIDIAByDefault
-		s.Handover.CDI = !byVariable
+	byVariable := h.handover == "envvar" || h.handover == "auto" && h.runtime.CDIOff && h.runtime.NVIDIAByDefault
+	// A DRA driver has no other way than CDI.
+	s.Handover.CDI = s.Role.DRA || !s.Role.Observing && !byVariable
+	if s.Handover.CDI && h.runtime.CDIOff {
+		s.Undeliverable(s.Present(), v1alpha1.ReasonCDIDisabled, explain.CDIDisabled)
 	}
-	if s.Handover.CDI {
-		h.prepareCDI(s)
-	} else if !s.Role.Observing {
+	switch {
+	case s.Role.Observing:
+	case byVariable:
 		h.prepareVariables(s)
+	default:
+		h.prepareCDI(s)
 	}
-	s.Undeliverable(s.Handover.Failed, v1alpha1.ReasonHandoverFailed, explain.HandoverFailed(s.Role.Observing, s.Handover.CDI))
+	s.Undeliverable(s.Handover.Failed, v1alpha1.ReasonHandoverFailed, explain.HandoverFailed(s.Role.Observing && !s.Role.DRA, s.Handover.CDI))
 }
 
 func (h *handover) prepareCDI(s *inventory.Snapshot) {
-	if h.runtime.CDIOff {
-		s.Undeliverable(s.Present(), v1alpha1.ReasonCDIDisabled, explain.CDIDisabled)
-	}
 	if h.lackedFiles {
 		h.spec.Refresh()
 	}
@@ -90,12 +92,12 @@ func (h *handover) prepareVariables(s *inventory.Snapshot) {
 
 // auditContainers warns each pod whose container started without its GPUs, and takes the GPUs out if the
 // next container would too. It returns when ctx ends.
-func auditContainers(ctx context.Context, m *monitor, api *cluster.Cluster) {
+func auditContainers(ctx context.Context, m *monitor, api *cluster.Cluster, claims *claimed.Ledger) {
 	auditor := containers.Auditor{HostRoot: m.hostRoot}
 	wait.UntilWithContext(ctx, func(context.Context) {
 		if s := m.snapshot(); s != nil && s.NoDriver == "" {
 			pods, _ := api.WatchedPods()
-			for _, f := range auditor.Audit(pods, s.Handover.Setup, time.Now()) {
+			for _, f := range auditor.Audit(pods, claims.Holdings(ctx, pods), s.Handover.Setup, time.Now()) {
 				api.Warn(f.Pod, "StartedWithoutGPUs", explain.StartedWithoutGPUs(f.Container, m.node, f.OwnDoing))
 				if f.Unexplained {
 					m.failHandover()

@@ -57,3 +57,24 @@ func SharesBeforePlugin(names []string) string {
 func WaitingForPlugin(patience time.Duration) string {
 	return fmt.Sprintf("Another device plugin is expected on this node. The agent hands out the GPUs itself once that plugin has been absent for %v.", patience)
 }
+
+// DRADriver says who hands out the GPUs of a node that NVIDIA's DRA driver serves.
+const DRADriver = "NVIDIA's DRA driver hands out the GPUs."
+
+// PluginAndDRA says that a node's GPUs are offered twice. Plugins names the device plugins that are not the agent.
+func PluginAndDRA(plugins []string) string {
+	if len(plugins) == 0 {
+		return "NVIDIA's DRA driver offers the GPUs too, so two pods may get the same one. Remove it from this node, or set agent.mode: auto."
+	}
+	return fmt.Sprintf("NVIDIA's DRA driver and a device plugin (%s) both offer the GPUs, so two pods may get the same one. Remove one of them from this node.",
+		clip(strings.Join(plugins, ", "), maxDetail))
+}
+
+// WaitingForDRADriver says why nothing hands out the GPUs of a node that NVIDIA's DRA driver is to serve.
+func WaitingForDRADriver(patience time.Duration, takesOver bool) string {
+	const away = "NVIDIA's DRA driver is expected on this node, and does not run."
+	if !takesOver {
+		return away
+	}
+	return sentences(away, fmt.Sprintf("The agent hands out the GPUs itself once the driver's pod has been gone for %v and no pod has a GPU through a claim.", patience))
+}

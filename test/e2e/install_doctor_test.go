@@ -99,11 +99,11 @@ func TestDoctorNamesEachPlantedFault(t *testing.T) {
 	c.diagnoses([]string{"Operators"}, "a PyTorchJob that does not name Gangline is refused because of Gangline")
 	c.kubectl("delete", "crd", "pytorchjobs.kubeflow.org")
 
+	c.doOn(nodes[0], control.Restart, control.Agent, "--mode=manage")
 	c.offerByDRA(nodes[0], 8)
 	c.diagnoses([]string{"Conflicts"}, "node "+nodes[0]+": the DRA driver gpu.nvidia.com offers the GPUs too")
 	c.kubectl("delete", "resourceslice", nodes[0])
 
-	c.doOn(nodes[0], control.Restart, control.Agent, "--mode=manage")
 	stop := c.startOtherPlugin(nodes[0], "nvidia-gpu.sock")
 	c.deployNVIDIAsPlugin()
 	c.diagnoses([]string{"Conflicts"}, "node "+nodes[0]+": two device plugins claim", "devicePlugin.enabled=false", "DaemonSet "+c.ns+"/nvidia-device-plugin-daemonset")

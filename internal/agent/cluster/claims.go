@@ -4,52 +4,44 @@ import (
 	"context"
 	"fmt"
 
-	corev1 "k8s.io/api/core/v1"
 	resourcev1 "k8s.io/api/resource/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/fields"
+	resourceclient "k8s.io/client-go/kubernetes/typed/resource/v1"
+	"k8s.io/client-go/tools/cache"
+
+	"gangline.dev/gangline/internal/gpuslices"
 )
 
-// ClaimedDevices returns the devices that a pod was given through DRA. It fails unless it knows them all.
-func (c *Cluster) ClaimedDevices(ctx context.Context, pod *corev1.Pod) ([]resourcev1.DeviceRequestAllocationResult, error) {
-	names, err := claimNames(pod)
+// DRA is the API server's objects for DRA, as one node sees them. Its methods may be called from any goroutine.
+type DRA struct {
+	client resourceclient.ResourceV1Interface
+	slices cache.SharedInformer
+}
+
+func newDRA(client resourceclient.ResourceV1Interface, node string) *DRA {
+	ofGPUs := fields.AndSelectors(fields.OneTermEqualSelector(resourcev1.ResourceSliceSelectorNodeName, node),
+		fields.OneTermEqualSelector(resourcev1.ResourceSliceSelectorDriver, gpuslices.Driver))
+	watch := cache.NewListWatchFromClient(client.RESTClient(), "resourceslices", "", ofGPUs)
+	return &DRA{client: client, slices: cache.NewSharedInformer(watch, &resourcev1.ResourceSlice{}, 0)}
+}
+
+// GPUSlices returns the node's slices of NVIDIA's driver, as the watch has them. They must not be changed.
+func (d *DRA) GPUSlices() (all []*resourcev1.ResourceSlice) {
+	for _, object := range d.slices.GetStore().List() {
+		all = append(all, object.(*resourcev1.ResourceSlice))
+	}
+	return all
+}
+
+// Allocation returns the devices of a ResourceClaim. It fails if the claim is not allocated.
+func (d *DRA) Allocation(ctx context.Context, namespace, name string) ([]resourcev1.DeviceRequestAllocationResult, error) {
+	claim, err := d.client.ResourceClaims(namespace).Get(ctx, name, metav1.GetOptions{})
 	if err != nil {
 		return nil, err
 	}
-	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
-	defer cancel()
-	var devices []resourcev1.DeviceRequestAllocationResult
-	for _, name := range names {
-		claim, err := c.resources.ResourceClaims(pod.Namespace).Get(ctx, name, metav1.GetOptions{})
-		if err != nil {
-			return nil, err
-		}
-		if claim.Status.Allocation == nil {
-			return nil, fmt.Errorf("ResourceClaim %s is not allocated", name)
-		}
-		devices = append(devices, claim.Status.Allocation.Devices.Results...)
+	if claim.Status.Allocation == nil {
+		return nil, fmt.Errorf("ResourceClaim %s is not allocated", name)
 	}
-	return devices, nil
-}
-
-func claimNames(pod *corev1.Pod) (names []string, err error) {
-	// A claim without a name here is one that Kubernetes found no need to make.
-	made := map[string]*string{}
-	for _, status := range pod.Status.ResourceClaimStatuses {
-		made[status.Name] = status.ResourceClaimName
-	}
-	for _, claim := range pod.Spec.ResourceClaims {
-		name, known := made[claim.Name]
-		switch {
-		case claim.ResourceClaimName != nil:
-			names = append(names, *claim.ResourceClaimName)
-		case !known:
-			return nil, fmt.Errorf("the pod's claim %s has not been made", claim.Name)
-		case name != nil:
-			names = append(names, *name)
-		}
-	}
-	if extended := pod.Status.ExtendedResourceClaimStatus; extended != nil {
-		names = append(names, extended.ResourceClaimName)
-	}
-	return names, nil
+	return claim.Status.Allocation.Devices.Results, nil
 }

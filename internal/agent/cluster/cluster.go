@@ -40,22 +40,24 @@ const (
 
 // Cluster is the API server as one node sees it. Its methods may be called from any goroutine.
 type Cluster struct {
-	node      string
-	log       *slog.Logger
-	core      coreclient.CoreV1Interface
-	resources resourceclient.ResourceV1Interface
-	gangline  rest.Interface
-	recorder  record.EventRecorder
+	// DRA has the node's slices and claims.
+	DRA *DRA
+
+	node     string
+	log      *slog.Logger
+	core     coreclient.CoreV1Interface
+	gangline rest.Interface
+	recorder record.EventRecorder
 
 	livePods              fields.Selector
 	pods, topology, nodes cache.SharedInformer
-	// changed has a token when a pod or the GPUTopology has changed.
+	// changed has a token when a pod, a slice or the GPUTopology has changed.
 	changed chan struct{}
 	// reported is the GPUUsage that was last written, or nil after a failure. Only Report uses it.
 	reported *v1alpha1.GPUUsage
 }
 
-// Connect starts to watch the Node, its pods and its GPUTopology until ctx ends. It does not wait for
+// Connect starts to watch the Node, its pods, its slices and its GPUTopology until ctx ends. It does not wait for
 // the API server.
 func Connect(ctx context.Context, config *rest.Config, node string, log *slog.Logger) (*Cluster, error) {
 	scheme := runtime.NewScheme()
@@ -75,7 +77,7 @@ func Connect(ctx context.Context, config *rest.Config, node string, log *slog.Lo
 	if err := errors.Join(coreErr, resourcesErr, ganglineErr); err != nil {
 		return nil, err
 	}
-	c := &Cluster{node: node, log: log, core: core, resources: resources, gangline: gangline, changed: make(chan struct{}, 1)}
+	c := &Cluster{DRA: newDRA(resources, node), node: node, log: log, core: core, gangline: gangline, changed: make(chan struct{}, 1)}
 	events := record.NewBroadcaster(record.WithContext(ctx))
 	events.StartRecordingToSink(&coreclient.EventSinkImpl{Interface: c.core.Events("")})
 	c.recorder = events.NewRecorder(scheme, corev1.EventSource{Component: component, Host: node})
@@ -88,7 +90,7 @@ func Connect(ctx context.Context, config *rest.Config, node string, log *slog.Lo
 	c.topology = cache.NewSharedInformer(cache.NewListWatchFromClient(c.gangline, topologies, "", named), &v1alpha1.GPUTopology{}, 0)
 	c.nodes = cache.NewSharedInformer(cache.NewListWatchFromClient(c.core.RESTClient(), "nodes", "", named), &corev1.Node{}, 0)
 	go c.nodes.RunWithContext(ctx)
-	for _, informer := range []cache.SharedInformer{c.pods, c.topology} {
+	for _, informer := range []cache.SharedInformer{c.pods, c.topology, c.DRA.slices} {
 		if _, err := informer.AddEventHandler(cache.ResourceEventHandlerFuncs{
 			AddFunc: c.wake, DeleteFunc: c.wake, UpdateFunc: func(_, object any) { c.wake(object) },
 		}); err != nil {
@@ -103,7 +105,7 @@ func Connect(ctx context.Context, config *rest.Config, node string, log *slog.Lo
 // because pods must start while the API server is away.
 func (c *Cluster) AwaitWatches(ctx context.Context) {
 	_ = wait.PollUntilContextTimeout(ctx, syncPause, syncTimeout, true, func(context.Context) (bool, error) {
-		return c.synced() && c.nodes.HasSynced(), nil
+		return c.synced() && c.nodes.HasSynced() && c.DRA.slices.HasSynced(), nil
 	})
 }
 

@@ -33,7 +33,7 @@ type Source struct {
 	// Watch returns the machine as it is now, and a channel that is closed when it changes.
 	Watch func() (*inventory.Snapshot, <-chan struct{})
 	// Holders returns those of the pods that hold GPUs which they do not record.
-	Holders func([]*corev1.Pod) []v1alpha1.GPUHolder
+	Holders func(context.Context, []*corev1.Pod) []v1alpha1.GPUHolder
 	// Clear forgets the faults of the named GPUs.
 	Clear func(names string) (topology.Set, error)
 	// Observe corrects the records of pods that got their GPUs from another device plugin.
@@ -67,6 +67,8 @@ func describeHandover(t *v1alpha1.GPUTopology, s *inventory.Snapshot) {
 			messages = append(messages, o.Message)
 		}
 		ready.Status, ready.Reason, ready.Message = metav1.ConditionFalse, h.Obstacles[0].Reason, strings.Join(messages, " ")
+	case s.Role.DRA:
+		ready.Reason = v1alpha1.ReasonDRADriver
 	case h.Observing:
 		ready.Reason = "OtherPlugin"
 	case h.CDI:
@@ -77,8 +79,13 @@ func describeHandover(t *v1alpha1.GPUTopology, s *inventory.Snapshot) {
 	meta.SetStatusCondition(&t.Status.Conditions, ready)
 }
 
-// PublishedMode returns the mode that the node's GPUTopology shows, or "" if none is known.
-func (c *Cluster) PublishedMode() v1alpha1.AgentMode { return c.published().Status.Mode }
+// PublishedMode returns the mode that the node's GPUTopology shows, or "" if none is known, and whether
+// the agent was in it for the sake of a DRA driver.
+func (c *Cluster) PublishedMode() (mode v1alpha1.AgentMode, forDRA bool) {
+	status := &c.published().Status
+	why := meta.FindStatusCondition(status.Conditions, v1alpha1.ConditionPluginConflict)
+	return status.Mode, why != nil && slices.Contains([]string{v1alpha1.ReasonDRADriver, v1alpha1.ReasonWaitingForDRADriver, v1alpha1.ReasonPluginAndDRA}, why.Reason)
+}
 
 // published returns the node's GPUTopology as the watch has it, or an empty one. It must not be changed.
 func (c *Cluster) published() *v1alpha1.GPUTopology {
@@ -144,7 +151,7 @@ func (c *Cluster) publish(ctx context.Context, source Source, snapshot *inventor
 		meta.SetStatusCondition(&conditions, condition)
 	}
 	want.Spec, want.Status = now.Spec, now.Status
-	want.Status.Conditions, want.Status.Holders = conditions, source.Holders(c.watchedPods())
+	want.Status.Conditions, want.Status.Holders = conditions, source.Holders(ctx, c.watchedPods())
 	toClear, asked := want.Annotations[v1alpha1.AnnotationClearFaults]
 	delete(want.Annotations, v1alpha1.AnnotationClearFaults)
 	if len(have.OwnerReferences) > 0 && equality.Semantic.DeepEqual(have, want) {

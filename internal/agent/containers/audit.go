@@ -6,7 +6,9 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
 
+	"gangline.dev/gangline/internal/agent/claimed"
 	"gangline.dev/gangline/internal/request"
 )
 
@@ -16,7 +18,7 @@ const mostLooks = 3
 // Setup says how a node's containers are meant to get their GPUs.
 type Setup struct {
 	Runtime Runtime
-	// Observing is set if another device plugin hands them over, and CDI if the agent does so by CDI.
+	// Observing is set if another device plugin or a DRA driver hands them over, and CDI if that is known to go by CDI.
 	Observing, CDI bool
 }
 
@@ -51,12 +53,12 @@ type running struct {
 }
 
 // Audit returns the containers without GPUs that it has not returned before.
-func (a *Auditor) Audit(pods []*corev1.Pod, setup Setup, now time.Time) []Finding {
+func (a *Auditor) Audit(pods []*corev1.Pod, claims map[types.UID]claimed.Holding, setup Setup, now time.Time) []Finding {
 	if a.since.IsZero() || setup != a.setup {
 		// A container's start is recorded in whole seconds.
 		a.setup, a.since = setup, now.Truncate(time.Second)
 	}
-	all, looks := runningIn(pods), map[string]int{}
+	all, looks := runningIn(pods, claims), map[string]int{}
 	var ids []string
 	for _, c := range all {
 		looks[c.id] = a.looks[c.id]
@@ -87,7 +89,7 @@ func (a *Auditor) Audit(pods []*corev1.Pod, setup Setup, now time.Time) []Findin
 
 func (a *Auditor) judge(c running) Finding {
 	f := Finding{Pod: c.pod, Container: c.spec.Name}
-	if a.setup.Observing || !a.setup.CDI {
+	if !a.setup.CDI {
 		// NVIDIA's runtime acts only where it runs, and obeys the container's own variables.
 		f.OwnDoing = a.setup.Runtime.NVIDIAByClass && c.pod.Spec.RuntimeClassName == nil || len(c.spec.EnvFrom) > 0 ||
 			slices.ContainsFunc(c.spec.Env, func(e corev1.EnvVar) bool { return strings.HasPrefix(e.Name, "NVIDIA_") })
@@ -97,7 +99,7 @@ func (a *Auditor) judge(c running) Finding {
 	return f
 }
 
-func runningIn(pods []*corev1.Pod) []running {
+func runningIn(pods []*corev1.Pod, claims map[types.UID]claimed.Holding) []running {
 	var all []running
 	for _, pod := range pods {
 		// Under another runtime, such as Kata or gVisor, the host's processes are not the container's.
@@ -108,7 +110,10 @@ func runningIn(pods []*corev1.Pod) []running {
 		for _, status := range slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses) {
 			i := slices.IndexFunc(specs, func(c corev1.Container) bool { return c.Name == status.Name })
 			_, id, _ := strings.Cut(status.ContainerID, "://")
-			if i >= 0 && id != "" && status.State.Running != nil && request.ContainerGPUs(&specs[i])+request.ContainerMemoryGiB(&specs[i]) > 0 {
+			if i < 0 || id == "" || status.State.Running == nil {
+				continue
+			}
+			if request.ContainerGPUs(&specs[i])+request.ContainerMemoryGiB(&specs[i])+len(claims[pod.UID].Of(status.Name)) > 0 {
 				all = append(all, running{pod, &specs[i], id, status.State.Running.StartedAt.Time})
 			}
 		}

@@ -9,7 +9,9 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 
+	"gangline.dev/gangline/internal/agent/claimed"
 	"gangline.dev/gangline/internal/agent/containers"
 	"gangline.dev/gangline/pkg/apis/v1alpha1"
 )
@@ -26,9 +28,10 @@ func TestAContainerWithoutItsGPUsIsFoundOnceAndBlamedRightly(t *testing.T) {
 	for name, c := range map[string]struct {
 		setup containers.Setup
 		// files are under /proc, beside the cgroup of process 7, which is the container's.
-		files map[string]string
-		edit  func(*corev1.Pod)
-		want  string
+		files   map[string]string
+		edit    func(*corev1.Pod)
+		claimed []claimed.Device
+		want    string
 	}{
 		"it has the driver, and has deleted its devices": {setup: byCDI, files: map[string]string{"7/mountinfo": served}},
 		"the runtime ignored CDI":                        {setup: byCDI, files: map[string]string{"7/mountinfo": bare}, want: "node"},
@@ -57,6 +60,10 @@ func TestAContainerWithoutItsGPUsIsFoundOnceAndBlamedRightly(t *testing.T) {
 		"it asked for no GPU": {
 			setup: byCDI, files: map[string]string{"7/mountinfo": bare}, edit: func(p *corev1.Pod) { p.Spec.Containers[0].Resources.Limits = nil },
 		},
+		"it claimed one": {
+			setup: containers.Setup{CDI: true, Observing: true}, files: map[string]string{"7/mountinfo": bare}, want: "node",
+			claimed: []claimed.Device{{Containers: []string{"main"}}}, edit: func(p *corev1.Pod) { p.Spec.Containers[0].Resources.Limits = nil },
+		},
 		"it has changed its root":     {setup: byCDI, files: map[string]string{"7/mountinfo": "703 700 0:60 / / rw - tmpfs shm rw\n"}},
 		"it has a user namespace":     {setup: byCDI, files: map[string]string{"7/mountinfo": bare, "7/uid_map": "0 1000 1\n"}},
 		"one of its processes has it": {setup: byCDI, files: map[string]string{"7/mountinfo": served, "8/mountinfo": bare, "8/cgroup": podGroup + "c1"}},
@@ -74,13 +81,14 @@ func TestAContainerWithoutItsGPUsIsFoundOnceAndBlamedRightly(t *testing.T) {
 				}
 			}
 			pods := []*corev1.Pod{runningPod(now)}
+			claims := map[types.UID]claimed.Holding{pods[0].UID: {Devices: c.claimed}}
 			if c.edit != nil {
 				c.edit(pods[0])
 			}
-			if got := blame(auditor.Audit(pods, c.setup, now)); got != c.want {
+			if got := blame(auditor.Audit(pods, claims, c.setup, now)); got != c.want {
 				t.Errorf("got %q, want %q", got, c.want)
 			}
-			if again := auditor.Audit(pods, c.setup, now); len(again) > 0 {
+			if again := auditor.Audit(pods, claims, c.setup, now); len(again) > 0 {
 				t.Errorf("it is found again: %+v", again)
 			}
 		})

@@ -15,6 +15,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"gangline.dev/gangline/internal/agent/claimed"
 	"gangline.dev/gangline/internal/agent/inventory"
 	"gangline.dev/gangline/internal/agent/kubelet"
 	"gangline.dev/gangline/pkg/topology"
@@ -41,6 +42,8 @@ type Cluster interface {
 type Deliverer struct {
 	Kubelet Kubelet
 	Cluster Cluster
+	// Claims returns what each of the node's pods has through DRA. Only Holders calls it.
+	Claims func(context.Context, []*corev1.Pod) map[types.UID]claimed.Holding
 	// Snapshot returns the machine as it is now.
 	Snapshot func() *inventory.Snapshot
 	// PodsAPI is set to try the kubelet's Pods API before its pod-resources service.

@@ -17,6 +17,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"gangline.dev/gangline/internal/agent/claimed"
 	"gangline.dev/gangline/internal/agent/deliver"
 	"gangline.dev/gangline/internal/agent/inventory"
 	"gangline.dev/gangline/internal/agent/kubelet"
@@ -84,6 +85,7 @@ func newNode() *node {
 	n := &node{snapshot: &inventory.Snapshot{Machine: m}, held: map[types.UID]kubelet.Held{}}
 	n.Deliverer = &deliver.Deliverer{
 		Kubelet: kubeletOf{n}, Cluster: clusterOf{n}, PodsAPI: true, Log: slog.New(slog.DiscardHandler),
+		Claims:   func(context.Context, []*corev1.Pod) map[types.UID]claimed.Holding { return nil },
 		Snapshot: func() *inventory.Snapshot { return n.snapshot },
 	}
 	return n
@@ -187,7 +189,7 @@ func TestPodsOfAnyShapeGetExactlyTheirGPUs(t *testing.T) {
 				t.Fatalf("seed %d: pod %s got GPUs %v (%v), want %v", seed, pod.Name, got, err, want)
 			}
 		}
-		if holders := n.Holders(n.bound); len(holders) > 0 {
+		if holders := n.Holders(t.Context(), n.bound); len(holders) > 0 {
 			t.Fatalf("seed %d: holders %v", seed, holders)
 		}
 	}

@@ -2,6 +2,7 @@ package deliver
 
 import (
 	"cmp"
+	"context"
 	"log/slog"
 	"maps"
 	"slices"
@@ -78,12 +79,13 @@ func (d *Deliverer) Held() map[types.UID]kubelet.Held {
 	return d.ledger.all()
 }
 
-// Holders returns those of the API server's pods that hold GPUs which Gangline did not assign.
-func (d *Deliverer) Holders(pods []*corev1.Pod) []v1alpha1.GPUHolder {
-	heldBy, s := d.Held(), d.Snapshot()
+// Holders returns those of the API server's pods that hold GPUs which Gangline did not assign. A
+// part of a GPU that a pod has through DRA does not make it a holder.
+func (d *Deliverer) Holders(ctx context.Context, pods []*corev1.Pod) []v1alpha1.GPUHolder {
+	claims, heldBy, s := d.Claims(ctx, pods), d.Held(), d.Snapshot()
 	var holders []v1alpha1.GPUHolder
 	for _, pod := range pods {
-		held := s.Set(heldBy[kubelet.UID(pod)].All())
+		held := s.Set(heldBy[kubelet.UID(pod)].All()) | s.Set(claims[pod.UID].Whole())
 		if !request.Ended(pod) && held != 0 && (s.Role.Observing || held&^s.Set(request.Assigned(pod)) != 0) {
 			holders = append(holders, v1alpha1.GPUHolder{UID: pod.UID, GPUs: s.UUIDs(held)})
 		}

@@ -78,8 +78,6 @@ func (r *history) verdict(index int, g *discover.GPU) (reason, message string) {
 		return say(v1alpha1.ReasonLost, "is lost: the driver no longer lists it. Reset it or reboot the node.")
 	case g.Err != nil:
 		return say(v1alpha1.ReasonLost, "is lost: it does not answer (%v). Reset it or reboot the node.", g.Err)
-	case g.MIG:
-		return say(v1alpha1.ReasonMIG, "is in MIG mode.")
 	case strings.HasSuffix(g.Model, "DGX Display"):
 		return say(v1alpha1.ReasonDisplay, "drives the screen.")
 	case xidNames[r.XID] != "":
@@ -90,6 +88,9 @@ func (r *history) verdict(index int, g *discover.GPU) (reason, message string) {
 		return say(v1alpha1.ReasonNeedsReset, "has had an uncorrectable memory error. %s", remedy)
 	case r.Signs.NeedsReset && !r.Cleared.NeedsReset:
 		return say(v1alpha1.ReasonNeedsReset, "needs a reset, says its driver. %s", remedy)
+	case g.MIG:
+		// The faults above come first, since they hit its instances too. It has no need of the fabric.
+		return say(v1alpha1.ReasonMIG, "is in MIG mode.")
 	case g.FabricProblem != "":
 		return say(v1alpha1.ReasonFabricNotReady, "is not ready: %s. Check that the fabric manager is running.", g.FabricProblem)
 	}

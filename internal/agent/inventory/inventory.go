@@ -21,6 +21,8 @@ type Snapshot struct {
 	Clique  string
 	// Unavailable and Degraded have at most one entry for a GPU.
 	Unavailable, Degraded []v1alpha1.GPUFault
+	// Split has the GPUs that are in MIG mode, faulted or not.
+	Split topology.Set
 	// NoDriver says why there is no driver, or is empty.
 	NoDriver string
 	// Upgrading is set if that is because the driver is being replaced.
@@ -48,7 +50,7 @@ type Handover struct {
 }
 
 // Pool returns the GPUs that are meant for jobs, faulted or not. One in MIG mode, for example, is not.
-func (s *Snapshot) Pool() topology.Set { return s.without(gputopology.SetAside) }
+func (s *Snapshot) Pool() topology.Set { return s.without(gputopology.SetAside) &^ s.Split }
 
 // Present returns the GPUs of the pool that answer, faulted or not.
 func (s *Snapshot) Present() topology.Set {
@@ -141,6 +143,9 @@ func (inv *Inventory) Update(scan *discover.Scan, xids []discover.XID) *Snapshot
 			g = &scan.GPUs[at[i]]
 			if g.DeviceFile != "" {
 				s.DeviceFiles[g.DeviceFile] = i
+			}
+			if g.MIG {
+				s.Split |= topology.SetOf(i)
 			}
 		}
 		if r.HandoverFailed {

@@ -174,6 +174,9 @@ func (d Dir) Checkpoint() (map[types.UID]Held, error) {
 	return file.held(), nil
 }
 
+// ErrNoCheckpoint is what a kubelet gives that has never had a device plugin.
+var ErrNoCheckpoint = errors.New("the kubelet has no device checkpoint")
+
 // checkpoint is the content of that file.
 type checkpoint struct {
 	PodDeviceEntries []struct {
@@ -189,7 +192,7 @@ type checkpoint struct {
 func (d Dir) readCheckpoint() (*checkpoint, error) {
 	data, err := os.ReadFile(d.PluginPath("kubelet_internal_checkpoint"))
 	if errors.Is(err, fs.ErrNotExist) {
-		return nil, errors.New("the kubelet has no device checkpoint")
+		return nil, ErrNoCheckpoint
 	} else if err != nil {
 		return nil, err
 	}

@@ -1,12 +1,11 @@
-// Package others finds the other device plugins that serve a node's GPUs, and gives the kubelet back
-// to them. It does not decide who should serve.
+// Package others finds the other device plugins and the DRA driver that serve a node's GPUs, and gives
+// the kubelet back to those plugins. It does not decide who should serve.
 package others
 
 import (
 	"context"
 	"maps"
 	"os"
-	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
@@ -116,9 +115,7 @@ func IsStarting(pod *corev1.Pod) bool {
 	named := pluginName.MatchString(pod.Name) ||
 		slices.ContainsFunc(pod.Spec.Containers, func(c corev1.Container) bool { return pluginName.MatchString(c.Image) })
 	// NVIDIA's image also holds programs that are no plugin.
-	reachesKubelet := slices.ContainsFunc(pod.Spec.Volumes, func(v corev1.Volume) bool {
-		return v.HostPath != nil && filepath.Base(v.HostPath.Path) == "device-plugins"
-	})
+	reachesKubelet := mountsFromHost(pod, "device-plugins")
 	ready := slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {
 		return c.Type == corev1.PodReady && c.Status == corev1.ConditionTrue
 	})

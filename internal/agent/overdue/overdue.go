@@ -22,6 +22,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"gangline.dev/gangline/internal/agent/cgroup"
+	"gangline.dev/gangline/internal/agent/claimed"
 	"gangline.dev/gangline/internal/agent/kubelet"
 	"gangline.dev/gangline/internal/request"
 	"gangline.dev/gangline/pkg/gang"
@@ -61,9 +62,9 @@ type history struct {
 	logged        bool
 }
 
-// Sweep kills what is overdue, given the watch's unfinished pods and what ran on the GPUs at a time.
-func (k *Killer) Sweep(ctx context.Context, at time.Time, pods []*corev1.Pod, onGPUs []Process) {
-	listed := k.follow(at, pods)
+// Sweep kills what is overdue, given the watch's unfinished pods, their claims and what ran on the GPUs at a time.
+func (k *Killer) Sweep(ctx context.Context, at time.Time, pods []*corev1.Pod, claims map[types.UID]claimed.Holding, onGPUs []Process) {
+	listed := k.follow(at, pods, claims)
 	doomed := map[types.UID][]uint32{}
 	var everywhere map[types.UID][]uint32
 	for uid, h := range k.pods {
@@ -96,7 +97,7 @@ func (k *Killer) Sweep(ctx context.Context, at time.Time, pods []*corev1.Pod, on
 }
 
 // follow brings the histories up to date, and returns the pods that the watch has.
-func (k *Killer) follow(at time.Time, pods []*corev1.Pod) sets.Set[types.UID] {
+func (k *Killer) follow(at time.Time, pods []*corev1.Pod, claims map[types.UID]claimed.Holding) sets.Set[types.UID] {
 	if k.pods == nil {
 		k.pods = map[types.UID]*history{}
 	}
@@ -112,6 +113,8 @@ func (k *Killer) follow(at time.Time, pods []*corev1.Pod) sets.Set[types.UID] {
 			h = &history{name: pod.Namespace + "/" + pod.Name, whole: request.HeldToGrace(pod)}
 			k.pods[pod.UID] = h
 		}
+		// A pod's claims may be read only after it was first seen.
+		h.whole = h.whole || claims[pod.UID].Any() && request.PassesThroughGangline(pod)
 		if seconds := pod.DeletionGracePeriodSeconds; seconds != nil {
 			// The API server counts a shortened period from the first deletion, and does not end it in the past.
 			h.deleted = cmp.Or(h.deleted, at)

@@ -16,7 +16,9 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 
+	"gangline.dev/gangline/internal/agent/claimed"
 	"gangline.dev/gangline/pkg/apis/v1alpha1"
 )
 
@@ -31,11 +33,14 @@ const (
 type node struct {
 	pod     *corev1.Pod
 	onGPU   Process
+	claims  claimed.Holding
 	bound   []corev1.Pod
 	listErr error
 }
 
 func foreign(n *node) { n.pod.Spec.SchedulerName = corev1.DefaultSchedulerName }
+
+func claiming(n *node) { n.pod.Spec.Containers, n.claims.Devices = nil, []claimed.Device{{Part: true}} }
 
 // sweep takes a sample every 10 seconds, in which the pod has these grace periods for deletion. It
 // returns each kill as "process@second", and how many pods are remembered in the end.
@@ -62,7 +67,7 @@ func (n *node) sweep(t *testing.T, graces []int64) (killed string, remembered in
 		} else if grace != running {
 			pods[0].DeletionGracePeriodSeconds = &grace
 		}
-		k.Sweep(t.Context(), time.Unix(int64(10*i), 0), pods, onGPUs)
+		k.Sweep(t.Context(), time.Unix(int64(10*i), 0), pods, map[types.UID]claimed.Holding{uid: n.claims}, onGPUs)
 	}
 	return strings.TrimSpace(killed), len(k.pods)
 }
@@ -90,6 +95,8 @@ func TestProcessesAreKilledOnlyOnceTheirPodIsDeletedAndItsTimeIsUp(t *testing.T)
 		"and on a GPU it was not given":  {forced, func(n *node) { foreign(n); n.onGPU.Ungiven = true }, "1@30", 0},
 		"whose ID has gone to another":   {forced, func(n *node) { foreign(n); n.onGPU = Process{3, uid, true} }, "", 1},
 		"asking for no GPU":              {forced, func(n *node) { n.pod.Spec.Containers = nil }, "", 1},
+		"with a GPU through a claim":     {forced, claiming, "1@30 2@30", 0},
+		"and of another scheduler":       {forced, func(n *node) { claiming(n); foreign(n) }, "", 1},
 		"a static pod":                   {forced, func(n *node) { n.pod.Annotations = map[string]string{corev1.MirrorPodAnnotationKey: "hash"} }, "", 0},
 		"the API server does not answer": {forced, func(n *node) { n.listErr = errors.New("it is down") }, "", 1},
 		"or knows better than the watch": {forced, func(n *node) { n.bound = []corev1.Pod{*n.pod} }, "", 1},

@@ -1,5 +1,5 @@
 // Package role decides whether the agent hands out a node's GPUs or leaves that to another device
-// plugin. It does no I/O and reads no clock.
+// plugin, or to a DRA driver. It does no I/O and reads no clock.
 package role
 
 import (
@@ -27,6 +27,8 @@ const startingFactor = 10
 type Role struct {
 	// Observing is set while the agent is not the device plugin.
 	Observing bool
+	// DRA is set while it observes for the sake of NVIDIA's DRA driver, whether or not that runs now.
+	DRA bool
 	// Leaving is set while the agent stays the device plugin only for the sake of running shares.
 	Leaving bool
 	// Conflict is set while device plugins compete, and an administrator has to choose one.
@@ -47,6 +49,10 @@ type Facts struct {
 	Possible bool
 	// Shares counts the pods that have a share of a GPU.
 	Shares int
+	// DRA is set while NVIDIA's DRA driver runs or has slices, and DRAPod while its pod is on the node.
+	DRA, DRAPod bool
+	// Claims is set while a pod has, or may have, a GPU through DRA.
+	Claims bool
 }
 
 // Decider follows one node through time.
@@ -57,18 +63,20 @@ type Decider struct {
 	// Last is what the agent did last, perhaps before a restart or a reboot: Manage, Observe, or empty
 	// on a node that is new to it.
 	Last Mode
+	// LastDRA is set if it then observed for the sake of a DRA driver.
+	LastDRA bool
 
-	// seen is the last time at which another plugin served, or none could have.
+	// seen is the last time at which another party served, or none could have.
 	seen time.Time
 }
 
 // Step returns the role for the facts of now.
 func (d *Decider) Step(f Facts, now time.Time) Role {
-	if d.seen.IsZero() || len(f.Others) > 0 || !f.Possible {
+	if d.seen.IsZero() || len(f.Others) > 0 || f.DRA || f.DRAPod || !f.Possible {
 		d.seen = now
 	}
 	r := d.decide(f, now.Sub(d.seen))
-	d.Last = Manage
+	d.Last, d.LastDRA = Manage, r.DRA || f.DRA
 	if r.Observing {
 		d.Last = Observe
 	}
@@ -83,6 +91,11 @@ func (d *Decider) decide(f Facts, gone time.Duration) Role {
 	}
 	expected := d.Last == Observe || d.Last == "" && f.Starting
 	switch {
+	case f.DRA && (d.Mode == Manage || present):
+		return Role{Observing: d.Mode != Manage, Conflict: true, Reason: v1alpha1.ReasonPluginAndDRA, Message: explain.PluginAndDRA(f.Others)}
+	case f.DRA:
+		// Running shares are no reason to stay: the driver offers their GPUs whatever the agent does.
+		return Role{Observing: true, DRA: true, Reason: v1alpha1.ReasonDRADriver, Message: explain.DRADriver}
 	case d.Mode == Manage && present:
 		return Role{Conflict: true, Reason: "SeveralPlugins", Message: explain.PluginConflict(f.Others, false)}
 	case d.Mode == Manage:
@@ -94,6 +107,9 @@ func (d *Decider) decide(f Facts, gone time.Duration) Role {
 		return Role{Observing: true, Conflict: true, Reason: "SeveralPlugins", Message: explain.PluginConflict(f.Sockets, true)}
 	case present:
 		return Role{Observing: true, Reason: "OtherPlugin", Message: explain.OtherPlugin(f.Others)}
+	case d.Last != Manage && (f.DRAPod || f.Claims || d.LastDRA && gone < d.TakeoverAfter):
+		// The kubelet's device manager knows nothing of claims, and would give their GPUs away again.
+		return Role{Observing: true, DRA: true, Reason: v1alpha1.ReasonWaitingForDRADriver, Message: explain.WaitingForDRADriver(d.TakeoverAfter, d.Mode == Auto)}
 	case d.Mode == Observe:
 		return Role{Observing: true}
 	case expected && gone < patience:

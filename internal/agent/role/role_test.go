@@ -16,6 +16,9 @@ func TestWhoHandsOutTheGPUs(t *testing.T) {
 		withShares = role.Facts{Possible: true, Others: one, Sockets: one, Shares: 1}
 		starting   = role.Facts{Possible: true, Starting: true}
 		down       = role.Facts{}
+		dra        = role.Facts{Possible: true, DRA: true}
+		draPod     = role.Facts{Possible: true, DRAPod: true}
+		claims     = role.Facts{Possible: true, Claims: true}
 	)
 	type step struct {
 		second int
@@ -45,6 +48,19 @@ func TestWhoHandsOutTheGPUs(t *testing.T) {
 		}},
 		"a plugin that goes while shares run leaves no gap": {role.Auto, role.Manage, []step{{0, withShares, "leave"}, {1, alone, "manage"}}},
 		"manage never steps aside":                          {role.Manage, role.Observe, []step{{0, alone, "manage"}, {1, beside, "manage, in conflict"}}},
+		"a DRA driver that comes later does not wait for shares": {role.Auto, "", []step{
+			{0, alone, "manage"}, {1, role.Facts{Possible: true, DRA: true, Shares: 1}, "observe"},
+		}},
+		"a DRA driver that restarts keeps its place": {role.Auto, "", []step{
+			{0, dra, "observe"}, {59, alone, "observe"}, {60, dra, "observe"}, {119, alone, "observe"}, {120, alone, "manage"},
+		}},
+		"its pod keeps the place for as long as it is there": {role.Auto, "", []step{
+			{0, draPod, "observe"}, {9000, draPod, "observe"}, {9059, alone, "observe"}, {9060, alone, "manage"},
+		}},
+		"and so do its claims":                              {role.Auto, "", []step{{0, dra, "observe"}, {9000, claims, "observe"}, {9001, alone, "manage"}}},
+		"a driver's pod that never starts takes no GPU out": {role.Auto, role.Manage, []step{{0, draPod, "manage"}}},
+		"manage beside a DRA driver":                        {role.Manage, "", []step{{0, dra, "manage, in conflict"}}},
+		"another plugin beside a DRA driver":                {role.Auto, "", []step{{0, role.Facts{Possible: true, DRA: true, Others: one, Sockets: one}, "observe, in conflict"}}},
 		"observe never takes over": {role.Observe, role.Manage, []step{
 			{0, withShares, "observe"}, {900, alone, "observe"}, {901, crowded, "observe, in conflict"},
 		}},

@@ -5,17 +5,17 @@ package ungiven
 
 import (
 	"cmp"
-	"context"
+	"errors"
 	"log/slog"
 	"maps"
 	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	resourcev1 "k8s.io/api/resource/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"gangline.dev/gangline/internal/agent/claimed"
 	"gangline.dev/gangline/internal/agent/inventory"
 	"gangline.dev/gangline/internal/agent/kubelet"
 	"gangline.dev/gangline/internal/explain"
@@ -28,7 +28,6 @@ const forgetAfter = 10 * time.Minute
 
 // Cluster is the API server.
 type Cluster interface {
-	ClaimedDevices(context.Context, *corev1.Pod) ([]resourcev1.DeviceRequestAllocationResult, error)
 	Warn(pod *corev1.Pod, reason, message string)
 }
 
@@ -54,11 +53,10 @@ type Detector struct {
 
 // history is what is remembered of a pod while it, or one of its processes, is on the node.
 type history struct {
-	// pod is the last that was seen of it.
-	pod *corev1.Pod
-	// claimsGPUs is nil until its ResourceClaims have been read.
-	claimsGPUs *bool
-	warned     bool
+	// pod and claims are the last that was seen of it.
+	pod    *corev1.Pod
+	claims claimed.Holding
+	warned bool
 }
 
 // spent is how much of its grace a namespace has used, and when it last did.
@@ -67,12 +65,13 @@ type spent struct {
 	last  time.Time
 }
 
-// Judge returns the uses to report, given the node's pods and what ran on its GPUs at a time. A pod
-// is reported if it was on a GPU that it was not given in this sample and the last, once its
+// Judge returns the uses to report, given the node's pods, their claims and what ran on its GPUs at a time.
+// A pod is reported if it was on a GPU that it was not given in this sample and the last, once its
 // namespace's grace is spent.
-func (d *Detector) Judge(ctx context.Context, at time.Time, machine *inventory.Snapshot, processes []Process, pods []*corev1.Pod) []v1alpha1.UngivenGPUUsage {
-	d.follow(at, pods, processes)
-	uses := d.uses(ctx, machine, processes)
+func (d *Detector) Judge(at time.Time, machine *inventory.Snapshot, processes []Process, pods []*corev1.Pod,
+	claims map[types.UID]claimed.Holding) []v1alpha1.UngivenGPUUsage {
+	d.follow(at, pods, claims, processes)
+	uses := d.uses(machine, processes)
 	var report []v1alpha1.UngivenGPUUsage
 	for uid, use := range uses {
 		h := d.pods[uid]
@@ -91,7 +90,7 @@ func (d *Detector) Judge(ctx context.Context, at time.Time, machine *inventory.S
 }
 
 // follow brings the histories up to date.
-func (d *Detector) follow(at time.Time, pods []*corev1.Pod, processes []Process) {
+func (d *Detector) follow(at time.Time, pods []*corev1.Pod, claims map[types.UID]claimed.Holding, processes []Process) {
 	if d.pods == nil {
 		d.pods, d.namespaces = map[types.UID]*history{}, map[string]spent{}
 	}
@@ -103,7 +102,7 @@ func (d *Detector) follow(at time.Time, pods []*corev1.Pod, processes []Process)
 		}
 		listed.Insert(pod.UID)
 		h := cmp.Or(d.pods[pod.UID], &history{})
-		d.pods[pod.UID], h.pod = h, pod
+		d.pods[pod.UID], h.pod, h.claims = h, pod, claims[pod.UID]
 	}
 	maps.DeleteFunc(d.pods, func(uid types.UID, _ *history) bool {
 		return !listed.Has(uid) && !slices.ContainsFunc(processes, func(p Process) bool { return p.Pod == uid })
@@ -134,13 +133,14 @@ func (d *Detector) warnOnce(h *history, uses []v1alpha1.UngivenGPUUsage) {
 }
 
 // uses returns each pod's processes on the GPUs that it was certainly not given.
-func (d *Detector) uses(ctx context.Context, machine *inventory.Snapshot, processes []Process) map[types.UID][]Process {
+func (d *Detector) uses(machine *inventory.Snapshot, processes []Process) map[types.UID][]Process {
 	if len(processes) == 0 {
 		return nil
 	}
 	// The kubelet records a container's devices before it starts it, and this is read after the sample.
 	grants, err := d.Grants()
-	if err != nil {
+	// A node that only a DRA driver has served has no such record.
+	if err != nil && (!machine.Role.DRA || !errors.Is(err, kubelet.ErrNoCheckpoint)) {
 		if err.Error() != d.lastErr {
 			d.lastErr = err.Error()
 			d.Log.Warn("Pods on GPUs that they were not given are not reported while the kubelet's checkpoint cannot be read", "error", err)
@@ -162,7 +162,7 @@ func (d *Detector) uses(ctx context.Context, machine *inventory.Snapshot, proces
 	uses := map[types.UID][]Process{}
 	for key, group := range groups {
 		h := d.pods[key.pod]
-		if given, known := givenByKubelet(h.pod, grants, machine); !known || given.Has(key.gpu) || d.mayHaveClaimedGPUs(ctx, h) {
+		if given, known := givenTo(h.pod, grants, h.claims, machine); !known || given.Has(key.gpu) {
 			continue
 		}
 		group = slices.DeleteFunc(group, func(p Process) bool { return !p.hasDriverOpen(d.HostRoot) })

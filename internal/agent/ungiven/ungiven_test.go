@@ -1,7 +1,6 @@
 package ungiven
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -12,14 +11,15 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	resourcev1 "k8s.io/api/resource/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"gangline.dev/gangline/internal/agent/claimed"
 	"gangline.dev/gangline/internal/agent/inventory"
 	"gangline.dev/gangline/internal/agent/kubelet"
+	"gangline.dev/gangline/internal/agent/role"
 	"gangline.dev/gangline/pkg/apis/v1alpha1"
 	"gangline.dev/gangline/pkg/topology"
 )
@@ -35,14 +35,14 @@ const (
 
 // node has two GPUs, and at first one pod that was given none, with a process on GPU 1.
 type node struct {
-	pod        *corev1.Pod
-	process    Process
-	grants     kubelet.Grants
-	claimed    []resourcev1.DeviceRequestAllocationResult
-	grantsErr  error
-	claimedErr error
-	warnings   []string
-	detector   *Detector
+	pod       *corev1.Pod
+	process   Process
+	grants    kubelet.Grants
+	claims    claimed.Holding
+	role      role.Role
+	grantsErr error
+	warnings  []string
+	detector  *Detector
 }
 
 func newNode(t *testing.T, grace time.Duration) *node {
@@ -76,17 +76,14 @@ func newPod(namespace, name string) *corev1.Pod {
 	}
 }
 
-func (n *node) ClaimedDevices(context.Context, *corev1.Pod) ([]resourcev1.DeviceRequestAllocationResult, error) {
-	return n.claimed, n.claimedErr
-}
-
 func (n *node) Warn(pod *corev1.Pod, _, _ string) { n.warnings = append(n.warnings, pod.Name) }
 
 func (n *node) judge(second int, processes []Process, pods ...*corev1.Pod) []v1alpha1.UngivenGPUUsage {
 	machine := &inventory.Snapshot{
 		Machine: &topology.Machine{GPUs: []topology.GPU{{UUID: "GPU-a"}, {UUID: "GPU-b"}}}, DeviceFiles: map[string]int{"nvidia0": 1, "nvidia1": 0},
+		Role: n.role,
 	}
-	return n.detector.Judge(context.Background(), time.Unix(int64(second), 0), machine, processes, pods)
+	return n.detector.Judge(time.Unix(int64(second), 0), machine, processes, pods, map[types.UID]claimed.Holding{n.pod.UID: n.claims})
 }
 
 // given has the pod ask for a resource, and the kubelet record the devices.
@@ -95,11 +92,10 @@ func (n *node) given(name corev1.ResourceName, ids ...string) {
 	n.grants.Held[n.pod.UID] = kubelet.Held{"main": ids}
 }
 
-func (n *node) claims(drivers ...string) {
-	n.pod.Spec.ResourceClaims = []corev1.PodResourceClaim{{Name: "c"}}
-	for _, driver := range drivers {
-		n.claimed = append(n.claimed, resourcev1.DeviceRequestAllocationResult{Driver: driver, Device: "0"})
-	}
+// claimed gives the pod's container a device through DRA.
+func (n *node) claimed(device claimed.Device) {
+	device.Containers = []string{"main"}
+	n.claims.Devices = append(n.claims.Devices, device)
 }
 
 func (n *node) daemon(pid uint32, mib int64, computes bool) {
@@ -116,8 +112,9 @@ func TestAPodIsReportedOnlyOnEvidence(t *testing.T) {
 		"given the other by its device file":  func(n *node) { n.given(gpu, "nvidia1") },
 		"given a network card":                func(n *node) { n.given("rdma/hca") },
 		"asking for GPUs that nothing offers": func(n *node) { n.given("example.com/gpu") },
-		"with a claim for nothing":            func(n *node) { n.claims() },
-		"with a claim for a network card":     func(n *node) { n.claims("dra.net") },
+		"given the other through DRA":         func(n *node) { n.claimed(claimed.Device{GPU: "GPU-a"}) },
+		"given it as an extended resource":    func(n *node) { n.given(gpu); n.claimed(claimed.Device{GPU: "GPU-a"}) },
+		"where only DRA has ever served":      func(n *node) { n.role.DRA, n.grantsErr = true, kubelet.ErrNoCheckpoint },
 		"an MPS server of no DaemonSet":       func(n *node) { n.process.PID = mpsServer },
 		"a daemon that computes":              func(n *node) { n.daemon(trainer, 500, true) },
 		"a daemon that fills memory":          func(n *node) { n.daemon(trainer, 20000, false) },
@@ -132,23 +129,19 @@ func TestAPodIsReportedOnlyOnEvidence(t *testing.T) {
 		"given a MIG device by its size":   func(n *node) { n.given("nvidia.com/mig-1g.5gb") },
 		"given a device of an unknown ID":  func(n *node) { n.given(gpu, "GPU-a-7") },
 		"given a GPU that is not recorded": func(n *node) { n.given(gpu) },
-		"given a GPU through DRA":          func(n *node) { n.claims("dra.net", "gpu.nvidia.com") },
-		"given an extended resource by DRA": func(n *node) {
-			n.claims("gpu.nvidia.com")
-			n.pod.Spec.ResourceClaims, n.pod.Status.ExtendedResourceClaimStatus = nil, &corev1.PodExtendedResourceClaimStatus{}
-		},
-		"with a claim that cannot be read": func(n *node) {
-			n.claims()
-			n.claimedErr = errors.New("the API server is down")
-		},
-		"without a checkpoint":      func(n *node) { n.grantsErr = errors.New("it is gone") },
-		"a reused process ID":       func(n *node) { n.process.PID = heir },
-		"a process that has ended":  func(n *node) { n.process.PID = ended },
-		"a process of unknown pod":  func(n *node) { n.process.Pod = "not-watched-yet" },
-		"a static pod":              func(n *node) { n.pod.Annotations = map[string]string{corev1.MirrorPodAnnotationKey: "hash"} },
-		"a daemon that watches":     func(n *node) { n.daemon(trainer, 500, false) },
-		"a daemon's MPS server":     func(n *node) { n.daemon(mpsServer, 30, true) },
-		"one with clients' memory ": func(n *node) { n.daemon(mpsServer, 20000, true); n.process.MPSClientsListed = false },
+		"given it through DRA":             func(n *node) { n.claimed(claimed.Device{GPU: "GPU-b"}) },
+		"given a MIG instance of it":       func(n *node) { n.claimed(claimed.Device{GPU: "GPU-b", Part: true}) },
+		"given admin access to it":         func(n *node) { n.claimed(claimed.Device{GPU: "GPU-b", Admin: true}) },
+		"with a claim that cannot be read": func(n *node) { n.claims.Unsure = true },
+		"where a checkpoint has gone":      func(n *node) { n.grantsErr = kubelet.ErrNoCheckpoint },
+		"without a checkpoint":             func(n *node) { n.grantsErr = errors.New("it is gone") },
+		"a reused process ID":              func(n *node) { n.process.PID = heir },
+		"a process that has ended":         func(n *node) { n.process.PID = ended },
+		"a process of unknown pod":         func(n *node) { n.process.Pod = "not-watched-yet" },
+		"a static pod":                     func(n *node) { n.pod.Annotations = map[string]string{corev1.MirrorPodAnnotationKey: "hash"} },
+		"a daemon that watches":            func(n *node) { n.daemon(trainer, 500, false) },
+		"a daemon's MPS server":            func(n *node) { n.daemon(mpsServer, 30, true) },
+		"one with clients' memory ":        func(n *node) { n.daemon(mpsServer, 20000, true); n.process.MPSClientsListed = false },
 	}
 	for want, cases := range map[int]map[string]func(*node){1: reported, 0: passed} {
 		for name, arrange := range cases {

@@ -6,7 +6,6 @@ import (
 	"log/slog"
 	"maps"
 	"slices"
-	"strings"
 	"sync"
 	"time"
 
@@ -14,11 +13,10 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
-	"gangline.dev/gangline/internal/accounting"
+	"gangline.dev/gangline/internal/agent/claimed"
 	"gangline.dev/gangline/internal/agent/kubelet"
 	"gangline.dev/gangline/internal/agent/overdue"
 	"gangline.dev/gangline/internal/agent/ungiven"
-	"gangline.dev/gangline/internal/explain"
 	"gangline.dev/gangline/internal/request"
 	"gangline.dev/gangline/pkg/apis/v1alpha1"
 )
@@ -44,8 +42,9 @@ type Cluster interface {
 // Tracker joins samples to pods. One goroutine calls Run, and any may call Latest.
 type Tracker struct {
 	Cluster Cluster
-	// Held returns the devices that each pod has now.
+	// Held returns the devices that each pod has now from device plugins, and Claims those through DRA.
 	Held    func() map[types.UID]kubelet.Held
+	Claims  func(context.Context, []*corev1.Pod) map[types.UID]claimed.Holding
 	Ungiven *ungiven.Detector
 	Overdue *overdue.Killer
 	// Grace is how long a pod may stay over its share, and ReportEvery the least time between two reports.
@@ -96,10 +95,11 @@ func (t *Tracker) take(ctx context.Context, s *Sample) {
 	if !known {
 		return
 	}
-	status := v1alpha1.GPUUsageStatus{MeasuredAt: metav1.NewTime(s.at), Ungiven: t.Ungiven.Judge(ctx, s.at, s.machine, s.processes(), pods)}
-	t.Overdue.Sweep(ctx, s.at, pods, s.judged(status.Ungiven))
-	pods = slices.DeleteFunc(pods, func(pod *corev1.Pod) bool { return !request.UsesGPUs(&pod.Spec) })
-	status.Containers = t.attribute(s, pods)
+	claims := t.Claims(ctx, pods)
+	status := v1alpha1.GPUUsageStatus{MeasuredAt: metav1.NewTime(s.at), Ungiven: t.Ungiven.Judge(s.at, s.machine, s.processes(), pods, claims)}
+	t.Overdue.Sweep(ctx, s.at, pods, claims, s.judged(status.Ungiven))
+	pods = slices.DeleteFunc(pods, func(pod *corev1.Pod) bool { return !request.UsesGPUs(&pod.Spec) && !claims[pod.UID].Any() })
+	status.Containers = t.attribute(s, pods, claims)
 	t.mu.Lock()
 	t.latest = status
 	t.mu.Unlock()
@@ -107,29 +107,20 @@ func (t *Tracker) take(ctx context.Context, s *Sample) {
 	t.report(ctx, status)
 }
 
-func (t *Tracker) attribute(s *Sample, pods []*corev1.Pod) (all []v1alpha1.ContainerGPUUsage) {
+func (t *Tracker) attribute(s *Sample, pods []*corev1.Pod, claims map[types.UID]claimed.Holding) (all []v1alpha1.ContainerGPUUsage) {
 	idle := map[containerGPU]time.Time{}
 	defer func() { t.idle = idle }()
 	if len(pods) == 0 {
 		return nil
 	}
-	heldBy := t.Held()
-	for _, pod := range pods {
-		held := heldBy[kubelet.UID(pod)]
-		for i, c := range slices.Concat(pod.Spec.InitContainers, pod.Spec.Containers) {
-			status := statusOf(pod, c.Name)
-			// Later containers take over the GPUs of an init container.
-			if i < len(pod.Spec.InitContainers) && !request.IsSidecar(&c) && status.State.Running == nil {
-				continue
+	for gpu, tenants := range s.tenants(pods, t.Held(), claims) {
+		for _, one := range tenants {
+			u := s.usageOf(one, gpu)
+			if key := (containerGPU{u.PodUID, u.Container, gpu}); u.UtilizationPercent != nil && *u.UtilizationPercent == 0 {
+				idle[key] = cmp.Or(t.idle[key], s.at)
+				u.IdleSince = &metav1.Time{Time: idle[key]}
 			}
-			for gpu := range s.machine.Set(held[c.Name]).All() {
-				u := s.usageOf(pod, &c, status.ContainerID, gpu)
-				if key := (containerGPU{pod.UID, c.Name, gpu}); u.UtilizationPercent != nil && *u.UtilizationPercent == 0 {
-					idle[key] = cmp.Or(t.idle[key], s.at)
-					u.IdleSince = &metav1.Time{Time: idle[key]}
-				}
-				all = append(all, u)
-			}
+			all = append(all, u)
 		}
 	}
 	slices.SortFunc(all, compareContainerGPUs)
@@ -138,39 +129,6 @@ func (t *Tracker) attribute(s *Sample, pods []*corev1.Pod) (all []v1alpha1.Conta
 
 func compareContainerGPUs(a, b v1alpha1.ContainerGPUUsage) int {
 	return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Pod, b.Pod), cmp.Compare(a.Container, b.Container), cmp.Compare(a.GPU, b.GPU))
-}
-
-func statusOf(pod *corev1.Pod, container string) corev1.ContainerStatus {
-	for _, status := range slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses) {
-		if status.Name == container {
-			return status
-		}
-	}
-	return corev1.ContainerStatus{}
-}
-
-func (s *Sample) usageOf(pod *corev1.Pod, c *corev1.Container, containerID string, index int) v1alpha1.ContainerGPUUsage {
-	gpu, gib := &s.gpus[index], request.ContainerMemoryGiB(c)
-	u := v1alpha1.ContainerGPUUsage{
-		Namespace: pod.Namespace, Pod: pod.Name, Container: c.Name, PodUID: pod.UID, User: explain.PublicUser(accounting.Owner(pod).Name),
-		GPU: int32(index), Shared: gib > 0, RequestedMiB: cmp.Or(int64(gib)<<10, s.machine.Machine.GPUs[index].MemoryMiB),
-	}
-	_, id, _ := strings.Cut(containerID, "://")
-	var busy int32
-	for _, p := range gpu.processes {
-		if p.pod == kubelet.UID(pod) && id != "" && strings.Contains(p.group, id) {
-			u.UsedMiB, busy = u.UsedMiB+p.mib, busy+p.busy
-		}
-	}
-	switch {
-	// The GPU's own figure serves for a whole GPU. For a share it serves only if it is 0, and no
-	// figure for each process is known.
-	case gpu.busy != nil && (!u.Shared || !gpu.perProcess && *gpu.busy == 0):
-		u.UtilizationPercent = gpu.busy
-	case gpu.perProcess:
-		u.UtilizationPercent = new(min(busy, 100))
-	}
-	return u
 }
 
 func (t *Tracker) report(ctx context.Context, status v1alpha1.GPUUsageStatus) {

@@ -5,18 +5,14 @@ import (
 	"strings"
 
 	appsv1 "k8s.io/api/apps/v1"
-	resourcev1 "k8s.io/api/resource/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"gangline.dev/gangline/internal/gpuslices"
 	"gangline.dev/gangline/pkg/apis/v1alpha1"
 )
 
-const (
-	draDriver = "gpu.nvidia.com"
-	onePlugin = "set agent.mode to auto in the chart, or leave the node one device plugin (devicePlugin.enabled=false in the GPU Operator)"
-)
+const onePlugin = "set agent.mode to auto in the chart, or leave the node one device plugin (devicePlugin.enabled=false in the GPU Operator)"
 
 func (e *exam) checkConflicts(ctx context.Context) ([]Finding, error) {
 	f, err := e.fleet()
@@ -26,28 +22,12 @@ func (e *exam) checkConflicts(ctx context.Context) ([]Finding, error) {
 	if f.noCRD {
 		return []Finding{noTopologies}, nil
 	}
-	var devices resourcev1.ResourceSliceList
-	if err := e.api.List(ctx, &devices, client.MatchingFields{resourcev1.ResourceSliceSelectorDriver: draDriver}); err != nil && !meta.IsNoMatchError(err) {
-		return nil, err
-	}
-	offeredByDRA := map[string]bool{}
-	for _, slice := range devices.Items {
-		if slice.Spec.NodeName != nil && len(slice.Spec.Devices) > 0 {
-			offeredByDRA[*slice.Spec.NodeName] = true
-		}
-	}
 	var found byNode
 	allManaged := len(f.nodes) > 0
 	for _, n := range f.nodes {
 		allManaged = allManaged && n.topology != nil && n.topology.Status.Mode != v1alpha1.AgentModeObserve
-		if n.topology != nil {
-			if c := meta.FindStatusCondition(n.topology.Status.Conditions, v1alpha1.ConditionPluginConflict); c != nil && c.Status == metav1.ConditionTrue {
-				found.add(n.Name, failed("two device plugins claim "+v1alpha1.ResourceGPU+": "+c.Message, onePlugin))
-			}
-		}
-		if offeredByDRA[n.Name] && n.offered() > 0 {
-			found.add(n.Name, failed("the DRA driver "+draDriver+" offers the GPUs too, so two pods may get the same one",
-				"give each node to one of the two, with their node selectors. The driver's ComputeDomains can stay"))
+		if finding, ok := conflictOn(n); ok {
+			found.add(n.Name, finding)
 		}
 	}
 	findings := found.all()
@@ -62,6 +42,22 @@ func (e *exam) checkConflicts(ctx context.Context) ([]Finding, error) {
 		}
 	}
 	return orElse(findings, fine("no GPU is offered twice")), nil
+}
+
+// conflictOn reports whether two parties offer a node's GPUs.
+func conflictOn(n gpuNode) (Finding, bool) {
+	var conflict *metav1.Condition
+	if n.topology != nil && meta.IsStatusConditionTrue(n.topology.Status.Conditions, v1alpha1.ConditionPluginConflict) {
+		conflict = meta.FindStatusCondition(n.topology.Status.Conditions, v1alpha1.ConditionPluginConflict)
+	}
+	switch {
+	case n.dra != nil && n.offered() > 0, conflict != nil && conflict.Reason == v1alpha1.ReasonPluginAndDRA:
+		return failed("the DRA driver "+gpuslices.Driver+" offers the GPUs too, so two pods may get the same one",
+			"set agent.mode to auto in the chart, and keep any other device plugin and the driver apart with their node selectors. The driver's ComputeDomains can stay"), true
+	case conflict != nil:
+		return failed("two device plugins claim "+v1alpha1.ResourceGPU+": "+conflict.Message, onePlugin), true
+	}
+	return Finding{}, false
 }
 
 // rivalPlugins names the DaemonSets that run NVIDIA's device plugin somewhere.

@@ -39,6 +39,7 @@ type gpuNode struct {
 	*corev1.Node
 	topology *v1alpha1.GPUTopology
 	agent    *corev1.Pod
+	dra      published
 	// avoided is set while the scheduler sends the node no pods, because its kubelet has rejected some.
 	avoided bool
 }
@@ -60,6 +61,8 @@ func (n gpuNode) usable() int {
 	switch {
 	case !n.ready() || n.Spec.Unschedulable || n.avoided:
 		return 0
+	case n.dra != nil && n.offered() == 0:
+		return n.usableByDRA()
 	case n.topology == nil:
 		return n.offered()
 	}
@@ -82,7 +85,18 @@ func (n gpuNode) agentStarts() bool {
 
 // unreported is true while a working agent knows of something that the node does not show yet.
 func (n gpuNode) unreported() bool {
-	return n.ready() && n.agent != nil && podutils.IsPodReady(n.agent) && (n.topology == nil || n.offered() == 0 && n.topology.Status.Healthy > 0)
+	return n.ready() && n.agent != nil && podutils.IsPodReady(n.agent) && (n.topology == nil || n.unoffered() || n.leftToDRA() && n.offered() > 0)
+}
+
+// unoffered is true if the node has healthy GPUs, and neither the kubelet nor a DRA driver offers any.
+func (n gpuNode) unoffered() bool {
+	return n.offered() == 0 && n.dra == nil && n.topology.Status.Healthy > 0
+}
+
+// leftToDRA is true if the agent says that NVIDIA's DRA driver alone hands out the GPUs.
+func (n gpuNode) leftToDRA() bool {
+	plugins := meta.FindStatusCondition(n.topology.Status.Conditions, v1alpha1.ConditionPluginConflict)
+	return plugins != nil && plugins.Reason == v1alpha1.ReasonDRADriver
 }
 
 func (e *exam) readSettledFleet(ctx context.Context) (f *fleet, err error) {
@@ -122,6 +136,10 @@ func (e *exam) readFleet(ctx context.Context) (*fleet, error) {
 	for _, use := range queue.Status.Nodes {
 		avoided[use.Name] = use.Closed == "Avoided"
 	}
+	dra, err := e.readPublished(ctx)
+	if err != nil {
+		return nil, err
+	}
 	pods, err := e.podsOf(ctx, agent)
 	topologyOf, agentOn := map[string]*v1alpha1.GPUTopology{}, map[string]*corev1.Pod{}
 	for i := range topologies.Items {
@@ -132,8 +150,8 @@ func (e *exam) readFleet(ctx context.Context) (*fleet, error) {
 	}
 	for i := range nodes.Items {
 		node := &nodes.Items[i]
-		n := gpuNode{node, topologyOf[node.Name], agentOn[node.Name], avoided[node.Name]}
-		if capacity := node.Status.Capacity[v1alpha1.ResourceGPU]; n.topology != nil || !capacity.IsZero() || node.Labels[presentLabel] == "true" {
+		n := gpuNode{node, topologyOf[node.Name], agentOn[node.Name], dra[node.Name], avoided[node.Name]}
+		if capacity := node.Status.Capacity[v1alpha1.ResourceGPU]; n.topology != nil || n.dra != nil || !capacity.IsZero() || node.Labels[presentLabel] == "true" {
 			f.nodes = append(f.nodes, n)
 		}
 	}

@@ -21,7 +21,7 @@ func gpuFaults(n gpuNode) (found []Finding) {
 	var kinds []v1alpha1.GPUFault
 	indexes := map[v1alpha1.GPUFault][]string{}
 	for _, fault := range slices.Concat(status.Unavailable, status.Degraded) {
-		if fault.Reason == v1alpha1.ReasonDisplay || n.driverFault() != nil {
+		if fault.Reason == v1alpha1.ReasonDisplay || n.splitByDRA(fault) || n.driverFault() != nil {
 			// A display GPU was never meant for jobs, and nodeFaults reports a missing driver.
 			continue
 		}
@@ -37,7 +37,7 @@ func gpuFaults(n gpuNode) (found []Finding) {
 			subject = "GPUs %s have"
 		}
 		finding := warning(fmt.Sprintf(subject+" the fault %s: %s", gpus, kind.Reason, kind.Message), mendOf(kind.Reason, n.Name, gpus))
-		if status.Healthy == 0 && !gputopology.SetAside(kind.Reason) {
+		if status.Healthy == 0 && n.usableByDRA() == 0 && !gputopology.SetAside(kind.Reason) {
 			finding.Status = Failed
 		}
 		found = append(found, finding)

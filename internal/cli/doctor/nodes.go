@@ -34,7 +34,7 @@ func (f *fleet) faults() []Finding {
 	}
 	var found byNode
 	for _, n := range f.nodes {
-		for _, finding := range slices.Concat(f.nodeFaults(n), gpuFaults(n)) {
+		for _, finding := range slices.Concat(f.nodeFaults(n), gpuFaults(n), draFaults(n)) {
 			found.add(n.Name, finding, n.agentName())
 		}
 	}
@@ -52,7 +52,7 @@ func (f *fleet) capacity() Finding {
 		if n.topology != nil {
 			all += int(n.topology.Status.GPUs)
 		} else {
-			all += n.offered()
+			all += max(n.offered(), len(n.dra))
 		}
 	}
 	if usable == 0 {
@@ -115,11 +115,16 @@ func (f *fleet) nodeFaults(n gpuNode) (found []Finding) {
 		if n.agent != nil && plugins != nil && (plugins.Reason == v1alpha1.ReasonWaitingForPlugin || plugins.Reason == v1alpha1.ReasonSharesRunning) {
 			return append(found, warning(plugins.Message, "wait"))
 		}
+		if plugins != nil && plugins.Reason == v1alpha1.ReasonWaitingForDRADriver && n.dra == nil && driver == nil {
+			return append(found, warning(plugins.Message, "wait. If it lasts, see the DRA driver's pod on "+n.Name))
+		}
 	}
 	switch restore := f.restoreAgent(n); {
 	case n.topology == nil:
 		found = append(found, failed("no agent has published a GPUTopology, so the GPUs' links are not known", restore))
-	case n.offered() == 0 && n.topology.Status.Healthy > 0:
+	case n.unoffered() && n.leftToDRA():
+		found = append(found, failed(fmt.Sprintf("%d GPUs are healthy, but the DRA driver offers none", n.topology.Status.Healthy), "read the log of the DRA driver's pod on "+n.Name))
+	case n.unoffered():
 		if n.topology.Status.Mode == v1alpha1.AgentModeObserve {
 			restore = "mend or restart the node's device plugin. If it is to have none, set agent.mode to auto in the chart"
 		}

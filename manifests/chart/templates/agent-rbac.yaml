@@ -31,7 +31,10 @@ rules:
   - apiGroups: [""]
     resources: [events]
     verbs: [create, patch]
-  # To tell whether a pod on a GPU was given it through DRA.
+  # To tell whether a DRA driver serves the node, and which GPUs it gave each pod.
+  - apiGroups: [resource.k8s.io]
+    resources: [resourceslices]
+    verbs: [list, watch]
   - apiGroups: [resource.k8s.io]
     resources: [resourceclaims]
     verbs: [get]

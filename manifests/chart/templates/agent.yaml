@@ -82,6 +82,7 @@ spec:
             - {name: device-plugins, mountPath: /var/lib/kubelet/device-plugins}
             - {name: pod-resources, mountPath: /var/lib/kubelet/pod-resources, readOnly: true}
             - {name: pods-api, mountPath: /var/lib/kubelet/pods-api, readOnly: true}
+            - {name: plugins-registry, mountPath: /var/lib/kubelet/plugins_registry, readOnly: true}
             - {name: cdi, mountPath: /var/run/cdi}
             - {name: state, mountPath: /run/gangline}
       volumes:
@@ -95,6 +96,9 @@ spec:
         # An older kubelet has no Pods API, and leaves the folder empty.
         - name: pods-api
           hostPath: {path: {{ printf "%s/pods-api" $agent.kubeletDir | quote }}, type: DirectoryOrCreate}
+        # A DRA driver's socket is here.
+        - name: plugins-registry
+          hostPath: {path: {{ printf "%s/plugins_registry" $agent.kubeletDir | quote }}, type: DirectoryOrCreate}
         - name: cdi
           hostPath: {path: /var/run/cdi, type: DirectoryOrCreate}
         # What the agent remembers is void after a reboot, and /run is writable on every distribution.

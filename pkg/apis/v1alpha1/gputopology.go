@@ -23,12 +23,22 @@ const ConditionHandoverReady = "HandoverReady"
 // any other plugin that serves the GPUs or is expected to.
 const ConditionPluginConflict = "PluginConflict"
 
-// The reasons of a false PluginConflict that last only until the agent has changed its mode.
+// The reasons of a false PluginConflict that last only until the agent has changed its mode, or what it waits for is back.
 const (
 	// ReasonSharesRunning keeps the agent managing beside another plugin.
 	ReasonSharesRunning = "SharesRunning"
 	// ReasonWaitingForPlugin keeps it observing without one.
 	ReasonWaitingForPlugin = "WaitingForPlugin"
+	// ReasonWaitingForDRADriver keeps it observing while NVIDIA's DRA driver is away.
+	ReasonWaitingForDRADriver = "WaitingForDRADriver"
+)
+
+// The reasons of a PluginConflict on a node that NVIDIA's DRA driver serves.
+const (
+	// ReasonDRADriver goes with false: the driver alone offers the GPUs.
+	ReasonDRADriver = "DRADriver"
+	// ReasonPluginAndDRA goes with true: a device plugin offers them too.
+	ReasonPluginAndDRA = "PluginAndDRA"
 )
 
 // AgentMode says who hands out a node's GPUs.
@@ -38,7 +48,7 @@ type AgentMode string
 const (
 	// AgentModeManage makes the agent the device plugin, so pods get exactly the planned GPUs.
 	AgentModeManage AgentMode = "Manage"
-	// AgentModeObserve leaves that to another device plugin, and records what it handed out.
+	// AgentModeObserve leaves that to another device plugin or a DRA driver, and records what it handed out.
 	AgentModeObserve AgentMode = "Observe"
 )
 
