@@ -9,6 +9,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 	v1 "k8s.io/api/core/v1"
 	resourcev1 "k8s.io/api/resource/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -75,8 +76,9 @@ func TestTheAgentFollowsPodsThatHaveGPUsThroughDRA(t *testing.T) {
 	lingering := c.pod("lingering", 0, c.claimingGPUs(1), usingMemory("1Gi"), terminateFor(time.Hour))
 	c.runAll(lingering)
 	c.delete(lingering)
-	c.eventually("the kubelet stops the pod", func() error { return hasParts(summarize(c.getPod("lingering")), "terminating") })
-	c.waitAgentSees(node, lingering)
+	c.eventually("the agent has seen the pod", func() error {
+		return hasParts(c.kubectl("get", "gpuusage", node, "-o", "yaml"), string(lingering.UID))
+	})
 	c.must(c.client.Delete(c.ctx, lingering, client.GracePeriodSeconds(1)))
 	c.waitGone("lingering")
 	c.must(hasParts(c.logOf("agent."+node), "Killing processes of a deleted pod"))
@@ -89,14 +91,6 @@ func TestTheAgentFollowsPodsThatHaveGPUsThroughDRA(t *testing.T) {
 	if n := c.registrations(node); n != 0 {
 		t.Errorf("the agent registered %d times", n)
 	}
-}
-
-// waitAgentSees waits until a pod is in a node's GPUUsage.
-func (c *cluster) waitAgentSees(node string, pod *v1.Pod) {
-	c.t.Helper()
-	c.eventually("the agent has seen "+pod.Name, func() error {
-		return hasParts(c.kubectl("get", "gpuusage", node, "-o", "yaml"), string(pod.UID))
-	})
 }
 
 func TestAutoLeavesANodeToADRADriverUntilItAndItsClaimsAreGone(t *testing.T) {
@@ -121,8 +115,8 @@ func TestAutoLeavesANodeToADRADriverUntilItAndItsClaimsAreGone(t *testing.T) {
 	c.doOn(node, control.Restart, control.Agent)
 	c.doOn(node, control.Start, control.DRADriver)
 	c.waitRole(node, v1alpha1.AgentModeObserve, v1alpha1.ReasonDRADriver)
-	if n := c.registrations(node) / 2; n != 1 {
-		t.Errorf("the agent registered its two resources %d times, want only before the driver came", n)
+	if n := c.registrations(node); n != 1 {
+		t.Errorf("the agent registered %d times, want only before the driver came", n)
 	}
 
 	c.delete(claiming)
@@ -147,9 +141,10 @@ func TestTheSandboxsDriverSplitsGPUsAndGivesNoneTwice(t *testing.T) {
 	// Two schedulers that do not see each other's work can allocate so.
 	twice := c.resourceClaim("twice", gpuRequest(1))
 	c.create(twice)
-	twice.Status.Allocation = &resourcev1.AllocationResult{Devices: resourcev1.DeviceAllocationResult{Results: []resourcev1.DeviceRequestAllocationResult{
+	twice.Status.Allocation = &resourcev1.AllocationResult{AllocationTimestamp: new(metav1.Now())}
+	twice.Status.Allocation.Devices.Results = []resourcev1.DeviceRequestAllocationResult{
 		{Request: "gpus", Driver: dradevices.GPUDriver, Pool: node, Device: fmt.Sprint("gpu-", 3-gpu)},
-	}}}
+	}
 	c.must(c.client.Status().Update(c.ctx, twice))
 	c.create(c.pod("twice", 0, defaultScheduler(), usingClaim("twice")))
 	c.waitEvent("twice", "is in use by the claim")

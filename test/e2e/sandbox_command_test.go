@@ -81,7 +81,7 @@ func listeners(t *testing.T, pids []int) []net.IP {
 
 func TestSandboxCommandAsAUserRunsIt(t *testing.T) {
 	dir := filepath.Join(t.TempDir(), strings.Repeat("a long name, ", 12))
-	p, children := ownSandbox(t, dir, "--node", "tray=gb200")
+	p, children := ownSandbox(t, dir, "--node", "tray=gb200", "--dra-node", "served=gb200")
 	expect := func(succeeds bool, want string, command ...string) {
 		t.Helper()
 		if command[0] == "gangline-sandbox" {
@@ -96,6 +96,9 @@ func TestSandboxCommandAsAUserRunsIt(t *testing.T) {
 	// When it says "ready", nothing is left to wait for.
 	expect(true, "[4]", "kubectl", "get", "node", "tray", "-o", `jsonpath=[{.status.allocatable.nvidia\.com/gpu}]`)
 	expect(true, "-", "kubectl", "get", "gputopology", "tray", "-o", "jsonpath={.spec.clique}")
+	expect(true, "Observe", "kubectl", "get", "gputopology", "served", "-o", "jsonpath={.status.mode}")
+	expect(true, "channel-0", "kubectl", "get", "resourceslices", "-o", "jsonpath={.items[*].spec.devices[*].name}")
+	expect(false, "tray has no DRA driver", "gangline-sandbox", "fault", "stop", "dra-driver", "--node", "tray")
 	expect(true, "user-a", "kubectl", "auth", "whoami", "--as", "user-a")
 	expect(false, "forbidden", "kubectl", "get", "nodes", "--as", "user-a")
 	expect(true, "Server Version: v1.", "kubectl", "version")
@@ -112,7 +115,7 @@ func TestSandboxCommandAsAUserRunsIt(t *testing.T) {
 	expect(true, "", "gangline-sandbox", "fault", "lost", "--node", "tray", "--gpu", "1")
 	expect(true, "", "kubectl", "wait", "gputopology/tray", "--for=jsonpath={.status.healthy}=3", "--timeout=60s")
 	expect(false, "no GPU 9", "gangline-sandbox", "fault", "lost", "--node", "tray", "--gpu", "9")
-	expect(false, "[extra tray]", "gangline-sandbox", "fault", "stop", "agent", "--node", "typo")
+	expect(false, "[extra served tray]", "gangline-sandbox", "fault", "stop", "agent", "--node", "typo")
 	expect(false, `no component is named "schedular"`, "gangline-sandbox", "fault", "stop", "schedular")
 	expect(false, "no-such-flag", "gangline-sandbox", "fault", "restart", "kubelet", "--node", "extra", "--", "--no-such-flag")
 	expect(true, "", "gangline-sandbox", "fault", "remove-node", "extra")

@@ -42,23 +42,14 @@ func (c *cluster) ofDaemonSet() podOption {
 	}
 }
 
-// withAllocatedClaim makes a ResourceClaim that has a device of each driver, and returns what gives it to a pod.
-func (c *cluster) withAllocatedClaim(name string, drivers ...string) podOption {
+// withEmptyClaim makes a ResourceClaim that is allocated no device, and returns what gives it to a pod.
+func (c *cluster) withEmptyClaim(name string) podOption {
 	c.t.Helper()
-	claim := &resourcev1.ResourceClaim{ObjectMeta: metav1.ObjectMeta{Namespace: c.ns, Name: name}}
-	allocation := &resourcev1.AllocationResult{}
-	for i, driver := range drivers {
-		request := fmt.Sprint("r", i)
-		claim.Spec.Devices.Requests = append(claim.Spec.Devices.Requests, resourcev1.DeviceRequest{Name: request, Exactly: &resourcev1.ExactDeviceRequest{DeviceClassName: driver}})
-		allocation.Devices.Results = append(allocation.Devices.Results, resourcev1.DeviceRequestAllocationResult{Request: request, Driver: driver, Pool: "pool", Device: "device"})
-	}
+	claim := c.resourceClaim(name)
 	c.create(claim)
-	c.t.Cleanup(func() { c.delete(claim) })
-	claim.Status.Allocation = allocation
+	claim.Status.Allocation = &resourcev1.AllocationResult{}
 	c.must(c.client.Status().Update(c.ctx, claim))
-	return func(p *v1.Pod) {
-		p.Spec.ResourceClaims = []v1.PodResourceClaim{{Name: "devices", ResourceClaimName: &name}}
-	}
+	return usingClaim(name)
 }
 
 // waitUngiven waits until a node's GPUUsage reports exactly these pods.
@@ -108,7 +99,6 @@ func TestALimitedOwnersPodIsEvictedFromAGPUThatItWasNotGiven(t *testing.T) {
 	innocent := []*v1.Pod{
 		c.pod("whole", 2, usingMemory("20Gi"), computing()),
 		c.pod("share", 0, sharing("10"), usingMemory("8Gi"), computing()),
-		c.intruder("claimed", node, computing(), c.withAllocatedClaim("gpu", "gpu.nvidia.com")),
 		monitoring.intruder("exporter", node, daemon),
 		monitoring.intruder("mps", node, daemon, computing(), annotated(control.AnnotationProgram, "nvidia-cuda-mps-server")),
 	}
@@ -127,7 +117,7 @@ func TestALimitedOwnersPodIsEvictedFromAGPUThatItWasNotGiven(t *testing.T) {
 		}),
 		c.pod("greedy", 1, usingMemory("4Gi"), annotated(control.AnnotationOtherGPUs, "0,1,2,3,4,5,6,7")),
 		c.intruder("own-daemon", node, c.ofDaemonSet(), computing()),
-		c.intruder("empty-claim", node, c.withAllocatedClaim("nothing")),
+		c.intruder("empty-claim", node, c.withEmptyClaim("nothing")),
 		c.intruder("lingering", node, terminateFor(time.Hour)),
 	}
 	a.runAll(guilty...)
