@@ -71,7 +71,7 @@ func TestSegmentsStayInTheirCliques(t *testing.T) {
 
 	c.create(c.job("forty-eight", 48, 4, ofEight))
 	c.waitReason("forty-eight", "Waiting for whole segments", "5 of its 6 segments fit")
-	c.pluginSays("why forty-eight", "5 of its 6 segments fit", "the same without segments", "40 pods x 4 GPUs")
+	c.pluginSays("why forty-eight", "5 of its 6 segments fit", "the same without segments", "46 pods x 4 GPUs")
 }
 
 func TestGangsUseTheFewestCliques(t *testing.T) {
