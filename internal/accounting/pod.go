@@ -4,6 +4,7 @@
 package accounting
 
 import (
+	"maps"
 	"strings"
 	"time"
 
@@ -60,7 +61,8 @@ func Stamp(u quota.User) map[string]string {
 }
 
 // Requests returns what a pod requests as Kubernetes counts it: with init containers, sidecars,
-// overhead and pod-level requests, and during a resize the larger of old and new.
+// overhead and pod-level requests, and during a resize the larger of old and new. MIG instances count
+// under their own names, and also as their part of a GPU. It knows nothing of ResourceClaims.
 func Requests(pod *corev1.Pod) quota.Resources {
 	// Only a kubelet's report can differ from the spec, and looking for one triples the work.
 	reported := len(pod.Status.ContainerStatuses)+len(pod.Status.InitContainerStatuses) > 0 || pod.Status.Resources != nil
@@ -71,17 +73,31 @@ func Requests(pod *corev1.Pod) quota.Resources {
 			r[string(name)] = amount
 		}
 	}
-	// A pod that the API server has not defaulted may give its GPUs as a limit alone.
-	if gpus := int64(request.GPUs(&pod.Spec)); gpus > 0 && r[quota.GPU] == 0 {
-		r[quota.GPU] = min(gpus, maxRequest/1000) * 1000
+	// GPUs are asked for under several names, and a pod that the API server has not defaulted may give a limit alone.
+	if gpus := int64(max(0, request.GPUs(&pod.Spec)))*1000 + request.Instances(&pod.Spec); gpus > 0 {
+		r[quota.GPU] = max(r[quota.GPU], min(gpus, maxRequest))
 	}
 	return r
 }
 
-// Counts reports whether quotas apply to a pod: it uses Gangline or GPUs.
+// WithGPUs returns some requests with more thousandths of a GPU. It leaves the requests as they are.
+func WithGPUs(requests quota.Resources, thousandths int64) quota.Resources {
+	if thousandths == 0 {
+		return requests
+	}
+	more := quota.Resources{}
+	maps.Copy(more, requests)
+	more[quota.GPU] += thousandths
+	return more
+}
+
+// Counts reports whether quotas apply to a pod whatever it claims: it uses Gangline, or asks for GPUs.
 func Counts(spec *corev1.PodSpec) bool {
 	return spec.SchedulerName == v1alpha1.SchedulerName || request.UsesGPUs(spec)
 }
+
+// MayCount is also true of a pod that counts if one of its ResourceClaims is for GPUs.
+func MayCount(spec *corev1.PodSpec) bool { return len(spec.ResourceClaims) > 0 || Counts(spec) }
 
 // reportingTime is how long a live kubelet may take to report a pod's end once its grace period is over.
 const reportingTime = 5 * time.Second

@@ -21,13 +21,16 @@ const (
 	GPUDriver = "gpu.nvidia.com"
 	// ChannelClass is the class of the IMEX channel, without which NVLink does not reach other nodes.
 	ChannelClass = "compute-domain-default-channel.nvidia.com"
-	migClass     = "mig.nvidia.com"
+	// MIGClass is NVIDIA's class for MIG instances.
+	MIGClass = "mig.nvidia.com"
 )
 
 var (
 	// A device's name has the profile 1g.5gb as 1g5gb.
 	migProfile = regexp.MustCompile(`\b([1-7])g\.?(\d{1,4})gb`)
-	migType    = regexp.MustCompile(`==\s*['"]mig['"]`)
+	// exactProfile matches a whole selector that accepts one profile, and may test other attributes as well.
+	exactProfile = regexp.MustCompile(`^(?:[^|!?()]*&&)?\s*device\.attributes\[['"]gpu\.nvidia\.com['"]\]\.profile\s*==\s*['"]([1-7]g\.\d{1,4}gb)[\w+.-]*['"]\s*(?:&&[^|?]*)?$`)
+	migType      = regexp.MustCompile(`==\s*['"]mig['"]`)
 )
 
 // Profile is the size of a MIG instance.
@@ -63,7 +66,7 @@ func KindOf(className string, class *resourcev1.DeviceClass, own []resourcev1.De
 	text := strings.Join(Expressions(class, own), "\n")
 	_, hasProfile := ProfileIn(text)
 	switch {
-	case className == migClass || strings.Contains(text, GPUDriver) && (hasProfile || migType.MatchString(text)):
+	case className == MIGClass || strings.Contains(text, GPUDriver) && (hasProfile || migType.MatchString(text)):
 		return devices.Instance
 	case className == GPUDriver || strings.Contains(text, GPUDriver):
 		return devices.Whole
@@ -96,7 +99,8 @@ func Allocated(d *resourcev1.DeviceRequestAllocationResult) (kind devices.Kind, 
 	return devices.Whole, 1000
 }
 
-// ForExtendedResource reports whether a scheduler made a claim for a pod's plain requests, which are counted already.
+// ForExtendedResource reports whether a claim says that a scheduler made it for a pod's plain requests, which
+// are counted already. Anybody can write that, so it means nothing on a claim that a pod names.
 func ForExtendedResource(claim *resourcev1.ResourceClaim) bool {
 	return claim.Annotations[resourcev1.ExtendedResourceClaimAnnotation] == "true"
 }

@@ -17,7 +17,7 @@ import (
 )
 
 // keepBooks returns books that follow the cluster once the manager starts, and adds their writer to it.
-func keepBooks(ctx context.Context, mgr ctrl.Manager) (*usage.Books, error) {
+func keepBooks(ctx context.Context, mgr ctrl.Manager, withClaims bool) (*usage.Books, error) {
 	clientset, clientsetErr := kubernetes.NewForConfigAndClient(mgr.GetConfig(), mgr.GetHTTPClient())
 	own, ownErr := apiclient.New(mgr.GetConfig())
 	quotas, quotasErr := mgr.GetCache().GetInformer(ctx, &v1alpha1.UserQuota{})
@@ -27,7 +27,12 @@ func keepBooks(ctx context.Context, mgr ctrl.Manager) (*usage.Books, error) {
 		return nil, err
 	}
 	factory := informers.NewSharedInformerFactoryWithOptions(clientset, 0, informers.WithTransform(cache.TransformStripManagedFields()))
-	books, err := usage.New(usage.Sources{Client: clientset, Factory: factory, Quotas: quotas, Usages: usages, Topologies: topologies})
+	if withClaims {
+		if err := factory.Resource().V1().ResourceClaims().Informer().SetTransform(usage.SlimClaim); err != nil {
+			return nil, err
+		}
+	}
+	books, err := usage.New(usage.Sources{Client: clientset, Factory: factory, Claims: withClaims, Quotas: quotas, Usages: usages, Topologies: topologies})
 	if err != nil {
 		return nil, err
 	}

@@ -18,6 +18,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 	admissionv1 "k8s.io/api/admissionregistration/v1"
 	corev1 "k8s.io/api/core/v1"
+	resourcev1 "k8s.io/api/resource/v1"
 	schedulingv1 "k8s.io/api/scheduling/v1"
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -84,9 +85,15 @@ func Run(ctx context.Context, config *rest.Config, o Options) error {
 	if _, err := preflight.Check(ctx, config, preflight.Controller(o.namespace, name)); err != nil {
 		return err
 	}
+	withClaims, err := preflight.CheckIfServed(ctx, config, preflight.ControllerClaims())
+	if err != nil {
+		return err
+	}
 	go collector.Pace(ctx, memoryTarget)
 	scheme := runtime.NewScheme()
-	if err := errors.Join(corev1.AddToScheme(scheme), schedulingv1.AddToScheme(scheme), admissionv1.AddToScheme(scheme), v1alpha1.AddToScheme(scheme)); err != nil {
+	if err := errors.Join(
+		corev1.AddToScheme(scheme), schedulingv1.AddToScheme(scheme), admissionv1.AddToScheme(scheme), resourcev1.AddToScheme(scheme), v1alpha1.AddToScheme(scheme),
+	); err != nil {
 		return err
 	}
 	// The roles allow these two kinds by name only.
@@ -118,7 +125,7 @@ func Run(ctx context.Context, config *rest.Config, o Options) error {
 	if err := keeper.AddTo(mgr); err != nil {
 		return err
 	}
-	books, err := keepBooks(ctx, mgr)
+	books, err := keepBooks(ctx, mgr, withClaims)
 	if err != nil {
 		return err
 	}

@@ -43,3 +43,17 @@ func PassedGate(scheduler string) string {
 func CannotGrow(r *quota.Refusal, subject string) string {
 	return quotaFacts(r, subject) + ". A resize cannot wait: ask for less, or try again " + quotaRelief(r) + "."
 }
+
+// ClassMissing is why it is not known whether a claim is for GPUs.
+const ClassMissing = "one of its claims names a DeviceClass that does not exist"
+
+// ClaimAtGate says that a pod of another scheduler waits until it is known which GPUs it claims.
+func ClaimAtGate(why, scheduler string) string {
+	return sentences("Waiting for a claim: the pod cannot be checked against its owner's quota, since", why+".", "Then", scheduler, "places it.")
+}
+
+// ClaimComesLate refuses a ResourceClaim for GPUs that a pod would get without a check against its quota.
+func ClaimComesLate(pod, owner string) string {
+	return sentences("This ResourceClaim is for GPUs, and Pod", pod, "would get them without a check against the quota of", owner+",",
+		"since that pod was admitted with another claim. Delete the pod and create it again.")
+}

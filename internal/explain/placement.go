@@ -2,11 +2,14 @@ package explain
 
 import (
 	"fmt"
+	"path"
 	"slices"
 	"strings"
 
+	"gangline.dev/gangline/internal/request"
 	"gangline.dev/gangline/pkg/devices"
 	"gangline.dev/gangline/pkg/gang"
+	"gangline.dev/gangline/pkg/quota"
 )
 
 // Placement says in one sentence where a member of a plan runs, on what links, and why there.
@@ -51,12 +54,26 @@ func gpusOf(a gang.Assignment) string {
 		return a.Node + " " + GPUs(a.GPUs) + ": MIG instance " + claimedDevices(a, devices.Instance)
 	case a.Member.Devices.MemoryGiB > 0:
 		return Share(a.Node, a.GPUs, a.Member.Devices.MemoryGiB)
+	case a.Member.Devices.GPUs() == 0 && instancesIn(a.Member.Charge) != "":
+		return a.Node + ", " + instancesIn(a.Member.Charge) + " from its device plugin"
 	case a.Member.Devices.GPUs() == 0:
 		return a.Node + ", no GPUs"
 	case a.GPUs == 0:
 		return fmt.Sprintf("%s, %s by count: the node has no GPUTopology, so links are not known", a.Node, Counted(a.Member.Devices.GPUs(), "GPU"))
 	}
 	return a.Node + " " + Rated(a.GPUs, a.Quality)
+}
+
+// instancesIn words the MIG instances among some requests, like "2 MIG instances 1g.10gb".
+func instancesIn(requests quota.Resources) string {
+	var parts []string
+	for name, amount := range requests {
+		if request.InstancePart(name) > 0 {
+			parts = append(parts, Counted(int(amount/1000), "MIG instance")+" "+strings.TrimPrefix(path.Base(name), "mig-"))
+		}
+	}
+	slices.Sort(parts)
+	return strings.Join(parts, " and ")
 }
 
 // Extent says how far a planned gang reaches. It gives no bandwidth between pods, since NCCL normally

@@ -22,7 +22,10 @@ var PodGroups = schema.GroupVersionResource{Group: "scheduling.x-k8s.io", Versio
 
 var roleBindings = builtIn("rbac.authorization.k8s.io", "rolebindings")
 
-const watching = "list watch"
+const (
+	watching = "list watch"
+	dra      = "resource.k8s.io"
+)
 
 func builtIn(group, resource string) schema.GroupVersionResource {
 	return schema.GroupVersionResource{Group: group, Version: "v1", Resource: resource}
@@ -75,8 +78,15 @@ func Scheduler() Needs {
 
 // Claims is what the scheduler also needs while its DynamicResourceAllocation gate is on.
 func Claims() Needs {
-	const group = "resource.k8s.io"
-	return watches(builtIn(group, "resourceclaims"), builtIn(group, "resourceclaimtemplates"), builtIn(group, "resourceslices"), builtIn(group, "deviceclasses"))
+	return watches(builtIn(dra, "resourceclaims"), builtIn(dra, "resourceclaimtemplates"), builtIn(dra, "resourceslices"), builtIn(dra, "deviceclasses"))
+}
+
+// ControllerClaims is what the controller also needs where the server has ResourceClaims.
+func ControllerClaims() (needs Needs) {
+	for _, resource := range []string{"resourceclaims", "resourceclaimtemplates", "deviceclasses"} {
+		needs = append(needs, Need{Resource: builtIn(dra, resource), Verbs: watching + " get"})
+	}
+	return needs
 }
 
 // Controller is what gangline-controller needs. Its Lease, Secret and webhooks have one name.

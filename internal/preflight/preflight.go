@@ -92,6 +92,20 @@ func Check(ctx context.Context, config *rest.Config, needs Needs) (*utilversion.
 	}
 }
 
+// CheckIfServed is Check for needs that a component does without where the server lacks them. It reports
+// whether the server has them.
+func CheckIfServed(ctx context.Context, config *rest.Config, needs Needs) (served bool, err error) {
+	c, err := New(config)
+	if err != nil {
+		return false, err
+	}
+	if _, lacks := errors.AsType[*Fault](c.Served(ctx, needs)); lacks {
+		return false, nil
+	}
+	_, err = Check(ctx, config, needs)
+	return true, err
+}
+
 // Version returns the major and minor version that the server behaves as, or a Fault if that is too old.
 func (c *Client) Version(ctx context.Context) (*utilversion.Version, error) {
 	var info version.Info

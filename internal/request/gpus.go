@@ -12,7 +12,9 @@ import (
 )
 
 // ContainerGPUs returns the whole GPUs that one container asks for.
-func ContainerGPUs(c *corev1.Container) int { return count(quantityOf(c, v1alpha1.ResourceGPU)) }
+func ContainerGPUs(c *corev1.Container) int {
+	return count(quantityOf(c, v1alpha1.ResourceGPU)) + count(quantityOf(c, corev1.ResourceName(gpusOfClass)))
+}
 
 func quantityOf(c *corev1.Container, name corev1.ResourceName) resource.Quantity {
 	// A template may give the limit alone; the API server copies it to the request only in a pod.

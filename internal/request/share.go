@@ -27,8 +27,13 @@ func MemoryGiB(spec *corev1.PodSpec) int {
 	return peak(spec, ContainerMemoryGiB)
 }
 
-// UsesGPUs reports whether a pod asks for whole GPUs or for a share of one.
-func UsesGPUs(spec *corev1.PodSpec) bool { return GPUs(spec) > 0 || MemoryGiB(spec) > 0 }
+// UsesGPUs reports whether a pod's containers ask for whole GPUs, a share of one or MIG instances.
+func UsesGPUs(spec *corev1.PodSpec) bool {
+	return GPUs(spec) > 0 || MemoryGiB(spec) > 0 || Instances(spec) > 0
+}
+
+// MayUseGPUs is UsesGPUs for a caller that cannot read ResourceClaims, any of which may be for GPUs.
+func MayUseGPUs(spec *corev1.PodSpec) bool { return len(spec.ResourceClaims) > 0 || UsesGPUs(spec) }
 
 // CheckShare returns an error with the fix in it if a pod asks for a share that no cluster could give.
 func CheckShare(spec *corev1.PodSpec) error {

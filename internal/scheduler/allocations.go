@@ -75,15 +75,19 @@ func (a *allocations) counts(p *podState) bool {
 	}
 	var all dra.Holding
 	for name := range a.catalog.Claims.For(p.pod.UID) {
-		a.catalog.Hold(&all, a.catalog.Claims.Get(name.Namespace, name.Name))
+		a.hold(&all, a.catalog.Claims.Get(name.Namespace, name.Name))
 	}
 	return all.Thousandths > 0
+}
+
+func (a *allocations) hold(h *dra.Holding, claim *resourcev1.ResourceClaim) {
+	a.catalog.Hold(h, claim, len(a.pods.claims.users[types.NamespacedName{Namespace: claim.Namespace, Name: claim.Name}]) > 0)
 }
 
 func (a *allocations) heldBy(p *podState) (h dra.Holding) {
 	for name := range a.catalog.Claims.For(p.pod.UID) {
 		if claim := a.catalog.Claims.Get(name.Namespace, name.Name); claims.NodeOf(claim) != "" && a.holderOf(claim) == p {
-			a.catalog.Hold(&h, claim)
+			a.hold(&h, claim)
 		}
 	}
 	return h
@@ -157,7 +161,7 @@ func (a *allocations) settle(name types.NamespacedName, users sets.Set[*podState
 // owner of the first pod that runs with it.
 func (a *allocations) occupant(claim *resourcev1.ResourceClaim, leftOver bool, now time.Time) cluster.Occupant {
 	var h dra.Holding
-	a.catalog.Hold(&h, claim)
+	a.hold(&h, claim)
 	node := claims.NodeOf(claim)
 	pod := &corev1.Pod{
 		ObjectMeta: metav1.ObjectMeta{Namespace: claim.Namespace, UID: claim.UID, CreationTimestamp: claim.CreationTimestamp},

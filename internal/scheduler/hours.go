@@ -22,7 +22,7 @@ func keepBooks(ctx context.Context, handle fwk.Handle, own *apiclient.Client) (*
 		return handle.SharedInformerFactory().InformerFor(example, nil)
 	}
 	books, err := usage.New(usage.Sources{
-		Client: handle.ClientSet(), Factory: handle.SharedInformerFactory(), Unfinished: existing(&corev1.Pod{}),
+		Client: handle.ClientSet(), Factory: handle.SharedInformerFactory(), Unfinished: existing(&corev1.Pod{}), Claims: handle.SharedDRAManager() != nil,
 		Quotas: existing(&v1alpha1.UserQuota{}), Usages: existing(&v1alpha1.UserUsage{}), Topologies: existing(&v1alpha1.GPUTopology{}),
 	})
 	if err != nil {

@@ -79,7 +79,7 @@ func (all *gangs) observePods(g *gangState, o *lifecycle.Observation, now time.T
 	follows, tooShared := all.claims.shareOut(active)
 	o.Placed, o.Waiting = slices.Grow(o.Placed, placed), slices.Grow(o.Waiting, len(active)-placed)
 	g.waiting = slices.Grow(g.waiting, len(active)-placed)
-	spec, err := active[0].part.Gang.Describe(&g.reader, g.census(active, all.levels, &all.priorities))
+	spec, err := active[0].part.Gang.Describe(&g.reader, g.census(active, all))
 	for _, p := range active {
 		seen := lifecycle.Pod{Member: p.member, Created: p.created, Bound: boundAt(p.pod), Extra: spec.Extras.Has(p.pod.UID)}
 		switch {
@@ -138,8 +138,8 @@ func sortByRank(pods []*podState) {
 	}
 }
 
-func (g *gangState) census(active []*podState, levels []string, rights *priorities) workload.Census {
-	c := workload.Census{Levels: levels, PriorityOf: rights.of, Binding: sets.New[types.UID]()}
+func (g *gangState) census(active []*podState, all *gangs) workload.Census {
+	c := workload.Census{Levels: all.levels, PriorityOf: all.priorities.of, ClaimsGPUs: all.claims.catalog.ClaimsGPUs, Binding: sets.New[types.UID]()}
 	c.Active, c.Succeeded = make([]workload.Pod, 0, len(active)), make([]workload.Pod, 0, len(g.succeeded))
 	for _, p := range active {
 		if p.planned {

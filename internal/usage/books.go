@@ -5,6 +5,7 @@
 package usage
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"maps"
@@ -28,9 +29,9 @@ import (
 
 // Books holds the quotas and every pod that counts.
 type Books struct {
-	// podWatch and synced are set by New.
-	podWatch cache.SharedIndexInformer
-	synced   []cache.InformerSynced
+	// podWatch and synced are set by New. BeforePods is the part of synced that pods are priced by.
+	podWatch           cache.SharedIndexInformer
+	synced, beforePods []cache.InformerSynced
 
 	// mu guards all below.
 	mu     sync.Mutex
@@ -54,6 +55,7 @@ type Books struct {
 	holdings holdings
 	onNode   index[string]
 	deleted  index[time.Time]
+	claims   *claimBooks
 	// runs holds pods that ended or went, whose last GPU time may not be written yet, oldest first.
 	runs []run
 	// changed tells that something happened since the last draft.
@@ -71,13 +73,15 @@ type run struct {
 }
 
 func newBooks() *Books {
-	return &Books{
+	b := &Books{
 		ledger: quota.NewLedger(),
 		quotas: map[string]*v1alpha1.UserQuota{}, usages: map[string]*v1alpha1.UserUsage{},
 		models: map[string]string{}, sizes: map[string]map[string]int{}, pods: map[types.UID]*pod{},
 		nodesOf: map[string]int64{}, holdings: holdings{}, onNode: index[string]{}, deleted: index[time.Time]{},
 		people: people.NewDirectory(), namespaces: map[string]types.UID{},
 	}
+	b.claims = newClaimBooks(b)
+	return b
 }
 
 // Informer is a watch that the caller of New runs.
@@ -94,11 +98,19 @@ type Sources struct {
 	Unfinished Informer
 	// Factory serves namespaces, RoleBindings and roles. The caller starts it after New.
 	Factory informers.SharedInformerFactory
+	// Claims is true if it can also serve ResourceClaims, their templates and DeviceClasses.
+	Claims bool
 }
 
 // New returns books that are empty until the informers and WatchPods run.
 func New(from Sources) (*Books, error) {
 	b := newBooks()
+	if from.Claims {
+		if err := b.claims.follow(from.Factory); err != nil {
+			return nil, err
+		}
+		b.beforePods = slices.Clone(b.synced)
+	}
 	return b, errors.Join(
 		b.followPeople(from.Factory),
 		b.follow(from.Quotas, on(b, b.setQuota)),
@@ -128,7 +140,12 @@ func (b *Books) follow(informer Informer, handler cache.ResourceEventHandler) er
 }
 
 // WatchPods follows the pods until ctx ends.
-func (b *Books) WatchPods(ctx context.Context) { b.podWatch.RunWithContext(ctx) }
+func (b *Books) WatchPods(ctx context.Context) {
+	// A pod that has ended is priced only once.
+	if cache.WaitForCacheSync(ctx.Done(), b.beforePods...) {
+		b.podWatch.RunWithContext(ctx)
+	}
+}
 
 // on calls set under the lock with an object's old and new state, of which one may be nil.
 func on[T any](b *Books, set func(old, current *T)) cache.ResourceEventHandler {
@@ -248,8 +265,8 @@ func (b *Books) setPod(old, current *pod, now time.Time) {
 		return
 	}
 	b.changed = true
-	current = b.priced(current)
 	if current != nil {
+		current = b.priced(b.claims.priced(current))
 		b.people.SawStamp(current.owner, current.CreationTimestamp.Time)
 	}
 	if old != nil {
@@ -276,6 +293,7 @@ func (b *Books) setPod(old, current *pod, now time.Time) {
 	default:
 		b.finish(current, current.end)
 	}
+	b.claims.settle(cmp.Or(current, old), now)
 }
 
 // dropOverdue takes the overdue pods out of the books. No event tells of that moment, so whatever

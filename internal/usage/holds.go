@@ -10,7 +10,7 @@ import (
 func (b *Books) Holds(uid types.UID) quota.Resources {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if p := b.pods[uid]; p != nil && p.charged() {
+	if p := b.pods[uid]; p != nil && p.charged() && !p.exempt() {
 		return p.requests
 	}
 	return nil

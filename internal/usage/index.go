@@ -31,6 +31,10 @@ func (b *Books) enter(p *pod) {
 	if !p.countsUntil.IsZero() {
 		b.deleted.insert(p.countsUntil.UTC(), p.UID)
 	}
+	b.claims.list(p)
+	if p.exempt() {
+		return
+	}
 	b.holdings.count(p, b.models[p.node], 1)
 	if p.charged() {
 		b.ledger.Add(b.charge(p))
@@ -42,6 +46,10 @@ func (b *Books) leave(p *pod) {
 	delete(b.pods, p.UID)
 	b.onNode.delete(p.node, p.UID)
 	b.deleted.delete(p.countsUntil.UTC(), p.UID)
+	b.claims.unlist(p)
+	if p.exempt() {
+		return
+	}
 	b.holdings.count(p, b.models[p.node], -1)
 	if p.charged() {
 		b.ledger.Remove(b.charge(p))

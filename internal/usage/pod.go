@@ -1,6 +1,7 @@
 package usage
 
 import (
+	"slices"
 	"strings"
 	"time"
 
@@ -8,6 +9,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"gangline.dev/gangline/internal/accounting"
+	"gangline.dev/gangline/internal/claims"
 	"gangline.dev/gangline/internal/request"
 	"gangline.dev/gangline/pkg/quota"
 )
@@ -16,10 +18,12 @@ import (
 // It never changes.
 type pod struct {
 	metav1.ObjectMeta
-	// counts is false for a pod that quotas do not apply to. All below is then unset.
+	// counts is false for a pod that quotas cannot apply to. All below is then unset.
 	counts   bool
 	owner    quota.User
 	requests quota.Resources
+	// claims is nil for a pod without ResourceClaims.
+	claims *podClaims
 	// memoryGiB is its share, and gpu the UUID of the GPU that the share is on.
 	memoryGiB int
 	gpu       string
@@ -28,7 +32,8 @@ type pod struct {
 	ended bool
 	// passedGate is set while another scheduler may give it a node at any moment.
 	passedGate bool
-	// start is when the pod was bound, and end the latest time in its status. exact is set if that
+	bound      time.Time
+	// start is when the pod began to count as it does now, and end the latest time in its status. exact is set if that
 	// status has the time at which a container finished.
 	start, end time.Time
 	exact      bool
@@ -49,10 +54,13 @@ func slimmed(full *corev1.Pod) *pod {
 		Namespace: full.Namespace, Name: full.Name, UID: full.UID,
 		ResourceVersion: full.ResourceVersion, CreationTimestamp: full.CreationTimestamp,
 	}}
-	if !accounting.Counts(&full.Spec) {
+	if !accounting.MayCount(&full.Spec) {
 		return p
 	}
 	p.counts, p.owner, p.requests = true, accounting.Owner(full), accounting.Requests(full)
+	if len(full.Spec.ResourceClaims) > 0 {
+		p.claims = &podClaims{refs: claims.RefsOf(full), own: p.requests, countsAnyway: accounting.Counts(&full.Spec)}
+	}
 	p.node, p.ended = full.Spec.NodeName, request.Ended(full)
 	p.passedGate = request.PassedGate(full)
 	p.countsUntil = accounting.CountsUntil(full)
@@ -67,6 +75,7 @@ func slimmed(full *corev1.Pod) *pod {
 		}
 		p.end = later(p.end, c.LastTransitionTime.Time)
 	}
+	p.bound = p.start
 	for _, c := range full.Status.ContainerStatuses {
 		if t := c.State.Terminated; t != nil && !t.FinishedAt.IsZero() {
 			p.end, p.exact = later(p.end, t.FinishedAt.Time), true
@@ -77,6 +86,14 @@ func slimmed(full *corev1.Pod) *pod {
 
 // charged reports whether the pod counts against its owner's limits. GPU time needs a node.
 func (p *pod) charged() bool { return p.node != "" || p.passedGate }
+
+// exempt reports whether a pod is only followed in case its claims turn out to be for GPUs.
+func (p *pod) exempt() bool { return p.claims != nil && !p.claims.countsAnyway && !p.claims.forGPUs }
+
+// sharesClaim reports whether another pod may take a charge over from this one, at the time that it leaves the books.
+func (p *pod) sharesClaim() bool {
+	return p.claims != nil && slices.ContainsFunc(p.claims.refs, claims.Ref.Shared)
+}
 
 // overdue reports whether a deleted pod has had all its time to end.
 func (p *pod) overdue(now time.Time) bool {

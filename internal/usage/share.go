@@ -29,7 +29,7 @@ func (b *Books) priced(p *pod) *pod {
 		}
 		size = b.largest
 	}
-	return countingAs(p, quota.Share(p.memoryGiB, size))
+	return countingAs(p, quota.Share(p.memoryGiB, size)+p.claims.sum())
 }
 
 func countingAs(p *pod, thousandths int64) *pod {

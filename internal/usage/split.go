@@ -80,7 +80,7 @@ func (s *splitPods) setEnded(old, current *pod, now time.Time) {
 		b.setPod(withUID(uid), current, now)
 	case !isGone:
 		b.setPod(nil, current, now)
-	case left.last != nil:
+	case left.last != nil && !left.last.sharesClaim():
 		// It was taken to be deleted. Its status knows better when it ended.
 		b.runs = slices.DeleteFunc(b.runs, func(r run) bool { return r.pod == uid })
 		b.enter(left.last)

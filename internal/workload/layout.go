@@ -225,7 +225,7 @@ func namesGangline(template fields) bool {
 
 func asksForGPUs(template fields) bool {
 	typed, err := readTemplate(template)
-	return err == nil && request.UsesGPUs(&typed.Spec)
+	return err == nil && request.MayUseGPUs(&typed.Spec)
 }
 
 func gangSizeOf(template fields) int {

@@ -43,7 +43,7 @@ func (s *Spec) settleSegments(active []Pod) {
 
 // trains reports whether a pod counts among the ranks that segments are cut from. A claim may be for GPUs.
 func trains(pod *corev1.Pod) bool {
-	return request.UsesGPUs(&pod.Spec) || len(pod.Spec.ResourceClaims) > 0
+	return request.MayUseGPUs(&pod.Spec)
 }
 
 // skipped returns the ranks of the roles that do not train, and whether any role does. It goes by the

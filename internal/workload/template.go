@@ -113,6 +113,10 @@ func addAdmittedTolerations(spec, sibling *corev1.PodSpec) {
 	if request.GPUs(spec) > 0 && (request.GPUs(sibling) == 0 || slices.Contains(sibling.Tolerations, gpus)) {
 		add(gpus)
 	}
+	// That plugin passes over claims, but a cluster's own webhook may do its work for them.
+	if len(spec.ResourceClaims) > 0 && len(sibling.ResourceClaims) > 0 && slices.Contains(sibling.Tolerations, gpus) {
+		add(gpus)
+	}
 }
 
 // mergeLabelKeys writes a template's matchLabelKeys and mismatchLabelKeys into its selectors, as the

@@ -60,12 +60,12 @@ func (s *Spec) readPriority(c Census) {
 		s.Priority, s.NeverPreempts, last = min(s.Priority, priority), s.NeverPreempts || neverPreempts(pod), pod
 	}
 	for i := range c.Active {
-		if p := c.Active[i].Pod; !samePriority(p, last) && request.UsesGPUs(&p.Spec) {
+		if p := c.Active[i].Pod; !samePriority(p, last) && c.usesGPUs(p) {
 			heed(p, p)
 		}
 	}
 	for _, b := range s.Unmade() {
-		if b.Pod.Spec.Priority != nil && request.UsesGPUs(&b.Pod.Spec) {
+		if b.Pod.Spec.Priority != nil && c.usesGPUs(b.Pod) {
 			heed(b.Pod, c.Active[0].Pod)
 		}
 	}
@@ -77,6 +77,13 @@ func (s *Spec) readPriority(c Census) {
 			heed(p, p)
 		}
 	}
+}
+
+func (c Census) usesGPUs(pod *corev1.Pod) bool {
+	if c.ClaimsGPUs == nil || len(pod.Spec.ResourceClaims) == 0 {
+		return request.MayUseGPUs(&pod.Spec)
+	}
+	return request.UsesGPUs(&pod.Spec) || c.ClaimsGPUs(c.Active[0].Namespace, pod)
 }
 
 func neverPreempts(pod *corev1.Pod) bool {

@@ -83,6 +83,8 @@ type Census struct {
 	// PriorityOf returns the priority that a pod has a right to, with the namespace and the owner of
 	// owned. If it is nil, each pod has the priority that it states.
 	PriorityOf func(pod, owned *corev1.Pod) int32
+	// ClaimsGPUs reports whether a pod's ResourceClaims may be for GPUs. If it is nil, all may.
+	ClaimsGPUs func(namespace string, pod *corev1.Pod) bool
 
 	// gangSize is the largest minimum that an active pod's annotation sets, or 0.
 	gangSize int

@@ -113,7 +113,8 @@ func (l *ledger) note(s sighting) (bool, error) {
 	if l.onNode[s.node] > nodeGPUs {
 		return false, fmt.Errorf("%s was bound to %s, which is full", s.pod, s.node)
 	}
-	if l.withGPUs && strings.Count(s.uuids, "GPU-") != s.gpus {
+	// A pod with a claim asks for none, and is checked by checkClaims.
+	if l.withGPUs && s.gpus > 0 && strings.Count(s.uuids, "GPU-") != s.gpus {
 		return false, fmt.Errorf("%s got %q, which is not %d GPUs", s.pod, s.uuids, s.gpus)
 	}
 	for _, key := range s.exclusive() {

@@ -20,6 +20,7 @@ func TestWorkloadsRunOnATinyCluster(t *testing.T) {
 			`fill \| gangline \| 1 \| \d+ \| 16 \| 0`, `fill \| limit \| 1 \| \d+ \| 16 \| 0`,
 			`fill \| no-gangs \| 1 \| \d+ \| 16 \| 0`, `fill \| native \| 1 \| \d+ \| 16 \| 0`,
 		}},
+		{"the claims of 8 pods are allocated as planned", "-workload=claims -scheduler=gangline", []string{`claims \| gangline \| 1 \| \d+ \| 8 \| 0`}},
 		{"the Job controller makes 8 pods", "-workload=submit -scheduler=gangline", []string{`submit \| gangline \| 1 \| \d+ \| 8`}},
 		{"probes are timed beside the odd jobs", "-workload=hostile -window=1s -warm-up=0", []string{`hostile \| gangline \| 1 \| \S+ \| \d+ \| \d+ \| [1-9]\d*`}},
 	} {

@@ -37,11 +37,16 @@ func gpuCount(n int) corev1.ResourceList {
 type pool struct {
 	name    string
 	tainted bool
+	// byClaim has a DRA driver offer the GPUs, and no device plugin.
+	byClaim bool
 }
 
 func (p *plane) createNode(ctx context.Context, i int, in pool) error {
 	name := nodeName(i)
 	has := gpuCount(nodeGPUs)
+	if in.byClaim {
+		clear(has)
+	}
 	maps.Copy(has, corev1.ResourceList{
 		corev1.ResourceCPU: resource.MustParse("80"), corev1.ResourceMemory: resource.MustParse("512Gi"), corev1.ResourcePods: resource.MustParse("110"),
 	})
@@ -66,6 +71,11 @@ func (p *plane) createNode(ctx context.Context, i int, in pool) error {
 	machine, _ := machines.BuiltIn("dgx1-v100")
 	for gpu := range machine.GPUs {
 		machine.GPUs[gpu].UUID = gpuUUID(i, gpu)
+	}
+	if in.byClaim {
+		if err := p.createSlices(ctx, name, machine); err != nil {
+			return err
+		}
 	}
 	return p.createCustom(ctx, "GPUTopology", gputopology.New(name, machine))
 }

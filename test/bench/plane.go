@@ -227,7 +227,7 @@ func (p *plane) awaitCalm(ctx context.Context) error {
 
 // A scheduler's writes are all but those of leases and usage. Of a record only the first write counts,
 // since the later ones trickle on at a fixed rate.
-var writeCount = regexp.MustCompile(`(?m)^apiserver_request_total\{.*dry_run="".*resource="(?:(?:pods|events|podgroups|gangqueues)".*verb="(?:POST|PUT|PATCH|APPLY)|gangs".*verb="POST)".*\} (\S+)$`)
+var writeCount = regexp.MustCompile(`(?m)^apiserver_request_total\{.*dry_run="".*resource="(?:(?:pods|events|podgroups|gangqueues|resourceclaims)".*verb="(?:POST|PUT|PATCH|APPLY)|gangs".*verb="POST)".*\} (\S+)$`)
 
 // writes returns how many requests to write the API server has had.
 func (p *plane) writes(ctx context.Context) (total float64, err error) {

@@ -94,6 +94,9 @@ func (o options) race(ctx context.Context, p *plane, w workload, name string) ([
 		tail = still.Sub(b.last).Seconds()
 	}
 	inAll := s.usage()
+	if err == nil && w.name == claimed {
+		err = w.checkClaims(ctx, p, b.ledger.bound)
+	}
 	return []float64{
 		float64(bound) / b.last.Sub(s.synced).Seconds(), float64(bound), b.halfPlaced(w.members), atLastBind.cpu, inAll.cpu,
 		controller.cpu, server.cpu, tail, writes, inAll.peakMiB,

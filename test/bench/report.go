@@ -115,6 +115,8 @@ func (r *report) ratios() (text string) {
 		of, to *row
 	}{
 		{"Fill's rate to that of plain binds", r.find(fill, gangline), r.find(fill, limit)},
+		{"The rate through claims to kube-scheduler's without gangs", r.find(claimed, gangline), r.find(claimed, noGangs)},
+		{"The rate through claims to kube-scheduler's with gangs", r.find(claimed, gangline), r.find(claimed, native)},
 		{"Giant's rate to that of plain binds", r.find(giant, gangline), r.find(giant, limit)},
 		{"Apart's rate to Fill's", r.find(apart, gangline), r.find(fill, gangline)},
 		{"Submit's rate to that without the webhook and policies", r.find(submit, gangline), r.find(submit, limit)},

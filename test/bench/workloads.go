@@ -13,6 +13,8 @@ import (
 
 const (
 	fill, apart, giant, crowd, submit = "fill", "apart", "giant", "crowd", "submit"
+	// claimed is Fill through claims.
+	claimed = "claims"
 	// These are the stages of one cluster's life. Short is Mixed with a tenth of the line.
 	short, mixed, hostile = "short", "mixed", "hostile"
 
@@ -20,7 +22,7 @@ const (
 	inFlight = 64
 )
 
-var workloadNames = []string{fill, apart, giant, crowd, submit, short, mixed, hostile}
+var workloadNames = []string{fill, claimed, apart, giant, crowd, submit, short, mixed, hostile}
 
 // workload is an empty cluster, and a burst of gangs of one size.
 type workload struct {
@@ -37,6 +39,7 @@ func (o options) bursts() []workload {
 	n := o.scaled
 	return []workload{
 		{name: fill, nodes: 2 * n(500), gangs: n(500), members: 8, gpus: 2, contenders: []string{gangline, limit, noGangs, native}},
+		{name: claimed, nodes: 2 * n(125), gangs: n(125), members: 8, gpus: 2, contenders: []string{gangline, noGangs, native}},
 		{name: apart, nodes: 8 * n(125), gangs: 4 * n(125), members: 8, gpus: 2, contenders: []string{gangline, native}},
 		{name: giant, nodes: n(5000), gangs: 1, members: n(2048), gpus: 8, contenders: []string{gangline, limit, native}},
 		{name: crowd, nodes: 2 * n(100), gangs: n(1000), members: 8, gpus: 2, inTurn: true, contenders: []string{gangline, noGangs}},
@@ -78,6 +81,9 @@ func each(ctx context.Context, n int, do func(ctx context.Context, i int) error)
 func (w workload) create(ctx context.Context, p *plane) error {
 	if err := p.createQuota(ctx, "everyone", v1alpha1.UserQuotaSpec{Default: true, PerUser: gpuCount(w.nodes * nodeGPUs)}); err != nil {
 		return err
+	}
+	if w.name == claimed {
+		return w.createWithClaims(ctx, p)
 	}
 	if err := each(ctx, w.nodes, func(ctx context.Context, i int) error { return p.createNode(ctx, i, pool{}) }); err != nil || w.name == submit {
 		return err

@@ -24,6 +24,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
 
+	"gangline.dev/gangline/internal/accounting"
+	"gangline.dev/gangline/internal/claims/claimreader"
 	"gangline.dev/gangline/internal/workload"
 	"gangline.dev/gangline/pkg/quota"
 )
@@ -103,6 +105,7 @@ func AddTo(mgr ctrl.Manager, namespace string, s Settings, books Books) error {
 	granted := &grants{key: client.ObjectKey{Namespace: namespace, Name: "gangline-resizes"}, reader: h.live, writer: mgr.GetClient()}
 	for path, answer := range map[string]admission.HandlerFunc{
 		"/workloads":        h.Handle,
+		"/claims":           h.reviewClaim,
 		"/others":           h.reviewOthers,
 		"/debug-containers": h.reviewDebugContainers,
 		"/resizes":          (&resizer{s.bypass, books, granted}).reviewResize,
@@ -126,15 +129,14 @@ func (s *Settings) kindOf(name schema.GroupKind) *kind {
 
 // Handle stamps and checks one pod or workload. The API server may call it twice for one request.
 func (h *handler) Handle(ctx context.Context, req admission.Request) admission.Response {
-	s, err := h.read(&req)
+	s, err := h.read(ctx, &req)
 	if err != nil {
 		return admission.Errored(http.StatusBadRequest, err)
 	}
-	s.capacity, err = h.owners.capacityOf(ctx, s)
-	if err != nil {
-		return admission.Errored(http.StatusInternalServerError, fmt.Errorf("cannot tell who owns %s: %w", s.subject(), err))
+	annotations, err := h.ownedAnnotations(ctx, s)
+	if _, stamped := accounting.ReadStamp(s.object.meta.Annotations); err != nil && !stamped && s.onlyClaimsOthers() {
+		return admission.Allowed("")
 	}
-	annotations, err := h.owners.stamped(ctx, s)
 	if err != nil {
 		return admission.Errored(http.StatusInternalServerError, err)
 	}
@@ -148,12 +150,20 @@ func (h *handler) Handle(ctx context.Context, req admission.Request) admission.R
 	return admission.Patched("", patches...).WithWarnings(warnings...)
 }
 
-func (h *handler) read(req *admission.Request) (*submission, error) {
+func (h *handler) ownedAnnotations(ctx context.Context, s *submission) (_ map[string]string, err error) {
+	s.capacity, err = h.owners.capacityOf(ctx, s)
+	if err != nil {
+		return nil, fmt.Errorf("cannot tell who owns %s: %w", s.subject(), err)
+	}
+	return h.owners.stamped(ctx, s)
+}
+
+func (h *handler) read(ctx context.Context, req *admission.Request) (*submission, error) {
 	k := h.kindOf(schema.GroupKind{Group: req.Kind.Group, Kind: req.Kind.Kind})
 	if k == nil {
 		return nil, fmt.Errorf("gangline-controller was not told of the kind %s: it and its webhook configuration must come from one chart", req.Kind.Kind)
 	}
-	s := &submission{kind: k, namespace: req.Namespace, caller: req.UserInfo}
+	s := &submission{kind: k, namespace: req.Namespace, caller: req.UserInfo, claims: claimreader.New(ctx, h.live)}
 	var err error
 	s.object, err = k.read(req.Object.Raw)
 	if err == nil && req.Operation == admissionv1.Update {

@@ -44,7 +44,14 @@ func scheduledElsewhere(spec *corev1.PodSpec) bool {
 	return spec.SchedulerName != v1alpha1.SchedulerName || spec.NodeName != ""
 }
 
-func goesRound(spec *corev1.PodSpec) bool { return scheduledElsewhere(spec) && request.UsesGPUs(spec) }
+func (s *submission) goesRound(spec *corev1.PodSpec) bool {
+	return scheduledElsewhere(spec) && s.usesGPUs(spec)
+}
+
+// inDoubt reports whether a pod goes round Gangline with a claim that cannot be read yet.
+func (s *submission) inDoubt() bool {
+	return s.kind.isPod() && s.anyTemplate(func(spec *corev1.PodSpec) bool { return scheduledElsewhere(spec) && s.claimed(spec).Unknown })
+}
 
 // forThirdScheduler reports whether a scheduler that is neither Kubernetes' nor Gangline places a pod.
 func forThirdScheduler(spec *corev1.PodSpec) bool {
@@ -53,7 +60,7 @@ func forThirdScheduler(spec *corev1.PodSpec) bool {
 
 // reachesScheduler reports whether Gangline will schedule a pod whoever owns it, of itself or by routing.
 func (b bypass) reachesScheduler(spec *corev1.PodSpec) bool {
-	return !scheduledElsewhere(spec) || b == bypassRoute && request.UsesGPUs(spec)
+	return !scheduledElsewhere(spec) || b == bypassRoute && request.MayUseGPUs(spec)
 }
 
 // waitsForQuota reports whether a limited owner's pod waits until it fits.
@@ -64,10 +71,14 @@ func (b bypass) waitsForQuota(spec *corev1.PodSpec) bool {
 // route applies the setting for GPU pods that go round Gangline, and marks the pod in annotations.
 // Only pods are rewritten: a template stays as its author wrote it.
 func (h *handler) route(s *submission, annotations map[string]string) ([]jsonpatch.Operation, error) {
-	if h.bypass == bypassAllow || s.byKubelet() || !slices.ContainsFunc(s.object.templates, func(t corev1.PodTemplateSpec) bool { return goesRound(&t.Spec) }) {
+	if h.bypass == bypassAllow || s.byKubelet() {
 		return nil, nil
 	}
-	if h.bypass == bypassRefuse {
+	sure := s.anyTemplate(s.goesRound)
+	if !sure && !s.inDoubt() {
+		return nil, nil
+	}
+	if sure && h.bypass == bypassRefuse {
 		return nil, fmt.Errorf("%s asks for GPUs, and in this cluster only Gangline hands them out: set schedulerName: %s, and choose nodes with a nodeSelector instead of nodeName",
 			s.subject(), v1alpha1.SchedulerName)
 	}
@@ -75,7 +86,7 @@ func (h *handler) route(s *submission, annotations map[string]string) ([]jsonpat
 		return nil, nil
 	}
 	spec := &s.object.templates[0].Spec
-	if h.bypass == bypassRoute {
+	if sure && h.bypass == bypassRoute {
 		return toGangline(spec), nil
 	}
 	if limits, err := limitsOf(h.books, s.owner(annotations)); len(limits) == 0 {
@@ -83,7 +94,8 @@ func (h *handler) route(s *submission, annotations map[string]string) ([]jsonpat
 	}
 	annotations[v1alpha1.AnnotationRouted] = cmp.Or(spec.SchedulerName, corev1.DefaultSchedulerName)
 	switch {
-	case !forThirdScheduler(spec):
+	// The gate leaves a pod to its own scheduler if its claims turn out to be for other devices.
+	case spec.NodeName != "" || sure && !forThirdScheduler(spec):
 		return toGangline(spec), nil
 	case request.AtGate(spec):
 		return nil, nil

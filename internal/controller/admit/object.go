@@ -16,6 +16,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/json"
 
 	"gangline.dev/gangline/internal/accounting"
+	"gangline.dev/gangline/internal/claims"
 	"gangline.dev/gangline/internal/controller/trainingjob"
 	"gangline.dev/gangline/internal/request"
 	"gangline.dev/gangline/internal/workload"
@@ -139,14 +140,17 @@ type submission struct {
 	capacity  capacity
 	// old is nil on create.
 	object, old *object
+	claims      claims.Objects
 }
 
-// counts reports whether the object may make pods that use Gangline or GPUs, given or taken.
+// counts reports whether the object may make pods that use Gangline or GPUs, given or taken, whatever they claim.
 func (s *submission) counts() bool {
 	return len(s.kind.Templates) == 0 && !s.kind.isPod() ||
-		slices.ContainsFunc(s.object.templates, func(t corev1.PodTemplateSpec) bool {
-			return accounting.Counts(&t.Spec) || len(request.ChoosingGPUs(&t.Spec)) > 0
-		})
+		s.anyTemplate(func(spec *corev1.PodSpec) bool { return accounting.Counts(spec) || len(request.ChoosingGPUs(spec)) > 0 })
+}
+
+func (s *submission) anyTemplate(test func(*corev1.PodSpec) bool) bool {
+	return slices.ContainsFunc(s.object.templates, func(t corev1.PodTemplateSpec) bool { return test(&t.Spec) })
 }
 
 // templateChanged reports whether an update changes the pods that are made from now on.

@@ -37,7 +37,7 @@ func (h *handler) reviewOthers(ctx context.Context, req admission.Request) admis
 	if req.SubResource == "scale" {
 		refusal = h.checkScale(ctx, &req, caller)
 	} else {
-		s, err := h.read(&req)
+		s, err := h.read(ctx, &req)
 		if err != nil {
 			return admission.Errored(http.StatusBadRequest, err)
 		}

@@ -55,7 +55,8 @@ func (st *stamper) stamped(ctx context.Context, s *submission) (map[string]strin
 
 // stamp decides who owns an object. No stamp means that its namespace does.
 func (st *stamper) stamp(ctx context.Context, s *submission) (map[string]string, error) {
-	if !s.counts() {
+	// Any claim needs an owner, since its template can be replaced by one for GPUs.
+	if !s.counts() && !s.hasClaims() {
 		// The webhook is called for every stamped object. A stamp here would have this object's children
 		// wait for the webhook, though they use neither Gangline nor GPUs.
 		return nil, nil

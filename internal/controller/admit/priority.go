@@ -17,7 +17,6 @@ import (
 
 	"gangline.dev/gangline/internal/accounting"
 	"gangline.dev/gangline/internal/explain"
-	"gangline.dev/gangline/internal/request"
 	"gangline.dev/gangline/internal/workload"
 	"gangline.dev/gangline/pkg/apis/v1alpha1"
 	"gangline.dev/gangline/pkg/quota"
@@ -27,7 +26,7 @@ import (
 // preemption would cut short. It leaves alone the templates that are none of Gangline's business.
 func (h *handler) checkTerms(ctx context.Context, s *submission, owner quota.User, limited bool) (warnings []string, err error) {
 	ours := slices.DeleteFunc(slices.Clone(s.object.templates), func(t corev1.PodTemplateSpec) bool {
-		return t.Spec.SchedulerName != v1alpha1.SchedulerName && (!limited || !request.UsesGPUs(&t.Spec))
+		return t.Spec.SchedulerName != v1alpha1.SchedulerName && (!limited || !s.usesGPUs(&t.Spec))
 	})
 	warnings, err = h.classes.checkClasses(ctx, s, owner, ours)
 	if err != nil {

@@ -11,6 +11,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"gangline.dev/gangline/internal/accounting"
+	"gangline.dev/gangline/internal/claims"
 	"gangline.dev/gangline/internal/explain"
 	"gangline.dev/gangline/internal/request"
 	"gangline.dev/gangline/internal/workload"
@@ -99,18 +100,18 @@ type ask struct {
 // and then what each gang needs for all its pods. In doubt it says less: a refusal must never be wrong.
 func (q *quotaCheck) asks(ctx context.Context, s *submission, o *object) (least, whole []ask) {
 	for _, d := range q.bypass.drafts(o) {
-		if !accounting.Counts(&d.Batches[0].Pod.Spec) {
+		if first := &d.Batches[0].Pod.Spec; !accounting.Counts(first) && !s.usesGPUs(first) {
 			continue
 		}
 		if d.Pods() > 1 {
 			// A PodGroup may be made after its pods. Until then, single pods are judged.
 			_ = d.Declare(liveObjects{ctx, q.live, s.namespace})
-			least = append(least, q.ask(d.Least()...))
+			least = append(least, q.ask(s, d.Least()...))
 		}
 		for _, b := range d.Batches {
-			least = append(least, q.ask(workload.Batch{Pod: b.Pod, Pods: 1}))
+			least = append(least, q.ask(s, workload.Batch{Pod: b.Pod, Pods: 1}))
 		}
-		whole = append(whole, q.ask(d.Batches...))
+		whole = append(whole, q.ask(s, d.Batches...))
 	}
 	return least, whole
 }
@@ -124,8 +125,9 @@ func (b bypass) drafts(o *object) []*workload.Draft {
 	return drafts
 }
 
-// ask counts each share as the least fraction of a GPU that it can turn out to be.
-func (q *quotaCheck) ask(batches ...workload.Batch) ask {
+// ask counts each share as the least fraction of a GPU that it can turn out to be, and each claim likewise.
+func (q *quotaCheck) ask(s *submission, batches ...workload.Batch) ask {
+	shared := map[string]bool{}
 	k := ask{byModel: map[string]quota.Resources{}, waits: q.bypass.waitsForQuota(&batches[0].Pod.Spec)}
 	for _, b := range batches {
 		share, model := gang.DevicesFor(0, request.MemoryGiB(&b.Pod.Spec)), b.Pod.Spec.NodeSelector[request.ModelLabel]
@@ -135,6 +137,16 @@ func (q *quotaCheck) ask(batches ...workload.Batch) ask {
 			k.byModel[model] = quota.Resources{}
 		}
 		k.byModel[model].Add(each, b.Pods)
+		for _, ref := range claims.RefsOf(b.Pod) {
+			price, times := ref.Price(s.namespace, s.claims), b.Pods
+			if ref.Shared() && times > 0 {
+				if price.Allocated || shared[ref.Name] {
+					continue
+				}
+				times, shared[ref.Name] = 1, true
+			}
+			k.byModel[model].Add(accounting.WithGPUs(nil, price.Least), times)
+		}
 	}
 	return k
 }

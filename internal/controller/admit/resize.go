@@ -41,7 +41,8 @@ func (rs *resizer) reviewResize(ctx context.Context, req admission.Request) admi
 		return admission.Errored(http.StatusBadRequest, err)
 	}
 	// The scheduler judges a pod that still waits for it at its new size.
-	if rs.bypass == bypassAllow || !accounting.Counts(&old.Spec) || old.Spec.NodeName == "" && !request.PassedGate(old) {
+	counts := accounting.Counts(&old.Spec) || rs.books.Holds(old.UID) != nil
+	if rs.bypass == bypassAllow || !counts || old.Spec.NodeName == "" && !request.PassedGate(old) {
 		return admission.Allowed("")
 	}
 	before, after := accounting.Requests(old), accounting.Requests(resized(old, sent))

@@ -87,7 +87,7 @@ func (h *handler) checkSizeOfEdit(ctx context.Context, req *admission.Request) e
 	if req.SubResource == "scale" {
 		s = h.readScaled(ctx, req)
 	} else if req.Operation == admissionv1.Update {
-		if edit, err := h.read(req); err == nil {
+		if edit, err := h.read(ctx, req); err == nil {
 			s = edit
 		}
 	}

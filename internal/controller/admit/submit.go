@@ -63,7 +63,7 @@ func (h *handler) check(ctx context.Context, s *submission, annotations map[stri
 	}
 	// A trusted controller's object is part of a job that was accepted, and nobody would see the
 	// refusal. The scheduler says on the pod what is wrong.
-	if s.ofAcceptedJob() || !s.counts() {
+	if s.ofAcceptedJob() || !s.counts() && !s.anyTemplate(s.usesGPUs) {
 		return nil, nil
 	}
 	if s.object.problem != nil {

@@ -103,21 +103,15 @@ func (c *Catalog) newAsk(key string, specs []*resourcev1.DeviceClaim) *ask {
 
 // optionsOf lists the ways to serve a request, in each of which it has a known price.
 func (c *Catalog) optionsOf(a *ask, claim int, request resourcev1.DeviceRequest) (options []option) {
-	alternatives, admin := request.FirstAvailable, false
-	if r := request.Exactly; r != nil {
-		admin = ptr.Deref(r.AdminAccess, false)
-		alternatives = []resourcev1.DeviceSubRequest{{
-			DeviceClassName: r.DeviceClassName, Selectors: r.Selectors, AllocationMode: r.AllocationMode, Count: r.Count, Tolerations: r.Tolerations, Capacity: r.Capacity,
-		}}
-	}
-	for _, r := range alternatives {
+	admin := request.Exactly != nil && ptr.Deref(request.Exactly.AdminAccess, false)
+	for _, r := range claims.Alternatives(request) {
 		name := strings.TrimSuffix(request.Name+"/"+r.Name, "/")
 		o := option{claim: claim, names: []string{request.Name, name}}
 		class, err := c.manager.DeviceClasses().Get(r.DeviceClassName)
 		if err != nil {
 			class, o.missing = nil, r.DeviceClassName
 		}
-		o.Request = devices.Request{Name: name, Kind: claims.KindOf(r.DeviceClassName, class, r.Selectors), Count: int(min(max(r.Count, 1), 1<<20))}
+		o.Request = devices.Request{Name: name, Kind: claims.KindOf(r.DeviceClassName, class, r.Selectors), Count: claims.CountOf(r)}
 		o.expressions, o.tolerations, o.all = claims.Expressions(class, r.Selectors), r.Tolerations, r.AllocationMode == resourcev1.DeviceAllocationModeAll
 		if admin {
 			o.Kind = devices.Other

@@ -13,6 +13,7 @@ import (
 	"k8s.io/kubernetes/pkg/scheduler/framework/plugins/feature"
 	"k8s.io/utils/ptr"
 
+	"gangline.dev/gangline/internal/claims"
 	"gangline.dev/gangline/pkg/apis/v1alpha1"
 )
 
@@ -45,6 +46,35 @@ func NewCatalog() *Catalog {
 
 // Node returns what a node publishes, or nil.
 func (c *Catalog) Node(name string) *Published { return c.byNode[name] }
+
+// Claim returns a claim, or nil. With Template and Class it implements claims.Objects.
+func (c *Catalog) Claim(namespace, name string) *resourcev1.ResourceClaim {
+	return c.Claims.Get(namespace, name)
+}
+
+// Template returns a template, or nil.
+func (c *Catalog) Template(namespace, name string) *resourcev1.ResourceClaimTemplate {
+	if c.manager == nil {
+		return nil
+	}
+	// A lister fails only for what it does not have.
+	template, _ := c.templates.ResourceClaimTemplates(namespace).Get(name)
+	return template
+}
+
+// Class returns a class, or nil.
+func (c *Catalog) Class(name string) *resourcev1.DeviceClass {
+	if c.manager == nil {
+		return nil
+	}
+	class, _ := c.manager.DeviceClasses().Get(name)
+	return class
+}
+
+// ClaimsGPUs implements workload.Census.ClaimsGPUs.
+func (c *Catalog) ClaimsGPUs(namespace string, pod *corev1.Pod) bool {
+	return claims.PriceOf(namespace, pod, c).MayBeGPUs()
+}
 
 // ServesCounts reports whether DRA also serves pods that ask for a number of nvidia.com/gpu.
 func (c *Catalog) ServesCounts() bool { return c.serves(v1alpha1.ResourceGPU) }

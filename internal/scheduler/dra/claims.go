@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/utils/ptr"
 
+	"gangline.dev/gangline/internal/accounting"
 	"gangline.dev/gangline/internal/claims"
 	"gangline.dev/gangline/pkg/devices"
 	"gangline.dev/gangline/pkg/gang"
@@ -92,8 +93,8 @@ type Holding struct {
 	Thousandths          int64
 }
 
-// Hold adds a claim's devices to a holding.
-func (c *Catalog) Hold(h *Holding, claim *resourcev1.ResourceClaim) {
+// Hold adds a claim's devices to a holding. Named is true if some pod has the claim among its resourceClaims.
+func (c *Catalog) Hold(h *Holding, claim *resourcev1.ResourceClaim, named bool) {
 	published := c.byNode[claims.NodeOf(claim)]
 	for i := range claim.Status.Allocation.Devices.Results {
 		result := &claim.Status.Allocation.Devices.Results[i]
@@ -111,7 +112,7 @@ func (c *Catalog) Hold(h *Holding, claim *resourcev1.ResourceClaim) {
 		if kind != devices.Whole {
 			h.Devices = append(h.Devices, id)
 		}
-		if claims.ForExtendedResource(claim) {
+		if !named && claims.ForExtendedResource(claim) {
 			continue
 		}
 		h.Thousandths += thousandths
@@ -140,5 +141,5 @@ func (h Holding) Apply(m *gang.Member) {
 	} else if h.Instances > 0 {
 		m.Devices = gang.DevicesFor(0, h.GiB)
 	}
-	m.Charge = withGPUs(m.Charge, h.Thousandths)
+	m.Charge = accounting.WithGPUs(m.Charge, h.Thousandths)
 }

@@ -2,7 +2,6 @@ package dra
 
 import (
 	"fmt"
-	"maps"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
@@ -10,12 +9,12 @@ import (
 	"k8s.io/dynamic-resource-allocation/resourceclaim"
 	"k8s.io/utils/ptr"
 
+	"gangline.dev/gangline/internal/accounting"
 	"gangline.dev/gangline/internal/claims"
 	"gangline.dev/gangline/internal/explain"
 	"gangline.dev/gangline/pkg/apis/v1alpha1"
 	"gangline.dev/gangline/pkg/devices"
 	"gangline.dev/gangline/pkg/gang"
-	"gangline.dev/gangline/pkg/quota"
 )
 
 // Wish is what a pod without a node wants through its ResourceClaims.
@@ -146,16 +145,6 @@ func (c choice) apply(m *gang.Choice) error {
 	case whole > 0:
 		m.Devices = gang.DevicesFor(m.Devices.Count+whole, 0)
 	}
-	m.Devices.Claim, m.Charge = c.claim, withGPUs(m.Charge, c.thousandths)
+	m.Devices.Claim, m.Charge = c.claim, accounting.WithGPUs(m.Charge, c.thousandths)
 	return nil
-}
-
-func withGPUs(charge quota.Resources, thousandths int64) quota.Resources {
-	if thousandths == 0 {
-		return charge
-	}
-	more := quota.Resources{}
-	maps.Copy(more, charge)
-	more[quota.GPU] += thousandths
-	return more
 }

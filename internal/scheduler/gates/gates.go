@@ -18,6 +18,7 @@ import (
 	"gangline.dev/gangline/internal/accounting"
 	"gangline.dev/gangline/internal/explain"
 	"gangline.dev/gangline/internal/request"
+	"gangline.dev/gangline/internal/scheduler/dra"
 	"gangline.dev/gangline/internal/scheduler/report"
 	"gangline.dev/gangline/internal/scheduler/watch"
 	"gangline.dev/gangline/pkg/apis/v1alpha1"
@@ -36,6 +37,7 @@ type Gates struct {
 	reporter *report.Reporter
 	reasons  *report.Reasons
 	gate     *gate.Gate
+	claims   *claimants
 
 	pods map[types.UID]*corev1.Pod
 	// told has the jobs that have a reason.
@@ -46,8 +48,10 @@ type Gates struct {
 }
 
 // New returns gates that charge to a cluster's ledger, and heed a queue's reservations.
-func New(c *cluster.Cluster, q *queue.Queue, reporter *report.Reporter) *Gates {
-	return &Gates{cluster: c, queue: q, reporter: reporter, reasons: report.NewReasons(reporter), gate: gate.New(c.Ledger()), pods: map[types.UID]*corev1.Pod{}}
+func New(c *cluster.Cluster, q *queue.Queue, reporter *report.Reporter, catalog *dra.Catalog) *Gates {
+	g := &Gates{cluster: c, queue: q, reporter: reporter, reasons: report.NewReasons(reporter), gate: gate.New(c.Ledger()), pods: map[types.UID]*corev1.Pod{}}
+	g.claims = &claimants{gates: g, catalog: catalog, byUID: map[types.UID]*claimant{}}
+	return g
 }
 
 // Absorb takes in news of pods. The cluster must know of the nodes in it already.
@@ -59,15 +63,27 @@ func (g *Gates) Absorb(n *watch.News, now time.Time) {
 		case pod != nil && request.AtGate(&pod.Spec) && pod.Spec.SchedulerName == v1alpha1.SchedulerName:
 			// It was copied from another pod. The queue holds this one to its quota.
 			g.reporter.OpenGate(pod)
-		case pod != nil && (inLine(pod) || request.PassedGate(pod)):
+		case pod != nil && (inLine(pod) || request.PassedGate(pod) || g.claims.awaitsAllocation(pod)):
 			g.pods[uid] = pod
-			g.gate.Set(describe(pod, anyModel), now)
-		case g.pods[uid] != nil:
-			delete(g.pods, uid)
-			if g.gate.Remove(string(uid)) {
-				g.cluster.Changes.Open()
+			if len(pod.Spec.ResourceClaims) > 0 {
+				g.claims.add(pod)
+			} else {
+				g.gate.Set(describe(pod, anyModel), now)
 			}
+		case g.pods[uid] != nil:
+			g.remove(uid)
 		}
+	}
+	if g.claims.unpriced {
+		g.claims.price(now)
+	}
+}
+
+func (g *Gates) remove(uid types.UID) {
+	delete(g.pods, uid)
+	g.claims.remove(uid)
+	if g.gate.Remove(string(uid)) {
+		g.cluster.Changes.Open()
 	}
 }
 
@@ -123,9 +139,14 @@ func (g *Gates) Decide(now time.Time) time.Time {
 	if now.Before(g.due) {
 		return g.due
 	}
+	g.claims.price(now)
 	d := g.gate.Decide(now, g.queue.Outlook)
 	for _, id := range d.Pass {
 		pod := g.pods[types.UID(id)]
+		if g.claims.pass(pod) {
+			// Those that share a claim with it have become cheaper.
+			d.Due = now.Add(decideEvery)
+		}
 		g.reporter.OpenGate(pod)
 		g.reporter.Tell(report.PodReference(pod), corev1.EventTypeNormal, "QuotaGranted", explain.PassedGate(pod.Spec.SchedulerName))
 	}

@@ -65,7 +65,7 @@ func (s *Set) Started(pod *corev1.Pod) {
 		return
 	}
 	n.strikes.sent.Delete(pod.UID)
-	if request.UsesGPUs(&pod.Spec) || len(pod.Spec.ResourceClaims) > 0 || n.spec.Allocatable == 0 {
+	if request.MayUseGPUs(&pod.Spec) || n.spec.Allocatable == 0 {
 		n.strikes = strikes{}
 	}
 }

@@ -50,7 +50,7 @@ func New(factory informers.SharedInformerFactory, client kubernetes.Interface, o
 	w := &Watches{client: client, inbox: in, pods: core.Pods().Informer(), finished: cache.NewSharedIndexInformer(finished, &corev1.Pod{}, 0, nil)}
 	follow(w, core.Nodes().Informer(), func(n *News, o metav1.Object, node *corev1.Node) { put(&n.Nodes, o.GetName(), node) })
 	follow(w, w.pods, func(n *News, o metav1.Object, pod *corev1.Pod) {
-		if spec := &o.(*corev1.Pod).Spec; accounting.Counts(spec) || len(spec.ResourceClaims) > 0 {
+		if accounting.MayCount(&o.(*corev1.Pod).Spec) {
 			put(&n.Pods, o.GetUID(), pod)
 		}
 	})

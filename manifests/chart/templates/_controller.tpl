@@ -83,9 +83,16 @@ type(v) != list && [{{ range $i, $name := splitList "|" . }}{{ if $i }}, {{ end 
 {{/* Whether a pod spec at a dotted path asks for Gangline or for GPUs. */}}
 {{- define "gangline.cel.asks" -}}
 {{- $named := include "gangline.cel.below" (dict "steps" (list "schedulerName") "test" "v == 'gangline'") -}}
-{{- $limits := list "containers|initContainers" "*" "resources" "limits" "nvidia.com/gpu|gangline.dev/gpu-memory-gib" -}}
-{{- $gpus := include "gangline.cel.below" (dict "steps" $limits "test" "v != null && v != 0 && v != '0'") -}}
+{{- $limits := list "containers|initContainers" "*" "resources" "limits" -}}
+{{- $whole := "'nvidia.com/gpu', 'gangline.dev/gpu-memory-gib', 'deviceclass.resource.kubernetes.io/gpu.nvidia.com', 'deviceclass.resource.kubernetes.io/mig.nvidia.com'" -}}
+{{- $some := printf "type(v) == map && v.exists(key, v, (key in [%s] || key.startsWith('nvidia.com/mig-')) && v != null && v != 0 && v != '0')" $whole -}}
+{{- $gpus := include "gangline.cel.below" (dict "steps" $limits "test" $some) -}}
 [dyn(object)].exists(v, {{ include "gangline.cel.below" (dict "steps" (splitList "." .) "test" (print $named " || " $gpus)) }})
+{{- end }}
+
+{{/* Whether a pod spec at a dotted path has ResourceClaims. Nothing here can tell what they are for. */}}
+{{- define "gangline.cel.claims" -}}
+[dyn(object)].exists(v, {{ include "gangline.cel.below" (dict "steps" (concat (splitList "." .) (list "resourceClaims" "*")) "test" "true") }})
 {{- end }}
 
 {{/* Whether a container of the pod spec at a dotted path chooses GPUs for itself. */}}

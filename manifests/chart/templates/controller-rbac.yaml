@@ -14,6 +14,8 @@ metadata:
 rules:
   - {apiGroups: [""], resources: [pods], verbs: [get, list, watch]}
   - {apiGroups: [""], resources: [nodes], verbs: [list]}
+  # To count the GPUs that pods claim.
+  - {apiGroups: [resource.k8s.io], resources: [resourceclaims, resourceclaimtemplates, deviceclasses], verbs: [get, list, watch]}
   - {apiGroups: [gangline.dev], resources: [userquotas, gputopologies], verbs: [list, watch]}
   - {apiGroups: [gangline.dev], resources: [userquotas/status], verbs: [update]}
   - {apiGroups: [gangline.dev], resources: [userusages], verbs: [list, watch, create, update, delete]}

@@ -38,7 +38,8 @@ webhooks:
       # The rest of the new object may say anything, since a resize does not store it.
       - name: for-gangline-or-gpus
         expression: >-
-          {{ include "gangline.cel.asks" "spec" | replace "dyn(object)" "dyn(oldObject)" }}
+          {{ include "gangline.cel.asks" "spec" | replace "dyn(object)" "dyn(oldObject)" }} ||
+          oldObject.metadata.?annotations[?'gangline.dev/routed'].hasValue()
   - name: debug-containers.gangline.dev
     {{- include "gangline.webhook" (dict "namespace" .Release.Namespace "path" "/debug-containers") | trim | nindent 4 }}
     {{- include "gangline.failingClosed" . | trim | nindent 4 }}
@@ -49,7 +50,8 @@ webhooks:
         expression: >-
           object.spec.?ephemeralContainers.orValue([]).exists(c, c.?env.orValue([]).exists(e, e.name == 'NVIDIA_VISIBLE_DEVICES'))
   {{- range include "gangline.workloads" . | fromJsonArray }}
-  {{- $relevant := list (include "gangline.cel.stamped" .) }}
+  {{- $relevant := list }}
+  {{- $claims := list }}
   {{- /* Kubernetes' own kinds have a known shape, so the usual case can be told in one quick step. */}}
   {{- if and (has .group (list "" "apps" "batch")) .templates }}
     {{- $relevant = prepend $relevant (printf "object.?%s.?spec.?schedulerName.orValue('') == 'gangline'" (first .templates | replace "." ".?")) }}
@@ -66,6 +68,14 @@ webhooks:
     {{- $relevant = append $relevant (include "gangline.cel.templateAsks" .) }}
     {{- $changed = append $changed (include "gangline.cel.changes" (splitList ".*" . | first)) }}
   {{- end }}
+  {{- range .templates }}
+    {{- $claims = append $claims (include "gangline.cel.claims" (print . ".spec")) }}
+  {{- end }}
+  {{- /* A stamp that is only there for claims, and that is kept or copied by Kubernetes, is left to claimants.gangline.dev. */}}
+  {{- $kept := printf "request.operation == 'UPDATE' && %s.all(k, object.metadata.?annotations[?k] == oldObject.metadata.?annotations[?k])" (include "gangline.cel.stampKeys" .) }}
+  {{- if eq .resource "replicasets" }}
+    {{- $kept = print $kept " || request.userInfo.username in ['system:serviceaccount:kube-system:deployment-controller', 'system:kube-controller-manager']" }}
+  {{- end }}
   {{- /* Scaling a Job or a TrainingJob is checked against the quota, though no template changes. */}}
   {{- if eq .group "batch" }}
     {{- $job := first .templates | trimSuffix "template" }}
@@ -81,7 +91,9 @@ webhooks:
       - name: for-gangline-or-gpus
         expression: >-
           {{ join " || " $relevant }} ||
-          request.operation == 'UPDATE' && oldObject.metadata.?annotations[?'gangline.dev/owner'].hasValue()
+          ({{ include "gangline.cel.stamped" . }} ||
+          request.operation == 'UPDATE' && oldObject.metadata.?annotations[?'gangline.dev/owner'].hasValue()) &&
+          !(({{ $kept }}) && ({{ join " || " $claims | default "false" }}))
       - name: created-or-changed
         expression: >-
           request.operation == 'CREATE' ||
@@ -98,6 +110,42 @@ webhooks:
       {{- $_ := set $resourcesAt (print . ".spec") (append (get $resourcesAt (print . ".spec") | default list) $resource) }}
     {{- end }}
   {{- end }}
+  # A claim may be for a network card, so these two let everything in while they have no answer.
+  - name: claimants.gangline.dev
+    {{- include "gangline.webhook" (dict "namespace" .Release.Namespace "path" "/workloads") | trim | nindent 4 }}
+    failurePolicy: Ignore
+    reinvocationPolicy: IfNeeded
+    timeoutSeconds: 5
+    {{- include "gangline.unskipped" . | trim | nindent 4 }}
+    rules:
+      - {operations: [CREATE], apiGroups: [""], apiVersions: [v1], resources: [pods]}
+      {{- range rest $resources }}
+      - {operations: [CREATE, UPDATE], apiGroups: [{{ quote .group }}], apiVersions: ["*"], resources: [{{ .resource }}]}
+      {{- end }}
+    matchConditions:
+      - name: has-claims
+        expression: >-
+          request.resource.resource == 'pods' ? has(object.spec.resourceClaims) && object.spec.?schedulerName.orValue('') != 'gangline' &&
+          request.userInfo.username != 'system:serviceaccount:{{ .Release.Namespace }}:gangline-scheduler' :
+          (false
+          {{- range $spec, $resources := omit $resourcesAt "spec" }} ||
+          request.resource.resource in {{ uniq $resources | toJson }} && {{ include "gangline.cel.claims" $spec }}
+          {{- end }}) &&
+          (request.operation == 'CREATE' || {{ include "gangline.cel.changes" "spec" }})
+  - name: resourceclaims.gangline.dev
+    {{- include "gangline.webhook" (dict "namespace" .Release.Namespace "path" "/claims") | trim | nindent 4 }}
+    failurePolicy: Ignore
+    timeoutSeconds: 5
+    {{- include "gangline.unskipped" . | trim | nindent 4 }}
+    rules:
+      - {operations: [CREATE, UPDATE], apiGroups: [resource.k8s.io], apiVersions: [v1], resources: [resourceclaims]}
+    matchConditions:
+      # Kubernetes takes a claim that a pod owns, and that has this annotation, for the one from the pod's template.
+      - name: named-or-given-to-a-pod
+        expression: >-
+          request.operation == 'CREATE' ? request.?name.orValue('') != '' || object.metadata.?annotations[?'resource.kubernetes.io/pod-claim-name'].hasValue() :
+          object.metadata.?ownerReferences != oldObject.metadata.?ownerReferences ||
+          object.metadata.?annotations[?'resource.kubernetes.io/pod-claim-name'] != oldObject.metadata.?annotations[?'resource.kubernetes.io/pod-claim-name']
   - name: others.gangline.dev
     {{- include "gangline.webhook" (dict "namespace" .Release.Namespace "path" "/others") | trim | nindent 4 }}
     failurePolicy: Ignore

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"gangline.dev/gangline/pkg/gang"
+	"gangline.dev/gangline/pkg/quota"
 )
 
 // Promise is the terms on which one pod got its place. The caller stores it with the pod's bind, so
@@ -66,7 +67,8 @@ func (o Observation) promiseOf(p Pod) Promise {
 	return *p.Promise
 }
 
-func usesGPUs(p Pod) bool { return p.Member.Devices.Count > 0 }
+// usesGPUs is also true of a MIG instance from a device plugin, which shows only in the charge.
+func usesGPUs(p Pod) bool { return p.Member.Devices.Count > 0 || p.Member.Charge[quota.GPU] > 0 }
 
 // deciding returns the placed pods that set the gang's terms. A pod that has come over from another gang
 // counts only if it has the same owner, and one without GPUs only if no other has any.
