@@ -98,7 +98,7 @@ func SlimClaim(object any) (any, error) {
 	return claim, nil
 }
 
-func store[K comparable, T any](all map[K]*T, key K, current *T) {
+func record[K comparable, T any](all map[K]*T, key K, current *T) {
 	if current == nil {
 		delete(all, key)
 	} else {
@@ -109,19 +109,19 @@ func store[K comparable, T any](all map[K]*T, key K, current *T) {
 func (c *claimBooks) setClaim(old, current *resourcev1.ResourceClaim) {
 	claim := cmp.Or(current, old)
 	name := named(claim.Namespace, claim.Name)
-	store(c.claims, name, current)
+	record(c.claims, name, current)
 	c.reprice(slices.Collect(maps.Keys(c.byClaim[name]))...)
 }
 
 func (c *claimBooks) setTemplate(old, current *resourcev1.ResourceClaimTemplate) {
 	template := cmp.Or(current, old)
 	name := named(template.Namespace, template.Name)
-	store(c.templates, name, current)
+	record(c.templates, name, current)
 	c.reprice(slices.Collect(maps.Keys(c.byTemplate[name]))...)
 }
 
 func (c *claimBooks) setClass(old, current *resourcev1.DeviceClass) {
-	store(c.classes, cmp.Or(current, old).Name, current)
+	record(c.classes, cmp.Or(current, old).Name, current)
 	c.reprice(slices.Collect(maps.Keys(c.books.pods))...)
 }
 
