@@ -9,6 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/client-go/discovery"
 
 	"gangline.dev/gangline/internal/cli/forecast"
@@ -60,14 +61,14 @@ func newFitCommand(c *cluster) *cobra.Command {
 	return answerWith(cmd, func(cmd *cobra.Command, _ []string) (*answer, error) { return fitFiles(cmd, c, files) })
 }
 
-func readDrafts(cmd *cobra.Command, c *cluster, files []string) ([]*workload.Draft, map[string]submitted, error) {
+func readObjects(cmd *cobra.Command, c *cluster, files []string) ([]*unstructured.Unstructured, error) {
 	if len(files) == 0 {
-		return nil, nil, errors.New("give the job with -f FILE")
+		return nil, errors.New("give the job with -f FILE")
 	}
-	objects, err := submission.Read(cmd.Context(), files, cmd.InOrStdin(), c.namespace)
-	if err != nil {
-		return nil, nil, err
-	}
+	return submission.Read(cmd.Context(), files, cmd.InOrStdin(), c.namespace)
+}
+
+func readDrafts(cmd *cobra.Command, c *cluster, objects []*unstructured.Unstructured) ([]*workload.Draft, map[string]submitted, error) {
 	served, err := discovery.NewDiscoveryClientForConfig(c.config)
 	if err != nil {
 		return nil, nil, err
@@ -77,7 +78,11 @@ func readDrafts(cmd *cobra.Command, c *cluster, files []string) ([]*workload.Dra
 
 func fitFiles(cmd *cobra.Command, c *cluster, files []string) (*answer, error) {
 	ctx := cmd.Context()
-	drafts, workloads, err := readDrafts(cmd, c, files)
+	objects, err := readObjects(cmd, c, files)
+	if err != nil {
+		return nil, err
+	}
+	drafts, workloads, err := readDrafts(cmd, c, objects)
 	if err != nil {
 		return nil, err
 	}
@@ -99,6 +104,10 @@ func fitFiles(cmd *cobra.Command, c *cluster, files []string) (*answer, error) {
 	}
 	namespaceErr := s.FindNamespace(ctx, c.api, me.Namespace())
 	sight, err := forecast.Look(ctx, c.api)
+	if err != nil {
+		return nil, err
+	}
+	sight.Claims, err = claimsBeside(ctx, c.api, objects)
 	if err != nil {
 		return nil, err
 	}

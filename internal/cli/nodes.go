@@ -92,16 +92,21 @@ func nodeTotals(s *view.Snapshot, nodes []view.Node) string {
 	if len(nodes) < int(s.Queue.GPUNodes) {
 		return fmt.Sprintf("%d of %d GPUs free, on %d nodes.", s.Queue.FreeGPUs, s.Queue.GPUs, s.Queue.GPUNodes)
 	}
-	var all, free, idle, unavailable int
+	var all, free, idle, split, unavailable int
 	for i := range nodes {
 		all, free, idle = all+nodes[i].TotalGPUs, free+nodes[i].FreeGPUs, idle+nodes[i].IdleGPUs
 		for _, gpu := range nodes[i].GPUs {
 			if gpu.State == view.Unavailable {
 				unavailable++
+			} else if gpu.Split {
+				split++
 			}
 		}
 	}
-	totals := fmt.Sprintf("%s on %s: %d free, %d held", explain.Counted(all, "GPU"), explain.Counted(len(nodes), "node"), free, all-free-idle-unavailable)
+	totals := fmt.Sprintf("%s on %s: %d free, %d held", explain.Counted(all, "GPU"), explain.Counted(len(nodes), "node"), free, all-free-idle-split-unavailable)
+	if split > 0 {
+		totals += fmt.Sprintf(", %d split", split)
+	}
 	if idle > 0 {
 		totals += fmt.Sprintf(", %d idle", idle)
 	}
@@ -112,12 +117,16 @@ func nodeTotals(s *view.Snapshot, nodes []view.Node) string {
 }
 
 func nodeCells(n *view.Node, levels []string, wide bool) []string {
-	name, linked := n.Name, "-"
+	var marks []string
 	if n.Closed != "" {
-		name = marked(name, n.Closed)
+		marks = append(marks, n.Closed)
 	} else if n.Tainted {
-		name = marked(name, "Tainted")
+		marks = append(marks, "Tainted")
 	}
+	if n.Delivery != "" {
+		marks = append(marks, "DRA")
+	}
+	name, linked := marked(n.Name, marks...), "-"
 	if set := view.SetOf(n.LargestLinked); set.Len() > 1 {
 		linked = fmt.Sprintf("%d (%s)", set.Len(), set)
 	} else if n.Wiring == nil && n.FreeGPUs > 0 {
@@ -171,6 +180,8 @@ func gpuUse(gpu view.GPU, now time.Time) (use, ink string) {
 		use, ink = "free", inkGreen
 	case gpu.State == view.Idle:
 		use, ink = "idle, "+gpu.Note, inkAmber
+	case gpu.Split:
+		use = strings.TrimSuffix("MIG instances: "+use, ": ")
 	case use == "":
 		use = gpu.Note
 	}

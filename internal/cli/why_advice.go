@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 	"strconv"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -14,6 +15,7 @@ import (
 	"gangline.dev/gangline/internal/request"
 	"gangline.dev/gangline/internal/workload"
 	"gangline.dev/gangline/pkg/gang"
+	"gangline.dev/gangline/pkg/quota"
 )
 
 // causesWithoutAdvice are those for which no other gang is in the way, or it will soon have gone.
@@ -37,6 +39,7 @@ func (w *whyAnswer) addAdvice(ctx context.Context, api client.Reader, c *whyCase
 	if err != nil {
 		return err
 	}
+	sight.Claims = claimsOfWaiting(ctx, api, c.gang.census.Active[0].Namespace, d)
 	f := forecast.New(w.snapshot, sight)
 	job, err := f.Job(d, accounting.Owner(c.gang.census.Active[0].Pod))
 	if err != nil {
@@ -68,7 +71,12 @@ func (w *whyAnswer) addPassedPods(pods []corev1.Pod) {
 	rows := [][]string{{"POD", "SCHEDULER", "GPUS"}}
 	for i := range pods {
 		if pod := &pods[i]; request.PassedGate(pod) && accounting.Owner(pod).Name == w.Waiting.Owner {
-			rows = append(rows, []string{pod.Name, pod.Spec.SchedulerName, strconv.Itoa(request.GPUs(&pod.Spec))})
+			asked := accounting.Quantity(quota.GPU, accounting.Requests(pod)[quota.GPU])
+			gpus := strconv.FormatFloat(asked.AsApproximateFloat64(), 'g', 6, 64)
+			if len(pod.Spec.ResourceClaims) > 0 {
+				gpus = strings.TrimPrefix(gpus+" and its claims", "0 and ")
+			}
+			rows = append(rows, []string{pod.Name, pod.Spec.SchedulerName, gpus})
 		}
 	}
 	if len(rows) > 1 {

@@ -8,6 +8,7 @@ import (
 	resourcev1 "k8s.io/api/resource/v1"
 
 	"gangline.dev/gangline/internal/claims"
+	"gangline.dev/gangline/pkg/quota"
 )
 
 const (
@@ -37,6 +38,17 @@ func Instances(spec *corev1.PodSpec) (thousandths int64) {
 		thousandths += int64(most) * InstancePart(string(name))
 	}
 	return thousandths
+}
+
+// InstanceGiB adds up the memory of the MIG instances among some requests, as far as their names tell it.
+func InstanceGiB(requests quota.Resources) (gib int) {
+	for name, amount := range requests {
+		if InstancePart(name) > 0 {
+			profile, _ := claims.ProfileIn(name)
+			gib += profile.GiB * int(amount/1000)
+		}
+	}
+	return gib
 }
 
 func instanceResources(spec *corev1.PodSpec) (names []corev1.ResourceName) {

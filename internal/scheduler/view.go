@@ -10,12 +10,14 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"gangline.dev/gangline/internal/explain"
+	"gangline.dev/gangline/internal/request"
 	"gangline.dev/gangline/internal/scheduler/filters"
 	"gangline.dev/gangline/internal/scheduler/nodes"
 	"gangline.dev/gangline/internal/scheduler/report"
 	"gangline.dev/gangline/pkg/apis/v1alpha1"
 	"gangline.dev/gangline/pkg/gang"
 	"gangline.dev/gangline/pkg/gang/lifecycle"
+	"gangline.dev/gangline/pkg/quota"
 	"gangline.dev/gangline/pkg/topology"
 )
 
@@ -131,6 +133,9 @@ func (g *gangState) podUID() types.UID {
 
 func count(sum *v1alpha1.GangSummary, m *gang.Member) {
 	sum.Pods, sum.GPUs, sum.MemoryGiB = sum.Pods+1, sum.GPUs+int32(m.Devices.GPUs()), sum.MemoryGiB+int32(m.Devices.MemoryGiB)
+	if m.Devices.Count == 0 {
+		sum.MemoryGiB += int32(request.InstanceGiB(m.Charge))
+	}
 }
 
 func (v *view) waitingGangs(pools *pools) (all []v1alpha1.WaitingGang) {
@@ -139,8 +144,8 @@ func (v *view) waitingGangs(pools *pools) (all []v1alpha1.WaitingGang) {
 		holds[h.Gang] = h
 	}
 	queued := map[string]bool{}
-	for _, request := range v.gangs.queue.Line() {
-		g := v.gangs.byKey[request.Key]
+	for _, inLine := range v.gangs.queue.Line() {
+		g := v.gangs.byKey[inLine.Key]
 		if len(g.waiting) == 0 {
 			continue
 		}
@@ -149,7 +154,7 @@ func (v *view) waitingGangs(pools *pools) (all []v1alpha1.WaitingGang) {
 		if h := holds[g.key]; h != nil && h.Quota == "" && w.Reservation != nil {
 			w.Reservation.Places = v.placesOf(h)
 		}
-		w.Position, w.Priority, w.Since = int32(len(all)+1), request.Priority, metav1.NewTime(request.Since)
+		w.Position, w.Priority, w.Since = int32(len(all)+1), inLine.Priority, metav1.NewTime(inLine.Since)
 		all, queued[g.key] = append(all, w), true
 	}
 	for key, g := range v.gangs.byKey {
@@ -232,7 +237,7 @@ func (v *view) runningGangs() (all []v1alpha1.RunningGang) {
 	indexes := map[string]int{}
 	var holdings []holding
 	for o, gpus := range v.gangs.cluster.Occupants() {
-		if o.Member.Gang == "" && o.Member.Devices.Count == 0 && gpus == 0 {
+		if o.Member.Gang == "" && o.Member.Devices.Count == 0 && gpus == 0 && o.Member.Charge[quota.GPU] == 0 {
 			// This is a claim on devices other than GPUs.
 			continue
 		}

@@ -162,6 +162,6 @@ func TestMIGResourcesCountAsTheirPartOfAGPU(t *testing.T) {
 
 	c.create(c.job("waits", 2, 0, instance))
 	c.waitReason("waits", "Insufficient "+half)
-	c.create(c.job("urgent", 3, 0, instance, c.priority(100)))
+	c.create(c.job("urgent", 3, 0, instance, c.withPriority(100, v1.PreemptLowerPriority)))
 	c.waitBound("urgent", 3)
 }

@@ -3,7 +3,6 @@
 package claimreader
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 
@@ -21,8 +20,6 @@ type Reader struct {
 	api   client.Reader
 	read  map[key]client.Object
 	asked int
-	// Failure is the first error other than that an object does not exist.
-	Failure error
 }
 
 type key struct {
@@ -67,14 +64,9 @@ func get[T client.Object](r *Reader, namespace, name string, into T) T {
 }
 
 func (r *Reader) fetch(name client.ObjectKey, into client.Object) client.Object {
-	err := fmt.Errorf("no more than %d claims, templates and classes are read at once", mostReads)
-	if r.asked < mostReads {
-		r.asked++
-		err = r.api.Get(r.ctx, name, into)
+	r.asked++
+	if r.asked > mostReads || r.api.Get(r.ctx, name, into) != nil {
+		return nil
 	}
-	if err == nil {
-		return into
-	}
-	r.Failure = cmp.Or(r.Failure, client.IgnoreNotFound(err))
-	return nil
+	return into
 }

@@ -33,6 +33,9 @@ func (f *Forecast) planOf(j *Job) *gang.Plan {
 // Alternatives returns up to three changes with which a job would start now, those that give up
 // least first. Each has been planned. If there are doubts, the changed job only has room, and may yet wait.
 func (f *Forecast) Alternatives(j *Job) (found []Alternative, doubts []string) {
+	if j.claimed.unplanned {
+		return nil, j.doubts
+	}
 	offer := func(other *Job, change string) {
 		if plan := f.planOf(other); plan != nil {
 			found = append(found, Alternative{change, plan})

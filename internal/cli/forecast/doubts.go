@@ -56,9 +56,6 @@ func (d *doubts) addUnchecked(spec *corev1.PodSpec) {
 	if workload.HasVolumeClaims(spec) {
 		d.add("whether its volumes are ready, and which nodes can reach them")
 	}
-	if len(spec.ResourceClaims) > 0 {
-		d.add("whether its resource claims can be met")
-	}
 	if spec.NodeName != "" {
 		d.add("what becomes of pods that name their node with nodeName")
 	}

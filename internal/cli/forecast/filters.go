@@ -9,6 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"gangline.dev/gangline/internal/accounting"
+	"gangline.dev/gangline/internal/request"
 	"gangline.dev/gangline/internal/workload"
 	"gangline.dev/gangline/pkg/apis/v1alpha1"
 	"gangline.dev/gangline/pkg/gang"
@@ -48,11 +49,14 @@ type shape struct {
 	resources []string
 	// selects and tolerates are true if they have a selector or a node affinity, and tolerations of their own.
 	selects, tolerates, hostPorts bool
+	// countsGPUs is true if their containers ask for a number of GPUs.
+	countsGPUs bool
 }
 
 func newShape(m *gang.Member) *shape {
 	pod := podOf(m)
 	s := &shape{demand: workload.NewDemand(pod, m.Charge), selects: len(pod.Spec.NodeSelector) > 0, hostPorts: workload.HasHostPorts(&pod.Spec)}
+	s.countsGPUs = request.GPUs(&pod.Spec) > 0
 	if a := pod.Spec.Affinity; a != nil && a.NodeAffinity != nil && a.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution != nil {
 		s.selects = true
 	}
@@ -95,6 +99,9 @@ func (f *filters) Capacity(m *gang.Member, name string) (int, string) {
 // Reopened gives the best case for a node that the caller cannot read.
 func (f *filters) Reopened(m *gang.Member, name string) (int, string) {
 	s, closure := f.shapeOf(m), f.closure(name)
+	if f.wrongDelivery(m, f.listed[name]) != "" {
+		return 0, ""
+	}
 	if node := f.sight.Nodes[name]; node != nil {
 		if n, outage := s.demand.Reopened(node); outage != "" || closure == "" {
 			return n, outage
@@ -120,6 +127,8 @@ func (f *filters) eligible(m *gang.Member, name string) (n int, refusal, doubt s
 	switch {
 	case f.closure(name) != "":
 		return 0, f.closure(name), ""
+	case f.wrongDelivery(m, use) != "":
+		return 0, f.wrongDelivery(m, use), ""
 	case node != nil:
 		if lacking := s.demand.Lacks(node); lacking != "" {
 			return 0, "Insufficient " + lacking, ""

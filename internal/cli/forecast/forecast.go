@@ -94,6 +94,8 @@ func (f *Forecast) Try(j *Job) Outcome {
 	met := slices.Clone(j.doubts)
 	if plan := f.plan(j, trial{}, &met); plan != nil && len(j.doubts) == 0 {
 		return Outcome{Verdict: Starts, Plan: plan}
+	} else if plan != nil && j.claimed.unplanned {
+		return Outcome{Verdict: Unknown, Message: "Only the scheduler can plan the GPUs that it claims.", Doubts: j.doubts}
 	} else if plan != nil {
 		return Outcome{Verdict: Unknown, Plan: plan, Message: "It has the GPUs and the quota that it needs.", Doubts: j.doubts}
 	}
@@ -165,6 +167,14 @@ func (f *Forecast) plan(j *Job, t trial, met *doubts) *gang.Plan {
 func (f *Forecast) whyNotAtBest(j *Job, met *doubts) *gang.Reason {
 	least := j.first(len(j.needed()))
 	reason := f.whyNot(least, met)
+	if reason != nil && least.gang.NVLink == gang.Preferred && slices.Contains(j.doubts, doubtClaimSelectors) {
+		// It holds out only for the links that the GPUs which it selects could ever have.
+		unlinked := *least
+		unlinked.gang.NVLink = gang.Any
+		if f.whyNot(&unlinked, met) == nil {
+			return nil
+		}
+	}
 	if reason == nil || reason.Cause == gang.OverQuota || f.sight.Nodes != nil {
 		return reason
 	}

@@ -28,6 +28,7 @@ type Job struct {
 	asksForLinks bool
 	// apartBy has the node labels by which any of its pods keeps others away.
 	apartBy []string
+	claimed claimed
 	// doubts are those that stand wherever it goes.
 	doubts doubts
 }
@@ -76,6 +77,7 @@ func (f *Forecast) Job(d *workload.Draft, owner quota.User) (*Job, error) {
 		j.apartBy = append(j.apartBy, workload.ApartBy(b.Pod)...)
 		j.asksForLinks = j.asksForLinks || spec.NVLink != gang.Any && b.Pod.Annotations[v1alpha1.AnnotationNVLink] != ""
 	}
+	j.addClaims(d, f.sight.Claims)
 	slices.Sort(j.apartBy)
 	j.apartBy = slices.Compact(j.apartBy)
 	for _, m := range members {

@@ -11,6 +11,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"gangline.dev/gangline/internal/accounting"
+	"gangline.dev/gangline/internal/claims"
 	"gangline.dev/gangline/pkg/quota"
 )
 
@@ -24,6 +25,8 @@ type Sight struct {
 	// Load is what the pods on each node request.
 	Load    map[string]quota.Resources
 	Classes map[string]*schedulingv1.PriorityClass
+	// Claims finds the jobs' ResourceClaims. Look leaves it to the caller.
+	Claims claims.Objects
 }
 
 // Look reads as much as the caller may.

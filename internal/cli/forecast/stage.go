@@ -171,6 +171,9 @@ func describe(n *view.Node, use *v1alpha1.NodeUse) cluster.Node {
 	spec := cluster.Node{Name: n.Name, Allocatable: int(use.GPUs), Model: n.Model, Wiring: n.Wiring, Clique: n.Clique, Domains: use.Domains, MaxShares: int(use.MaxShares)}
 	for _, gpu := range n.GPUs {
 		spec.UUIDs, spec.MemoryGiB = append(spec.UUIDs, strconv.Itoa(gpu.Index)), append(spec.MemoryGiB, gpu.MemoryGiB)
+		if slices.Contains(use.Split, int32(gpu.Index)) {
+			spec.Split |= topology.SetOf(gpu.Index)
+		}
 		if gpu.State == view.Unavailable {
 			spec.Unavailable |= topology.SetOf(gpu.Index)
 			spec.Fault = "GPU " + strconv.Itoa(gpu.Index) + " cannot be used (" + gpu.Fault + ")"

@@ -150,7 +150,7 @@ func (f *follower) list(ctx context.Context) (version string, err error) {
 // matters is false for a pod that no queue would list, since an administrator's view gets every pod.
 func matters(o client.Object) bool {
 	pod, isPod := o.(*corev1.Pod)
-	return !isPod || accounting.Counts(&pod.Spec)
+	return !isPod || accounting.MayCount(&pod.Spec)
 }
 
 // watch keeps the copy current for as long as it can. Whatever ends it, the next list tells what is wrong.

@@ -74,7 +74,7 @@ func (n *Names) Lookup(ctx context.Context, api client.Reader, tag string) (stri
 func (n *Names) take(object any) {
 	switch o := object.(type) {
 	case *corev1.Pod:
-		if accounting.Counts(&o.Spec) {
+		if accounting.MayCount(&o.Spec) {
 			n.Pods[o.UID] = o
 		}
 	case *v1alpha1.Gang:

@@ -34,6 +34,8 @@ type Node struct {
 	Closed string `json:"closed,omitempty"`
 	// Tainted is true if only pods with a toleration of their own may go there.
 	Tainted bool `json:"tainted,omitempty"`
+	// Delivery is as in the GangQueue: empty unless DRA serves the node.
+	Delivery string `json:"delivery,omitempty"`
 	// TotalGPUs counts the GPUs whether they work or not.
 	TotalGPUs int `json:"totalGPUs"`
 	// FreeGPUs and IdleGPUs count those in the states Free and Idle. A closed node has no free ones.
@@ -55,6 +57,8 @@ type GPU struct {
 	Index     int    `json:"index"`
 	State     string `json:"state"`
 	MemoryGiB int    `json:"memoryGiB,omitempty"`
+	// Split is true of a shared GPU whose parts are MIG instances. It may have no holders.
+	Split bool `json:"split,omitempty"`
 	// Holders may be empty for a held GPU, where the GangQueue has no room to list its gang.
 	Holders []Holder `json:"holders,omitempty"`
 	// Fault is also set for a usable GPU that has lost links.
@@ -118,7 +122,7 @@ func (s *Snapshot) Nodes() []Node {
 }
 
 func (s *Snapshot) node(use *v1alpha1.NodeUse) Node {
-	n := Node{Name: use.Name, Clique: use.Clique, Closed: use.Closed, TotalGPUs: int(use.GPUs), FreeGPUs: int(use.FreeGPUs), Domains: map[string]string{}}
+	n := Node{Name: use.Name, Clique: use.Clique, Closed: use.Closed, Delivery: use.Delivery, TotalGPUs: int(use.GPUs), FreeGPUs: int(use.FreeGPUs), Domains: map[string]string{}}
 	// Kubernetes taints a node when it is cordoned or not ready, which need not be said twice.
 	n.Tainted = use.Tainted && use.Closed == ""
 	if n.Closed != "" {
@@ -144,20 +148,21 @@ func (s *Snapshot) node(use *v1alpha1.NodeUse) Node {
 		n.GPUs = append(n.GPUs, GPU{Index: i, State: Held, MemoryGiB: gputopology.WholeGiB(g.MemoryMiB)})
 	}
 	// The agent may have reported a fault since the scheduler listed the GPU as free.
-	unavailable := n.markFaults(t)
+	unavailable := n.markFaults(t, SetOf(use.Split))
+	unavailable |= n.markOffer(use)
 	n.markFree(SetOf(use.Free)&topology.FirstN(len(m.GPUs))&^unavailable, use)
 	return n
 }
 
-// markFaults returns the GPUs that are unavailable.
-func (n *Node) markFaults(t *v1alpha1.GPUTopology) (unavailable topology.Set) {
+// markFaults returns the GPUs that are unavailable. MIG mode is no fault of a GPU whose instances are offered.
+func (n *Node) markFaults(t *v1alpha1.GPUTopology, split topology.Set) (unavailable topology.Set) {
 	for i, g := range t.Spec.GPUs {
 		if g.UUID == "" {
 			n.GPUs[i].Fault, unavailable = "its UUID is not known", unavailable|topology.SetOf(i)
 		}
 	}
 	for at, f := range slices.Concat(t.Status.Degraded, t.Status.Unavailable) {
-		if gpu := n.gpu(f.Index); gpu != nil {
+		if gpu := n.gpu(f.Index); gpu != nil && (f.Reason != v1alpha1.ReasonMIG || !split.Has(gpu.Index)) {
 			gpu.Fault = f.Message
 			if !strings.HasPrefix(f.Message, f.Reason) {
 				gpu.Fault = strings.TrimSuffix(f.Reason+": "+f.Message, ": ")
@@ -171,6 +176,24 @@ func (n *Node) markFaults(t *v1alpha1.GPUTopology) (unavailable topology.Set) {
 		n.GPUs[i].State = Unavailable
 	}
 	return unavailable
+}
+
+// markOffer returns the further GPUs that no pod can get whole.
+func (n *Node) markOffer(use *v1alpha1.NodeUse) (marked topology.Set) {
+	split, tainted := SetOf(use.Split), SetOf(use.TaintedGPUs)
+	marked = (split | tainted | SetOf(use.Unoffered)) & topology.FirstN(len(n.GPUs))
+	for i := range marked.All() {
+		switch gpu := &n.GPUs[i]; {
+		case gpu.State == Unavailable:
+		case split.Has(i):
+			gpu.State, gpu.Split = Shared, true
+		case tainted.Has(i):
+			gpu.State, gpu.Fault = Unavailable, "Tainted: it has a device taint"
+		default:
+			gpu.State, gpu.Fault = Unavailable, "Not offered: the node's ResourceSlices lack it"
+		}
+	}
+	return marked
 }
 
 // markFree divides the GPUs that nothing holds into free and idle ones, and counts them. Where the
@@ -217,7 +240,7 @@ func (n *Node) addHolder(g *v1alpha1.RunningGang, place v1alpha1.Place) {
 			holder.MemoryGiB = int(share.MemoryGiB)
 			gpu.Holders = append(gpu.Holders, holder)
 			if gpu.State == Held {
-				gpu.State = Shared
+				gpu.State, gpu.Split = Shared, n.Delivery != ""
 			}
 		}
 	}

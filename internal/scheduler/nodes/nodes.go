@@ -201,6 +201,7 @@ func (s *Set) Uses(now time.Time) (uses []v1alpha1.NodeUse) {
 			Name: name, GPUs: int32(n.spec.Allocatable), FreeGPUs: int32(s.cluster.FreeCount(name)), Free: Indexes(s.cluster.Free(name)),
 			Clique: n.spec.Clique, Domains: n.spec.Domains, MaxShares: int32(n.spec.MaxShares),
 		}
+		n.addDelivery(&use)
 		for len(use.Domains) > 0 && use.Domains[len(use.Domains)-1] == "" {
 			use.Domains = use.Domains[:len(use.Domains)-1]
 		}

@@ -97,6 +97,11 @@ spec:
                       description: 'Closed says why no pod is sent there now: Cordoned,
                         NotReady or Avoided.'
                       type: string
+                    delivery:
+                      description: |-
+                        Delivery is how pods ask for its GPUs where DRA serves them: Claims, or ClaimsOrCount if they may also
+                        ask for a number of nvidia.com/gpu. It is empty where a device plugin serves them.
+                      type: string
                     domains:
                       description: Domains names its domain at each of the levels,
                         up to the last that is known.
@@ -134,10 +139,29 @@ spec:
                       type: integer
                     name:
                       type: string
+                    split:
+                      description: Split has the GPUs that are offered only as MIG
+                        instances.
+                      items:
+                        format: int32
+                        type: integer
+                      type: array
                     tainted:
                       description: Tainted is true if a taint keeps out the pods that
                         tolerate only nvidia.com/gpu.
                       type: boolean
+                    taintedGPUs:
+                      description: TaintedGPUs has those that a device taint takes
+                        out of use, and Unoffered those that its ResourceSlices lack.
+                      items:
+                        format: int32
+                        type: integer
+                      type: array
+                    unoffered:
+                      items:
+                        format: int32
+                        type: integer
+                      type: array
                   required:
                   - name
                   type: object

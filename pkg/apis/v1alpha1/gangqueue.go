@@ -203,6 +203,12 @@ type GPUShare struct {
 	MemoryGiB int32 `json:"memoryGiB"`
 }
 
+// The values of NodeUse.Delivery.
+const (
+	DeliveryClaims        = "Claims"
+	DeliveryClaimsOrCount = "ClaimsOrCount"
+)
+
 // NodeUse is a node's place in the network, and the GPUs that it has left.
 type NodeUse struct {
 	Name string `json:"name"`
@@ -214,6 +220,18 @@ type NodeUse struct {
 	// Free has their indexes, where the node has a GPUTopology.
 	// +optional
 	Free []int32 `json:"free,omitempty"`
+	// Delivery is how pods ask for its GPUs where DRA serves them: Claims, or ClaimsOrCount if they may also
+	// ask for a number of nvidia.com/gpu. It is empty where a device plugin serves them.
+	// +optional
+	Delivery string `json:"delivery,omitempty"`
+	// Split has the GPUs that are offered only as MIG instances.
+	// +optional
+	Split []int32 `json:"split,omitempty"`
+	// TaintedGPUs has those that a device taint takes out of use, and Unoffered those that its ResourceSlices lack.
+	// +optional
+	TaintedGPUs []int32 `json:"taintedGPUs,omitempty"`
+	// +optional
+	Unoffered []int32 `json:"unoffered,omitempty"`
 	// MaxShares is how many pods may share one of its GPUs, or 0 if none may.
 	// +optional
 	MaxShares int32 `json:"maxShares,omitempty"`

@@ -916,6 +916,21 @@ func (in *NodeUse) DeepCopyInto(out *NodeUse) {
 		*out = make([]int32, len(*in))
 		copy(*out, *in)
 	}
+	if in.Split != nil {
+		in, out := &in.Split, &out.Split
+		*out = make([]int32, len(*in))
+		copy(*out, *in)
+	}
+	if in.TaintedGPUs != nil {
+		in, out := &in.TaintedGPUs, &out.TaintedGPUs
+		*out = make([]int32, len(*in))
+		copy(*out, *in)
+	}
+	if in.Unoffered != nil {
+		in, out := &in.Unoffered, &out.Unoffered
+		*out = make([]int32, len(*in))
+		copy(*out, *in)
+	}
 	if in.Domains != nil {
 		in, out := &in.Domains, &out.Domains
 		*out = make([]string, len(*in))

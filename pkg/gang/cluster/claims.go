@@ -8,6 +8,12 @@ import (
 
 // This file has what the allocators share about the devices of ResourceClaims.
 
+// Why a node refuses a member for the way in which it asks for GPUs.
+const (
+	NoGPUsForClaims   = "no GPUs for ResourceClaims"
+	GPUsOnlyForClaims = "GPUs only for ResourceClaims"
+)
+
 // claimed is the use of a node's inventory by its occupants, and the answers that follow from it.
 type claimed struct {
 	use   *devices.Use
@@ -48,9 +54,9 @@ func (n *Node) refuses(d gang.Devices) string {
 	claimed := d.Claim.Count(devices.Whole) + d.Claim.Count(devices.Instance)
 	switch {
 	case claimed > 0 && n.Delivery == ByPlugin:
-		return "no GPUs for ResourceClaims"
+		return NoGPUsForClaims
 	case claimed < d.Count && n.Delivery == ByClaim, claimed == 0 && d.Class == gang.SharedGPU && n.Delivery != ByPlugin:
-		return "GPUs only for ResourceClaims"
+		return GPUsOnlyForClaims
 	case d.Claim == nil:
 		return ""
 	}

@@ -18,7 +18,7 @@ function groups(nodes, keyOf) {
 }
 
 const closures = {NotReady: 'Not ready'};
-const marks = node => [node.closed && badge(closures[node.closed] ?? node.closed, 'warn'), node.tainted && badge('Tainted')];
+const marks = node => [node.closed && badge(closures[node.closed] ?? node.closed, 'warn'), node.tainted && badge('Tainted'), node.delivery && badge('DRA')];
 
 function tile(node) {
   const held = node.totalGPUs - node.freeGPUs - (node.idleGPUs ?? 0);
@@ -55,7 +55,7 @@ export function clusterPage(state) {
   const {totals} = state, levels = state.levels.filter(level => state.nodes.some(n => n.domains?.[level]));
   const level = [store.local.level, 'rack', levels[0]].find(l => levels.includes(l));
   const nodes = state.nodes.filter(n => !store.local.filter ||
-    matches(n.name, n.model, n.clique, n.closed, closures[n.closed], n.closed ? 'closed' : '', Object.values(n.domains ?? {}), faulty(n) ? 'fault' : '', holdersOf(n).map(x => [x.gang, x.owner])));
+    matches(n.name, n.model, n.clique, n.closed, closures[n.closed], n.closed ? 'closed' : '', n.delivery ? 'DRA' : '', Object.values(n.domains ?? {}), faulty(n) ? 'fault' : '', holdersOf(n).map(x => [x.gang, x.owner])));
   nodes.sort((a, b) => byName(a.name, b.name));
   const choose = event => {
     store.local.level = event.target.value;
@@ -83,7 +83,7 @@ const holderLine = x => h('div', gangLink(x.gang), h('span.note', [x.memoryGiB &
 function gpuRow(gpu) {
   const use = gpu.holders?.map(holderLine) ?? (gpu.note ? `${gpu.state}: ${gpu.note}` : gpu.state);
   const reserved = gpu.reservedFor?.map(name => h('div.note', 'Reserved for ', link('gang', name)));
-  return [gpu.index, [use, reserved, gpu.fault && h('p.reason', {class: gpu.state === 'Unavailable' ? 'bad' : 'warn'}, gpu.fault)]];
+  return [gpu.index, [use, gpu.split && h('div.note', 'Split into MIG instances'), reserved, gpu.fault && h('p.reason', {class: gpu.state === 'Unavailable' ? 'bad' : 'warn'}, gpu.fault)]];
 }
 
 export function nodePage(state, name) {

@@ -16,7 +16,7 @@ export function toneOf(gpu) {
 
 export function useOf(gpu) {
   const holders = (gpu.holders ?? []).map(x => x.gang + (x.memoryGiB ? ` (${x.memoryGiB} GiB)` : ''));
-  return [holders.join(', ') || gpu.state.toLowerCase(), gpu.note, gpu.reservedFor && `reserved for ${gpu.reservedFor.join(', ')}`, gpu.fault].filter(Boolean).join('; ');
+  return [holders.join(', ') || gpu.state.toLowerCase(), gpu.split && 'split into MIG instances', gpu.note, gpu.reservedFor && `reserved for ${gpu.reservedFor.join(', ')}`, gpu.fault].filter(Boolean).join('; ');
 }
 
 // A mesh goes round a circle. Everything else goes in two rows: a switch between them, or each pair in a column.
@@ -54,6 +54,7 @@ function wire([x1, y1], [x2, y2], count, tone) {
 
 function caption(gpu) {
   if (gpu.state === 'Unavailable') return `✕ ${gpu.fault?.split(':')[0] ?? 'unavailable'}`;
+  if (gpu.split && !gpu.holders) return 'MIG';
   if (gpu.state === 'Shared') return `${gpu.holders.reduce((sum, x) => sum + (x.memoryGiB ?? 0), 0)} of ${gpu.memoryGiB} GiB`;
   return gpu.holders?.[0].gang.replace(/^[^/]*\//, '') ?? gpu.state.toLowerCase();
 }
