@@ -16,8 +16,6 @@ import (
 	"gangline.dev/gangline/pkg/quota"
 )
 
-var noon = time.Date(2026, 7, 15, 12, 0, 0, 0, time.UTC)
-
 func allocated(name, driver string, count int) *resourcev1.ResourceClaim {
 	claim := &resourcev1.ResourceClaim{ObjectMeta: metav1.ObjectMeta{Namespace: "ns", Name: name}}
 	results := slices.Repeat([]resourcev1.DeviceRequestAllocationResult{{Driver: driver}}, count)

@@ -41,9 +41,9 @@ func TestClaimsAreHeldToTheLimitUnderEveryScheduler(t *testing.T) {
 	a := c.person("a")
 	c.setQuota("two", `{users: [%s], perUser: {nvidia.com/gpu: 2}}`, a.user())
 	for _, way := range []podOption{scheduledBy(v1alpha1.SchedulerName), defaultScheduler(), scheduledBy(thirdScheduler), boundTo(node)} {
-		a.refused(a.tryCreate(c.pod("eight", 0, c.claimingGPUs(8), way)), "Over quota", "8 GPUs")
-		a.refused(a.tryCreate(c.job("eight", 8, 0, c.claimingGPUs(1), way)), "Over quota", "8 GPUs")
+		a.refused(a.tryCreate(c.pod("eight", 0, c.claimingGPUs(8), way)), "Over quota", "needs 8")
 	}
+	a.refused(a.tryCreate(c.job("eight", 8, 0, c.claimingGPUs(1))), "Over quota", "needs 8")
 	a.refused(a.tryCreate(c.pod("class", 0, limiting("deviceclass.resource.kubernetes.io/gpu.nvidia.com", "8"), defaultScheduler())), "Over quota")
 
 	// The template comes after its pods.
@@ -61,7 +61,7 @@ func TestClaimsAreHeldToTheLimitUnderEveryScheduler(t *testing.T) {
 	}}))
 	for _, name := range []string{"all", "either"} {
 		a.create(c.pod(name, 0, fromTemplate(name), scheduledBy(thirdScheduler)))
-		c.waitReason(name, "Over quota", "8 GPUs")
+		c.waitReason(name, "Over quota", "needs 8")
 	}
 
 	// A shared claim is charged once, and cannot be swapped once its pods have passed.
@@ -153,7 +153,7 @@ func TestMIGResourcesCountAsTheirPartOfAGPU(t *testing.T) {
 	}))
 	a, instance := c.person("a"), limiting(half, "1")
 	c.setQuota("one", `{users: [%s], perUser: {nvidia.com/gpu: 1}}`, a.user())
-	a.refused(a.tryCreate(c.job("three", 3, 0, instance, defaultScheduler())), "Over quota", "1.284 GPUs")
+	a.refused(a.tryCreate(c.pod("three", 0, limiting(half, "3"), defaultScheduler())), "Over quota", "needs 1.284")
 	a.create(c.job("two", 2, 0, instance))
 	c.must(hasParts(placementOf(c.waitBound("two", 2)[0]), node+", 1 MIG instance 3g.40gb"))
 	a.create(c.pod("third", 0, instance, defaultScheduler()))

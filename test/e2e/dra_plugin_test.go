@@ -17,7 +17,11 @@ func TestThePluginPlansAndShowsClaims(t *testing.T) {
 			c.must(c.client.Update(c.ctx, slice))
 		}
 	}
-	c.eventually("the taint is seen", func() error { return hasParts(c.gangline("nodes"), "unavailable, Tainted") })
+	c.eventually("the taint is seen", func() error {
+		// The command fails until the scheduler has published its queue.
+		out, _ := c.tryGangline("nodes")
+		return hasParts(out, "unavailable, Tainted")
+	})
 	c.create(c.claimTemplate("half", migRequest(1, "3g.40gb")), c.claimTemplate("both", gpuRequest(1), cardRequest(1)))
 	c.create(c.pod("instance", 0, fromTemplate("half")), c.pod("holder", 0, c.claimingGPUs(4), defaultScheduler()))
 	c.eventually("nodes shows who holds what", func() error {

@@ -16,6 +16,7 @@ import (
 	"gangline.dev/gangline/internal/request"
 	"gangline.dev/gangline/internal/scheduler/dra"
 	"gangline.dev/gangline/internal/scheduler/report"
+	"gangline.dev/gangline/pkg/gang/lifecycle"
 )
 
 // claimants prices the pods at the gate that have ResourceClaims. Their own scheduler chooses the devices,
@@ -138,7 +139,7 @@ func (all *claimants) unready(c *claimant) string {
 func (all *claimants) tell(c *claimant, unready string) {
 	key := "claims/" + string(c.pod.UID)
 	if unready != "" {
-		all.gates.reasons.Set(key, report.Message{Cause: "Claim", Pods: []*corev1.Pod{c.pod}, Text: explain.ClaimAtGate(unready, c.pod.Spec.SchedulerName)})
+		all.gates.reasons.Set(key, report.Message{Cause: string(lifecycle.TooFewPods), Pods: []*corev1.Pod{c.pod}, Text: explain.ClaimAtGate(unready, c.pod.Spec.SchedulerName)})
 	} else if c.told {
 		all.gates.reasons.Forget(key)
 	}
