@@ -40,7 +40,7 @@ func TestThePluginPlansAndShowsClaims(t *testing.T) {
 ---
 {apiVersion: resource.k8s.io/v1, kind: ResourceClaimTemplate, metadata: {name: two},
   spec: {spec: {devices: {requests: [{name: gpus, exactly: {deviceClassName: gpu.nvidia.com, count: 2}}]}}}}`, "(1 pod x 2 GPUs) would start now", node)
-	fit("gpus-4", "", "would not start now.", "no GPUs for ResourceClaims")
+	fit("gpus-4", "", "would not start now.", "GPUs for ResourceClaims (1 node)")
 	fit("both", "", "the answer is unknown", "the other devices that it claims")
 	fit("half", "", "the answer is unknown", "which MIG instances")
 	fit("typo", "", "the answer is unknown", "ResourceClaimTemplate typo")
