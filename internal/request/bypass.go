@@ -49,7 +49,7 @@ func PassedGate(pod *corev1.Pod) bool {
 // HeldToGrace reports whether the agent ends a pod once its time is up by the API server, even if
 // its kubelet began to stop it with a longer grace period. Those are the GPU pods that pass through Gangline.
 func HeldToGrace(pod *corev1.Pod) bool {
-	return MayUseGPUs(&pod.Spec) && PassesThroughGangline(pod)
+	return UsesGPUs(&pod.Spec) && PassesThroughGangline(pod)
 }
 
 // PassesThroughGangline reports whether Gangline schedules a pod, or holds it at its gate for another scheduler.

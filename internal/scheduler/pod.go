@@ -82,7 +82,8 @@ func (p *podState) occupant() cluster.Occupant {
 	}
 	if p.pod.DeletionTimestamp != nil {
 		o.Until = gang.Earlier(p.pod.DeletionTimestamp.Time, p.hurriedBy)
-		if !p.writtenOff && request.HeldToGrace(p.pod) {
+		claimsGPUs := len(p.claims.held.UUIDs) > 0 && request.PassesThroughGangline(p.pod)
+		if !p.writtenOff && (claimsGPUs || request.HeldToGrace(p.pod)) {
 			o.Hurriable, o.Terms = true, p.ownTerms()
 		}
 	}
