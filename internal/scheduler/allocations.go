@@ -15,6 +15,7 @@ import (
 	"gangline.dev/gangline/internal/claims"
 	"gangline.dev/gangline/internal/scheduler/dra"
 	"gangline.dev/gangline/internal/scheduler/nodes"
+	"gangline.dev/gangline/internal/scheduler/report"
 	"gangline.dev/gangline/pkg/gang"
 	"gangline.dev/gangline/pkg/gang/cluster"
 	"gangline.dev/gangline/pkg/quota"
@@ -51,7 +52,8 @@ func (a *allocations) holderOf(claim *resourcev1.ResourceClaim) (holder *podStat
 		if p == nil || !p.uses(claim) || !a.counts(p) || holder != nil && (p.gang == nil || p.gang != holder.gang) {
 			return nil
 		}
-		if holder == nil {
+		// Until it is bound, only one of the pods has the devices in its place, and that need not be the first.
+		if holder == nil || holder.pod.Spec.NodeName == "" && p.pod.Spec.NodeName != "" {
 			holder = p
 		}
 	}
@@ -61,11 +63,12 @@ func (a *allocations) holderOf(claim *resourcev1.ResourceClaim) (holder *podStat
 // uses reports whether a pod has a place, and has it with a claim that is reserved for it. Each attempt makes
 // a new claim for a pod's plain requests, and a crash can leave an earlier one behind.
 func (p *podState) uses(claim *resourcev1.ResourceClaim) bool {
-	if p.pod.Spec.NodeName == "" || !claims.ForExtendedResource(claim) {
+	named := slices.Contains(p.claims.names, types.NamespacedName{Namespace: claim.Namespace, Name: claim.Name})
+	if p.pod.Spec.NodeName == "" || named {
 		return p.placed()
 	}
-	named := p.pod.Status.ExtendedResourceClaimStatus
-	return named != nil && named.ResourceClaimName == claim.Name
+	plain := p.pod.Status.ExtendedResourceClaimStatus
+	return plain != nil && plain.ResourceClaimName == claim.Name
 }
 
 // counts reports whether a pod is an occupant: it uses Gangline or GPUs.
@@ -77,11 +80,11 @@ func (a *allocations) counts(p *podState) bool {
 	for name := range a.catalog.Claims.For(p.pod.UID) {
 		a.hold(&all, a.catalog.Claims.Get(name.Namespace, name.Name))
 	}
-	return all.Thousandths > 0
+	return all.Thousandths+all.Plain > 0
 }
 
 func (a *allocations) hold(h *dra.Holding, claim *resourcev1.ResourceClaim) {
-	a.catalog.Hold(h, claim, len(a.pods.claims.users[types.NamespacedName{Namespace: claim.Namespace, Name: claim.Name}]) > 0)
+	a.catalog.Hold(h, claim, a.pods.gangs.nodes.Wired(claims.NodeOf(claim)))
 }
 
 func (a *allocations) heldBy(p *podState) (h dra.Holding) {
@@ -186,7 +189,7 @@ func (a *allocations) occupant(claim *resourcev1.ResourceClaim, leftOver bool, n
 func (a *allocations) lookForTwice(node string, now time.Time) {
 	all := a.pods.gangs
 	stuck := func(p *podState) bool {
-		return p != nil && p.gang != nil && p.pod.Status.Phase == corev1.PodPending && !p.claims.twice && all.cluster.Oversold(p.id())
+		return p != nil && p.gang != nil && lacksDevices(p.pod) && !p.claims.twice && all.cluster.Oversold(p.id())
 	}
 	for name := range a.catalog.Claims.On(node) {
 		if p := a.holderOf(a.catalog.Claims.Get(name.Namespace, name.Name)); stuck(p) {
@@ -198,6 +201,24 @@ func (a *allocations) lookForTwice(node string, now time.Time) {
 			})
 		}
 	}
+}
+
+// lacksDevices reports whether a pod's node may not have prepared its devices yet. It does so before all else.
+func lacksDevices(pod *corev1.Pod) bool {
+	ready := report.Condition(pod, corev1.PodReadyToStartContainers)
+	return pod.Status.Phase == corev1.PodPending && (ready == nil || ready.Status != corev1.ConditionTrue)
+}
+
+// unplanned reports whether a pod's claims, once they are seen, have GPUs that its plan has not.
+func (a *allocations) unplanned(one *binding) bool {
+	var h dra.Holding
+	for name := range a.catalog.Claims.For(one.pod.UID) {
+		if one.joins[name.Name] == nil && !slices.Contains(one.state.claims.wish.Allocated, name.Name) {
+			a.hold(&h, a.catalog.Claims.Get(name.Namespace, name.Name))
+		}
+	}
+	other := func(uuid string) bool { return !slices.Contains(one.UUIDs, uuid) }
+	return h.GPUs > one.Member.Devices.GPUs() || one.GPUs != 0 && slices.ContainsFunc(h.UUIDs, other)
 }
 
 // seen reports whether the watch shows the claims of a pod that has been through PreBind as reserved for it.
@@ -213,7 +234,7 @@ func (a *allocations) seen(one *binding) bool {
 
 // allocatedTwice returns the trouble of a pod that cannot start because another has one of its devices, or nil.
 func (p *podState) allocatedTwice(now time.Time) *nodes.Trouble {
-	if !p.claims.twice || p.pod.Status.Phase != corev1.PodPending {
+	if !p.claims.twice || !lacksDevices(p.pod) {
 		return nil
 	}
 	return &nodes.Trouble{Node: p.pod.Spec.NodeName, Twice: true, GiveUpAt: now}

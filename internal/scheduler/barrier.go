@@ -103,6 +103,8 @@ func (b *binder) failIfSpoilt(a *attempt) bool {
 			b.fail(one, "it is being deleted")
 		case !b.gangs.cluster.Intact(one.Member.ID):
 			b.fail(one, placeLost)
+		case b.gangs.claims.allocations.unplanned(one):
+			b.fail(one, "its claims were allocated other GPUs than were planned")
 		case b.gangs.nodes.Unreachable(one.Node):
 			b.fail(one, "the node cannot be reached")
 		default:

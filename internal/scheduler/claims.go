@@ -80,7 +80,7 @@ func (c *podClaims) readAgain(all bool, namespaces map[string]bool) {
 			if !all && !namespaces[p.pod.Namespace] {
 				break
 			}
-			if len(p.pod.Spec.ResourceClaims) > 0 && !p.placed() && (all || p.claims.wish.Unready != "") {
+			if !p.placed() && (all || p.claims.wish.Unready != "") {
 				c.refresh(p)
 			}
 			if g.later != nil {

@@ -8,13 +8,14 @@ import (
 	fwk "k8s.io/kube-scheduler/framework"
 
 	"gangline.dev/gangline/internal/scheduler/dra"
+	"gangline.dev/gangline/pkg/devices"
 	"gangline.dev/gangline/pkg/gang"
 )
 
 // This file has what an attempt does about ResourceClaims.
 
 func pinOf(a gang.Assignment) dra.Pin {
-	pin := dra.Pin{Node: a.Node, Devices: a.Devices, ByCount: a.Member.Devices.GPUs() > 0 && a.GPUs == 0}
+	pin := dra.Pin{Node: a.Node, Devices: a.Devices, ByCount: a.GPUs == 0 && a.Member.Devices.GPUs() > a.Member.Devices.Claim.Count(devices.Whole)}
 	if a.Member.Devices.Class == gang.WholeGPU {
 		pin.UUIDs = a.UUIDs
 	}

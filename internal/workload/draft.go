@@ -95,7 +95,7 @@ func (d *Draft) Members(key string, levels []string) ([]*gang.Member, Spec, erro
 		}
 		kinds = append(kinds, Pod{Pod: pod, Options: options})
 		like := MemberOf(pod, Member{Gang: Gang{Key: key}, Role: b.Role})
-		if isTrainingJob := cmp.Or(d.Kind, spec.Object.Kind) == "TrainingJob"; !trains(pod) || isTrainingJob && b.Role != v1alpha1.RoleTrainer {
+		if isTrainingJob := cmp.Or(d.Kind, spec.Object.Kind) == "TrainingJob"; !request.MayUseGPUs(&pod.Spec) || isTrainingJob && b.Role != v1alpha1.RoleTrainer {
 			spec.Segments.Skipped = append(spec.Segments.Skipped, gang.Ranks{From: len(members), To: len(members) + b.Pods})
 		}
 		for range b.Pods {
@@ -104,7 +104,7 @@ func (d *Draft) Members(key string, levels []string) ([]*gang.Member, Spec, erro
 			members = append(members, &m)
 		}
 	}
-	spec.settleSegments(nil)
+	spec.settleSegments(Census{})
 	// The draft's own run time is a limit that its workload sets.
 	spec.Runtime = 0
 	spec.readRuntime(kinds)

@@ -103,7 +103,7 @@ func (g group) supply(objects Objects, c Census, size int) (s supply, err error)
 		}
 		part := parts[p.inferred.Key]
 		if part == nil {
-			part = &Census{Binding: c.Binding}
+			part = &Census{Binding: c.Binding, ClaimsGPUs: c.ClaimsGPUs}
 			if len(parts) == 0 {
 				// Most groups have one workload.
 				part.Active = make([]Pod, 0, len(c.Active))
@@ -122,7 +122,7 @@ func (g group) supply(objects Objects, c Census, size int) (s supply, err error)
 		if err != nil {
 			return s, err
 		}
-		if skipped, trains := l.roles.skipped(parts[inferred.Key].Active); trains {
+		if skipped, trains := l.roles.skipped(*parts[inferred.Key]); trains {
 			s.training, s.skipped = s.training+1, skipped
 		}
 		present := byRole(parts[inferred.Key].Active)

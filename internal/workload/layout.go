@@ -101,7 +101,7 @@ type layout struct {
 // spec says what an inferred gang needs.
 func (l layout) spec(objects Objects, c Census) (Spec, error) {
 	spec, present := Spec{Object: l.object, Ranked: true, Rollout: l.rollout, Surplus: l.roles.surplus(c.Active)}, byRole(c.Active)
-	spec.Segments.Skipped, _ = l.roles.skipped(c.Active)
+	spec.Segments.Skipped, _ = l.roles.skipped(c)
 	ours := l.joining(l.roles, c.Active, present, group{})
 	stated := cmp.Or(c.gangSize, l.minimum)
 	need := ours.minimum(stated)

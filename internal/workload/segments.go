@@ -6,8 +6,6 @@ import (
 	"slices"
 	"strconv"
 
-	corev1 "k8s.io/api/core/v1"
-
 	"gangline.dev/gangline/internal/request"
 	"gangline.dev/gangline/pkg/apis/v1alpha1"
 	"gangline.dev/gangline/pkg/gang"
@@ -31,29 +29,24 @@ func twoValues(annotation, one, other string) error {
 }
 
 // settleSegments completes Segments once all wishes have been read.
-func (s *Spec) settleSegments(active []Pod) {
+func (s *Spec) settleSegments(c Census) {
 	rule := &s.Segments
 	if rule.Size == 0 {
 		*rule = gang.Segments{}
 		return
 	}
 	rule.Within = cmp.Or(rule.Within, gang.WithinNVLink)
-	rule.Unranked = rule.Unranked || slices.ContainsFunc(active, func(p Pod) bool { return !p.hasRank && trains(p.Pod) })
+	rule.Unranked = rule.Unranked || slices.ContainsFunc(c.Active, func(p Pod) bool { return !p.hasRank && c.usesGPUs(p.Pod) })
 }
 
-// trains reports whether a pod counts among the ranks that segments are cut from. A claim may be for GPUs.
-func trains(pod *corev1.Pod) bool {
-	return request.MayUseGPUs(&pod.Spec)
-}
-
-// skipped returns the ranks of the roles that do not train, and whether any role does. It goes by the
+// skipped returns the ranks of the roles without GPUs, and whether any role has some. It goes by the
 // workload and not by the pods that exist, so that no rank changes its segment when a pod comes or goes.
-func (all roles) skipped(active []Pod) (ranks []gang.Ranks, anyTrains bool) {
+func (all roles) skipped(c Census) (ranks []gang.Ranks, anyTrains bool) {
 	for _, r := range all {
 		if r.pods == 0 {
 			continue
 		}
-		if r.trains(active) {
+		if r.trains(c) {
 			anyTrains = true
 			continue
 		}
@@ -68,13 +61,13 @@ func (all roles) skipped(active []Pod) (ranks []gang.Ranks, anyTrains bool) {
 }
 
 // trains goes by a pod of the role if there is one, since admission may have added to its template.
-func (r role) trains(active []Pod) bool {
-	if at := slices.IndexFunc(active, func(p Pod) bool { return p.Role == r.name }); at >= 0 {
-		return trains(active[at].Pod)
+func (r role) trains(c Census) bool {
+	if at := slices.IndexFunc(c.Active, func(p Pod) bool { return p.Role == r.name }); at >= 0 {
+		return c.usesGPUs(c.Active[at].Pod)
 	}
 	if r.template == nil {
 		return false
 	}
 	pod, err := readTemplate(r.template)
-	return err == nil && trains(pod)
+	return err == nil && c.usesGPUs(pod)
 }

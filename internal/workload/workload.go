@@ -227,7 +227,7 @@ func (g Gang) Describe(objects Objects, c Census) (Spec, error) {
 		err = spec.countTrainingJob(objects, c)
 	}
 	conflict := spec.readWishes(c)
-	spec.settleSegments(c.Active)
+	spec.settleSegments(c)
 	toPlaceholders(spec.Later, c.Active[0].Pod)
 	spec.readPriority(c)
 	spec.readRuntime(c.Active)

@@ -146,11 +146,11 @@ func (u *Use) TakeIDs(ids []string) {
 	}
 }
 
-// Overbooked reports whether any of some devices is allocated twice, overlaps another that is allocated, or is gone.
+// Overbooked reports whether any of some devices is allocated twice, or overlaps another that is allocated.
 func (u *Use) Overbooked(ids []string) bool {
 	return slices.ContainsFunc(ids, func(id string) bool {
 		i, known := u.of.byID[id]
-		return !known || u.taken[i] > 1 || slices.ContainsFunc(u.of.Devices[i].Draws, func(d Draw) bool { return u.left[d.Counter] < 0 })
+		return known && (u.taken[i] > 1 || slices.ContainsFunc(u.of.Devices[i].Draws, func(d Draw) bool { return u.left[d.Counter] < 0 }))
 	})
 }
 

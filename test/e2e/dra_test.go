@@ -7,8 +7,10 @@ import (
 	"strings"
 	"testing"
 
+	batchv1 "k8s.io/api/batch/v1"
 	v1 "k8s.io/api/core/v1"
 	resourcev1 "k8s.io/api/resource/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -287,4 +289,76 @@ func (c *cluster) allocateByHand(claim *resourcev1.ResourceClaim, pod *v1.Pod, n
 		},
 	}
 	c.must(c.client.Status().Update(c.ctx, claim))
+}
+
+func TestClaimsGetNoGPUPastAQuota(t *testing.T) {
+	c := newCluster(t)
+	c.addBareNode("hgx-h100", throughDRA(), withoutTopology())
+	c.setQuota("team", "{users: [ann], perUser: {nvidia.com/gpu: 2}}")
+	ann := c.asEditor("ann")
+	either := resourcev1.DeviceRequest{Name: "gpus", FirstAvailable: []resourcev1.DeviceSubRequest{
+		{Name: "many", DeviceClassName: dradevices.GPUClass, Count: 8}, {Name: "few", DeviceClassName: dradevices.GPUClass, Count: 2},
+	}}
+	claim := c.resourceClaim("either", either)
+	c.create(claim)
+	ann.create(c.pod("first", 0, usingClaim("either")))
+	results := func() int {
+		return len(c.resourceClaimsOf(c.waitBound("first", 1)[0])[0].Status.Allocation.Devices.Results)
+	}
+	c.expect("the GPUs of the alternative that is within the limit", results(), 2)
+
+	// The mark of a claim that is for plain requests neither ends its charge nor its allocation.
+	ann.kubectl("annotate", "resourceclaim", "either", resourcev1.ExtendedResourceClaimAnnotation+"=true")
+	ann.create(c.pod("second", 0, c.claimingGPUs(1)))
+	c.waitReason("second", "Over quota", "holds 2 of 2 GPUs")
+	c.expect("its GPUs afterwards", results(), 2)
+
+	c.create(c.pod("alias", 0, func(p *v1.Pod) {
+		p.Spec.Containers[0].Resources.Limits = v1.ResourceList{resourcev1.ResourceDeviceClassPrefix + dradevices.GPUClass: resource.MustParse("1")}
+	}))
+	c.waitReason("alias", "Cannot schedule", "use nvidia.com/gpu or a ResourceClaim")
+}
+
+func TestAPodWhoseGPUWentToAnotherIsReplaced(t *testing.T) {
+	c := newCluster(t)
+	node := c.addBareNode("hgx-h100", throughDRA())
+	c.create(c.job("train", 1, 0, c.claimingGPUs(2), labelled(labelUnprepared, "true")), c.job("slow", 1, 0, c.claimingGPUs(2), labelled(labelUnprepared, "true")))
+	first, slow := c.waitBound("train", 1)[0], c.waitBound("slow", 1)[0]
+	taken := c.resourceClaimsOf(first)[0].Status.Allocation.Devices.Results[0].Device
+	theirs := c.resourceClaim("theirs", gpuRequest(1))
+	c.create(theirs, c.pod("other", 0, usingClaim("theirs"), scheduledBy("another")))
+	c.allocateByHand(theirs, c.getPod("other"), node, taken)
+
+	c.waitEvent("train", "another scheduler has allocated one of its devices")
+	c.eventually("a new pod has other GPUs", func() error {
+		for _, pod := range c.podsOf("train") {
+			if pod.UID != first.UID && pod.Spec.NodeName != "" {
+				results := c.resourceClaimsOf(pod)[0].Status.Allocation.Devices.Results
+				c.expect("it has the GPU again", results[0].Device == taken || results[1].Device == taken, false)
+				return nil
+			}
+		}
+		return errors.New("none is bound")
+	})
+	c.expect("a pod that is only slow to start stays", c.podsOf("slow")[0].UID, slow.UID)
+}
+
+func TestSegmentsOfClaimsHaveTheirChannels(t *testing.T) {
+	c := newCluster(t)
+	cliques := map[string]string{}
+	for clique, nodes := range map[string]int{"a": 3, "b": 2} {
+		for _, node := range c.addBareNodes(nodes, "gb200", inClique(clique), throughDRA(withChannel())) {
+			cliques[node] = clique
+		}
+	}
+	c.create(c.claimTemplate("channel", channelRequest()))
+	job := c.job("moe", 4, 0, c.claimingGPUs(4), fromTemplate("channel"), annotated(v1alpha1.AnnotationSegmentSize, "2"))
+	job.Spec.CompletionMode = new(batchv1.IndexedCompletion)
+	c.create(job)
+	byRank := map[string]string{}
+	for _, pod := range c.waitBound("moe", 4) {
+		byRank[pod.Labels[batchv1.JobCompletionIndexAnnotation]] = cliques[pod.Spec.NodeName]
+		c.expect("its other devices", len(c.plannedDevices(pod).Others), 1)
+	}
+	c.expect("the cliques of ranks 1 and 3", []string{byRank["1"], byRank["3"]}, []string{byRank["0"], byRank["2"]})
 }

@@ -223,3 +223,6 @@ func (c *cluster) allocatedTo(pod *v1.Pod) allocatedDevices {
 	slices.Sort(got.Others)
 	return got
 }
+
+// labelUnprepared keeps a pod on a bare node from starting, as when a driver refuses its devices.
+const labelUnprepared = "test.gangline.dev/unprepared"

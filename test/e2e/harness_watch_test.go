@@ -148,6 +148,8 @@ func (w *podWatcher) playKubelet(pod *v1.Pod) (time.Duration, error) {
 			return d, nil
 		}
 		return 0, w.setPhase(pod, v1.PodFailed, pod.ResourceVersion)
+	case pod.Labels[labelUnprepared] != "":
+		return 0, nil
 	case pod.Status.Phase == v1.PodPending:
 		return 0, w.setPhase(pod, v1.PodRunning, pod.ResourceVersion)
 	case !behavior.Exits:

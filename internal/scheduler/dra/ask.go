@@ -39,6 +39,9 @@ type ask struct {
 	// uncounted is true if some request is left to Kubernetes' plugin, and admin if one has admin access.
 	uncounted, admin bool
 	problem          error
+	// meaning is equal for asks of one key that accept the same devices, as of the catalog's generation.
+	meaning    string
+	generation int
 }
 
 // choice is one way to serve an ask.
@@ -65,13 +68,19 @@ func (c *Catalog) askOf(specs []*resourcev1.DeviceClaim) *ask {
 		_ = json.NewEncoder(sum).Encode([]any{spec.Requests, spec.Constraints})
 	}
 	key := string(sum.Sum(nil)[:12])
-	if c.asks[key] == nil {
-		if len(c.asks) >= asksKept {
-			clear(c.asks)
-		}
-		c.asks[key] = c.newAsk(key, specs)
+	a := c.asks[key]
+	if a != nil && a.generation == c.generation {
+		return a
 	}
-	return c.asks[key]
+	// An ask that means the same stays the same, or the gangs that wait with it would lose their holds.
+	if anew := c.newAsk(key, specs); a == nil || a.meaning != anew.meaning {
+		a = anew
+	}
+	if len(c.asks) >= asksKept {
+		clear(c.asks)
+	}
+	a.generation, c.asks[key] = c.generation, a
+	return a
 }
 
 func (c *Catalog) newAsk(key string, specs []*resourcev1.DeviceClaim) *ask {
@@ -118,6 +127,7 @@ func (c *Catalog) optionsOf(a *ask, claim int, request resourcev1.DeviceRequest)
 		}
 		o.uncounted = admin || o.Kind == devices.Other && (r.Capacity != nil || c.mayGetUncounted(o.expressions))
 		a.uncounted, a.admin = a.uncounted || o.uncounted, a.admin || admin
+		a.meaning += fmt.Sprintf("%d %q %q %t;", o.Kind, o.expressions, o.missing, o.uncounted)
 		options = append(options, o.sized()...)
 	}
 	return options

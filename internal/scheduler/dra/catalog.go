@@ -37,6 +37,8 @@ type Catalog struct {
 	uncounted []*device
 	// asks has what each set of claims asks for, by a hash of their specs.
 	asks map[string]*ask
+	// generation counts the changes to classes and to uncounted devices, on which asks rest.
+	generation int
 }
 
 // NewCatalog returns one that knows nothing until it is given a framework.
@@ -77,14 +79,34 @@ func (c *Catalog) ClaimsGPUs(namespace string, pod *corev1.Pod) bool {
 }
 
 // ServesCounts reports whether DRA also serves pods that ask for a number of nvidia.com/gpu.
-func (c *Catalog) ServesCounts() bool { return c.serves(v1alpha1.ResourceGPU) }
+func (c *Catalog) ServesCounts() bool { return c.classFor(v1alpha1.ResourceGPU) != nil }
 
-func (c *Catalog) serves(name corev1.ResourceName) bool {
-	return c.features.EnableDRAExtendedResource && c.manager.DeviceClassResolver().GetDeviceClass(name) != nil
+// otherCounts returns the class of each plain request of a pod that DRA serves, but for nvidia.com/gpu.
+func (c *Catalog) otherCounts(pod *corev1.Pod) (classes map[corev1.ResourceName]*resourcev1.DeviceClass) {
+	for _, containers := range [][]corev1.Container{pod.Spec.InitContainers, pod.Spec.Containers} {
+		for i := range containers {
+			for name := range containers[i].Resources.Requests {
+				if class := c.classFor(name); class != nil && name != v1alpha1.ResourceGPU {
+					if classes == nil {
+						classes = map[corev1.ResourceName]*resourcev1.DeviceClass{}
+					}
+					classes[name] = class
+				}
+			}
+		}
+	}
+	return classes
+}
+
+func (c *Catalog) classFor(name corev1.ResourceName) *resourcev1.DeviceClass {
+	if c.manager == nil || !c.features.EnableDRAExtendedResource {
+		return nil
+	}
+	return c.manager.DeviceClassResolver().GetDeviceClass(name)
 }
 
 // ClassesChanged has all asks worked out again.
-func (c *Catalog) ClassesChanged() { clear(c.asks) }
+func (c *Catalog) ClassesChanged() { c.generation++ }
 
 // ReadSlices returns the nodes whose slices have changed since the last call. It also reports whether
 // all asks are to be worked out again.
@@ -122,7 +144,7 @@ func (c *Catalog) ReadSlices() (changed []string, anew bool, err error) {
 		for _, p := range c.byNode {
 			c.uncounted = append(c.uncounted, p.shared...)
 		}
-		clear(c.asks)
+		c.generation++
 	}
 	return changed, anew, nil
 }

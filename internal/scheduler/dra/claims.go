@@ -13,6 +13,7 @@ import (
 	"gangline.dev/gangline/internal/claims"
 	"gangline.dev/gangline/pkg/devices"
 	"gangline.dev/gangline/pkg/gang"
+	"gangline.dev/gangline/pkg/quota"
 )
 
 // Claims is the ResourceClaims, as far as the scheduling goroutine has heard of them.
@@ -86,15 +87,16 @@ func PodsOf(claim *resourcev1.ResourceClaim) (pods []types.UID) {
 
 // Holding is the devices of some allocated claims on one node.
 type Holding struct {
-	// UUIDs has the GPUs that they are or are part of, and Devices the IDs of all but whole GPUs.
+	// UUIDs has the GPUs that they are or are part of, and Devices the IDs of all that those do not stand for.
 	UUIDs, Devices []string
-	// GPUs and Thousandths leave out what is for plain requests, which the pod's spec shows.
+	// GPUs, Instances and GiB leave out the claims that say they are for plain requests, and so does their
+	// price in Thousandths. Plain is the price of those.
 	GPUs, Instances, GiB int
-	Thousandths          int64
+	Thousandths, Plain   int64
 }
 
-// Hold adds a claim's devices to a holding. Named is true if some pod has the claim among its resourceClaims.
-func (c *Catalog) Hold(h *Holding, claim *resourcev1.ResourceClaim, named bool) {
+// Hold adds a claim's devices to a holding. Wired says whether the planner knows its node's GPUs by their UUIDs.
+func (c *Catalog) Hold(h *Holding, claim *resourcev1.ResourceClaim, wired bool) {
 	published := c.byNode[claims.NodeOf(claim)]
 	for i := range claim.Status.Allocation.Devices.Results {
 		result := &claim.Status.Allocation.Devices.Results[i]
@@ -109,10 +111,11 @@ func (c *Catalog) Hold(h *Holding, claim *resourcev1.ResourceClaim, named bool) 
 		if uuid != "" && !slices.Contains(h.UUIDs, uuid) {
 			h.UUIDs = append(h.UUIDs, uuid)
 		}
-		if kind != devices.Whole {
+		if kind != devices.Whole || !wired {
 			h.Devices = append(h.Devices, id)
 		}
-		if !named && claims.ForExtendedResource(claim) {
+		if claims.ForExtendedResource(claim) {
+			h.Plain += thousandths
 			continue
 		}
 		h.Thousandths += thousandths
@@ -126,20 +129,19 @@ func (c *Catalog) Hold(h *Holding, claim *resourcev1.ResourceClaim, named bool) 
 	slices.Sort(h.Devices)
 }
 
-// Empty reports whether the holding has no device at all.
-func (h Holding) Empty() bool { return len(h.UUIDs)+len(h.Devices)+h.GPUs == 0 }
-
 // Equal reports whether two holdings have the same devices.
 func (h Holding) Equal(other Holding) bool {
-	return h.Thousandths == other.Thousandths && slices.Equal(h.UUIDs, other.UUIDs) && slices.Equal(h.Devices, other.Devices)
+	return h.Thousandths == other.Thousandths && h.Plain == other.Plain && slices.Equal(h.UUIDs, other.UUIDs) && slices.Equal(h.Devices, other.Devices)
 }
 
-// Apply adds the holding to a member that has a place.
+// Apply adds the holding to a member that has a place. Of what is for plain requests, it adds what the
+// pod's spec does not show: anybody can mark a claim in that way.
 func (h Holding) Apply(m *gang.Member) {
-	if whole := m.Devices.GPUs() + h.GPUs; whole > 0 {
+	unshown := max(0, h.Plain-m.Charge[quota.GPU])
+	if whole := m.Devices.GPUs() + h.GPUs + int(unshown/1000); whole > 0 {
 		m.Devices = gang.DevicesFor(whole, 0)
 	} else if h.Instances > 0 {
 		m.Devices = gang.DevicesFor(0, h.GiB)
 	}
-	m.Charge = accounting.WithGPUs(m.Charge, h.Thousandths)
+	m.Charge = accounting.WithGPUs(m.Charge, h.Thousandths+unshown)
 }

@@ -2,7 +2,6 @@ package dra
 
 import (
 	"context"
-	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -13,8 +12,6 @@ import (
 	"k8s.io/kubernetes/pkg/scheduler/apis/config"
 	"k8s.io/kubernetes/pkg/scheduler/framework/plugins/dynamicresources"
 	"k8s.io/kubernetes/pkg/scheduler/framework/plugins/feature"
-
-	"gangline.dev/gangline/pkg/apis/v1alpha1"
 )
 
 const (
@@ -96,30 +93,18 @@ func (p plugin) EventsToRegister(context.Context) ([]fwk.ClusterEventWithHint, e
 // claims need more than counting.
 func (p plugin) PreFilter(ctx context.Context, state fwk.CycleState, pod *corev1.Pod, nodes []fwk.NodeInfo) (*fwk.PreFilterResult, *fwk.Status) {
 	wish := p.catalog.WishOf(pod, nil)
-	open := wish.Unforeseeable() || p.catalog.servesOtherCounts(pod)
+	open := wish.Unforeseeable() || len(p.catalog.otherCounts(pod)) > 0
 	data, _ := state.Read(pinKey)
 	pin, planned := data.(*Pin)
 	switch {
 	case planned:
-		p.view.showPlanned(p.catalog, pin, open || pin.ByCount, wish.ask != nil && wish.ask.admin)
+		p.view.showPlanned(p.catalog, pin, open || pin.ByCount, wish.onlyLooks())
 	case open && wish.Unready == "":
 		p.view.showAll()
 	default:
 		return nil, fwk.NewStatus(fwk.Skip)
 	}
 	return p.inner.PreFilter(ctx, state, pod, nodes)
-}
-
-// servesOtherCounts reports whether DRA serves one of a pod's plain requests, other than for GPUs.
-func (c *Catalog) servesOtherCounts(pod *corev1.Pod) bool {
-	return c.manager != nil && slices.ContainsFunc(slices.Concat(pod.Spec.InitContainers, pod.Spec.Containers), func(container corev1.Container) bool {
-		for name := range container.Resources.Requests {
-			if name != v1alpha1.ResourceGPU && c.serves(name) {
-				return true
-			}
-		}
-		return false
-	})
 }
 
 func (p plugin) Filter(ctx context.Context, state fwk.CycleState, pod *corev1.Pod, node fwk.NodeInfo) *fwk.Status {

@@ -41,7 +41,7 @@ func (v *view) showAll() {
 }
 
 // showPlanned hides all of a node's devices but the planned ones, which are known to be free. In an open
-// view it hides only GPUs, and for a pod with admin access nothing.
+// view it hides only GPUs, and for a pod that only looks at GPUs, through admin access, nothing.
 func (v *view) showPlanned(c *Catalog, pin *Pin, open, admin bool) {
 	v.slices, v.heeds = []*resourcev1.ResourceSlice{}, nil
 	if open {

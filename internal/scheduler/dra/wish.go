@@ -28,11 +28,18 @@ type Wish struct {
 	Local []string
 	// Channel is true if it claims an IMEX channel.
 	Channel bool
+	// alias is a plain request of its own that DRA would serve with GPUs, other than nvidia.com/gpu.
+	alias corev1.ResourceName
 }
 
 // WishOf reads a pod's claims, or their templates if the pod is still to be made. It leaves out of the ask
 // the claims that another pod will have allocated.
 func (c *Catalog) WishOf(pod *corev1.Pod, leftToOthers []string) (w Wish) {
+	for name, class := range c.otherCounts(pod) {
+		if claims.KindOf(class.Name, class, nil) != devices.Other {
+			w.alias = max(w.alias, name)
+		}
+	}
 	var specs []*resourcev1.DeviceClaim
 	for i := range pod.Spec.ResourceClaims {
 		entry := &pod.Spec.ResourceClaims[i]
@@ -103,7 +110,12 @@ func (c *Catalog) claimOf(pod *corev1.Pod, entry *corev1.PodResourceClaim) (_ *r
 
 // Equal reports whether two wishes make the same member.
 func (w Wish) Equal(other Wish) bool {
-	return w.ask == other.ask && w.Unready == other.Unready && slices.Equal(w.Shared, other.Shared) && slices.Equal(w.Allocated, other.Allocated)
+	return w.ask == other.ask && w.alias == other.alias && w.Unready == other.Unready && slices.Equal(w.Shared, other.Shared) && slices.Equal(w.Allocated, other.Allocated)
+}
+
+// onlyLooks reports whether the claims have admin access, and no GPU of their own.
+func (w Wish) onlyLooks() bool {
+	return w.ask != nil && w.ask.admin && !slices.ContainsFunc(w.ask.choices, func(c choice) bool { return c.thousandths > 0 })
 }
 
 // Unforeseeable reports whether the planner's counts do not show all that the claims depend on.
@@ -113,6 +125,9 @@ func (w Wish) Unforeseeable() bool { return len(w.Allocated) > 0 || w.ask != nil
 // why it cannot be planned.
 func (w Wish) Apply(m *gang.Member) error {
 	m.Entangled = m.Entangled || len(w.Shared) > 0 || w.Unforeseeable()
+	if w.alias != "" {
+		return fmt.Errorf("it asks for GPUs as %s: use %s or a ResourceClaim", w.alias, v1alpha1.ResourceGPU)
+	}
 	if w.ask == nil {
 		return nil
 	}

@@ -45,6 +45,12 @@ func (s *Set) ByClaim(name string) bool {
 	return n != nil && n.spec.Delivery != cluster.ByPlugin
 }
 
+// Wired reports whether the planner tells a node's GPUs apart.
+func (s *Set) Wired(name string) bool {
+	n := s.byName[name]
+	return n != nil && n.spec.Wiring != nil
+}
+
 // addDevices completes a node's description with its slices. Where a device plugin offers GPUs too, that
 // one counts, as it does for Kubernetes.
 func (n *node) addDevices(spec *cluster.Node, servesCounts bool) {

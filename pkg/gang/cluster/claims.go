@@ -14,6 +14,9 @@ const (
 	GPUsOnlyForClaims = "GPUs only for ResourceClaims"
 )
 
+// roomsKept bounds the answers that a node remembers.
+const roomsKept = 128
+
 // claimed is the use of a node's inventory by its occupants, and the answers that follow from it.
 type claimed struct {
 	use   *devices.Use
@@ -40,7 +43,7 @@ func (s Stock) remembered(ask *Ask, workOut func() int) int {
 	c, question := s.Node.claimed(), roomQuestion{s, *ask}
 	room, known := c.rooms[question]
 	if !known {
-		if c.rooms == nil {
+		if c.rooms == nil || len(c.rooms) >= roomsKept {
 			c.rooms = map[roomQuestion]int{}
 		}
 		room = workOut()
@@ -90,5 +93,5 @@ func (n *Node) Shortage(d gang.Devices) string {
 }
 
 func (o *Occupant) overbooked() bool {
-	return len(o.Devices) > 0 && (o.host.Inventory == nil || o.host.claimed().use.Overbooked(o.Devices))
+	return len(o.Devices) > 0 && o.host.Inventory != nil && o.host.claimed().use.Overbooked(o.Devices)
 }

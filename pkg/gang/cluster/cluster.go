@@ -7,6 +7,7 @@ package cluster
 
 import (
 	"iter"
+	"slices"
 	"time"
 
 	"gangline.dev/gangline/pkg/gang"
@@ -176,7 +177,8 @@ func (c *Cluster) Intact(id string) bool {
 	if o == nil || !o.host.state.known || o.gpus.Len() != len(o.UUIDs) || o.gpus&o.host.Unavailable != 0 {
 		return false
 	}
-	return !c.Oversold(id)
+	isGone := func(device string) bool { return o.host.Inventory.Find(device) == nil }
+	return !slices.ContainsFunc(o.Devices, isGone) && !c.Oversold(id)
 }
 
 // Oversold reports whether a member has a place whose devices have more on them than they can take.

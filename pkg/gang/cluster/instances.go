@@ -91,5 +91,8 @@ func (instances) has(s Stock, d gang.Devices, gpus topology.Set) bool {
 func (instances) charge(_ *Node, m *gang.Member, _ topology.Set) quota.Resources { return m.Charge }
 
 func (instances) oversold(o *Occupant) bool {
-	return o.gpus&^o.host.state.shared != 0 || o.overbooked()
+	hasItWhole := func(other *Occupant) bool {
+		return other.Member.Devices.Class == gang.WholeGPU && other.gpus&o.gpus != 0
+	}
+	return o.overbooked() || slices.ContainsFunc(o.host.state.occupants, hasItWhole)
 }

@@ -187,3 +187,19 @@ func TestAGangTakesItsNextChoiceOfDevices(t *testing.T) {
 	w.Drain()
 	w.Expect("urgent")
 }
+
+func TestOnlyASecondHolderOversellsADevice(t *testing.T) {
+	w := NewWorld(t)
+	w.AddNodes(1, "hgx-h100", withCards(8))
+	put := func(id string, devices ...string) {
+		w.Cluster.Put(cluster.Occupant{Place: gang.Place{Member: &gang.Member{ID: id}, Node: "n0", Devices: devices}})
+	}
+	put("first", "card0", "not in the inventory")
+	if w.Cluster.Oversold("first") || w.Cluster.Intact("first") {
+		t.Error("a place with an unknown device should be neither oversold nor intact")
+	}
+	put("second", "card0")
+	if !w.Cluster.Oversold("first") {
+		t.Error("a card with two holders is not oversold")
+	}
+}
