@@ -97,6 +97,7 @@ ask_the_plugin() {
   step "kubectl gangline shows the line, and what stands in a job's way"
   until_true eval '[[ $(kubectl gangline queue) == *"1 waiting, 3 running"* ]]'
   show "kubectl gangline queue"
+  until_true says pretrain "16 GPUs are free"
   show "kubectl gangline why pretrain"
 }
 
@@ -126,7 +127,9 @@ $(point_to_the_plugin)
 
 TEXT
   trap 'exit 0' INT
-  cat <&3
+  # A shell acts on a signal only between commands, or while it waits.
+  cat <&3 &
+  wait $!
 }
 
 start_cluster

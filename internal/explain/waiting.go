@@ -75,7 +75,7 @@ func (w waiting) obstacle() string {
 		return sentences("Waiting for GPUs on one node:", needs+", and", w.fits()+".", free+", but fragmented: the most on one node is",
 			fmt.Sprintf("%d (%s).", w.Largest, w.Where), w.lacking())
 	case gang.Refused:
-		return sentences("Waiting for a suitable node:", needs+", and", w.fits()+".", listed("The nodes that have room refuse more:", w.Refusals))
+		return sentences("Waiting for a suitable node:", needs+", and", w.fits()+".", listed("The nodes with enough free GPUs take no more of its pods:", w.Refusals))
 	case gang.NoLinkedSet:
 		return sentences("Waiting for NVLink:", needs+", and", w.fits()+".", free+", but", w.noLinkedSet())
 	case gang.NoDomain:
@@ -110,7 +110,7 @@ func (w waiting) never() string {
 		}
 		return sentences(lead, needs+", and the eligible nodes hold", holds, largest, "A node without a GPUTopology does not count.", change)
 	case gang.NeverWithin:
-		return sentences(lead, needs+w.within()+", and the largest"+named(w.Where), "holds", holds, change)
+		return sentences(lead, needs+w.within()+", and the largest"+named(w.Where), "holds", holds, unlabelled(w.Within), change)
 	case gang.NeverInSegments:
 		return sentences(lead, needs+w.within()+", and", w.fits()+", even if no other job runs.", change)
 	case gang.NeverApart:
@@ -212,7 +212,11 @@ func (w waiting) noLinkedSet() string {
 	case w.Largest >= each:
 		return fmt.Sprintf("those left have no NVLink ring of %d (%s comes closest).", each, w.Where)
 	}
-	return fmt.Sprintf("the largest linked set left is %d (%s).", w.Largest, w.Where)
+	where := "left"
+	if w.Fit > 0 {
+		where = "on the other nodes"
+	}
+	return fmt.Sprintf("the largest linked set %s is %d (%s).", where, w.Largest, w.Where)
 }
 
 func (w waiting) settles() string {
@@ -239,6 +243,13 @@ func (w waiting) remedy() string {
 		return "With " + Counted(r.Members, "pod") + " it would start now."
 	}
 	return "With a " + v1alpha1.AnnotationMaxRuntime + " that ends before then, it may use that room meanwhile."
+}
+
+func unlabelled(within string) string {
+	if within == gang.WithinNode || within == gang.WithinNVLink {
+		return ""
+	}
+	return "A node without a label for its " + within + " counts as one by itself."
 }
 
 func gaveUp(r *gang.Reason) string {

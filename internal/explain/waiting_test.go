@@ -126,11 +126,11 @@ func TestWaiting(t *testing.T) {
 		},
 		"refused": {
 			gang.Reason{Cause: gang.Refused, Demand: whole, Fit: 1, Refusals: taint},
-			"Waiting for a suitable node: " + needs + ", and 1 of 2 fits. The nodes that have room refuse more: untolerated taint (3 nodes).",
+			"Waiting for a suitable node: " + needs + ", and 1 of 2 fits. The nodes with enough free GPUs take no more of its pods: untolerated taint (3 nodes).",
 		},
 		"no linked set: too small": {
 			gang.Reason{Cause: gang.NoLinkedSet, Demand: whole, Ask: four, Remedy: &gang.Remedy{AnyLinks: true}, Fit: 1, Free: 9, Largest: 3, Where: "n1", Until: noon},
-			"Waiting for NVLink: " + needsLinked + ", and 1 of 2 fits. 9 GPUs are free, but the largest linked set left is 3 (n1). " + setAny + " From Mar 1 12:00 UTC (within 60 minutes) it takes the best there is.",
+			"Waiting for NVLink: " + needsLinked + ", and 1 of 2 fits. 9 GPUs are free, but the largest linked set on the other nodes is 3 (n1). " + setAny + " From Mar 1 12:00 UTC (within 60 minutes) it takes the best there is.",
 		},
 		"no linked set: no ring": {
 			gang.Reason{Cause: gang.NoLinkedSet, Demand: whole, Ask: four, Remedy: &gang.Remedy{AnyLinks: true}, Free: 9, Largest: 5, Where: "n1"},

@@ -73,6 +73,11 @@ func (all *gangs) observePods(g *gangState, o *lifecycle.Observation, now time.T
 	}
 	if len(active) == 0 {
 		g.later = nil
+		if g.life.Comeback.Due {
+			// A workload that cannot be read may still come back.
+			state, _ := workload.Outcome(&g.reader, g.object)
+			o.Abandoned = state.Ending != workload.NotEnded
+		}
 		return
 	}
 	sortByRank(active)

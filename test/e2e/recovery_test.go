@@ -1,10 +1,12 @@
 package e2e
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	batchv1 "k8s.io/api/batch/v1"
 	v1 "k8s.io/api/core/v1"
@@ -150,6 +152,24 @@ func TestNobodyIsStoppedWhenMostNodesFallSilentAtOnce(t *testing.T) {
 
 	c.setReachable(true, old[0].Spec.NodeName)
 	c.waitNewPods("train", 2, old)
+}
+
+func TestAJobThatIsDeletedBeforeItsRestartKeepsNoPlace(t *testing.T) {
+	c := newCluster(t)
+	node := c.addNode("hgx-h100")
+	c.create(c.job("train", 2, 4))
+	c.waitRunning("train", 2)
+	c.inject(control.Fault{Node: node, Kind: "xid", GPU: 1, XID: 48})
+	c.waitReason("train", "GPUs that are out of use")
+
+	c.kubectl("delete", "job", "train")
+	c.create(c.pod("next", 7, nvlink("any")))
+	waitUntil(t, 20*time.Second, "the places are given up long before they would lapse", func() error {
+		if pod := c.getPod("next"); pod.Spec.NodeName == "" {
+			return errors.New(reasonOf(pod))
+		}
+		return nil
+	})
 }
 
 func TestJobsLeaveFailedGPUs(t *testing.T) {

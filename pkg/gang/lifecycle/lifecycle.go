@@ -155,7 +155,7 @@ func (s *step) assess() situation {
 		s.keepForRestart()
 	}
 	if len(o.Placed)+len(o.Waiting)+o.Gated == 0 {
-		if !s.state.Comeback.restarts() {
+		if !s.state.Comeback.restarts() || o.Abandoned {
 			s.state.Holds = nil
 		}
 		s.dropEndedHolds()

@@ -26,6 +26,8 @@ type Observation struct {
 	LeavingMade time.Time
 	// FaultyLeaves is true if one of them is on failed hardware, and was not ended by a stop.
 	FaultyLeaves bool
+	// Abandoned is true if it has no pods, and its workload has ended or been deleted.
+	Abandoned bool
 	Spec         Spec
 	// Problem says why the waiting pods cannot be planned, if they cannot.
 	Problem error
