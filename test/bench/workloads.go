@@ -39,7 +39,7 @@ func (o options) bursts() []workload {
 	n := o.scaled
 	return []workload{
 		{name: fill, nodes: 2 * n(500), gangs: n(500), members: 8, gpus: 2, contenders: []string{gangline, limit, noGangs, native}},
-		{name: claimed, nodes: 2 * n(125), gangs: n(125), members: 8, gpus: 2, contenders: []string{gangline, noGangs, native}},
+		{name: claimed, nodes: 2 * n(250), gangs: n(250), members: 8, gpus: 2, contenders: []string{gangline, noGangs, native}},
 		{name: apart, nodes: 8 * n(125), gangs: 4 * n(125), members: 8, gpus: 2, contenders: []string{gangline, native}},
 		{name: giant, nodes: n(5000), gangs: 1, members: n(2048), gpus: 8, contenders: []string{gangline, limit, native}},
 		{name: crowd, nodes: 2 * n(100), gangs: n(1000), members: 8, gpus: 2, inTurn: true, contenders: []string{gangline, noGangs}},
