@@ -314,7 +314,7 @@ func TestClaimsGetNoGPUPastAQuota(t *testing.T) {
 	c.expect("its GPUs afterwards", results(), 2)
 
 	c.create(c.pod("alias", 0, func(p *v1.Pod) {
-		p.Spec.Containers[0].Resources.Limits = v1.ResourceList{resourcev1.ResourceDeviceClassPrefix + dradevices.GPUClass: resource.MustParse("1")}
+		p.Spec.Containers[0].Resources.Limits = v1.ResourceList{v1.ResourceName(resourcev1.ResourceDeviceClassPrefix + dradevices.GPUClass): resource.MustParse("1")}
 	}))
 	c.waitReason("alias", "Cannot schedule", "use nvidia.com/gpu or a ResourceClaim")
 }

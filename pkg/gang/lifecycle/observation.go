@@ -28,7 +28,7 @@ type Observation struct {
 	FaultyLeaves bool
 	// Abandoned is true if it has no pods, and its workload has ended or been deleted.
 	Abandoned bool
-	Spec         Spec
+	Spec      Spec
 	// Problem says why the waiting pods cannot be planned, if they cannot.
 	Problem error
 }
