@@ -72,7 +72,7 @@ func TestJobThatCanNeverFitIsRefusedAndOneThatMustWaitIsWarned(t *testing.T) {
 
 	c.refused(a.tryCreate(c.job("large", 3, 4)), a.user()+" holds 6 of 8 GPUs (UserQuota research)", "Job "+c.ns+"/large needs 12", "never fit")
 	c.refused(a.tryCreate(cronJob(c.job("large", 3, 4))), "needs 12")
-	c.refused(a.tryCreate(c.job("hungry", 3, 0, requesting("memory", "512Gi"))), "0 of 1Ti memory", "needs 1536Gi")
+	c.refused(a.tryCreate(c.job("hungry", 3, 0, requesting("memory", "512Gi"))), "0 of 1Ti memory", "needs 1.5Ti")
 	c.refused(a.tryCreate(c.pod("sidecar", 5, withSidecar("helper", 4))), "needs 9")
 	c.refused(a.tryCreate(c.pod("pinned", 8, selecting("nvidia.com/gpu.product", "Tesla-V100-SXM2-32GB"))), "6 of 7 V100 GPUs", "another model")
 	c.create(c.podGroup("three", 3))

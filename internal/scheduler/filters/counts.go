@@ -38,7 +38,7 @@ func (f *Round) Room(m *gang.Member, node string) int {
 func (f *Round) Apart(members []*gang.Member) (rule *gang.Apart) {
 	pod := PodOf(members[0])
 	for _, term := range requiredAntiAffinity(pod) {
-		if (rule == nil || rule.Label == corev1.LabelHostname) && coversNamespace(term, pod.Namespace) && matching(term, members) == len(members) {
+		if (rule == nil || rule.Label == corev1.LabelHostname) && workload.CoversNamespace(term, pod.Namespace) && matching(term, members) == len(members) {
 			rule = f.profile.sets.apartBy(term.TopologyKey)
 		}
 	}
@@ -82,14 +82,6 @@ func requiredAntiAffinity(pod *corev1.Pod) []corev1.PodAffinityTerm {
 		return a.PodAntiAffinity.RequiredDuringSchedulingIgnoredDuringExecution
 	}
 	return nil
-}
-
-// coversNamespace reports whether a term surely applies to the pods of its own namespace.
-func coversNamespace(term corev1.PodAffinityTerm, own string) bool {
-	if s := term.NamespaceSelector; s != nil {
-		return len(s.MatchLabels)+len(s.MatchExpressions) == 0 || slices.Contains(term.Namespaces, own)
-	}
-	return len(term.Namespaces) == 0 || slices.Contains(term.Namespaces, own)
 }
 
 // matching counts the members whose labels a term selects.
