@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/cache"
 	"k8s.io/apimachinery/pkg/util/sets"
+	resourceclient "k8s.io/client-go/kubernetes/typed/resource/v1"
 	kubecache "k8s.io/kubernetes/pkg/scheduler/backend/cache"
 
 	"gangline.dev/gangline/internal/accounting"
@@ -46,14 +47,14 @@ type pods struct {
 	justGone *cache.Expiring
 }
 
-func newPods(g *gangs, b *binder, catalog *dra.Catalog) *pods {
+func newPods(g *gangs, b *binder, catalog *dra.Catalog, client resourceclient.ResourceV1Interface) *pods {
 	all := &pods{
 		gangs: g, binder: b, byUID: map[types.UID]*podState{}, succeeded: map[types.UID]*podState{},
 		lingering: map[*podState]time.Time{}, justGone: cache.NewExpiring(),
 	}
 	all.claims = &podClaims{pods: all, catalog: catalog, users: map[types.NamespacedName]sets.Set[*podState]{}, dirty: sets.New[types.NamespacedName]()}
 	all.claims.allocations = &allocations{
-		pods: all, catalog: catalog, client: b.framework.ClientSet().ResourceV1(), former: sets.New[types.UID](), attempted: sets.New[types.NamespacedName](),
+		pods: all, catalog: catalog, client: client, former: sets.New[types.UID](), attempted: sets.New[types.NamespacedName](),
 		alone: map[types.NamespacedName]*resourcev1.ResourceClaim{}, freeing: map[types.NamespacedName]string{},
 	}
 	g.claims = all.claims

@@ -24,6 +24,7 @@ import (
 	kubemetrics "k8s.io/kubernetes/pkg/scheduler/metrics"
 
 	"gangline.dev/gangline/internal/request"
+	"gangline.dev/gangline/internal/scheduler/dra"
 	"gangline.dev/gangline/internal/scheduler/nodes"
 	"gangline.dev/gangline/internal/scheduler/record"
 	"gangline.dev/gangline/internal/scheduler/report"
@@ -90,7 +91,7 @@ func newReviewer(tb testing.TB, object runtime.Object, apiVersion, kind string, 
 	r.placeholders.cache = kubecache.New(ctx, nil, false, false)
 	r.priorities, r.stops = priorities{ledger: state.Ledger()}, stops{gangs: r.gangs}
 	r.records = newRecords(nil, record.Settings{}, r.gangs)
-	r.pods = newPods(r.gangs, &binder{})
+	r.pods = newPods(r.gangs, &binder{}, dra.NewCatalog(), nil)
 	r.pods.cache = r.placeholders.cache
 	// The workload's kind and the dry run of its pods are read in the background.
 	r.put(r.pod(0))

@@ -117,7 +117,7 @@ func newScheduler(ctx context.Context, args runtime.Object, handle fwk.Handle, c
 	}, settings.MaxGracePeriod.Duration)
 	s.gangs.records = newRecords(own, settings.forRecords(), s.gangs)
 	s.binder = newBinder(log, profile, s.gangs, s.metrics, settings.StorageWait.Duration)
-	s.pods = newPods(s.gangs, s.binder, catalog)
+	s.pods = newPods(s.gangs, s.binder, catalog, handle.ClientSet().ResourceV1())
 	s.gates = gates.New(state, s.queue, s.reporter, catalog)
 	s.filters = &filters.Profile{Framework: profile, Snapshot: snapshot, Informers: informers, Evicted: s.pods.evicted, Claims: catalog.Claims, SharedClaims: s.pods.claims.localTo}
 	s.filters.Storage, s.filters.Placed, s.filters.Binding = s.binder.storage, s.binder.placed, s.binder.binding
