@@ -85,7 +85,7 @@ func load(forEach func(visit func(key, value []byte) error) error, now time.Time
 	if l.Saver != nil {
 		l.Saver.expires = now.Add(l.data.leaseTime())
 	}
-	if !l.head.fits(l.data) {
+	if !l.fits(l.data) {
 		return nil, errors.New("its record of the epoch is missing, or does not fit its data set")
 	}
 	l.rebuild()

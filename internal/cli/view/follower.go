@@ -77,7 +77,7 @@ func (f *follower) run(ctx context.Context, session func() context.Context) {
 		ready := doubted.open() && f.api.ready(round)
 		version, err := f.list(round)
 		if err == nil {
-			doubted.judge(nil, ready)
+			doubted = doubt{armed: true}
 			// A caller who may list but not watch has the scope listed again, and the less often the larger it is.
 			if took := time.Since(began); apierrors.IsForbidden(f.watch(round, version)) {
 				pause = max(pause, min(5*took, watchFor))
