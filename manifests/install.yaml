@@ -90,6 +90,11 @@ spec:
                   whose node is not closed.
                 format: int32
                 type: integer
+              keptGangs:
+                description: KeptGangs counts those of the RunningGangs that have
+                  only kept places, and no pod on a node.
+                format: int32
+                type: integer
               levels:
                 description: Levels names the levels of the network, nearest first.
                 items:
@@ -140,7 +145,8 @@ spec:
                         pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
                         x-kubernetes-int-or-string: true
                       description: Left is the CPUs, memory and pods that the node
-                        has room for. It is given while a GPU is free or shared.
+                        has room for. It is given while a GPU is free, shared or only
+                        kept.
                       type: object
                     maxShares:
                       description: MaxShares is how many pods may share one of its
@@ -214,6 +220,57 @@ spec:
                     gpus:
                       format: int32
                       type: integer
+                    kept:
+                      description: Kept counts those of its Pods that are only places,
+                        kept for members that have no pod on a node.
+                      format: int32
+                      type: integer
+                    keptPlaces:
+                      description: KeptPlaces is their part of Places.
+                      items:
+                        description: Place is what a gang holds on one node.
+                        properties:
+                          byPod:
+                            description: ByPod splits GPUs among the gang's pods,
+                              where several of them have GPUs on this node.
+                            items:
+                              items:
+                                format: int32
+                                type: integer
+                              type: array
+                            type: array
+                          gpus:
+                            description: GPUs has the indexes of its whole GPUs.
+                            items:
+                              format: int32
+                              type: integer
+                            type: array
+                          node:
+                            type: string
+                          shares:
+                            items:
+                              description: GPUShare is part of one GPU.
+                              properties:
+                                gpu:
+                                  format: int32
+                                  type: integer
+                                memoryGiB:
+                                  format: int32
+                                  type: integer
+                              required:
+                              - gpu
+                              - memoryGiB
+                              type: object
+                            type: array
+                          unnamed:
+                            description: Unnamed counts its further whole GPUs, whose
+                              indexes are not known.
+                            format: int32
+                            type: integer
+                        required:
+                        - node
+                        type: object
+                      type: array
                     kind:
                       description: Kind is that of the workload, if one is known.
                       type: string

@@ -2,6 +2,7 @@ package cli
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"slices"
@@ -111,18 +112,26 @@ func fitFiles(cmd *cobra.Command, c *cluster, files []string) (*answer, error) {
 	if err != nil {
 		return nil, err
 	}
+	if err := addClassesOf(objects, sight.Classes); err != nil {
+		return nil, err
+	}
+	reviews, err := newReviewer(c.config, objects)
+	if err != nil {
+		return nil, err
+	}
 	a := &answer{}
-	f := fitter{page: &a.page, forecast: forecast.New(s, sight), owner: me, limitsHidden: namespaceErr != nil}
+	f := fitter{page: &a.page, forecast: forecast.New(s, sight), reviews: reviews, owner: me, limitsHidden: namespaceErr != nil}
 	result := &fitted{Outdated: addOutdated(&a.page, s), Unchecked: f.forecast.Unchecked()}
 	a.value = result
 	for _, d := range drafts {
-		g, err := f.fit(d, workloads[d.Gang])
+		g, err := f.fit(ctx, d, workloads[d.Gang])
 		if err != nil {
 			return nil, err
 		}
 		result.Gangs = append(result.Gangs, g)
 		a.add(inkPlain, "")
 	}
+	result.Unchecked = append(reviews.unchecked(), result.Unchecked...)
 	if s.Queue.WaitingGangs > 0 {
 		result.Unchecked = append(result.Unchecked, "whether a gang that waits takes the GPUs first")
 	}
@@ -138,12 +147,13 @@ func fitFiles(cmd *cobra.Command, c *cluster, files []string) (*answer, error) {
 type fitter struct {
 	page     *page
 	forecast *forecast.Forecast
+	reviews  *reviewer
 	owner    quota.User
 	// limitsHidden is true if the owner's namespace may have limits that cannot be read.
 	limitsHidden bool
 }
 
-func (f *fitter) fit(d *workload.Draft, w submitted) (fittedGang, error) {
+func (f *fitter) fit(ctx context.Context, d *workload.Draft, w submitted) (fittedGang, error) {
 	if err := cmp.Or(w.unserved, request.CheckGangSize(d.Spec.Min)); err != nil {
 		return f.dismiss(d, "would be refused.", string(lifecycle.Blocked), explain.Blocked(d.Gang, err)), nil
 	}
@@ -152,13 +162,30 @@ func (f *fitter) fit(d *workload.Draft, w submitted) (fittedGang, error) {
 	if err != nil {
 		return fittedGang{}, err
 	}
+	reviewed := f.reviews.review(ctx, w.objects)
+	var g fittedGang
+	if err := cmp.Or(reviewed.refusal, job.CheckClasses()); err != nil {
+		g = f.dismiss(d, "would be refused.", string(lifecycle.Blocked), strings.TrimSuffix(err.Error(), ".")+".")
+	} else {
+		g = f.accepted(d, w, job)
+	}
+	g.Warnings = append(g.Warnings, reviewed.warnings...)
+	for _, warning := range g.Warnings {
+		f.page.add(inkPlain, "")
+		f.page.paragraph(inkAmber, "  Warning: ", warning)
+	}
+	return g, nil
+}
+
+// accepted answers for a gang that nothing is known to refuse.
+func (f *fitter) accepted(d *workload.Draft, w submitted, job *forecast.Job) fittedGang {
 	if w.SuspendedBy != "" {
-		return f.dismiss(d, "would not start now.", causeSuspended, "It makes no pods while "+w.SuspendedBy+" is true. Remove that field to see where it would land."), nil
+		return f.dismiss(d, "would not start now.", causeSuspended, "It makes no pods while "+w.SuspendedBy+" is true. Remove that field to see where it would land.")
 	}
 	// The quota's gate is one that Gangline itself removes.
 	foreignGate := func(g corev1.PodSchedulingGate) bool { return g.Name != v1alpha1.GateQuota }
 	if job.Has(func(spec *corev1.PodSpec) bool { return slices.ContainsFunc(spec.SchedulingGates, foreignGate) }) {
-		return f.dismiss(d, "would not start now.", causeSuspended, "Its pods wait until their schedulingGates are removed. Leave those out to see where it would land."), nil
+		return f.dismiss(d, "would not start now.", causeSuspended, "Its pods wait until their schedulingGates are removed. Leave those out to see where it would land.")
 	}
 	w.addDoubts(job)
 	if f.limitsHidden {
@@ -167,9 +194,8 @@ func (f *fitter) fit(d *workload.Draft, w submitted) (fittedGang, error) {
 	g := f.try(job, d.Kind)
 	if !job.Has(func(spec *corev1.PodSpec) bool { return spec.SchedulerName == v1alpha1.SchedulerName }) {
 		g.Warnings = append(g.Warnings, "Its pods lack schedulerName: "+v1alpha1.SchedulerName+". This is what would happen if they had it.")
-		f.page.add(inkAmber, "", "  "+g.Warnings[0])
 	}
-	return g, nil
+	return g
 }
 
 // dismiss answers for a gang that would not reach the planner.
@@ -180,11 +206,11 @@ func (f *fitter) dismiss(d *workload.Draft, verdict, cause, message string) fitt
 }
 
 func (f *fitter) try(job *forecast.Job, kind string) fittedGang {
-	p, o := f.page, f.forecast.Try(job)
+	p, o := f.page, f.forecast.Submit(job)
 	g := fittedGang{Gang: job.Name(), Kind: kind, Fits: o.Verdict == forecast.Starts, Verdict: o.Verdict, Cause: o.Cause, Message: o.Message, Unknown: o.Doubts}
 	subject := fmt.Sprintf("%s %s (%s)", kind, job.Name(), explain.Demand(job.Demand()))
-	switch o.Verdict {
-	case forecast.Starts:
+	switch {
+	case o.Verdict == forecast.Starts:
 		verdict := " would start now."
 		if placed := len(o.Plan.Assignments); placed < job.Pods() {
 			verdict = fmt.Sprintf(" would start now with %d of its %d pods.", placed, job.Pods())
@@ -192,7 +218,7 @@ func (f *fitter) try(job *forecast.Job, kind string) fittedGang {
 		p.add(inkGreen, subject+verdict, "")
 		addPlan(p, job, o.Plan)
 		g.Pods = plannedPods(o.Plan)
-	case forecast.Unknown:
+	case o.Verdict == forecast.Unknown && !o.MayPreempt:
 		p.add(inkAmber, subject+" may or may not start now: the answer is unknown.", "")
 		p.paragraph(inkPlain, "  ", o.Message)
 		if o.Plan != nil {
@@ -202,7 +228,9 @@ func (f *fitter) try(job *forecast.Job, kind string) fittedGang {
 		addDoubts(p, o.Doubts)
 	default:
 		verdict := " would not start now."
-		if len(o.Doubts) > 0 {
+		if o.MayPreempt {
+			verdict = " does not fit on what is free, and may preempt other jobs. If it does not:"
+		} else if len(o.Doubts) > 0 {
 			verdict = " would not start now, even in the best case, which is this:"
 		}
 		p.add(inkAmber, subject+verdict, "")

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -34,6 +35,8 @@ type submitted struct {
 	unserved error
 	// unverified is true if its fields could not be checked.
 	unverified bool
+	// objects are all those that make up the gang.
+	objects []*unstructured.Unstructured
 }
 
 // draftsOf returns the gangs of some objects and, by their names, what their workloads say. It fails
@@ -65,9 +68,19 @@ func draftsOf(objects []*unstructured.Unstructured, kinds meta.RESTMapper, schem
 		for _, d := range drafts {
 			pods += d.Pods()
 			// A gang may have pods of several workloads, and waits if any of them does.
-			if earlier := byName[d.Gang]; earlier.SuspendedBy == "" && earlier.unserved == nil {
-				byName[d.Gang] = checked
+			w := byName[d.Gang]
+			if w.SuspendedBy == "" && w.unserved == nil {
+				w.Conditions, w.unserved, w.unverified = checked.Conditions, checked.unserved, checked.unverified
 			}
+			if !slices.Contains(w.objects, o) {
+				w.objects = append(w.objects, o)
+			}
+			byName[d.Gang] = w
+		}
+		if name := o.GetNamespace() + "/" + o.GetName(); o.GetKind() == "PodGroup" && checked.unserved == nil {
+			w := byName[name]
+			w.objects = append(w.objects, o)
+			byName[name] = w
 		}
 	}
 	drafts, err := workload.Drafts(objects, owners)
@@ -85,10 +98,15 @@ func draftsOf(objects []*unstructured.Unstructured, kinds meta.RESTMapper, schem
 	return drafts, byName, nil
 }
 
-// noPodsIn names what was read, which shows a misspelt kind or apiVersion.
+// noPodsIn names a count that is 0, or else what was read, which shows a misspelt kind or apiVersion.
 func noPodsIn(objects []*unstructured.Unstructured) error {
 	var kinds []string
 	for _, o := range objects {
+		for _, path := range []string{"spec.parallelism", "spec.completions", "spec.replicas", "spec.jobTemplate.spec.parallelism"} {
+			if n, given, _ := unstructured.NestedInt64(o.Object, strings.Split(path, ".")...); given && n == 0 && slices.Contains(fitKinds, o.GetKind()) {
+				return fmt.Errorf("nothing there makes pods: %s %s has %s: 0", o.GetKind(), o.GetName(), path)
+			}
+		}
 		kinds = append(kinds, fmt.Sprintf("%.64q of %.64q", o.GetKind(), o.GetAPIVersion()))
 	}
 	slices.Sort(kinds)

@@ -36,8 +36,9 @@ type plannedSegment struct {
 }
 
 type plannedChange struct {
-	Change string       `json:"change"`
-	Pods   []plannedPod `json:"pods"`
+	Change    string       `json:"change"`
+	Pods      []plannedPod `json:"pods"`
+	Condition string       `json:"condition,omitempty"`
 }
 
 // suggestions are the changes to a job that were planned. The possible ones have room, but depend on
@@ -77,7 +78,9 @@ func addPlan(p *page, job *forecast.Job, plan *gang.Plan) {
 		numbers[role]++
 	}
 	addFirstRows(p, rows)
-	if plan.Extent.Members > 1 {
+	if plan.Extent.Members > 1 && plan.Gang.Need() == 1 {
+		p.add(inkPlain, "", "  Its pods need not start together.")
+	} else if plan.Extent.Members > 1 {
 		extent := explain.Extent(plan, job.Has(func(spec *corev1.PodSpec) bool { return len(spec.ResourceClaims) > 0 }))
 		p.add(inkPlain, "")
 		p.paragraph(inkPlain, "  ", strings.ToUpper(extent[:1])+extent[1:]+".")
@@ -117,7 +120,10 @@ func addAlternatives(p *page, found []forecast.Alternative, sure bool) suggestio
 			where += "; a pod's GPUs would talk over PCIe"
 		}
 		rows = append(rows, []string{other.Change, where})
-		changes = append(changes, plannedChange{other.Change, plannedPods(other.Plan)})
+		changes = append(changes, plannedChange{other.Change, plannedPods(other.Plan), other.Condition})
+		if other.Condition != "" {
+			rows = append(rows, []string{"", other.Condition})
+		}
 	}
 	title, all := "This would start now:", suggestions{Alternatives: changes}
 	if !sure {

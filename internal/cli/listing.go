@@ -13,6 +13,7 @@ import (
 	"k8s.io/cli-runtime/pkg/printers"
 
 	"gangline.dev/gangline/internal/cli/view"
+	"gangline.dev/gangline/internal/explain"
 	"gangline.dev/gangline/pkg/apis/v1alpha1"
 )
 
@@ -165,7 +166,7 @@ func endsAt(now time.Time, g *v1alpha1.RunningGang) string {
 	case g.Ends == nil:
 		return "unknown"
 	case g.Ends.After(now):
-		return "in " + ageAt(g.Ends.Time, now)
+		return explain.Distance(g.Ends.Sub(now))
 	}
 	return ageAt(now, g.Ends.Time) + " overdue"
 }

@@ -92,7 +92,7 @@ func nodeTotals(s *view.Snapshot, nodes []view.Node) string {
 	if len(nodes) < int(s.Queue.GPUNodes) {
 		return fmt.Sprintf("%d of %d GPUs free, on %d nodes.", s.Queue.FreeGPUs, s.Queue.GPUs, s.Queue.GPUNodes)
 	}
-	var all, free, idle, split, unavailable int
+	var all, free, idle, split, kept, unavailable int
 	for i := range nodes {
 		all, free, idle = all+nodes[i].TotalGPUs, free+nodes[i].FreeGPUs, idle+nodes[i].IdleGPUs
 		for _, gpu := range nodes[i].GPUs {
@@ -100,10 +100,15 @@ func nodeTotals(s *view.Snapshot, nodes []view.Node) string {
 				unavailable++
 			} else if gpu.Split {
 				split++
+			} else if len(gpu.Holders) > 0 && !slices.ContainsFunc(gpu.Holders, func(h view.Holder) bool { return !h.Kept }) {
+				kept++
 			}
 		}
 	}
-	totals := fmt.Sprintf("%s on %s: %d free, %d held", explain.Counted(all, "GPU"), explain.Counted(len(nodes), "node"), free, all-free-idle-split-unavailable)
+	totals := fmt.Sprintf("%s on %s: %d free, %d held", explain.Counted(all, "GPU"), explain.Counted(len(nodes), "node"), free, all-free-idle-split-kept-unavailable)
+	if kept > 0 {
+		totals += fmt.Sprintf(", %d kept", kept)
+	}
 	if split > 0 {
 		totals += fmt.Sprintf(", %d split", split)
 	}
@@ -198,6 +203,9 @@ func holderText(holders []view.Holder, now time.Time) string {
 	parts := make([]string, len(holders))
 	for i, h := range holders {
 		parts[i] = h.Gang
+		if h.Kept {
+			parts[i] = "kept for " + h.Gang
+		}
 		var about []string
 		if h.Owner != "" {
 			about = append(about, h.Owner)

@@ -69,7 +69,7 @@ func (q *queueListing) describe(s *view.Snapshot) *answer {
 	if q.running && len(running) > 0 {
 		q.addRunning(&a.page, s, running)
 	}
-	summary := fmt.Sprintf("In the cluster: %d waiting, %d running, %d of %d GPUs free.", s.Queue.WaitingGangs, s.Queue.RunningGangs, s.Queue.FreeGPUs, s.Queue.GPUs)
+	summary := fmt.Sprintf("In the cluster: %s, %d of %d GPUs free.", s.GangCounts(), s.Queue.FreeGPUs, s.Queue.GPUs)
 	if q.Elsewhere > 0 && q.namespace != "" {
 		summary += " -A lists every namespace."
 	}

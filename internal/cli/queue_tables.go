@@ -112,6 +112,9 @@ func (q *queueListing) addRunning(p *page, s *view.Snapshot, entries []view.Runn
 		if e.Degraded {
 			inks[i], marks = inkAmber, append(marks, degradedPart(e))
 		}
+		if e.Kept > 0 {
+			inks[i], marks = inkAmber, append(marks, view.KeptMark(&e.RunningGang))
+		}
 		if slices.ContainsFunc(q.Stopped, func(g view.StoppedGang) bool { return g.Namespace == e.Namespace && g.Name == e.Name }) {
 			marks = append(marks, "being stopped")
 		}
@@ -132,11 +135,14 @@ func degradedPart(e *view.RunningEntry) string {
 func runningRows(s *view.Snapshot, gangs []*v1alpha1.RunningGang, title string, nameOf func(*v1alpha1.GangSummary) string) [][]string {
 	rows := [][]string{{title, "OWNER", "SIZE", "AGE", "ENDS", "ON"}}
 	for _, g := range gangs {
-		name := nameOf(&g.GangSummary)
+		var marks []string
 		if g.Degraded {
-			name = marked(name, "degraded")
+			marks = append(marks, "degraded")
 		}
-		rows = append(rows, runningRow(s, g, name))
+		if g.Kept > 0 {
+			marks = append(marks, view.KeptMark(g))
+		}
+		rows = append(rows, runningRow(s, g, marked(nameOf(&g.GangSummary), marks...)))
 	}
 	return rows
 }

@@ -92,7 +92,7 @@ func describeStanding(s view.Standing, namespaceHidden bool) *answer {
 	a := &answer{value: s}
 	a.table("", [][]string{
 		{"User:", user},
-		{"Holding:", resourceText(s.Used)},
+		{"Holding:", heldText(s.Used)},
 		{"Waiting:", waiting},
 		{"GPU-hours:", fmt.Sprintf("%s today, %s this week, %s this month (UTC)", s.GPUHours["day"], s.GPUHours["week"], s.GPUHours["month"])},
 	})
@@ -127,6 +127,16 @@ func describeStanding(s view.Standing, namespaceHidden bool) *answer {
 		a.add(inkPlain, "These hold because "+explain.HeldToPeople+".")
 	}
 	return a
+}
+
+// heldText gives shares as a part of the GPUs, since each is also charged as a fraction of its GPU.
+func heldText(used corev1.ResourceList) string {
+	if _, shared := used[v1alpha1.ResourceGPUMemory]; !shared {
+		return resourceText(used)
+	}
+	rest := maps.Clone(used)
+	delete(rest, v1alpha1.ResourceGPUMemory)
+	return resourceText(rest) + " (the GPUs include shares of " + view.Amount(used, v1alpha1.ResourceGPUMemory) + " GiB)"
 }
 
 func resourceText(list corev1.ResourceList) string {
@@ -233,7 +243,7 @@ func describeQuotas(s *view.Snapshot, wide bool) *answer {
 		fields := quotaedit.Fields(&q.Spec)
 		for _, name := range slices.Sorted(maps.Keys(fields)) {
 			if name != "default" && fields[name] != string(v1alpha1.WhenExceededQueue) {
-				limits = append(limits, flagFor(name)+"="+fields[name])
+				limits = append(limits, asFlag(name, fields[name]))
 			}
 		}
 		rows = append(rows, []string{
@@ -247,4 +257,13 @@ func describeQuotas(s *view.Snapshot, wide bool) *answer {
 		a.table("", rows)
 	}
 	return a
+}
+
+// asFlag writes a limit as quota set takes it: "--gpus 4", or "--gpu-model H100=2".
+func asFlag(field, value string) string {
+	flag, name, named := strings.Cut(flagFor(field), "=")
+	if named {
+		value = name + "=" + value
+	}
+	return "--" + flag + " " + value
 }

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -17,6 +18,9 @@ import (
 	"gangline.dev/gangline/internal/workload"
 	"gangline.dev/gangline/pkg/apis/v1alpha1"
 )
+
+// aMoment is how long a new job may lack pods or a reason without anything being wrong.
+const aMoment = 10 * time.Second
 
 // whyAnswer is the output of why -o json. A gang that is partly placed both waits and runs.
 type whyAnswer struct {
@@ -34,6 +38,8 @@ type whyAnswer struct {
 	Preempted *v1alpha1.GangEvent `json:"preempted,omitempty"`
 	// Obstacles are the running gangs that stand in its way.
 	Obstacles []*v1alpha1.RunningGang `json:"obstacles,omitempty"`
+	// ReservedFor names the gang that gets the GPUs which it needs, when they come free.
+	ReservedFor string `json:"reservedFor,omitempty"`
 	suggestions
 	Unknown   []string `json:"unknown,omitempty"`
 	Unchecked []string `json:"unchecked,omitempty"`
@@ -60,7 +66,7 @@ func newWhyCommand(c *cluster) *cobra.Command {
 		PreRunE: c.connect,
 	}
 	return answerWith(cmd, func(cmd *cobra.Command, args []string) (*answer, error) {
-		if len(args) == 2 && slices.Contains(targetKinds, args[0]) {
+		if len(args) == 2 && kindNamed(args[0]) != "" {
 			args = []string{args[0] + "/" + args[1]}
 		}
 		if len(args) != 1 || slices.Contains(strings.Split(args[0], "/"), "") {
@@ -100,6 +106,10 @@ func explainGang(ctx context.Context, api client.Reader, reach view.Reach, names
 }
 
 func (w *whyAnswer) addCase(ctx context.Context, api client.Reader, c *whyCase) error {
+	if c.podless != nil {
+		w.addPodless(ctx, api, c.podless)
+		return nil
+	}
 	if c.over {
 		return w.addEnd(ctx, api, c)
 	}
@@ -164,10 +174,17 @@ func subjectOf(name string, g *v1alpha1.GangSummary) string {
 }
 
 func (w *whyAnswer) addPlacement(g foundGang) {
-	if w.Running == nil {
+	switch r := w.Running; {
+	case r == nil:
 		w.page.add(inkGreen, "Gang "+w.Gang+" does not wait: it has been placed.", "")
-	} else {
-		w.page.add(inkGreen, fmt.Sprintf("%s does not wait: it was placed %s ago.", subjectOf(w.Gang, &w.Running.GangSummary), ageAt(w.snapshot.Now, w.Running.Since.Time)), "")
+	case r.OnlyKept() && !g.placed():
+		w.page.add(inkAmber, subjectOf(w.Gang, &r.GangSummary)+" has no pod that runs. These places are kept for it:", "")
+	default:
+		subject := subjectOf(w.Gang, &r.GangSummary)
+		w.page.add(inkGreen, fmt.Sprintf("%s does not wait: it was placed %s ago.", subject, ageAt(w.snapshot.Now, r.Since.Time)), "")
+		if r.Kept > 0 && !r.OnlyKept() {
+			w.page.add(inkPlain, "  "+keptPart(r), "")
+		}
 	}
 	if len(g.census.Active) == 0 {
 		rows := [][]string{{"NODE", "HOLDS", "LINKS"}}
@@ -197,11 +214,24 @@ func (w *whyAnswer) addReason(name string, runs bool) {
 	w.page.add(inkPlain, "")
 	if g.Message == "" && g.Cause == "" {
 		g.Message = "The scheduler has given no reason yet. If that lasts, check that gangline-scheduler runs."
+		if w.Outdated == "" && w.snapshot.Now.Sub(g.Since.Time) < aMoment {
+			g.Message = "It has only just come. The scheduler gives its reason in a moment."
+		}
 	}
 	w.page.paragraph(inkPlain, "  ", cmp.Or(g.Message, explain.Headline(g.Cause)+"."))
-	if w.Running != nil && runs {
-		w.page.add(inkPlain, "", "  It runs already with "+explain.Size(&w.Running.GangSummary)+".")
-	} else if w.Running != nil {
-		w.page.add(inkPlain, "", "  Its earlier pods, or places that are kept for it, still take "+explain.Size(&w.Running.GangSummary)+".")
+	switch r := w.Running; {
+	case r == nil:
+	case r.OnlyKept():
+		w.page.add(inkPlain, "", "  None of its pods runs. Places are kept for "+explain.Size(&r.GangSummary)+".")
+	case !runs:
+		w.page.add(inkPlain, "", "  Its earlier pods, or places that are kept for it, still take "+explain.Size(&r.GangSummary)+".")
+	case r.Kept > 0:
+		w.page.add(inkPlain, "", "  It runs already with "+explain.Counted(int(r.Pods-r.Kept), "pod")+". "+keptPart(r))
+	default:
+		w.page.add(inkPlain, "", "  It runs already with "+explain.Size(&r.GangSummary)+".")
 	}
+}
+
+func keptPart(g *v1alpha1.RunningGang) string {
+	return fmt.Sprintf("Of its %d places, it has %d only kept for pods that do not run yet.", g.Pods, g.Kept)
 }

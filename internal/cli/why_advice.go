@@ -57,6 +57,11 @@ func (w *whyAnswer) addAdvice(ctx context.Context, api client.Reader, c *whyCase
 		w.page.add(inkBold, "", title)
 		addFirstRows(w.page, runningRows(w.snapshot, w.Obstacles, "GANG", view.GangName))
 	}
+	w.ReservedFor = advice.ReservedFor
+	if w.ReservedFor != "" {
+		w.page.add(inkPlain, "")
+		w.page.paragraph(inkPlain, "  ", forecast.BehindReservation(w.ReservedFor))
+	}
 	w.suggestions = addAlternatives(w.page, advice.Alternatives, advice.Sure)
 	if len(advice.Alternatives) == 0 && advice.Complete {
 		w.page.add(inkPlain, "", noAlternative)

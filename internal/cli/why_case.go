@@ -8,6 +8,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -24,6 +25,8 @@ type whyCase struct {
 	// over is true if the job neither waits nor runs. LastPod is then set if no record tells of its end.
 	over    bool
 	lastPod *corev1.Pod
+	// podless is the workload, if it exists and has neither pods nor a record.
+	podless *unstructured.Unstructured
 	// record is nil if none can be read. Namesakes has those of other jobs of the same name.
 	record    *v1alpha1.Gang
 	namesakes []v1alpha1.Gang
@@ -64,8 +67,11 @@ func gatherCase(ctx context.Context, api client.Reader, s *view.Snapshot, t whyT
 	if len(gangs) == 0 && c.podsHidden && c.record != nil {
 		c.sweep = sweepInQueue(c.record, s)
 	}
+	if len(gangs) == 0 && outsider == nil && !c.podsHidden {
+		c.podless = findPodless(ctx, api, t, c.record)
+	}
 	switch {
-	case c.sweep != nil, len(c.gang.census.Active) > 0:
+	case c.podless != nil, c.sweep != nil, len(c.gang.census.Active) > 0:
 	case c.record != nil && !c.record.Status.Phase.Ended() && len(gangs) == 0 && outsider != nil && outsider.Name == t.name && c.record.Status.Workload.Name != t.name:
 		c.over, c.lastPod = true, outsider
 	case c.record != nil:

@@ -30,6 +30,20 @@ var targetKinds = []string{
 	"xgboostjob", "mpijob", "raycluster", "rayjob", "rayservice", "leaderworkerset", "gang",
 }
 
+var shortKinds = map[string]string{
+	"po": "pod", "deploy": "deployment", "sts": "statefulset", "lws": "leaderworkerset", "pg": "podgroup", "tj": "trainingjob", "js": "jobset",
+}
+
+// kindNamed returns the one of targetKinds that a word names as kubectl would read it, or "".
+func kindNamed(word string) string {
+	kind, _, _ := strings.Cut(strings.ToLower(word), ".")
+	kind = cmp.Or(shortKinds[kind], strings.TrimSuffix(kind, "s"))
+	if !slices.Contains(targetKinds, kind) {
+		return ""
+	}
+	return kind
+}
+
 var tagged = regexp.MustCompile(`^other-([0-9a-f]{8})$`)
 
 // untag turns a name like other-3f2a1b9c into that of the gang, if the caller may read it. Any other
@@ -47,12 +61,11 @@ func untag(ctx context.Context, api client.Reader, names *view.Names, text strin
 // names in the queue come first.
 func parseTarget(text, namespace string, s *view.Snapshot) whyTarget {
 	first, rest, cut := strings.Cut(text, "/")
-	kind, _, _ := strings.Cut(strings.ToLower(first), ".")
-	kind = cmp.Or(map[string]string{"po": "pod", "deploy": "deployment", "sts": "statefulset", "lws": "leaderworkerset", "pg": "podgroup"}[kind], strings.TrimSuffix(kind, "s"))
+	kind := kindNamed(first)
 	switch listed := listedGangs(s); {
 	case !cut || listed[namespace+"/"+text]:
 		return whyTarget{namespace: namespace, name: text}
-	case !listed[text] && slices.Contains(targetKinds, kind):
+	case !listed[text] && kind != "":
 		return whyTarget{namespace, rest, kind}
 	}
 	return whyTarget{namespace: first, name: rest}
@@ -143,8 +156,8 @@ func isOver(pod *corev1.Pod) bool { return request.Ended(pod) || pod.DeletionTim
 func notAGang(t whyTarget, pod *corev1.Pod) error {
 	switch {
 	case pod == nil:
-		return fmt.Errorf("no gang or pod %q waits or runs in namespace %s, and no record of one can be read. If it is a job that has no pods, "+
-			"kubectl describe says why; kubectl gangline queue -A lists the waiting gangs", t.name, t.namespace)
+		return fmt.Errorf("no gang or pod %q waits or runs in namespace %s, and no record of one can be read. Check the name and the namespace: "+
+			"kubectl gangline queue -A lists the waiting gangs", t.name, t.namespace)
 	case isOver(pod):
 		return fmt.Errorf("%s waits for nothing: pod %s was left to %s, and has ended or is being deleted", t.name, pod.Name, pod.Spec.SchedulerName)
 	case request.PassedGate(pod):

@@ -54,8 +54,8 @@ func quotaFacts(r *quota.Refusal, subject string) string {
 		}
 		// The hours used are left out. They grow for as long as the user's other pods run, and every
 		// changed message is a write to each waiting pod.
-		return fmt.Sprintf("Over quota: %s has spent all %s GPU-hours of this %s (%s) and %s needs %s",
-			r.Account, thousandths(r.Limit), strings.ToLower(r.Name), quotaSource(r.Allowance), subject, gpus)
+		return fmt.Sprintf("Over quota: %s has spent all %s GPU-hours of %s (%s) and %s needs %s",
+			r.Account, thousandths(r.Limit), currentPeriod(r.Name), quotaSource(r.Allowance), subject, gpus)
 	}
 	holder, more := r.Account+" holds", " more"
 	if r.Kind == quota.Total {
@@ -92,9 +92,17 @@ func quotaName(a quota.Allowance) string {
 	case quota.Model:
 		return a.Name + " GPUs"
 	case quota.Hours:
-		return "GPU-hours this " + strings.ToLower(a.Name)
+		return "GPU-hours " + currentPeriod(a.Name)
 	}
 	return a.Name
+}
+
+// currentPeriod is "today", "this week" or "this month".
+func currentPeriod(period string) string {
+	if strings.EqualFold(period, string(quota.Day)) {
+		return "today"
+	}
+	return "this " + strings.ToLower(period)
 }
 
 // QuotaAmount writes an amount in an allowance's unit.

@@ -54,7 +54,7 @@ func TestOverQuota(t *testing.T) {
 		},
 		{
 			OverQuota(refusal(limit(quota.Hours, string(quota.Day), 0, 0), 500), "Job a/b"),
-			"Over quota: ann has spent all 0 GPU-hours of this day (UserQuota lab) and Job a/b needs 0.5 GPUs, so it can never fit. Have an administrator raise the limit.",
+			"Over quota: ann has spent all 0 GPU-hours of today (UserQuota lab) and Job a/b needs 0.5 GPUs, so it can never fit. Have an administrator raise the limit.",
 		},
 		{QuotaRejected(over, "Job a/b"), facts + ". This quota lets no job wait (whenExceeded: Reject): wait until other pods end or an administrator raises the limit, and submit it again."},
 		{QuotaAccepted(over, "Job a/b", true), facts + ". It is accepted, and waits " + relief},

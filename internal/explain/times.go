@@ -5,7 +5,7 @@ import "time"
 // When gives a time with its distance from now: "Jan 3 05:22 UTC (in 3 days)". It rounds up, since
 // such a time is a promise.
 func When(t, now time.Time) string {
-	away := distance(t.Sub(now))
+	away := Distance(t.Sub(now))
 	t = t.UTC().Add(time.Minute - 1).Truncate(time.Minute)
 	layout := "Jan 2 15:04 UTC"
 	if t.Year() != now.UTC().Year() {
@@ -14,9 +14,9 @@ func When(t, now time.Time) string {
 	return t.Format(layout) + " (" + away + ")"
 }
 
-// distance words a time span. The words are coarse, because a stored message is written again each time
+// Distance words a time span that lies ahead. The words are coarse, because a stored message is written again each time
 // that they change. Those for the last hour or so stay true while the span shrinks.
-func distance(d time.Duration) string {
+func Distance(d time.Duration) string {
 	const day = 24 * time.Hour
 	within := func(step time.Duration) string {
 		return "within " + Counted(int((d+step-1).Truncate(step)/time.Minute), "minute")

@@ -41,13 +41,23 @@ func (v *view) publish(now time.Time, binding bool) time.Time {
 	status := &v1alpha1.GangQueueStatus{Levels: v.gangs.levels, Running: v.runningGangs(), Nodes: v.gangs.nodes.Uses(now)}
 	status.Waiting = v.waitingGangs(&pools{status: status, numbers: map[*gang.Pool]int32{}})
 	status.WaitingGangs, status.RunningGangs, status.GPUNodes = int32(len(status.Waiting)), int32(len(status.Running)), int32(len(status.Nodes))
+	hasKept := map[string]bool{}
+	for i := range status.Running {
+		g := &status.Running[i]
+		if g.OnlyKept() {
+			status.KeptGangs++
+		}
+		for _, place := range g.KeptPlaces {
+			hasKept[place.Node] = true
+		}
+	}
 	for i := range status.Nodes {
 		n := &status.Nodes[i]
 		status.GPUs += n.GPUs
 		if n.Closed == "" {
 			status.FreeGPUs += n.FreeGPUs
 		}
-		if !v.gangs.cluster.Nodes.Get(n.Name).Full() {
+		if !v.gangs.cluster.Nodes.Get(n.Name).Full() || hasKept[n.Name] {
 			n.Left = v.filters.Left(n.Name)
 		}
 	}
@@ -236,6 +246,7 @@ func (v *view) placesOf(h *gang.Hold) []v1alpha1.Place {
 func (v *view) runningGangs() (all []v1alpha1.RunningGang) {
 	indexes := map[string]int{}
 	var holdings []holding
+	kept := map[int]holding{}
 	for o, gpus := range v.gangs.cluster.Occupants() {
 		if o.Member.Gang == "" && o.Member.Devices.Count == 0 && gpus == 0 && o.Member.Charge[quota.GPU] == 0 {
 			// This is a claim on devices other than GPUs.
@@ -249,9 +260,19 @@ func (v *view) runningGangs() (all []v1alpha1.RunningGang) {
 		}
 		count(&all[at].GangSummary, o.Member)
 		holdings[at].add(o.Node, o.Member.Devices, gpus)
+		if lifecycle.IsPlaceholder(o.Member) {
+			if kept[at] == nil {
+				kept[at] = holding{}
+			}
+			all[at].Kept++
+			kept[at].add(o.Node, o.Member.Devices, gpus)
+		}
 	}
 	for i := range all {
 		all[i].Places = holdings[i].places()
+	}
+	for i, h := range kept {
+		all[i].KeptPlaces = h.places()
 	}
 	slices.SortFunc(all, func(a, b v1alpha1.RunningGang) int {
 		return cmp.Or(cmp.Compare(b.GPUs, a.GPUs), bySince(a.GangSummary, b.GangSummary))

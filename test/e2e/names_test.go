@@ -254,7 +254,7 @@ func TestAUserOfOneNamespaceFindsNoOtherNamespacesNames(t *testing.T) {
 		"queue": {"my-job", "my-small"}, "nodes": {c.ns + "/my-share", view.Unnamed(urgent.UID)}, topOfAll: {"my-share", "other-"},
 		"why my-job": {"Preempted for a gang of another namespace"}, "console waiting": {c.ns + "/my-small", "Waiting behind a reservation"},
 	})
-	c.must(hasParts(oneLine(seen["queue -A --running"]), "- 1 pod, 2 GPUs", "in 4d3h "+node))
+	c.must(hasParts(oneLine(seen["queue -A --running"]), "- 1 pod, 2 GPUs", "in 4 days "+node))
 	t.Log(seen["queue -A --running"], seen["nodes"], seen[topOfAll], seen["why my-job"])
 
 	for _, same := range []string{"quota", "quota list", "topology show", "topology pick", "doctor"} {

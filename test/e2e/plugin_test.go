@@ -226,7 +226,7 @@ func TestQuotaAdminManagesQuotasByCommand(t *testing.T) {
 
 	user.pluginSays("quota", "nvidia.com/gpu you 4 3 research")
 	user.pluginSays("quota --all", "user-a 3/4 0 0/1Ti 2", "user-b 0/4")
-	user.pluginSays("quota list", "research 3 2 user-a, user-b", "gpu-hours=500/month", "gpu-model=H100=6", "gpus=4")
+	user.pluginSays("quota list", "research 3 2 user-a, user-b", "--gpu-hours 500/month", "--gpu-model H100=6", "--gpus 4")
 	user.pluginSays("why two", "Over quota", "count against the quota: GANG OWNER SIZE AGE ENDS ON "+c.ns+"/one", "start now: 1 pod x 1 GPU")
 	user.pluginSays("fit -f "+c.jobFile("three", 1, 2), "Over quota: user-a holds 3 of 4 GPUs")
 	for command, want := range map[string]string{
@@ -245,7 +245,7 @@ func TestQuotaAdminManagesQuotasByCommand(t *testing.T) {
 	admin.pluginSays("quota set research --gpus 8 --gpu-hours none", "research configured")
 	c.waitRunning("two", 2)
 	admin.pluginSays("quota remove-user research user-a")
-	admin.pluginSays("quota list", "user-b gpu-model=H100=6 memory=1Ti gpus=8")
+	admin.pluginSays("quota list", "user-b --gpu-model H100=6 --memory 1Ti --gpus 8")
 	admin.pluginSays("quota delete research", "research deleted")
 	admin.pluginSays("quota list", "There are no quotas")
 }

@@ -273,7 +273,7 @@ func TestSpentBudgetStopsNewGangsUntilThePeriodTurns(t *testing.T) {
 	c.do(control.Stop, control.Scheduler)
 	a.create(c.pod("next", 1))
 	c.do(control.Start, control.Scheduler)
-	c.waitReason("next", "has spent all 0.002 GPU-hours of this day")
+	c.waitReason("next", "has spent all 0.002 GPU-hours of today")
 	c.waitRunning("spender", 1)
 
 	// The same figures, written yesterday by a controller that has been down since.

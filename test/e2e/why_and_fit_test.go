@@ -97,6 +97,58 @@ func TestFitRefusesWhatTheAPIServerWould(t *testing.T) {
 	}
 }
 
+func TestFitAsksTheAPIServerAndWhyExplainsAJobWithoutPods(t *testing.T) {
+	c := newCluster(t)
+	c.addBareNode("hgx-h100")
+	user := c.asLocalEditor("ann")
+	const job = `{apiVersion: batch/v1, kind: Job, metadata: {name: bert}, spec: {parallelism: 2, template: {metadata: {}, spec: {
+ schedulerName: gangline, restartPolicy: Never, containers: [{name: main, image: any, resources: {limits: {nvidia.com/gpu: 2}}}]}}}}`
+	changed := func(pairs ...string) string { return "---\n" + strings.NewReplacer(pairs...).Replace(job) }
+	fitSays := func(who *cluster, text string, parts ...string) {
+		t.Helper()
+		c.eventually("fit answers", func() error {
+			out, err := c.run(text, "kubectl-gangline", who.clientFlags([]string{"fit", "-f", "-"})...)
+			return cmp.Or(err, hasParts(oneLine(out), parts...))
+		})
+	}
+	const refused, typo = "would be refused.", "priorityClassName: hihg, restartPolicy"
+	fitSays(user, changed("limits", "requests"), refused, "Limit must be set")
+	fitSays(user, changed("restartPolicy: Never,", ""), refused, "restartPolicy")
+	fitSays(user, changed("bert", "My_Job"), refused, "RFC 1123")
+	fitSays(user, changed("bert", "bert, annotations: {gangline.dev/nvlink: any}"), "would start now", "Warning: Gangline's annotations have no effect on the Job itself")
+	fitSays(user, changed("metadata: {}", `metadata: {annotations: {gangline.dev/gang-size: "1"}}`), "Its pods need not start together.")
+	fitSays(user, changed("restartPolicy", typo), "the answer is unknown", `whether there is a PriorityClass "hihg"`)
+	fitSays(c, changed("restartPolicy", typo), refused, `no PriorityClass "hihg"`)
+	fitSays(c, changed("bert", "bert, namespace: later")+"\n---\n{apiVersion: v1, kind: Namespace, metadata: {name: later}}", "would start now", "it needs another object of the file")
+	fitSays(c.asPodLister("reader"), changed("bert", "My_Job"), "Not checked: - whether the API server and your quota accept Job My_Job (you may not create it)")
+
+	c.gangline("quota", "set", "strict", "--gpus", "4", "--when-exceeded", "Reject", "--users", "ann")
+	fitSays(user, changed("gpu: 2", "gpu: 4"), refused, "can never fit")
+	// This would fail if a dry run had made the Job, or had been charged.
+	user.create(c.job("bert", 2, 2))
+	c.waitRunning("bert", 2)
+	fitSays(user, changed("bert", "next"), refused, "whenExceeded: Reject")
+	fitSays(user, changed(), "would not start now", "it exists")
+
+	c.apply(changed("bert", "held", "parallelism: 2", "suspend: true"))
+	user.pluginSays("why held", "Job "+c.ns+"/held has no pods", "while spec.suspend is true")
+	c.apply(changed("bert", "typo", "restartPolicy", typo))
+	user.pluginSays("why job/typo", "has no pods", "no PriorityClass with name hihg")
+}
+
+func TestKeptPlacesAreMarked(t *testing.T) {
+	c := newCluster(t)
+	c.configure(control.Scheduler, "unreachableFor: 1m", "unreachableFor: 1s")
+	c.addBareNodes(2, "hgx-h100")
+	user := c.asLocalEditor("ann")
+	user.create(c.jobWithoutRetries("train", 2, 8))
+	c.setReachable(false, c.waitRunning("train", 2)[1].Spec.NodeName)
+
+	user.pluginSays("why train", "None of its pods runs. Places are kept for 1 pod, 8 GPUs.", "This would start now:", "1 pod x 8 GPUs")
+	user.pluginSays("queue --running", "no pod runs, places kept", "1 with only kept places")
+	user.pluginSays("nodes", "kept for "+c.ns+"/train", "8 kept")
+}
+
 func TestWhyTellsTheStoryOfAJobThatHasEnded(t *testing.T) {
 	c := newCluster(t)
 	c.addBareNode("hgx-h100")

@@ -75,6 +75,8 @@ type running struct {
 	Label    string         `json:"label"`
 	Size     string         `json:"size"`
 	Holdings []view.Holding `json:"holdings"`
+	// KeptMark says how many of its places have no pod, if any has none.
+	KeptMark string `json:"keptMark,omitempty"`
 	// EndsAt is Ends in words, with its distance.
 	EndsAt string `json:"endsAt,omitempty"`
 }
@@ -115,7 +117,7 @@ func (s *server) state(r *http.Request) (any, error) {
 func (st *state) addGangs(s *view.Snapshot, nodes map[string]*view.Node) {
 	q := &s.Queue
 	st.Levels, st.Arrays = q.Levels, map[string]string{}
-	st.Totals = map[string]int32{"nodes": q.GPUNodes, "gpus": q.GPUs, "freeGPUs": q.FreeGPUs, "running": q.RunningGangs, "waiting": q.WaitingGangs}
+	st.Totals = map[string]int32{"nodes": q.GPUNodes, "gpus": q.GPUs, "freeGPUs": q.FreeGPUs, "running": q.RunningGangs - q.KeptGangs, "kept": q.KeptGangs, "waiting": q.WaitingGangs}
 	for _, e := range s.WaitingEntries() {
 		shown := waiting{
 			WaitingGang: e.WaitingGang, Array: e.Array, Label: view.GangName(&e.GangSummary), Size: explain.Size(&e.GangSummary),
@@ -132,7 +134,7 @@ func (st *state) addGangs(s *view.Snapshot, nodes map[string]*view.Node) {
 	for _, e := range s.RunningEntries() {
 		shown := running{
 			RunningGang: e.RunningGang, Array: e.Array, Label: view.GangName(&e.GangSummary), Size: explain.Size(&e.GangSummary),
-			Holdings: view.Holdings(&e.RunningGang, nodes),
+			Holdings: view.Holdings(&e.RunningGang, nodes), KeptMark: view.KeptMark(&e.RunningGang),
 		}
 		if e.Ends != nil {
 			shown.EndsAt = explain.When(e.Ends.Time, s.Now)

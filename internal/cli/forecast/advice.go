@@ -2,6 +2,7 @@ package forecast
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 	"sort"
 
@@ -22,6 +23,8 @@ type Advice struct {
 	// Obstacles are running gangs whose end would give it its GPUs, or that count against its quota.
 	Obstacles    []*v1alpha1.RunningGang
 	Alternatives []Alternative
+	// ReservedFor names a gang whose reservation would keep it waiting even if all running gangs ended.
+	ReservedFor string
 	// Sure is false if the gang could yet wait for something that is not checked, whatever room it gets.
 	Sure bool
 	// Complete is true if alternatives were looked for on all the nodes that the gang may use.
@@ -32,7 +35,40 @@ type Advice struct {
 
 // Advise takes the waiting pods of a gang, and what the scheduler says of it. Runs is true if it has other pods that run.
 func (f *Forecast) Advise(waiting *Job, w *v1alpha1.WaitingGang, runs bool) Advice {
+	a := f.withKeptPlacesOf(waiting).advise(waiting, w, runs)
+	if cause := gang.Cause(w.Cause); cause.Never() || cause == gang.NodesClosed {
+		// The scheduler's reason has said which nodes are ruled out.
+		a.Doubts = slices.DeleteFunc(a.Doubts, func(d string) bool { return d == doubtSelector || d == doubtTaints })
+	}
+	return a
+}
+
+// withKeptPlacesOf returns a forecast in which the places that are kept for a job are free, with the
+// quota that they take. Its waiting pods get them, and so would a job that is submitted in its place.
+func (f *Forecast) withKeptPlacesOf(j *Job) *Forecast {
+	own := f.running(func(g *v1alpha1.RunningGang) bool { return g.Kept > 0 && view.GangName(&g.GangSummary) == j.Name() })
+	if len(own) == 0 {
+		return f
+	}
+	other := *f
+	other.released, other.today, other.heldCharge = own[0], nil, maps.Clone(f.heldCharge)
+	other.heldCharge[quota.GPU] -= int64(other.releasedGPUs()) * 1000
+	return &other
+}
+
+func (f *Forecast) releasedGPUs() (n int) {
+	if f.released == nil {
+		return 0
+	}
+	for _, p := range f.released.KeptPlaces {
+		n += len(p.GPUs) + int(p.Unnamed)
+	}
+	return n
+}
+
+func (f *Forecast) advise(waiting *Job, w *v1alpha1.WaitingGang, runs bool) Advice {
 	j, cause := *waiting, gang.Cause(w.Cause)
+	j.kind = cmp.Or(w.Kind, j.kind)
 	j.doubts = slices.Clone(j.doubts)
 	if pools := f.snapshot.Queue.Pools; w.Pool > 0 && int(w.Pool) <= len(pools) {
 		j.pool = &pools[w.Pool-1]
@@ -57,6 +93,9 @@ func (f *Forecast) Advise(waiting *Job, w *v1alpha1.WaitingGang, runs bool) Advi
 	}
 	if cause != gang.OverQuota && !explain.NeedsChange(w.Cause) {
 		a.Obstacles = f.obstacles(&j, &met)
+		if len(a.Obstacles) == 0 && cause != gang.Reserved {
+			a.ReservedFor = f.reservedFor(&j)
+		}
 	}
 	// The terms of a gang that runs cannot be changed.
 	if !runs {

@@ -1,6 +1,7 @@
 package forecast
 
 import (
+	"fmt"
 	"maps"
 	"slices"
 	"sort"
@@ -20,6 +21,8 @@ type Alternative struct {
 	// Change says what to ask for instead.
 	Change string
 	Plan   *gang.Plan
+	// Condition says what must hold of the job for the change to make sense, or is empty.
+	Condition string
 }
 
 // planOf returns a plan that holds with every doubt about nodes and holds decided against the job, or nil.
@@ -31,14 +34,14 @@ func (f *Forecast) planOf(j *Job) *gang.Plan {
 }
 
 // Alternatives returns up to three changes with which a job would start now, those that give up
-// least first. Each has been planned. If there are doubts, the changed job only has room, and may yet wait.
+// least first, and then that its pods start alone. Each has been planned. If there are doubts, the changed job only has room, and may yet wait.
 func (f *Forecast) Alternatives(j *Job) (found []Alternative, doubts []string) {
 	if j.claimed.unplanned {
 		return nil, j.doubts
 	}
 	offer := func(other *Job, change string) {
 		if plan := f.planOf(other); plan != nil {
-			found = append(found, Alternative{change, plan})
+			found = append(found, Alternative{Change: change, Plan: plan})
 		}
 	}
 	unlinked, anywhere := *j, *j
@@ -65,7 +68,27 @@ func (f *Forecast) Alternatives(j *Job) (found []Alternative, doubts []string) {
 			offer(smaller, explain.Demand(smaller.Demand()))
 		}
 	}
-	return found, j.doubts
+	return append(found, f.asArray(j)...), j.doubts
+}
+
+// asArray plans a Job whose pods are a gang only by default with each pod as a gang by itself.
+func (f *Forecast) asArray(j *Job) []Alternative {
+	if j.kind != "Job" && j.kind != "CronJob" || j.group.Need < 2 || j.group.Within != "" || j.group.Segments.Size > 0 {
+		return nil
+	}
+	if pod := podOf(j.group.Waiting[0]); request.NamesGang(&pod.ObjectMeta, &pod.Spec) {
+		return nil
+	}
+	array := *j
+	array.group.Need = 1
+	plan := f.planOf(&array)
+	if plan == nil {
+		return nil
+	}
+	return []Alternative{{
+		Change: "the same with " + v1alpha1.AnnotationGangSize + `: "1"`, Plan: plan,
+		Condition: fmt.Sprintf("only if its pods do not need each other: %d of %d would start now", len(plan.Assignments), j.Pods()),
+	}}
 }
 
 // resized varies the job's largest pods: the same GPUs in more pods, fewer pods, and smaller pods.
@@ -88,7 +111,7 @@ func (f *Forecast) resized(j *Job) (jobs []*Job) {
 	}
 	var shapes [][2]int
 	for each := min(largest.GPUs-1, topology.MaxGPUs); each > 0; each-- {
-		if split := pods * (size / each); size%each == 0 && split <= int(f.snapshot.Queue.FreeGPUs) && starts(split, each) {
+		if split := pods * (size / each); size%each == 0 && split <= int(f.snapshot.Queue.FreeGPUs)+f.releasedGPUs() && starts(split, each) {
 			shapes = append(shapes, [2]int{split, each})
 			break
 		}

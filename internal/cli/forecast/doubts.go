@@ -1,6 +1,7 @@
 package forecast
 
 import (
+	"fmt"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
@@ -20,6 +21,7 @@ const (
 	doubtBesideHold  = "how many CPUs and how much memory are left beside another gang's reservation"
 	doubtHeldGPUs    = "which GPUs of a reserved node are kept (the scheduler has not published them)"
 	doubtPriority    = "whether its priority lets it pass a reservation (you may not list priority classes)"
+	doubtVictims     = "whether it may evict the gangs in its way, which only the scheduler decides"
 	doubtEviction    = "whether its priority lets it take the room that evictions make for another gang"
 	doubtNodesCut    = "whether it fits on the nodes that the scheduler has no room to list"
 	doubtWaitingCut  = "what is reserved for the waiting gangs that the scheduler has no room to list"
@@ -29,6 +31,10 @@ const (
 	doubtAnchored    = "which domain its running pods tie the others to"
 	doubtUnseenCause = "what would help, because the scheduler's reason rests on something that cannot be seen from here"
 )
+
+func doubtClass(name string) string {
+	return fmt.Sprintf("whether there is a PriorityClass %.253q, without which its pods are refused (you may not list priority classes)", name)
+}
 
 func doubtResource(name string) string {
 	return "whether the nodes have enough " + name + " left (you may not list nodes and all pods)"
@@ -77,8 +83,8 @@ func (d *doubts) addUnpublished(s *view.Snapshot, usesShares bool) {
 // Unchecked lists what every answer takes for granted.
 func (f *Forecast) Unchecked() []string {
 	all := []string{
-		"admission, such as ResourceQuotas, a default priority, and what a LimitRange or a RuntimeClass adds",
-		"whether its priority lets it preempt, its preferred affinities, and the anti-affinity of other pods",
+		"the admission of its pods, such as ResourceQuotas, a default priority, and what a LimitRange or a RuntimeClass adds",
+		"whether it may evict extras or gangs past their max-runtime, its preferred affinities, and the anti-affinity of other pods",
 	}
 	if f.sight.Nodes == nil {
 		all = append(all, "the taint nvidia.com/gpu, which each of its pods is taken to tolerate (you may not list nodes)")

@@ -34,6 +34,8 @@ type Forecast struct {
 	// held has the plans that later jobs must go round, and heldCharge the least that they are charged.
 	held       []*gang.Plan
 	heldCharge quota.Resources
+	// released is a gang whose kept places count as free, or nil.
+	released *v1alpha1.RunningGang
 	// unsettled is true once a job was kept that may or may not start.
 	unsettled bool
 	// today is kept from one try to the next, which leaves it as it was. It is nil until needed.
@@ -72,6 +74,12 @@ type Outcome struct {
 	Cause, Message string
 	// Doubts lists what is not known. A job that waits does so even if all of them turn out well.
 	Doubts []string
+	// MayPreempt is true, with Unknown, if the job has no room now and could get it by evicting others.
+	// Cause and Message then say why it would wait otherwise.
+	MayPreempt bool
+
+	// reason is nil unless the planner has found why the job waits.
+	reason *gang.Reason
 }
 
 // trial says how a job is tried.
@@ -97,19 +105,26 @@ func (f *Forecast) Try(j *Job) Outcome {
 	} else if plan != nil && j.claimed.unplanned {
 		return Outcome{Verdict: Unknown, Message: "Only the scheduler can plan the GPUs that it claims.", Doubts: j.doubts}
 	} else if plan != nil {
-		return Outcome{Verdict: Unknown, Plan: plan, Message: "It has the GPUs and the quota that it needs.", Doubts: j.doubts}
+		return Outcome{Verdict: Unknown, Plan: plan, Message: j.unlessWithoutGPUs("It has the GPUs and the quota that it needs."), Doubts: j.doubts}
 	}
 	reason := f.whyNotAtBest(j, &met)
 	q := &f.snapshot.Queue
 	switch {
 	case reason == nil:
-		return Outcome{Verdict: Unknown, Message: "Enough GPUs are free, but it may not be able to use them.", Doubts: met}
+		return Outcome{Verdict: Unknown, Message: j.unlessWithoutGPUs("Enough GPUs are free, but it may not be able to use them."), Doubts: met}
 	case reason.Cause != gang.OverQuota && len(q.Nodes) < int(q.GPUNodes):
 		met.add(doubtNodesCut)
 		return Outcome{Verdict: Unknown, Message: "It has no room on the nodes that are listed.", Doubts: met}
 	}
+	if h := reason.Hold; reason.Cause == gang.Reserved && !h.Evicted && h.Start.After(f.snapshot.Now) {
+		short := *j
+		short.gang.Runtime = h.Start.Sub(f.snapshot.Now)
+		if f.planOf(&short) != nil {
+			reason.Remedy = &gang.Remedy{EndsBy: h.Start}
+		}
+	}
 	message := f.snapshot.Names.Reveal(explain.Waiting(j.Name(), reason, f.snapshot.Now))
-	return Outcome{Verdict: Waits, Cause: string(reason.Cause), Message: message, Doubts: met}
+	return Outcome{Verdict: Waits, Cause: string(reason.Cause), Message: message, Doubts: met, reason: reason}
 }
 
 // Keep makes the jobs that are tried afterwards go round one that has been tried.

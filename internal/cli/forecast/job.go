@@ -8,6 +8,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"gangline.dev/gangline/internal/request"
 	"gangline.dev/gangline/internal/workload"
 	"gangline.dev/gangline/pkg/apis/v1alpha1"
 	"gangline.dev/gangline/pkg/gang"
@@ -20,10 +21,14 @@ type Job struct {
 	gang  gang.Gang
 	group gang.Group
 	owner quota.User
+	// kind is that of its workload, if that is known.
+	kind string
 	// pool is the nodes that the scheduler allows its pods with GPUs, or nil if it has not said.
 	pool *v1alpha1.NodePool
 	// unknownClass is true if the gang's priority is not known.
 	unknownClass bool
+	// missingClass is a priority class that its pods name, and that is known not to exist.
+	missingClass string
 	// asksForLinks is true if its pods ask for NVLink in so many words, and not only by default.
 	asksForLinks bool
 	// apartBy has the node labels by which any of its pods keeps others away.
@@ -70,7 +75,7 @@ func (f *Forecast) Job(d *workload.Draft, owner quota.User) (*Job, error) {
 	j := &Job{
 		gang:  gang.Gang{Key: key, Name: d.Gang, NVLink: spec.NVLink, Runtime: spec.Runtime},
 		group: gang.Group{Waiting: members, Need: spec.Min, Ranked: spec.Ranked, Within: spec.Within, Segments: spec.Segments},
-		owner: owner, asksForLinks: spec.Within == gang.WithinNVLink || spec.Segments.Within == gang.WithinNVLink,
+		owner: owner, kind: cmp.Or(d.Kind, d.Spec.Object.Kind), asksForLinks: spec.Within == gang.WithinNVLink || spec.Segments.Within == gang.WithinNVLink,
 	}
 	for _, b := range d.Batches {
 		j.doubts.addUnchecked(&b.Pod.Spec)
@@ -88,11 +93,18 @@ func (f *Forecast) Job(d *workload.Draft, owner quota.User) (*Job, error) {
 	if f.unsettled {
 		j.doubts.add(doubtEarlierGang)
 	}
-	if len(f.holds) > 0 {
-		priority, known := f.priorityOf(d, owner)
-		j.gang.Priority, j.unknownClass = priority, !known
-	}
+	priority, known := f.priorityOf(d, owner)
+	j.gang.Priority, j.unknownClass = priority, !known
+	f.readClasses(j, d)
 	return j, nil
+}
+
+// unlessWithoutGPUs returns a sentence on the job's GPUs, or says that it asks for none.
+func (j *Job) unlessWithoutGPUs(sentence string) string {
+	if j.Has(request.MayUseGPUs) {
+		return sentence
+	}
+	return "It asks for no GPUs. If it should, the resource is named " + v1alpha1.ResourceGPU + "."
 }
 
 // largest returns the job's pods of the largest size.

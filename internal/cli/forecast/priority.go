@@ -1,9 +1,12 @@
 package forecast
 
 import (
+	"fmt"
 	"maps"
 	"math"
 	"slices"
+
+	corev1 "k8s.io/api/core/v1"
 
 	"gangline.dev/gangline/internal/accounting"
 	"gangline.dev/gangline/internal/request"
@@ -32,6 +35,34 @@ func (f *Forecast) priorityOf(d *workload.Draft, owner quota.User) (priority int
 		priority = min(priority, accounting.Priority(ledger.PriorityClasses(owner), class, value, func() int32 { return byDefault }))
 	}
 	return priority, true
+}
+
+// readClasses notes whether a job's priority classes exist, and whether they let it preempt.
+func (f *Forecast) readClasses(j *Job, d *workload.Draft) {
+	never := func(policy *corev1.PreemptionPolicy) bool { return policy != nil && *policy == corev1.PreemptNever }
+	for _, b := range d.Batches {
+		name := b.Pod.Spec.PriorityClassName
+		if c := f.sight.Classes[name]; never(b.Pod.Spec.PreemptionPolicy) || c != nil && never(c.PreemptionPolicy) {
+			j.gang.NeverPreempts = true
+		}
+		switch {
+		case name == "" || b.Pod.UID != "" || f.sight.Classes[name] != nil:
+		case f.sight.Classes != nil:
+			j.missingClass = name
+		default:
+			if _, named := f.valueOf(name); !named {
+				j.doubts.add(doubtClass(name))
+			}
+		}
+	}
+}
+
+// CheckClasses fails if the job's pods name a priority class that is known not to exist.
+func (j *Job) CheckClasses() error {
+	if j.missingClass == "" {
+		return nil
+	}
+	return fmt.Errorf("there is no PriorityClass %.253q, so the API server refuses its pods. See kubectl get priorityclasses", j.missingClass)
 }
 
 // valueOf reads a priority class, or else a pod that names it.

@@ -42,9 +42,12 @@ func (f *Forecast) newStage(owner quota.User, ended sets.Set[*v1alpha1.RunningGa
 	o := occupier{cluster: s.cluster}
 	var gone []string
 	for i := range q.Running {
-		ids := o.putGang(&q.Running[i], f.nodes, f.listed)
-		if ended.Has(&q.Running[i]) {
-			gone = append(gone, ids...)
+		g := &q.Running[i]
+		occupied, kept := o.putPlaces(view.Occupied(g), f.nodes, f.listed), o.putPlaces(g.KeptPlaces, f.nodes, f.listed)
+		if ended.Has(g) {
+			gone = append(append(gone, occupied...), kept...)
+		} else if g == f.released {
+			gone = append(gone, kept...)
 		}
 	}
 	for i := range f.nodes {
@@ -57,10 +60,25 @@ func (f *Forecast) newStage(owner quota.User, ended sets.Set[*v1alpha1.RunningGa
 		s.cluster.AddHold(h.places)
 	}
 	f.snapshot.Charge(s.cluster.Ledger(), owner)
+	f.refund(s.cluster.Ledger(), owner)
 	for _, p := range f.held {
 		s.occupy(p)
 	}
 	return s
+}
+
+// refund takes the whole GPUs of the released places off their owner's use.
+func (f *Forecast) refund(ledger *quota.Ledger, owner quota.User) {
+	if f.released == nil {
+		return
+	}
+	for _, p := range f.released.KeptPlaces {
+		if use := f.listed[p.Node]; use.NodeUse != nil {
+			// The published use may lag behind the queue.
+			gpus := min(int64(len(p.GPUs)+int(p.Unnamed))*1000, ledger.Used(owner)[quota.GPU])
+			ledger.Remove(quota.Charge{User: owner, Resources: quota.Resources{quota.GPU: gpus}, Model: f.nodes[use.index].Model})
+		}
+	}
 }
 
 func (s *stage) occupy(p *gang.Plan) {
@@ -117,8 +135,8 @@ func (o *occupier) put(node string, devices gang.Devices, gpus topology.Set) (id
 	return id
 }
 
-func (o *occupier) putGang(g *v1alpha1.RunningGang, nodes []view.Node, listed map[string]listedNode) (ids []string) {
-	for _, p := range g.Places {
+func (o *occupier) putPlaces(places []v1alpha1.Place, nodes []view.Node, listed map[string]listedNode) (ids []string) {
+	for _, p := range places {
 		use := listed[p.Node]
 		if use.NodeUse == nil {
 			continue

@@ -78,6 +78,8 @@ type Holder struct {
 	Running *v1alpha1.RunningGang `json:"-"`
 	// MemoryGiB is the size of a share, or 0 for the whole GPU.
 	MemoryGiB int `json:"memoryGiB,omitempty"`
+	// Kept is true if no pod of the gang is there, and the place is only kept for one.
+	Kept bool `json:"kept,omitempty"`
 }
 
 // SetOf returns the set of those indexes that a machine can have.
@@ -99,9 +101,10 @@ func (s *Snapshot) Nodes() []Node {
 	byName := ByName(nodes)
 	for i := range s.Queue.Running {
 		g := &s.Queue.Running[i]
-		for _, place := range g.Places {
+		occupied := Occupied(g)
+		for at, place := range slices.Concat(occupied, g.KeptPlaces) {
 			if n := byName[place.Node]; n != nil {
-				n.addHolder(g, place)
+				n.addHolder(g, place, at >= len(occupied))
 			}
 		}
 	}
@@ -225,8 +228,8 @@ func (n *Node) gpu(index int32) *GPU {
 	return &n.GPUs[index]
 }
 
-func (n *Node) addHolder(g *v1alpha1.RunningGang, place v1alpha1.Place) {
-	holder := Holder{Gang: GangName(&g.GangSummary), Owner: g.Owner, Running: g}
+func (n *Node) addHolder(g *v1alpha1.RunningGang, place v1alpha1.Place, kept bool) {
+	holder := Holder{Gang: GangName(&g.GangSummary), Owner: g.Owner, Running: g, Kept: kept}
 	if place.Unnamed > 0 || n.Wiring == nil && len(place.GPUs)+len(place.Shares) > 0 {
 		n.Unplaced = append(n.Unplaced, holder)
 	}

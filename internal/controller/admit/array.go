@@ -50,5 +50,5 @@ func (s *submission) mayBeArray() bool {
 		return false
 	}
 	t := &s.object.templates[0]
-	return t.Annotations[v1alpha1.AnnotationGangSize] == "" && t.Labels[request.PodGroupLabel] == "" && t.Labels[request.PairNameLabel] == "" && t.Spec.SchedulingGroup == nil
+	return !request.NamesGang(&t.ObjectMeta, &t.Spec)
 }

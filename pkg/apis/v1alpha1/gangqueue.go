@@ -43,6 +43,9 @@ type GangQueueStatus struct {
 	WaitingGangs int32 `json:"waitingGangs"`
 	// +optional
 	RunningGangs int32 `json:"runningGangs"`
+	// KeptGangs counts those of the RunningGangs that have only kept places, and no pod on a node.
+	// +optional
+	KeptGangs int32 `json:"keptGangs,omitempty"`
 	// GPUNodes counts the nodes that have GPUs.
 	// +optional
 	GPUNodes int32 `json:"gpuNodes"`
@@ -179,7 +182,16 @@ type RunningGang struct {
 	// +optional
 	Ends   *metav1.Time `json:"ends,omitempty"`
 	Places []Place      `json:"places"`
+	// Kept counts those of its Pods that are only places, kept for members that have no pod on a node.
+	// +optional
+	Kept int32 `json:"kept,omitempty"`
+	// KeptPlaces is their part of Places.
+	// +optional
+	KeptPlaces []Place `json:"keptPlaces,omitempty"`
 }
+
+// OnlyKept reports whether all the gang's places are only kept for it, so that none of its pods runs.
+func (g *RunningGang) OnlyKept() bool { return g.Kept > 0 && g.Kept == g.Pods }
 
 // Place is what a gang holds on one node.
 type Place struct {
@@ -246,7 +258,7 @@ type NodeUse struct {
 	// Tainted is true if a taint keeps out the pods that tolerate only nvidia.com/gpu.
 	// +optional
 	Tainted bool `json:"tainted,omitempty"`
-	// Left is the CPUs, memory and pods that the node has room for. It is given while a GPU is free or shared.
+	// Left is the CPUs, memory and pods that the node has room for. It is given while a GPU is free, shared or only kept.
 	// +optional
 	Left corev1.ResourceList `json:"left,omitempty"`
 }

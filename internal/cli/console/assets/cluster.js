@@ -78,7 +78,7 @@ export function clusterPage(state) {
   ];
 }
 
-const holderLine = x => h('div', gangLink(x.gang), h('span.note', [x.memoryGiB && `${x.memoryGiB} GiB`, x.owner].filter(Boolean).map(text => ` · ${text}`)));
+const holderLine = x => h('div', x.kept && 'Kept for ', gangLink(x.gang), h('span.note', [x.memoryGiB && `${x.memoryGiB} GiB`, x.owner].filter(Boolean).map(text => ` · ${text}`)));
 
 function gpuRow(gpu) {
   const use = gpu.holders?.map(holderLine) ?? (gpu.note ? `${gpu.state}: ${gpu.note}` : gpu.state);

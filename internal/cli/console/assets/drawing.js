@@ -15,7 +15,7 @@ export function toneOf(gpu) {
 }
 
 export function useOf(gpu) {
-  const holders = (gpu.holders ?? []).map(x => x.gang + (x.memoryGiB ? ` (${x.memoryGiB} GiB)` : ''));
+  const holders = (gpu.holders ?? []).map(x => (x.kept ? 'kept for ' : '') + x.gang + (x.memoryGiB ? ` (${x.memoryGiB} GiB)` : ''));
   return [holders.join(', ') || gpu.state.toLowerCase(), gpu.split && 'split into MIG instances', gpu.note, gpu.reservedFor && `reserved for ${gpu.reservedFor.join(', ')}`, gpu.fault].filter(Boolean).join('; ');
 }
 
@@ -55,6 +55,7 @@ function wire([x1, y1], [x2, y2], count, tone) {
 function caption(gpu) {
   if (gpu.state === 'Unavailable') return `✕ ${gpu.fault?.split(':')[0] ?? 'unavailable'}`;
   if (gpu.split && !gpu.holders) return 'MIG';
+  if (gpu.holders?.every(x => x.kept)) return 'kept';
   if (gpu.state === 'Shared') return `${gpu.holders.reduce((sum, x) => sum + (x.memoryGiB ?? 0), 0)} of ${gpu.memoryGiB} GiB`;
   return gpu.holders?.[0].gang.replace(/^[^/]*\//, '') ?? gpu.state.toLowerCase();
 }

@@ -28,7 +28,8 @@ export function matches(...texts) {
 }
 
 const age = g => span(g.since, store.state.now);
-const marks = g => [g.array && badge('Array'), g.degraded && badge('Degraded', 'bad'), g.foreign && badge('Another scheduler')];
+const marks = g => [g.array && badge('Array'), g.degraded && badge('Degraded', 'bad'), g.keptMark && badge(g.keptMark.replace(/^no/, 'No'), 'warn'),
+  g.foreign && badge('Another scheduler')];
 
 // The message of an array is that of its first gang in line.
 const reason = g => [
@@ -61,6 +62,7 @@ export function queuePage(state) {
   const none = all => empty(all.length ? 'None matches the filter.' : 'None.');
   return [
     heading('Queue', `${counted(state.totals.waiting, 'gang')} waiting and ${state.totals.running} running, in all namespaces. ` +
+      (state.totals.kept ? `Places are kept for ${counted(state.totals.kept, 'gang')} with no running pod. ` : '') +
       `${state.arrays.size ? 'Each pod of an array counts as a gang. ' : ''}${state.omissions ?? ''}`,
       filter('Filter by gang, owner or reason')),
     section('Waiting', waiting.length ? waitingTable(waiting, true) : none(state.waiting)),
@@ -94,7 +96,7 @@ export function gangPage(state, asked) {
       waiting.reserved && h('p', `Reserved for it: ${waiting.reserved}.`),
       g.name && h('p.note', 'For what stands in its way, and what would start now: ', h('code', `kubectl gangline why ${name}`)))),
     running && section('Placement',
-      h('p', `${running.size}, running for ${age(running)}.${running.endsAt ? ` It is due to end by ${running.endsAt}.` : ''}`),
+      h('p', `${running.size}, ${running.kept === running.pods ? 'only kept for it' : `running for ${age(running)}`}.${running.endsAt ? ` It is due to end by ${running.endsAt}.` : ''}`),
       running.degraded && h('p.problem', 'It is degraded: it has fewer pods than it needs, or one of them is on hardware that has failed. ',
         g.name && ['For the cause: ', h('code', `kubectl gangline why ${name}`)]),
       table(['Node', 'Holds', 'Links'], running.holdings, held => held.node, held => [link('node', held.node), held.gpus, links(held)]),

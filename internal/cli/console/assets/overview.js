@@ -4,7 +4,7 @@ import {empty, h, heading, link, section} from './dom.js';
 import {unreadable} from './status.js';
 import {runningTable, waitingTable} from './gangs.js';
 
-const labels = new Map([['nvidia.com/gpu', 'GPUs'], ['cpu', 'CPUs'], ['memory', 'Memory'], ['GPU-hours this day', 'GPU-hours today']]);
+const labels = new Map([['nvidia.com/gpu', 'GPUs'], ['cpu', 'CPUs'], ['memory', 'Memory']]);
 export const labelOf = name => labels.get(name) ?? name;
 export const hours = amount => Number(amount).toLocaleString('en', {maximumFractionDigits: 1});
 

@@ -1,0 +1,74 @@
+package cli
+
+import (
+	"testing"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"gangline.dev/gangline/pkg/apis/v1alpha1"
+)
+
+func TestKeptPlacesAreNotShownAsRunning(t *testing.T) {
+	on := func(node string, gpus int32) []v1alpha1.Place { return []v1alpha1.Place{{Node: node, Unnamed: gpus}} }
+	gang := func(name string) v1alpha1.GangSummary {
+		return v1alpha1.GangSummary{Namespace: "ns", Name: name, Pods: 2, GPUs: 8}
+	}
+	s := snapshotOf(v1alpha1.GangQueueStatus{
+		KeptGangs: 1, Nodes: []v1alpha1.NodeUse{{Name: "a", GPUs: 8}, {Name: "b", GPUs: 8}},
+		Running: []v1alpha1.RunningGang{
+			{GangSummary: gang("all"), Places: on("a", 8), Kept: 2, KeptPlaces: on("a", 8)},
+			{GangSummary: gang("half"), Places: on("b", 8), Kept: 1, KeptPlaces: on("b", 4), Ends: new(metav1.NewTime(listedAt().Add(179 * time.Minute)))},
+		},
+	})
+	expectPrinted(t, (&queueListing{running: true}).describe(s), "",
+		"ns/all (no pod runs, places kept)", "ns/half (1 of 2 places only kept)", "in 3 hours b", "0 waiting, 1 running, 1 with only kept places")
+	a, err := describeNodes(s, nil, false)
+	if err != nil {
+		t.Fatal(err)
+	}
+	expectPrinted(t, a, "", "unknown kept for ns/all b", "unknown ns/half, kept for ns/half")
+
+	a = &answer{}
+	w := &whyAnswer{page: &a.page, snapshot: s, Running: &s.Queue.Running[0], Waiting: &v1alpha1.WaitingGang{Cause: "TooFewGPUs"}}
+	w.addReason("ns/all", true)
+	expectPrinted(t, a, "", "None of its pods runs. Places are kept for 2 pods, 8 GPUs.")
+}
+
+func TestWhySuspectsTheSchedulerOnlyAfterAMoment(t *testing.T) {
+	for age, want := range map[time.Duration]string{0: "gives its reason in a moment", time.Minute: "check that gangline-scheduler runs"} {
+		a := &answer{}
+		w := &whyAnswer{page: &a.page, snapshot: snapshotOf(v1alpha1.GangQueueStatus{}), Waiting: &v1alpha1.WaitingGang{}}
+		w.Waiting.Since = metav1.NewTime(listedAt().Add(-age))
+		w.addReason("ns/new", false)
+		expectPrinted(t, a, "", want)
+	}
+}
+
+func TestWhyTellsAKindFromANamespace(t *testing.T) {
+	for text, want := range map[string]whyTarget{
+		"tj/ctr": {"ns", "ctr", "trainingjob"}, "js/a": {"ns", "a", "jobset"}, "Jobs.batch/a": {"ns", "a", "job"}, "train/a": {"train", "a", ""},
+	} {
+		if got := parseTarget(text, "ns", snapshotOf(v1alpha1.GangQueueStatus{})); got != want {
+			t.Errorf("%s: got %+v", text, got)
+		}
+	}
+}
+
+func TestSmallWordings(t *testing.T) {
+	job := &unstructured.Unstructured{Object: map[string]any{"kind": "Job", "metadata": map[string]any{"name": "a"}, "spec": map[string]any{"parallelism": int64(0)}}}
+	held := corev1.ResourceList{v1alpha1.ResourceGPU: resource.MustParse("10.227"), v1alpha1.ResourceGPUMemory: resource.MustParse("10")}
+	for got, want := range map[string]string{
+		noPodsIn([]*unstructured.Unstructured{job}).Error(): "nothing there makes pods: Job a has spec.parallelism: 0",
+		heldText(held):                        "10.227 nvidia.com/gpu (the GPUs include shares of 10 GiB)",
+		asFlag("gpuModels.H100", "2"):         "--gpu-model H100=2",
+		asFlag("perUser.nvidia.com/gpu", "4"): "--gpus 4",
+	} {
+		if got != want {
+			t.Errorf("got %q, want %q", got, want)
+		}
+	}
+}
