@@ -138,15 +138,16 @@ func TestFitAsksTheAPIServerAndWhyExplainsAJobWithoutPods(t *testing.T) {
 
 func TestKeptPlacesAreMarked(t *testing.T) {
 	c := newCluster(t)
-	c.configure(control.Scheduler, "unreachableFor: 1m", "unreachableFor: 1s")
-	c.addBareNodes(2, "hgx-h100")
+	node := c.addNode("hgx-h100")
 	user := c.asLocalEditor("ann")
-	user.create(c.jobWithoutRetries("train", 2, 8))
-	c.setReachable(false, c.waitRunning("train", 2)[1].Spec.NodeName)
+	c.gangline("quota", "set", "small", "--gpus", "8", "--users", "ann")
+	user.create(c.job("train", 2, 4))
+	c.waitRunning("train", 2)
+	c.inject(control.Fault{Node: node, Kind: "xid", GPU: 1, XID: 48})
 
-	user.pluginSays("why train", "None of its pods runs. Places are kept for 1 pod, 8 GPUs.", "This would start now:", "1 pod x 8 GPUs")
-	user.pluginSays("queue --running", "no pod runs, places kept", "1 with only kept places")
-	user.pluginSays("nodes", "kept for "+c.ns+"/train", "8 kept")
+	user.pluginSays("why train", "None of its pods runs. Places are kept for", "This would start now:", "2 pods x 3 GPUs")
+	user.pluginSays("queue --running", "no pod runs, places kept", "0 running, 1 with only kept places")
+	user.pluginSays("nodes", "kept for "+c.ns+"/train", " kept, 1 unavailable")
 }
 
 func TestWhyTellsTheStoryOfAJobThatHasEnded(t *testing.T) {
