@@ -11,6 +11,7 @@ import (
 
 	"gangline.dev/gangline/pkg/apis/v1alpha1"
 	"gangline.dev/gangline/pkg/quota"
+	"gangline.dev/gangline/test/sandbox/control"
 )
 
 // The tests in this file are of what the pages show of a cluster that can be read.
@@ -165,4 +166,20 @@ func TestBrowserShowsAThousandNodes(t *testing.T) {
 	b.fill("main input", "notebook")
 	b.counts(".tile", 1)
 	b.counts(".cells .shared", 1)
+}
+
+func TestBrowserMarksKeptPlaces(t *testing.T) {
+	c := newBrowserCluster(t)
+	node := c.addNode("hgx-h100")
+	c.create(c.job("train", 2, 4))
+	c.waitRunning("train", 2)
+	c.inject(control.Fault{Node: node, Kind: "xid", GPU: 1, XID: 48})
+	b := c.openConsole()
+
+	b.goTo("queue")
+	b.sees("main", "No pod runs, places kept", "0 running", "Places are kept for 1 gang")
+	b.goTo("gang/" + c.ns + "/train")
+	b.sees("main", "1 pod, 4 GPUs, only kept for it")
+	b.goTo("node/" + node)
+	b.sees("main", "Kept for "+c.ns+"/train")
 }
