@@ -91,6 +91,8 @@ func (all *gangs) ensure(id workload.Gang) *gangState {
 }
 
 func (all *gangs) forget(g *gangState) {
+	// A change to its workload must not have it reviewed beside the gang that takes its key.
+	g.reader.forget()
 	if all.byKey[g.key] != g {
 		return
 	}
