@@ -139,6 +139,12 @@ func (b *binder) checkLater(a *attempt, after time.Time) {
 		if _, waits := b.preparing[a]; !waits || b.failIfSpoilt(a) {
 			return
 		}
+		if a.inLine.Load() > 0 {
+			// The gang waits for the API server, and not for its storage.
+			a.barrier.since = now
+			b.checkLater(a, now)
+			return
+		}
 		var late []*binding
 		for _, one := range a.bindings {
 			if !one.prepared.Load() || !b.gangs.claims.allocations.seen(one) {

@@ -56,8 +56,10 @@ type attempt struct {
 	// barrier before any of its pods is let out of Permit.
 	prepares bool
 	barrier  *barrier
-	// turns has a token for each of its binds that is in flight or in line for that.
+	// turns has a token for each of its binds, and before those of its allocations, that is in flight or in line for that.
 	turns chan struct{}
+	// inLine counts its pods that wait for their turn to have claims allocated.
+	inLine atomic.Int32
 }
 
 // binding is one pod's part in an attempt. Binding goroutines read neither state nor reserved.

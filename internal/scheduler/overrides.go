@@ -26,6 +26,8 @@ import (
 type gangProfile struct {
 	framework.Framework
 	inbox *watch.Inbox
+	// allocating has a token for each pod whose claims are being written.
+	allocating chan struct{}
 }
 
 // RunPreBindPlugins ends at the barrier of the pod's attempt. A plugin of its own could wait there
@@ -33,7 +35,10 @@ type gangProfile struct {
 func (p gangProfile) RunPreBindPlugins(ctx context.Context, state fwk.CycleState, pod *corev1.Pod, node string) *fwk.Status {
 	one := bindingIn(state)
 	preBind := func(ctx context.Context) *fwk.Status {
-		if status := p.Framework.RunPreBindPlugins(ctx, state, pod, node); !status.IsSuccess() {
+		done := one.awaitTurnToAllocate(p.allocating)
+		status := p.Framework.RunPreBindPlugins(ctx, state, pod, node)
+		done()
+		if !status.IsSuccess() {
 			return status
 		}
 		return fwk.AsStatus(one.join(ctx, p.Framework))

@@ -3,6 +3,8 @@ package scheduler
 import (
 	"context"
 	"slices"
+	"sync"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	fwk "k8s.io/kube-scheduler/framework"
@@ -13,6 +15,29 @@ import (
 )
 
 // This file has what an attempt does about ResourceClaims.
+
+const (
+	// maxAllocating bounds the pods whose claims are being written. Without a bound, a burst of thousands
+	// starves the API server's watches, on which the barriers depend.
+	maxAllocating = 32
+	// allocatingFor is how long a pod keeps its turn. After that it is taken to wait for a driver or a volume.
+	allocatingFor = 5 * time.Second
+)
+
+// awaitTurnToAllocate waits until a pod's claims may be written, and returns the function that ends its turn.
+func (one *binding) awaitTurnToAllocate(ofAll chan struct{}) (done func()) {
+	if !one.byCount && len(one.pod.Spec.ResourceClaims) == 0 {
+		return func() {}
+	}
+	one.attempt.inLine.Add(1)
+	end := sync.OnceFunc(takeTurn(one.attempt.turns, ofAll))
+	one.attempt.inLine.Add(-1)
+	timer := time.AfterFunc(allocatingFor, end)
+	return func() {
+		timer.Stop()
+		end()
+	}
+}
 
 func pinOf(a gang.Assignment) dra.Pin {
 	pin := dra.Pin{Node: a.Node, Devices: a.Devices, ByCount: a.GPUs == 0 && a.Member.Devices.GPUs() > a.Member.Devices.Claim.Count(devices.Whole)}

@@ -136,7 +136,7 @@ func newScheduler(ctx context.Context, args runtime.Object, handle fwk.Handle, c
 // drive makes kube-scheduler take its pods from this scheduler, and tell it what became of them.
 func (s *scheduler) drive(kube *kubescheduler.Scheduler) {
 	s.cache, s.pods.cache, s.gangs.placeholders.cache = kube.Cache, kube.Cache, kube.Cache
-	kube.Profiles[v1alpha1.SchedulerName] = gangProfile{s.filters.Framework, s.inbox}
+	kube.Profiles[v1alpha1.SchedulerName] = gangProfile{s.filters.Framework, s.inbox, make(chan struct{}, maxAllocating)}
 	kube.NextEntity = s.next
 	if len(kube.Extenders) == 0 {
 		kube.SchedulePod = recheck
