@@ -181,7 +181,7 @@ func (w waiting) within() string {
 }
 
 func (w waiting) apart() string {
-	text := "each with another value of the node label " + w.Detail
+	text := "each with another value of the node label " + w.Detail + " (pod anti-affinity)"
 	if w.Within != "" {
 		text += " and all" + w.within()
 	}

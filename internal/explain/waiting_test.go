@@ -74,12 +74,12 @@ func TestWaiting(t *testing.T) {
 		},
 		"never apart": {
 			gang.Reason{Cause: gang.NeverApart, Demand: whole, Within: "zone", Fit: 1, Detail: "example.com/rack"},
-			"Can never fit: " + needs + ", each with another value of the node label example.com/rack and all within one zone, " +
+			"Can never fit: " + needs + ", each with another value of the node label example.com/rack (pod anti-affinity) and all within one zone, " +
 				"and the eligible nodes hold 1 of 2 even when empty." + change,
 		},
 		"not apart": {
 			gang.Reason{Cause: gang.NotApart, Demand: whole, Fit: 1, Detail: "example.com/rack"},
-			"Waiting for nodes apart: " + needs + ", each with another value of the node label example.com/rack, and 1 of 2 fits now.",
+			"Waiting for nodes apart: " + needs + ", each with another value of the node label example.com/rack (pod anti-affinity), and 1 of 2 fits now.",
 		},
 		"gave up": {
 			gang.Reason{Cause: gang.NotTogether, Demand: whole, Free: 16, GaveUp: true},
