@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -15,16 +16,27 @@ import (
 // waitLimit only ends a wait that has failed, so it allows for a loaded machine.
 const waitLimit = time.Minute
 
+// kubeletResync is the longest time between two of a kubelet's syncs of a pod. If a claim's reservation or the
+// node's right to read the claim arrives just after the pod, the kubelet tries again only then.
+const kubeletResync = 90 * time.Second
+
+// errPreparing gives a wait the time of one kubeletResync more.
+var errPreparing = errors.New("a kubelet has yet to prepare a pod's claims")
+
 func waitUntil(t *testing.T, limit time.Duration, what string, check func() error) {
 	t.Helper()
-	deadline := time.Now().Add(limit)
+	start := time.Now()
 	for delay := 10 * time.Millisecond; ; delay = min(delay*3/2, 250*time.Millisecond) {
 		err := check()
 		if err == nil {
 			return
 		}
-		if time.Now().After(deadline) {
-			t.Fatalf("waited %v until %s: %v", limit, what, err)
+		allowed := limit
+		if errors.Is(err, errPreparing) {
+			allowed += kubeletResync
+		}
+		if time.Since(start) > allowed {
+			t.Fatalf("waited %v until %s: %v", allowed, what, err)
 		}
 		time.Sleep(delay)
 	}
@@ -42,12 +54,20 @@ func (c *cluster) waitPods(name string, count int, state string, is func(*v1.Pod
 	var pods []*v1.Pod
 	c.eventually(fmt.Sprintf("%d pods of %q are %s", count, name, state), func() error {
 		pods = slices.DeleteFunc(c.podsOf(name), func(p *v1.Pod) bool { return !is(p) })
-		if len(pods) != count {
-			return fmt.Errorf("%d are", len(pods))
+		if len(pods) == count {
+			return nil
 		}
-		return nil
+		if slices.ContainsFunc(c.podsOf(name), awaitsItsClaims) {
+			return fmt.Errorf("%d are, and %w", len(pods), errPreparing)
+		}
+		return fmt.Errorf("%d are", len(pods))
 	})
 	return pods
+}
+
+func awaitsItsClaims(pod *v1.Pod) bool {
+	return pod.Status.Phase == v1.PodPending && pod.Status.StartTime != nil &&
+		(len(pod.Spec.ResourceClaims) > 0 || pod.Status.ExtendedResourceClaimStatus != nil)
 }
 
 func hasEnded(pod *v1.Pod) bool {
