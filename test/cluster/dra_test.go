@@ -14,14 +14,13 @@ import (
 	"gangline.dev/gangline/test/sandbox/dradevices"
 )
 
-const (
-	// draNode has the driver's files where NVIDIA's DRA driver finds them. It cannot follow node-1's absolute links.
-	draNode = "node-2"
-	// installDRA installs NVIDIA's own chart, unchanged.
-	installDRA = `helm install dra .tools/cluster/dra/chart --namespace dra --create-namespace --wait \
-		--set image.repository=localhost/dra-driver,image.tag=one,gpuResourcesEnabledOverride=true,resources.computeDomains.enabled=false \
-		--set 'kubeletPlugin.nodeSelector.kubernetes\.io/hostname=` + draNode + "'"
-)
+// draNode has the driver's files where NVIDIA's DRA driver finds them. It cannot follow node-1's absolute links.
+func draNode() string { return nodes[1] }
+
+// installDRA installs NVIDIA's own chart, unchanged, for the node $1.
+const installDRA = `helm install dra .tools/cluster/dra/chart --namespace dra --create-namespace --wait \
+	--set image.repository=localhost/dra-driver,image.tag=one,gpuResourcesEnabledOverride=true,resources.computeDomains.enabled=false \
+	--set 'kubeletPlugin.nodeSelector.kubernetes\.io/hostname='"$1"`
 
 // claimingJob returns a Job of one pod that claims GPUs, and its ResourceClaimTemplate.
 func claimingJob(name string, gpus int, scheduler string) string {
@@ -52,10 +51,10 @@ func (a admin) checkSimulation(published []*resourcev1.ResourceSlice) {
 	a.t.Helper()
 	machine, _ := machines.BuiltIn("dgx1-v100")
 	var minors []int
-	for i, gpu := range get[v1alpha1.GPUTopology](a, "gputopology "+draNode).Spec.GPUs {
+	for i, gpu := range get[v1alpha1.GPUTopology](a, "gputopology "+draNode()).Spec.GPUs {
 		machine.GPUs[i].UUID, minors = gpu.UUID, append(minors, minorOf(i))
 	}
-	simulated, err := dradevices.Slices(draNode, machine, dradevices.Options{Minors: minors})
+	simulated, err := dradevices.Slices(draNode(), machine, dradevices.Options{Minors: minors})
 	a.must(err)
 	specs := func(all []*resourcev1.ResourceSlice) (specs []resourcev1.ResourceSliceSpec) {
 		for _, slice := range all {
@@ -99,7 +98,7 @@ func (a admin) startClaiming(published []*resourcev1.ResourceSlice, name string,
 	}
 	a.checkHas(pod, uuids)
 	a.eventually("the agent knows the pod's GPUs", func() error {
-		t := get[v1alpha1.GPUTopology](a, "gputopology "+draNode)
+		t := get[v1alpha1.GPUTopology](a, "gputopology "+draNode())
 		if !slices.ContainsFunc(t.Status.Holders, func(h v1alpha1.GPUHolder) bool { return h.UID == pod.UID && slices.Equal(h.GPUs, uuids) }) {
 			return fmt.Errorf("its holders are %v", t.Status.Holders)
 		}
@@ -114,8 +113,8 @@ func (a admin) startClaiming(published []*resourcev1.ResourceSlice, name string,
 }
 
 func draDriverServesANode(a admin) {
-	a.run(installDRA)
-	a.waitMode(draNode, v1alpha1.AgentModeObserve, 0)
+	a.run(installDRA, draNode())
+	a.waitMode(draNode(), v1alpha1.AgentModeObserve, 0)
 	a.waitPrints("kubectl gangline doctor", "no GPU node has a fault", "usable GPUs: 16 of 16", "no GPU is offered twice")
 	var published []*resourcev1.ResourceSlice
 	for _, slice := range get[resourcev1.ResourceSliceList](a, "resourceslices").Items {
@@ -140,5 +139,5 @@ func draDriverServesANode(a admin) {
 	a.run("helm uninstall dra --namespace dra --cascade foreground --wait")
 	// The kubelet would delete the slices itself, after half a minute.
 	a.run("kubectl delete resourceslices,resourceclaimtemplates --all")
-	a.waitMode(draNode, v1alpha1.AgentModeManage, 8)
+	a.waitMode(draNode(), v1alpha1.AgentModeManage, 8)
 }
