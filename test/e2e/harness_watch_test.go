@@ -65,7 +65,7 @@ func watchPods(c *cluster) *podWatcher {
 	})
 	c.must(err)
 	w.done.Go(func() { informer.RunWithContext(w.ctx) })
-	w.done.Go(func() { wait.UntilWithContext(w.ctx, w.heartbeat, 20*time.Second) })
+	w.done.Go(func() { wait.NonSlidingUntilWithContext(w.ctx, w.heartbeat, 20*time.Second) })
 	for range 8 {
 		w.done.Go(w.work)
 	}
@@ -99,10 +99,15 @@ func (w *podWatcher) current() []*v1.Pod {
 // heartbeat keeps the node controller from marking bare nodes unreachable.
 func (w *podWatcher) heartbeat(ctx context.Context) {
 	patch := fmt.Appendf(nil, `{"status":{"conditions":[{"type":"Ready","lastHeartbeatTime":%q}]}}`, time.Now().Format(time.RFC3339))
+	var names []string
 	for name := range w.bare.Range {
-		// The next beat makes up for one that fails.
-		_, _ = w.kube.CoreV1().Nodes().PatchStatus(ctx, name.(string), patch)
+		names = append(names, name.(string))
 	}
+	// One after another, a thousand beats can take a loaded machine longer than the controller waits.
+	workqueue.ParallelizeUntil(ctx, 16, len(names), func(i int) {
+		// The next beat makes up for one that fails.
+		_, _ = w.kube.CoreV1().Nodes().PatchStatus(ctx, names[i], patch)
+	})
 }
 
 func (w *podWatcher) work() {
