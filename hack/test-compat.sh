@@ -28,7 +28,8 @@ scenarios=(
   TestJobThatCanNeverFitIsRefusedAndOneThatMustWaitIsWarned
   TestPreemptionTakesAWholeGangAndKeepsItsGPUs
   TestTrainingJobStartsAsOneGangAndCleansUpAfterItsTrainers
-  TestGPUsClaimedThroughDRAGangAndAreWarnedOf
+  TestClaimsGetCardsBesideTheirGPUs
+  TestASharedClaimIsAllocatedAndChargedOnce
   TestTwoPluginsAreNoticedAndANodeCanChangeToObserve
   TestHelmInstallsUpgradesAndUninstalls
 )
