@@ -42,6 +42,7 @@ type Reporter struct {
 	// work gives way to binds. Urgent has workers of its own, which never do.
 	work, urgent tasks
 	binds        *binds
+	events       events
 }
 
 type tasks = workqueue.TypedDelayingInterface[*task]
@@ -58,7 +59,10 @@ type task struct {
 
 // NewReporter returns a reporter that writes nothing until it is started.
 func NewReporter(client kubernetes.Interface, pods corelisters.PodLister) *Reporter {
-	return &Reporter{client: client, pods: pods, binds: newBinds(), work: workqueue.NewTypedDelayingQueue[*task](), urgent: workqueue.NewTypedDelayingQueue[*task]()}
+	return &Reporter{
+		client: client, pods: pods, binds: newBinds(), events: events{unwritten: map[eventKey]*event{}},
+		work: workqueue.NewTypedDelayingQueue[*task](), urgent: workqueue.NewTypedDelayingQueue[*task](),
+	}
 }
 
 // Start has the reporter write until ctx ends.
@@ -94,10 +98,8 @@ func (r *Reporter) Announce(m Message, kind, reason string) {
 	}
 }
 
-// Tell records an event.
-func (r *Reporter) Tell(object corev1.ObjectReference, kind, reason, text string) {
-	r.work.Add(&task{made: time.Now(), write: func(ctx context.Context) error { return r.record(ctx, object, kind, reason, text) }})
-}
+// onLastTry reports whether the task is given up if its write fails now.
+func (t *task) onLastTry() bool { return !t.lasting && t.failures+1 >= mostTries }
 
 func (t *task) run(ctx context.Context, from tasks) {
 	err := t.write(ctx)
@@ -105,11 +107,11 @@ func (t *task) run(ctx context.Context, from tasks) {
 		t.failures = 0
 		return
 	}
-	t.failures++
-	if !t.lasting && t.failures >= mostTries {
+	if t.onLastTry() {
 		klog.FromContext(ctx).Error(err, "A report could not be written")
 		return
 	}
+	t.failures++
 	klog.FromContext(ctx).V(2).Info("A report could not be written, and is tried again", "err", err)
 	from.AddAfter(t, min(settleFor<<min(t.failures-1, mostTries), slowestRewrite))
 }

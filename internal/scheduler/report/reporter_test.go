@@ -40,6 +40,24 @@ func TestEventsAreRepeatedUntilWrittenOrHopeless(t *testing.T) {
 	}
 }
 
+func TestAnEventThatIsWrittenLateDoesNotReplaceANewerText(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		api, r := newCluster(t)
+		train := api.addGang("train", 2)
+		api.setRefusal(failing("create events", 1, errAway))
+		r.Announce(train.saying("", "one node is silent"), corev1.EventTypeWarning, "Degraded")
+		synctest.Wait()
+		r.Announce(train.saying("", "most nodes are silent"), corev1.EventTypeWarning, "Degraded")
+		pass(time.Hour)
+		if got, want := api.events(), []string{"train Degraded: most nodes are silent"}; !slices.Equal(got, want) {
+			t.Errorf("the events are %q, want %q", got, want)
+		}
+		if left := len(r.events.unwritten); left > 0 {
+			t.Errorf("%d events are still kept", left)
+		}
+	})
+}
+
 func beginBurst(r *Reporter) {
 	for range steadyBinds + 1 {
 		r.binds.note()
