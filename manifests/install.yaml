@@ -2162,6 +2162,18 @@ spec:
     - jsonPath: .status.summary
       name: Users
       type: string
+    - jsonPath: .spec.parent
+      name: Parent
+      priority: 1
+      type: string
+    - jsonPath: .spec.weight
+      name: Weight
+      priority: 1
+      type: number
+    - jsonPath: .status.problem
+      name: Problem
+      priority: 1
+      type: string
     - jsonPath: .spec.guaranteedGPUs
       name: Guaranteed
       priority: 1
@@ -2252,6 +2264,18 @@ spec:
                 format: int32
                 minimum: 0
                 type: integer
+              maxRuntime:
+                description: |-
+                  MaxRuntime is how long its users' jobs may run, such as 48h. It is also the run time of a job that
+                  states none. 0s lifts the limit of a group or of a team above.
+                maxLength: 32
+                type: string
+              parent:
+                description: |-
+                  Parent names the UserQuota of the team that this one is a part of. A parent, a weight or
+                  totalGuaranteedGPUs makes a quota a team, and so does being the parent of another.
+                maxLength: 253
+                type: string
               perUser:
                 additionalProperties:
                   anyOf:
@@ -2278,6 +2302,12 @@ spec:
                   type: string
                 maxItems: 64
                 type: array
+              reclaimIdleAfter:
+                description: |-
+                  ReclaimIdleAfter is how long all GPUs of a pod may be idle, such as 2h, before it is evicted for a
+                  gang that waits. 0s lifts the limit of a group or of a team above.
+                maxLength: 32
+                type: string
               total:
                 additionalProperties:
                   anyOf:
@@ -2285,8 +2315,8 @@ spec:
                   - type: string
                   pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
                   x-kubernetes-int-or-string: true
-                description: Total limits all covered users together. Every total
-                  that covers a user applies.
+                description: Total limits all covered users together, with those of
+                  the teams below. Every total that covers a user applies.
                 maxProperties: 24
                 type: object
                 x-kubernetes-validations:
@@ -2294,6 +2324,13 @@ spec:
                     8, 500m or 1Ti
                   rule: 'self.all(k, type(self[k]) == int ? self[k] >= 0 : !self[k].startsWith(''-'')
                     && isQuantity(self[k]))'
+              totalGuaranteedGPUs:
+                description: |-
+                  TotalGuaranteedGPUs is the team's floor. While it is within it, its people take GPUs back from
+                  those outside the team, and no preemption by those pushes it below it.
+                format: int32
+                minimum: 0
+                type: integer
               users:
                 description: |-
                   Users lists user names as the API server knows them. "namespace:NAME" stands for the service
@@ -2303,6 +2340,12 @@ spec:
                   type: string
                 maxItems: 10000
                 type: array
+              weight:
+                description: Weight is the team's share of the GPUs among the teams
+                  of the same parent. The default is 1.
+                maximum: 1000000
+                minimum: 0.001
+                type: number
               whenExceeded:
                 default: Queue
                 description: WhenExceeded says what happens at submit to a job that
@@ -2353,6 +2396,10 @@ spec:
               observedGeneration:
                 format: int64
                 type: integer
+              problem:
+                description: 'Problem says what is wrong with a team: that its floor
+                  cannot be met, or its parent cannot be used.'
+                type: string
               summary:
                 description: Summary gives the GPUs of the busiest users in one line.
                 type: string
@@ -2395,6 +2442,10 @@ spec:
                         - used
                         type: object
                       type: array
+                    team:
+                      description: Team names the team that the user is charged to,
+                        which may be another quota's.
+                      type: string
                     used:
                       additionalProperties:
                         anyOf:

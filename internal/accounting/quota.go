@@ -3,6 +3,7 @@ package accounting
 import (
 	"math"
 	"strings"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
@@ -14,20 +15,27 @@ import (
 // Quota returns the limits that a UserQuota sets.
 func Quota(uq *v1alpha1.UserQuota) quota.Quota {
 	q := quota.Quota{
-		Name:    uq.Name,
-		Users:   trimmed(uq.Spec.Users),
-		Groups:  trimmed(uq.Spec.Groups),
-		Default: uq.Spec.Default,
-		PerUser: Resources(uq.Spec.PerUser),
-		Total:   Resources(uq.Spec.Total),
-		Models:  map[string]int64{},
-		Reject:  uq.Spec.WhenExceeded == v1alpha1.WhenExceededReject,
+		Name:             uq.Name,
+		Users:            trimmed(uq.Spec.Users),
+		Groups:           trimmed(uq.Spec.Groups),
+		Default:          uq.Spec.Default,
+		PerUser:          Resources(uq.Spec.PerUser),
+		Total:            Resources(uq.Spec.Total),
+		Models:           map[string]int64{},
+		Reject:           uq.Spec.WhenExceeded == v1alpha1.WhenExceededReject,
+		Parent:           strings.TrimSpace(uq.Spec.Parent),
+		Weight:           uq.Spec.Weight,
+		MaxRuntime:       length(uq.Spec.MaxRuntime),
+		ReclaimIdleAfter: length(uq.Spec.ReclaimIdleAfter),
 	}
 	for name, gpus := range uq.Spec.GPUModels {
 		q.Models[name] = int64(gpus) * 1000
 	}
 	if gpus := uq.Spec.GuaranteedGPUs; gpus != nil {
 		q.Guaranteed = new(int64(*gpus) * 1000)
+	}
+	if gpus := uq.Spec.TotalGuaranteedGPUs; gpus != nil {
+		q.TotalGuaranteed = new(int64(*gpus) * 1000)
 	}
 	if classes := uq.Spec.PriorityClasses; classes != nil {
 		q.PriorityClasses = trimmed(classes)
@@ -39,6 +47,15 @@ func Quota(uq *v1alpha1.UserQuota) quota.Quota {
 		}
 	}
 	return q
+}
+
+// length returns nil for a text that is no length of time.
+func length(text string) *time.Duration {
+	d, err := time.ParseDuration(text)
+	if err != nil || d < 0 {
+		return nil
+	}
+	return &d
 }
 
 func trimmed(names []string) []string {

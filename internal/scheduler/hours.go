@@ -33,14 +33,28 @@ func keepBooks(ctx context.Context, handle fwk.Handle, own *apiclient.Client) (*
 	return books, nil
 }
 
-// recallHours gives a new leader the hours of the UserUsages that have been deleted and are not back yet.
+// recallHours gives a new leader everyone's past use, and the hours of the UserUsages that have been
+// deleted and are not back yet.
 func (s *scheduler) recallHours() {
 	ready := func(context.Context) (bool, error) { return s.books.Ready() == nil, nil }
 	// The poll ends only with the process.
 	if wait.PollUntilContextCancel(s.ctx, 20*time.Millisecond, true, ready) == nil {
 		now := time.Now()
-		s.quotas.absorbUsages(s.books.Usages(now), now)
+		s.quotas.inherited = s.books.Usages(now)
+		s.quotas.absorbUsages(s.quotas.inherited, now)
 	}
+}
+
+// recall has the order of the line count what was used before this scheduler led. From then on the queue counts by itself.
+func (all *quotas) recall(now time.Time) {
+	for _, u := range all.inherited {
+		var groups []string
+		if known := u.Status.Groups; known != nil {
+			groups = known.Digests
+		}
+		all.queue.Shares().Recall(all.ledger.UserOf(u.Spec.User, groups), accounting.PastUse(u), now)
+	}
+	all.inherited = nil
 }
 
 // absorbUsages tells the ledger what has been spent. A UserUsage that is deleted goes on binding.

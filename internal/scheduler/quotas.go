@@ -22,6 +22,8 @@ type quotas struct {
 	people *people.Directory
 	limits map[string]*v1alpha1.UserQuota
 	usages map[string]*v1alpha1.UserUsage
+	// inherited is what a new leader found. It is recalled once the quotas are known, which say whose team is whose.
+	inherited map[string]*v1alpha1.UserUsage
 }
 
 func (all *quotas) absorb(n *watch.News, now time.Time) (limitsChanged bool) {
@@ -42,6 +44,7 @@ func (all *quotas) absorb(n *watch.News, now time.Time) (limitsChanged bool) {
 		all.ledger.SetQuotas(limits)
 		all.queue.Retry()
 	}
+	all.recall(now)
 	all.absorbUsages(n.Usages, now)
 	if len(n.Usages) > 0 {
 		all.queue.RetryOutOfHours()

@@ -15,6 +15,7 @@ import (
 	"gangline.dev/gangline/internal/scheduler/record"
 	"gangline.dev/gangline/internal/workload"
 	"gangline.dev/gangline/pkg/gang"
+	"gangline.dev/gangline/pkg/gang/fair"
 	"gangline.dev/gangline/pkg/gang/lifecycle"
 	"gangline.dev/gangline/pkg/gang/queue"
 )
@@ -33,6 +34,8 @@ type settings struct {
 	ReserveFor metav1.Duration `json:"reserveFor"`
 	// MinRuntime is how long a gang runs before it may be preempted.
 	MinRuntime metav1.Duration `json:"minRuntime"`
+	// UsageHalfLife is how long it takes for past use to count half in the order. With zero it does not count.
+	UsageHalfLife metav1.Duration `json:"usageHalfLife"`
 	// MaxGracePeriod is the longest that a preempted pod may take to end.
 	MaxGracePeriod metav1.Duration `json:"maxGracePeriod"`
 	// SystemNamespaces are those whose pods may name any priority class. The chart's default
@@ -79,6 +82,7 @@ func parseSettings(args runtime.Object) (settings, error) {
 		StorageWait:  metav1.Duration{Duration: 2 * time.Minute},
 		AvoidFor:     metav1.Duration{Duration: 2 * time.Minute},
 
+		UsageHalfLife:  metav1.Duration{Duration: fair.DefaultHalfLife},
 		UnreachableFor: metav1.Duration{Duration: time.Minute},
 		MaxGracePeriod: metav1.Duration{Duration: workload.DefaultMaxGrace},
 
@@ -106,7 +110,7 @@ func (s settings) validate() error {
 		"nvlinkWait": s.NVLinkWait, "holdFor": s.HoldFor, "reserveAfter": s.ReserveAfter,
 		"reserveFor": s.ReserveFor, "minRuntime": s.MinRuntime, "releaseAfter": s.ReleaseAfter, "avoidFor": s.AvoidFor,
 		"unreachableFor": s.UnreachableFor, "maxGracePeriod": s.MaxGracePeriod,
-		"storageWait": s.StorageWait, "keepRecordsFor": s.KeepRecordsFor,
+		"storageWait": s.StorageWait, "keepRecordsFor": s.KeepRecordsFor, "usageHalfLife": s.UsageHalfLife,
 	} {
 		if d.Duration < 0 || d.Duration > longestSetting {
 			return fmt.Errorf("%s is %s, and must be from 0s to %s", name, d.Duration, longestSetting)
@@ -114,6 +118,9 @@ func (s settings) validate() error {
 	}
 	if s.StorageWait.Duration < shortestStorageWait {
 		return fmt.Errorf("storageWait is %s, and must be at least %s", s.StorageWait.Duration, shortestStorageWait)
+	}
+	if d := s.UsageHalfLife.Duration; d > 0 && d < time.Second {
+		return fmt.Errorf("usageHalfLife is %s, and must be 0s or at least 1s", d)
 	}
 	// A grace period of zero would remove a pod while its containers still run.
 	if s.MaxGracePeriod.Duration < time.Second {
@@ -154,7 +161,7 @@ func (s settings) levelNames() []string {
 func (s settings) forQueue() queue.Settings {
 	return queue.Settings{
 		NVLinkWait: s.NVLinkWait.Duration, ReserveAfter: s.ReserveAfter.Duration, ReserveFor: s.ReserveFor.Duration,
-		MinRuntime: s.MinRuntime.Duration, MaxGrace: s.MaxGracePeriod.Duration,
+		MinRuntime: s.MinRuntime.Duration, MaxGrace: s.MaxGracePeriod.Duration, HalfLife: s.UsageHalfLife.Duration,
 	}
 }
 

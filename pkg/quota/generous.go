@@ -21,11 +21,12 @@ type generous struct {
 	bySubject map[subject][]Allowance
 	// classes has the priority classes that any of the people is given, and classQuotas who says so.
 	classes, classQuotas map[string]bool
+	times                TimeLimits
 }
 
 // generousOf returns the limits of one person, whom some quotas cover.
 func generousOf(covering [][]*Quota) generous {
-	g := generous{map[subject][]Allowance{}, map[string]bool{}, map[string]bool{}}
+	g := generous{map[subject][]Allowance{}, map[string]bool{}, map[string]bool{}, timeLimitsOf(covering)}
 	classes := classesOf(covering)
 	for _, name := range classes.Quotas {
 		g.classQuotas[name] = true
@@ -36,7 +37,7 @@ func generousOf(covering [][]*Quota) generous {
 			g.classes[name] = true
 		}
 	}
-	for _, a := range slices.Concat(ownLimits(covering), totalLimits(distinct(slices.Concat(covering...)))) {
+	for _, a := range slices.Concat(ownLimits(covering), totalLimits(covering)) {
 		s := subject{PerUser, a.Name}
 		switch a.Kind {
 		case Model:
@@ -52,7 +53,8 @@ func generousOf(covering [][]*Quota) generous {
 	return g
 }
 
-func (g generous) merge(other generous) {
+func (g *generous) merge(other generous) {
+	g.times = g.times.orLonger(other.times)
 	for s, limits := range other.bySubject {
 		if g.bySubject[s] == nil || allowsMore(limits, g.bySubject[s]) {
 			g.bySubject[s] = limits
@@ -97,7 +99,7 @@ func inOrder(a, b Allowance) int {
 }
 
 // limits returns the limits as a namespace has them.
-func (g generous) limits() []Allowance {
+func (g *generous) limits() []Allowance {
 	limits := slices.Concat(slices.Collect(maps.Values(g.bySubject))...)
 	for i := range limits {
 		limits[i].OfPeople = true
@@ -106,6 +108,6 @@ func (g generous) limits() []Allowance {
 	return limits
 }
 
-func (g generous) priorityClasses() Classes {
+func (g *generous) priorityClasses() Classes {
 	return Classes{Quotas: slices.Sorted(maps.Keys(g.classQuotas)), Names: slices.Sorted(maps.Keys(g.classes))}
 }

@@ -1,6 +1,7 @@
 package quota
 
 import (
+	"iter"
 	"maps"
 	"slices"
 )
@@ -39,6 +40,8 @@ type holder struct {
 	// totals has those of the limits that the user shares with others.
 	totals []Allowance
 	floor  int64
+	team   *Team
+	times  TimeLimits
 	// asked is true if the holder was looked up since the last rebuild.
 	asked bool
 }
@@ -58,7 +61,7 @@ func (u usage) merge(other usage) {
 
 // NewLedger returns a ledger with no quotas and no charges.
 func NewLedger() *Ledger {
-	l := &Ledger{spent: map[string]Spent{}}
+	l := &Ledger{rules: newRules(nil), spent: map[string]Spent{}}
 	l.rebuild()
 	return l
 }
@@ -74,6 +77,9 @@ func (l *Ledger) SetQuotas(quotas []Quota) {
 func (l *Ledger) rebuild() {
 	old := l.holders
 	l.holders, l.accounts, l.totals = map[string][]*holder{}, map[string]*usage{}, map[string]*sums{}
+	for t := range l.rules.root.All() {
+		t.held, t.heldByPeople = 0, 0
+	}
 	kept := 0
 	for _, holders := range old {
 		for _, was := range holders {
@@ -83,6 +89,7 @@ func (l *Ledger) rebuild() {
 			h := l.newHolder(was.user)
 			h.held = was.held
 			h.account.merge(h.held)
+			h.team.charge(h.held.resources.low[GPU])
 			for _, a := range h.totals {
 				l.totals[a.Quota].merge(h.held.resources, a.Name)
 			}
@@ -117,10 +124,11 @@ func (l *Ledger) newHolder(u User) *holder {
 		user: u, held: newUsage(),
 		accountName: charged.Name, account: l.accounts[charged.Name],
 		quotas: distinct(slices.Concat(covering...)), floor: floorOf(covering),
+		team: l.rules.teamAmong(covering), times: timeLimitsOf(covering),
 	}
-	h.limits = slices.Concat(ownLimits(covering), totalLimits(h.quotas))
+	h.limits = slices.Concat(ownLimits(covering), totalLimits(covering))
 	if len(h.quotas) == 0 {
-		h.limits = l.namespaces.limits[charged.Namespace()]
+		h.limits, h.times = l.namespaces.limits[charged.Namespace()], l.namespaces.times[charged.Namespace()]
 	}
 	for _, a := range h.limits {
 		if a.Kind != Total {
@@ -147,6 +155,7 @@ func (l *Ledger) charge(c Charge, sign int64) {
 		h.held.resources.add(name, sign*amount)
 		h.account.resources.add(name, sign*amount)
 	}
+	h.team.charge(sign * c.Resources[GPU])
 	for _, a := range h.totals {
 		l.totals[a.Quota].add(a.Name, sign*c.Resources[a.Name])
 	}
@@ -171,13 +180,29 @@ func (l *Ledger) Account(u User) string { return l.holder(u).accountName }
 // Used returns what u's account holds. The result may be the ledger's own, and change with it.
 func (l *Ledger) Used(u User) Resources { return l.holder(u).account.resources.all() }
 
-// Guaranteed returns u's floor of GPUs, in thousandths.
-func (l *Ledger) Guaranteed(u User) int64 { return l.holder(u).floor }
+// Holders yields the users who hold anything, in no order. The ledger must not be asked about others meanwhile.
+func (l *Ledger) Holders() iter.Seq[User] {
+	return func(yield func(User) bool) {
+		for _, holders := range l.holders {
+			for _, h := range holders {
+				if len(h.held.resources.all()) > 0 && !yield(h.user) {
+					return
+				}
+			}
+		}
+	}
+}
 
 // Covering returns the names of the quotas that cover u, in order.
-func (l *Ledger) Covering(u User) []string {
-	var names []string
-	for _, q := range l.holder(u).quotas {
+func (l *Ledger) Covering(u User) []string { return namesOf(l.holder(u).quotas) }
+
+// Enclosing returns the names of the quotas that cover u and of the teams above those, in order.
+func (l *Ledger) Enclosing(u User) []string {
+	return namesOf(withThoseAbove([][]*Quota{l.holder(u).quotas}))
+}
+
+func namesOf(quotas []*Quota) (names []string) {
+	for _, q := range quotas {
 		names = append(names, q.Name)
 	}
 	return names

@@ -340,11 +340,11 @@ func TestGuaranteeIsSettledLikeALimit(t *testing.T) {
 		{Name: "silent", Users: []string{"named"}, PerUser: gpus(16)},
 	})
 	for name, want := range map[string]int64{"member": 4, "demoted": 0, "named": 4} {
-		if got := l.Guaranteed(User{Name: name, Groups: []string{"team"}}); got != want {
+		if got := ownFloor(l, User{Name: name, Groups: []string{"team"}}); got != want {
 			t.Errorf("%s is guaranteed %d, want %d", name, got, want)
 		}
 	}
-	if got := l.Guaranteed(User{Name: "stranger"}); got != 1 {
+	if got := ownFloor(l, User{Name: "stranger"}); got != 1 {
 		t.Errorf("a stranger is guaranteed %d, want 1", got)
 	}
 }
@@ -357,4 +357,11 @@ func TestSharesThatFillAGPUCountAsAtMostOne(t *testing.T) {
 			}
 		}
 	}
+}
+
+func ownFloor(l *Ledger, u User) (gpus int64) {
+	for _, f := range l.Floors(u) {
+		gpus += f.GPUs
+	}
+	return gpus
 }

@@ -31,7 +31,7 @@ func (l *Ledger) SetPeople(p People) bool {
 	l.people = p
 	was, is := l.namespaces, l.rules.hold(p)
 	sameClasses := func(a, b Classes) bool { return slices.Equal(a.Quotas, b.Quotas) && slices.Equal(a.Names, b.Names) }
-	if maps.EqualFunc(was.limits, is.limits, slices.Equal) && maps.EqualFunc(was.classes, is.classes, sameClasses) {
+	if maps.EqualFunc(was.limits, is.limits, slices.Equal) && maps.EqualFunc(was.classes, is.classes, sameClasses) && maps.Equal(was.times, is.times) {
 		return false
 	}
 	l.namespaces = is
@@ -50,14 +50,34 @@ func (l *Ledger) SetNamespaceLimits(limits map[string][]Allowance) {
 	l.rebuild()
 }
 
+// UserOf returns the user of an account, with those of some groups that a quota names. The groups are given by GroupDigest.
+func (l *Ledger) UserOf(account string, digests []string) User {
+	return l.rules.userOf(account, digests)
+}
+
+func (r rules) userOf(account string, digests []string) User {
+	u := User{Name: account}
+	if namespace := u.Namespace(); namespace != "" {
+		u.Groups = NamespaceUser(namespace).Groups
+		return u
+	}
+	for _, digest := range digests {
+		if group, ok := r.groupsByDigest[digest]; ok {
+			u.Groups = append(u.Groups, group)
+		}
+	}
+	return u
+}
+
 // held is what the namespaces that no quota covers have from their people, by name.
 type held struct {
 	limits  map[string][]Allowance
 	classes map[string]Classes
+	times   map[string]TimeLimits
 }
 
 func (r rules) hold(p People) held {
-	h := held{map[string][]Allowance{}, map[string]Classes{}}
+	h := held{map[string][]Allowance{}, map[string]Classes{}, map[string]TimeLimits{}}
 	if len(r.defaults) > 0 || len(r.byUser)+len(r.byGroup) == 0 || len(p.Bound) == 0 {
 		return h
 	}
@@ -76,6 +96,9 @@ func (r rules) hold(p People) held {
 		if len(best.bySubject) > 0 {
 			h.limits[namespace] = best.limits()
 		}
+		if best.times != (TimeLimits{}) {
+			h.times[namespace] = best.times
+		}
 		if len(best.classQuotas) > 0 {
 			h.classes[namespace] = best.priorityClasses()
 		}
@@ -87,20 +110,15 @@ func (r rules) hold(p People) held {
 type roll struct {
 	rules rules
 	known People
-	// limitedGroups has the names of the groups that quotas name, and members the known people of every
-	// group. Both are keyed by digest.
-	limitedGroups  map[string]string
+	// members has the known people of every group, by digest.
 	members        map[string][]string
 	people, groups map[string]generous
 }
 
 func newRoll(r rules, p People) *roll {
 	all := &roll{
-		rules: r, known: p, limitedGroups: map[string]string{}, members: map[string][]string{},
+		rules: r, known: p, members: map[string][]string{},
 		people: map[string]generous{}, groups: map[string]generous{},
-	}
-	for group := range r.byGroup {
-		all.limitedGroups[GroupDigest(group)] = group
 	}
 	for person, digests := range p.Groups {
 		for _, digest := range digests {
@@ -111,16 +129,10 @@ func newRoll(r rules, p People) *roll {
 }
 
 func (all *roll) person(name string) generous {
-	u := User{Name: name}
-	if limits, ok := all.people[name]; ok || u.Namespace() != "" {
+	if limits, ok := all.people[name]; ok || (User{Name: name}).Namespace() != "" {
 		return limits
 	}
-	for _, digest := range all.known.Groups[name] {
-		if group, ok := all.limitedGroups[digest]; ok {
-			u.Groups = append(u.Groups, group)
-		}
-	}
-	all.people[name] = generousOf(all.rules.covering(u))
+	all.people[name] = generousOf(all.rules.covering(all.rules.userOf(name, all.known.Groups[name])))
 	return all.people[name]
 }
 
@@ -142,5 +154,6 @@ func (all *roll) group(name string) generous {
 			best.merge(all.group(group))
 		}
 	}
+	all.groups[name] = best
 	return best
 }

@@ -102,7 +102,7 @@ func TestAHeldNamespaceHasOneAllowanceWithinItsTeamsTotal(t *testing.T) {
 	if r := l.Check(userA, gpus(7)); r == nil || r.Kind != Total || !l.Compete(userA, robot) {
 		t.Errorf("the namespace does not count against the total: %+v", r)
 	}
-	if l.Guaranteed(robot) != 0 {
+	if len(l.Floors(robot)) > 0 {
 		t.Error("the namespace has a guarantee")
 	}
 	team.PerUser = gpus(9)

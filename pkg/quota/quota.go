@@ -5,6 +5,7 @@ package quota
 
 import (
 	"strings"
+	"time"
 	"unicode"
 )
 
@@ -63,7 +64,7 @@ type Quota struct {
 	Default bool
 	// PerUser limits each covered user.
 	PerUser Resources
-	// Total limits all covered users together.
+	// Total limits all covered users together, and those of the teams below.
 	Total Resources
 	// Models limits each user's GPUs of a model, in thousandths, by a name for MatchModel.
 	Models map[string]int64
@@ -75,6 +76,15 @@ type Quota struct {
 	PriorityClasses []string
 	// Reject asks that work which does not fit now be refused at submit instead of queued.
 	Reject bool
+	// Parent, Weight and TotalGuaranteed each make the quota a Team, unless they are zero.
+	Parent          string
+	Weight          float64
+	TotalGuaranteed *int64
+	// MaxRuntime and ReclaimIdleAfter are TimeLimits, unless they are nil. Zero lifts another quota's.
+	MaxRuntime, ReclaimIdleAfter *time.Duration
+
+	// team is set in a ledger's own copy, if the quota is one.
+	team *Team
 }
 
 // Charge is what one pod holds.

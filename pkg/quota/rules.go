@@ -11,19 +11,22 @@ import (
 type rules struct {
 	byUser, byGroup map[string][]*Quota
 	defaults        []*Quota
+	root            *Team
+	// groupsByDigest has the names of the groups that quotas name.
+	groupsByDigest map[string]string
 }
 
 func newRules(quotas []Quota) rules {
 	quotas = slices.Clone(quotas)
 	slices.SortFunc(quotas, func(a, b Quota) int { return cmp.Compare(a.Name, b.Name) })
-	r := rules{byUser: map[string][]*Quota{}, byGroup: map[string][]*Quota{}}
+	r := rules{byUser: map[string][]*Quota{}, byGroup: map[string][]*Quota{}, root: plant(quotas), groupsByDigest: map[string]string{}}
 	for i := range quotas {
 		q := &quotas[i]
 		for _, name := range q.Users {
 			r.byUser[name] = append(r.byUser[name], q)
 		}
 		for _, name := range q.Groups {
-			r.byGroup[name] = append(r.byGroup[name], q)
+			r.byGroup[name], r.groupsByDigest[GroupDigest(name)] = append(r.byGroup[name], q), name
 		}
 		if q.Default {
 			r.defaults = append(r.defaults, q)
@@ -110,9 +113,9 @@ func ownLimits(covering [][]*Quota) []Allowance {
 	return limits
 }
 
-func totalLimits(quotas []*Quota) []Allowance {
+func totalLimits(covering [][]*Quota) []Allowance {
 	var limits []Allowance
-	for _, q := range quotas {
+	for _, q := range withThoseAbove(covering) {
 		for _, name := range resourceNames(q.Total) {
 			limits = append(limits, Allowance{Kind: Total, Quota: q.Name, Name: name, Limit: q.Total[name], Reject: q.Reject})
 		}

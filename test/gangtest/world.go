@@ -283,3 +283,11 @@ func Guarantee(gpus int64) *int64 { return new(gpus * Milli) }
 
 // GPULimit returns a limit of so many GPUs.
 func GPULimit(n int64) quota.Resources { return quota.Resources{quota.GPU: n * Milli} }
+
+// OwnFloor returns the thousandths of a GPU that a user is guaranteed by themselves.
+func OwnFloor(l *quota.Ledger, user string) int64 {
+	if floors := l.Floors(quota.User{Name: user}); len(floors) > 0 && floors[0].Team == nil {
+		return floors[0].GPUs
+	}
+	return 0
+}

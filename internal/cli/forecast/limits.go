@@ -58,15 +58,11 @@ func (l sharedLimits) check(members []*gang.Member) *quota.Refusal {
 	return nil
 }
 
-// withinGuarantee reports whether a job's owner would hold no more than is guaranteed, with the job.
+// withinGuarantee reports whether a job's owner, or one of their teams, would hold no more than is guaranteed, with the job.
 func withinGuarantee(ledger *quota.Ledger, j *Job, largestGPU int) bool {
-	floor := ledger.Guaranteed(j.owner)
-	if floor == 0 {
-		return false
-	}
 	var asked int64
 	for _, m := range j.needed() {
 		asked += m.Devices.Charge(m.Charge, largestGPU)[quota.GPU]
 	}
-	return asked > 0 && ledger.Used(j.owner)[quota.GPU]+asked <= floor
+	return ledger.Floors(j.owner).Holding(asked).Exists()
 }

@@ -17,6 +17,9 @@ func init() { kinds = append(kinds, &UserQuota{}, &UserQuotaList{}) }
 // +kubebuilder:printcolumn:name="Used",type=string,JSONPath=`.status.used.nvidia\.com/gpu`,description="GPUs that covered users hold"
 // +kubebuilder:printcolumn:name="Waiting",type=string,JSONPath=`.status.waiting.nvidia\.com/gpu`,description="GPUs that their waiting pods ask for"
 // +kubebuilder:printcolumn:name="Users",type=string,JSONPath=`.status.summary`
+// +kubebuilder:printcolumn:name="Parent",type=string,JSONPath=`.spec.parent`,priority=1
+// +kubebuilder:printcolumn:name="Weight",type=number,JSONPath=`.spec.weight`,priority=1
+// +kubebuilder:printcolumn:name="Problem",type=string,JSONPath=`.status.problem`,priority=1
 // +kubebuilder:printcolumn:name="Guaranteed",type=integer,JSONPath=`.spec.guaranteedGPUs`,priority=1
 // +kubebuilder:printcolumn:name="When-Exceeded",type=string,JSONPath=`.spec.whenExceeded`,priority=1
 // +kubebuilder:printcolumn:name="Age",type=date,JSONPath=`.metadata.creationTimestamp`
@@ -53,7 +56,7 @@ type UserQuotaSpec struct {
 	// +kubebuilder:validation:XValidation:rule="self.all(k, type(self[k]) == int ? self[k] >= 0 : !self[k].startsWith('-') && isQuantity(self[k]))",message="each limit must be a quantity of zero or more, such as 8, 500m or 1Ti"
 	// +optional
 	PerUser corev1.ResourceList `json:"perUser,omitempty"`
-	// Total limits all covered users together. Every total that covers a user applies.
+	// Total limits all covered users together, with those of the teams below. Every total that covers a user applies.
 	// +kubebuilder:validation:Type=object
 	// +kubebuilder:validation:MaxProperties=24
 	// +kubebuilder:validation:XValidation:rule="self.all(k, type(self[k]) == int ? self[k] >= 0 : !self[k].startsWith('-') && isQuantity(self[k]))",message="each limit must be a quantity of zero or more, such as 8, 500m or 1Ti"
@@ -73,6 +76,31 @@ type UserQuotaSpec struct {
 	// +kubebuilder:validation:Minimum=0
 	// +optional
 	GuaranteedGPUs *int32 `json:"guaranteedGPUs,omitempty"`
+	// Parent names the UserQuota of the team that this one is a part of. A parent, a weight or
+	// totalGuaranteedGPUs makes a quota a team, and so does being the parent of another.
+	// +kubebuilder:validation:MaxLength=253
+	// +optional
+	Parent string `json:"parent,omitempty"`
+	// Weight is the team's share of the GPUs among the teams of the same parent. The default is 1.
+	// +kubebuilder:validation:Minimum=0.001
+	// +kubebuilder:validation:Maximum=1000000
+	// +optional
+	Weight float64 `json:"weight,omitempty"`
+	// TotalGuaranteedGPUs is the team's floor. While it is within it, its people take GPUs back from
+	// those outside the team, and no preemption by those pushes it below it.
+	// +kubebuilder:validation:Minimum=0
+	// +optional
+	TotalGuaranteedGPUs *int32 `json:"totalGuaranteedGPUs,omitempty"`
+	// MaxRuntime is how long its users' jobs may run, such as 48h. It is also the run time of a job that
+	// states none. 0s lifts the limit of a group or of a team above.
+	// +kubebuilder:validation:MaxLength=32
+	// +optional
+	MaxRuntime string `json:"maxRuntime,omitempty"`
+	// ReclaimIdleAfter is how long all GPUs of a pod may be idle, such as 2h, before it is evicted for a
+	// gang that waits. 0s lifts the limit of a group or of a team above.
+	// +kubebuilder:validation:MaxLength=32
+	// +optional
+	ReclaimIdleAfter string `json:"reclaimIdleAfter,omitempty"`
 	// PriorityClasses lists the classes above the default priority that its users may name. If it is
 	// absent they may name all but the system's, and if it is empty none.
 	// +kubebuilder:validation:MaxItems=64
@@ -124,6 +152,9 @@ type UserQuotaStatus struct {
 	// Summary gives the GPUs of the busiest users in one line.
 	// +optional
 	Summary string `json:"summary,omitempty"`
+	// Problem says what is wrong with a team: that its floor cannot be met, or its parent cannot be used.
+	// +optional
+	Problem string `json:"problem,omitempty"`
 	// Users lists up to 200 covered users, the busiest first.
 	// +optional
 	Users []CoveredUser `json:"users,omitempty"`
@@ -138,6 +169,9 @@ type UserQuotaStatus struct {
 // CoveredUser is one user's standing.
 type CoveredUser struct {
 	User string `json:"user"`
+	// Team names the team that the user is charged to, which may be another quota's.
+	// +optional
+	Team string `json:"team,omitempty"`
 	// Limits lists the user's own limits, whichever quota sets them.
 	// +optional
 	Limits []LimitUse `json:"limits,omitempty"`

@@ -1408,6 +1408,11 @@ func (in *UserQuotaSpec) DeepCopyInto(out *UserQuotaSpec) {
 		*out = new(int32)
 		**out = **in
 	}
+	if in.TotalGuaranteedGPUs != nil {
+		in, out := &in.TotalGuaranteedGPUs, &out.TotalGuaranteedGPUs
+		*out = new(int32)
+		**out = **in
+	}
 	if in.PriorityClasses != nil {
 		in, out := &in.PriorityClasses, &out.PriorityClasses
 		*out = make([]string, len(*in))

@@ -192,6 +192,11 @@ func (ns *Nodes) DominantShare(used quota.Resources) (share float64) {
 	return share
 }
 
+// ShareOfGPUs returns the part that so many GPUs are of the nodes'.
+func (ns *Nodes) ShareOfGPUs(gpus float64) float64 {
+	return 1000 * gpus / float64(max(ns.capacity[quota.GPU], 1000))
+}
+
 func (ns *Nodes) ensure(name string) *Node {
 	n := ns.byName[name]
 	if n == nil {

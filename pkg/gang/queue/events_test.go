@@ -209,7 +209,7 @@ func (h *history) decide() error {
 		}
 		after := h.usage(false)
 		for _, user := range users {
-			floor := h.Cluster.Ledger().Guaranteed(quota.User{Name: user})
+			floor := OwnFloor(h.Cluster.Ledger(), user)
 			if user != d.Preemption.Gang.Waiting()[0].Owner.Name && after[user] < min(floor, before[user]) {
 				err = fmt.Errorf("%s was pushed from %d to %d, below the floor of %d", user, before[user], after[user], floor)
 			}

@@ -2,7 +2,6 @@ package queue
 
 import (
 	"cmp"
-	"maps"
 	"math"
 	"slices"
 	"strings"
@@ -10,8 +9,8 @@ import (
 
 	"gangline.dev/gangline/pkg/gang"
 	"gangline.dev/gangline/pkg/gang/cluster"
+	"gangline.dev/gangline/pkg/gang/fair"
 	"gangline.dev/gangline/pkg/gang/place"
-	"gangline.dev/gangline/pkg/quota"
 )
 
 // line keeps the waiting gangs in their classes, and the classes in order.
@@ -26,10 +25,10 @@ type line struct {
 	priorities map[int32]int
 }
 
-func newLine(c *cluster.Cluster) line {
+func newLine(c *cluster.Cluster, shares *fair.Shares) line {
 	return line{
 		cluster: c, entries: map[string]*entry{}, classes: map[classKey]*class{}, priorities: map[int32]int{},
-		order: order{cluster: c, byAccount: map[string]map[*class]struct{}{}},
+		order: order{cluster: c, shares: shares, byAccount: map[string]map[*class]struct{}{}},
 	}
 }
 
@@ -109,30 +108,16 @@ func (l *line) lowest() int32 {
 }
 
 func (l *line) inOrder() []*gang.Gang {
-	ledger := l.cluster.Ledger()
-	entries := slices.SortedFunc(maps.Values(l.entries), func(a, b *entry) int { return compareEntries(a, b, 0, 0) })
-	used, shares := map[string]quota.Resources{}, make(map[*entry]float64, len(entries))
-	for _, e := range entries {
-		account := ledger.Account(e.gang.Owner())
-		if used[account] == nil {
-			used[account] = maps.Clone(ledger.Used(e.gang.Owner()))
-		}
-		shares[e] = l.cluster.Nodes.DominantShare(used[account])
-		for _, m := range slices.Concat(e.gang.Minimum()...) {
-			used[account].Add(m.Charge, 1)
-		}
+	gangs, entries := make([]*gang.Gang, 0, len(l.entries)), make(map[*gang.Gang]*entry, len(l.entries))
+	for _, e := range l.entries {
+		gangs, entries[e.gang] = append(gangs, e.gang), e
 	}
-	slices.SortFunc(entries, func(a, b *entry) int { return compareEntries(a, b, shares[a], shares[b]) })
-	gangs := make([]*gang.Gang, len(entries))
-	for i, e := range entries {
-		gangs[i] = e.gang
-	}
-	return gangs
+	return l.order.shares.Project(gangs, func(a, b *fair.Turn) int { return compareEntries(entries[a.Gang], entries[b.Gang], a.Rank, b.Rank) })
 }
 
-// compareEntries is the order of the line, given each owner's dominant share. Within a priority, a
+// compareEntries is the order of the line, given each owner's rank. Within a priority, a
 // gang that has a hold has been first already, and stays so.
-func compareEntries(a, b *entry, shareA, shareB float64) int {
+func compareEntries(a, b *entry, rankA, rankB fair.Rank) int {
 	switch {
 	case a.class.key.stage != b.class.key.stage:
 		return cmp.Compare(a.class.key.stage, b.class.key.stage)
@@ -146,8 +131,9 @@ func compareEntries(a, b *entry, shareA, shareB float64) int {
 		return cmp.Compare(a.asked, b.asked)
 	case a.fulfilled != b.fulfilled:
 		return cmp.Compare(a.fulfilled, b.fulfilled)
-	case shareA != shareB:
-		return cmp.Compare(shareA, shareB)
+	}
+	if c := rankA.Compare(rankB); c != 0 {
+		return c
 	}
 	return byAge(a, b)
 }

@@ -44,12 +44,15 @@ func (o *openings) reach(pool *gang.Pool) bool {
 	return reaches
 }
 
-// freeQuotaOf reports whether any lowers the usage of a class's owner, or of a total that they share.
+// freeQuotaOf reports whether any lowers the usage of a class's owner, or of a total or a floor that they share.
 func (o *openings) freeQuotaOf(c *class) bool {
 	frees, known := o.accounts[c.rank.account]
 	if !known {
+		owner := c.rank.by.gang.Owner()
+		floors := o.ledger.Floors(owner)
 		for _, other := range o.owners {
-			frees = frees || o.ledger.Account(other) == c.rank.account || o.ledger.Compete(c.rank.by.gang.Owner(), other)
+			frees = frees || o.ledger.Account(other) == c.rank.account || o.ledger.Compete(owner, other) ||
+				len(floors) > 0 && floors[len(floors)-1].Counts(other)
 		}
 		o.accounts[c.rank.account] = frees
 	}

@@ -2,31 +2,34 @@ package queue
 
 import (
 	"slices"
+	"time"
 
 	"gangline.dev/gangline/pkg/gang/cluster"
-	"gangline.dev/gangline/pkg/quota"
+	"gangline.dev/gangline/pkg/gang/fair"
 )
 
-// order keeps the classes sorted between rounds. A change moves only the classes of one owner, so a
-// round does not have to sort the line.
+// order keeps the classes sorted between rounds. Without teams, a change moves only the classes of
+// one owner, so a round does not have to sort the line.
 type order struct {
 	cluster *cluster.Cluster
+	shares  *fair.Shares
 	// classes is in order but for those that are pending, which may also be missing or have ended.
 	classes, pending []*class
 	byAccount        map[string]map[*class]struct{}
 	// cursor is no later than the first class that is due.
 	cursor int
+	// teamsMoved is true if the classes that are not pending may be out of order too.
+	teamsMoved bool
 }
 
 // rank is what a class is sorted by, with what its owner held at the time.
 type rank struct {
 	// by is its next entry, or its last if all have been tried.
-	by      *entry
-	account string
-	// share is the account's dominant share, and belowGuarantee the thousandths of a GPU that it lacks of its floor.
-	share          float64
-	belowGuarantee int64
-	pending        bool
+	by       *entry
+	account  string
+	share    fair.Rank
+	hasFloor bool
+	pending  bool
 }
 
 // moved notes that a class may belong elsewhere.
@@ -36,10 +39,27 @@ func (o *order) moved(c *class) {
 	}
 }
 
-// charged notes that what an account holds has changed.
-func (o *order) charged(account string) {
-	for c := range o.byAccount[account] {
-		o.moved(c)
+// follow keeps the order in step with the time and with what owners hold. If the changes are not known,
+// anything may have changed.
+func (o *order) follow(changes []cluster.Change, known bool, now time.Time) {
+	everyone := o.shares.Advance(now) || !known
+	if !known {
+		o.shares.NoteAll(now)
+	}
+	for i, change := range changes {
+		if i > 0 && change.Owner.Name == changes[i-1].Owner.Name {
+			continue
+		}
+		o.shares.Note(change.Owner, now)
+		for c := range o.byAccount[o.cluster.Ledger().Account(change.Owner)] {
+			o.moved(c)
+		}
+	}
+	o.teamsMoved = len(changes) > 0 && o.shares.Weigh() || o.teamsMoved
+	if everyone {
+		for _, c := range o.classes {
+			o.moved(c)
+		}
 	}
 }
 
@@ -53,7 +73,7 @@ func (o *order) becameDue(c *class) {
 
 // all returns the classes in order. The list holds until the next call.
 func (o *order) all() []*class {
-	if len(o.pending) == 0 {
+	if len(o.pending) == 0 && !o.teamsMoved {
 		return o.classes
 	}
 	stay := slices.DeleteFunc(o.classes, func(c *class) bool { return c.rank.pending })
@@ -63,6 +83,9 @@ func (o *order) all() []*class {
 	moved := slices.DeleteFunc(o.pending, func(c *class) bool { return len(c.entries) == 0 })
 	compare := func(a, b *class) int { return compareEntries(a.rank.by, b.rank.by, a.rank.share, b.rank.share) }
 	slices.SortFunc(moved, compare)
+	if o.teamsMoved {
+		slices.SortFunc(stay, compare)
+	}
 	// Merging from the back shifts each class that stays only once.
 	o.classes = slices.Grow(stay, len(moved))[:len(stay)+len(moved)]
 	end := len(stay)
@@ -72,7 +95,7 @@ func (o *order) all() []*class {
 		o.classes[at+i], end = c, at
 	}
 	clear(o.pending)
-	o.pending, o.cursor = o.pending[:0], 0
+	o.pending, o.cursor, o.teamsMoved = o.pending[:0], 0, false
 	return o.classes
 }
 
@@ -82,10 +105,9 @@ func (o *order) rerank(c *class) {
 	c.rank = rank{}
 	if len(c.entries) > 0 {
 		by := c.entries[min(c.next, len(c.entries)-1)]
-		ledger, owner := o.cluster.Ledger(), by.gang.Owner()
-		account := ledger.Account(owner)
-		c.rank = rank{by: by, account: account, share: o.cluster.Nodes.DominantShare(ledger.Used(owner))}
-		c.rank.belowGuarantee = ledger.Guaranteed(owner) - ledger.Used(owner)[quota.GPU]
+		owner := by.gang.Owner()
+		account := o.cluster.Ledger().Account(owner)
+		c.rank = rank{by: by, account: account, share: o.shares.Rank(owner), hasFloor: len(o.cluster.Ledger().Floors(owner)) > 0}
 		if o.byAccount[account] == nil {
 			o.byAccount[account] = map[*class]struct{}{}
 		}

@@ -9,7 +9,7 @@ import (
 // not in the queue. Such a pod passes none of them.
 func (q *Queue) Outlook(owner quota.User) (o quota.Outlook) {
 	for h, e := range q.holds.of {
-		if h.Kind == gang.Reservation && q.cluster.Ledger().Compete(owner, h.Places[0].Member.Owner) {
+		if h.Kind == gang.Reservation && q.cluster.Ledger().Compete(owner, ownerOf(h)) {
 			e.reserveIn(&o)
 		}
 	}

@@ -14,6 +14,7 @@ import (
 
 	"gangline.dev/gangline/pkg/gang"
 	"gangline.dev/gangline/pkg/gang/cluster"
+	"gangline.dev/gangline/pkg/gang/fair"
 )
 
 // awayFor is how long the other gangs wait for one that grows to take its next turn.
@@ -35,13 +36,15 @@ type Settings struct {
 	MinRuntime time.Duration
 	// MaxGrace is the longest that a victim may take to end. Zero is no limit.
 	MaxGrace time.Duration
+	// HalfLife is how long it takes for past use to count half in the order. With zero it does not count.
+	HalfLife time.Duration
 	// Simulated says that the clock jumps from one event to the next. Work for the whole line is then
 	// spaced by the number of changes, since it would otherwise follow every one.
 	Simulated bool
 }
 
-// Queue is the line of gangs that wait for a cluster: by priority, then by the smallest dominant
-// share of their owners, then by age.
+// Queue is the line of gangs that wait for a cluster: by priority, then by the fair shares of
+// their owners, then by age.
 type Queue struct {
 	cluster     *cluster.Cluster
 	settings    Settings
@@ -74,7 +77,7 @@ type Decision struct {
 // New returns an empty queue for a cluster.
 func New(c *cluster.Cluster, s Settings) *Queue {
 	q := &Queue{
-		cluster: c, settings: s, line: newLine(c), away: map[string]time.Time{},
+		cluster: c, settings: s, line: newLine(c, fair.New(c, s.HalfLife)), away: map[string]time.Time{},
 		holds: holds{cluster: c, of: map[*gang.Hold]*entry{}, stalled: map[string]time.Time{}},
 	}
 	q.wakeups = wakeups{queue: q}
@@ -127,6 +130,9 @@ func (q *Queue) Wait(key string) (gang.Wait, bool) {
 // Line returns the waiting gangs in the order in which they would start if each fitted in its turn
 // and none ended. So one user's many gangs take turns with another's.
 func (q *Queue) Line() []*gang.Gang { return q.line.inOrder() }
+
+// Shares returns what the order of the line goes by.
+func (q *Queue) Shares() *fair.Shares { return q.line.order.shares }
 
 // Retry has every gang planned again, after a change that the cluster does not know of.
 func (q *Queue) Retry() {

@@ -1,6 +1,7 @@
 package queue
 
 import (
+	"cmp"
 	"time"
 
 	"gangline.dev/gangline/pkg/gang"
@@ -14,8 +15,8 @@ type rights struct {
 	now   time.Time
 	// runtime is the gang's, or one that it is tried with.
 	runtime time.Duration
-	// entitled is true if its owner would still be within their guarantee with it.
-	entitled bool
+	// floor is the nearest that its owner would still be within with it, if any.
+	floor quota.Floor
 }
 
 func newRights(q *Queue, e *entry, now time.Time) rights {
@@ -24,8 +25,16 @@ func newRights(q *Queue, e *entry, now time.Time) rights {
 
 // passes reports whether the gang may start in the places of another gang's hold.
 func (r *rights) passes(h *gang.Hold) bool {
-	return h.Kind == gang.Reservation && (r.entry.gang.Resuming || r.entitled || r.backfills(h)) || r.outranks(h)
+	return h.Kind == gang.Reservation && (r.entry.gang.Resuming || r.entitledTo(h) || r.backfills(h)) || r.outranks(h)
 }
+
+// entitledTo reports whether the gang's floor lets it have the places of a hold. A team's floor is no
+// right against the team's own people.
+func (r *rights) entitledTo(h *gang.Hold) bool {
+	return r.floor.Account != "" || r.floor.HoldsAgainst(ownerOf(h))
+}
+
+func ownerOf(h *gang.Hold) quota.User { return h.Places[0].Member.Owner }
 
 // backfills reports whether the gang will have ended before a reservation is needed.
 func (r *rights) backfills(h *gang.Hold) bool {
@@ -42,7 +51,9 @@ func (r *rights) outranks(h *gang.Hold) bool {
 	case h.Kind == gang.Eviction:
 		// A gang that never evicts must not have others evict for it. And a borrower that started in the
 		// room of a guarantee would only be evicted for it in turn.
-		return g.Priority > h.Priority && !g.NeverPreempts && (r.entitled || !r.queue.holds.of[h].guaranteed)
+		theirs := r.queue.holds.of[h].floor
+		borrows := theirs.Account != "" || theirs.HoldsAgainst(g.Owner())
+		return g.Priority > h.Priority && !g.NeverPreempts && (r.entitledTo(h) || !borrows)
 	case g.Priority > h.Priority:
 		return true
 	case r.entry.asked == 0 && !g.Resuming:
@@ -63,10 +74,8 @@ func (r *rights) precedes(other *entry) bool {
 		return false
 	case e.hold != nil || e.gpus > other.gpus:
 		return true
-	case e.class.rank.share != other.class.rank.share:
-		return e.class.rank.share < other.class.rank.share
 	}
-	return byAge(e, other) < 0
+	return cmp.Or(e.class.rank.share.Compare(other.class.rank.share), byAge(e, other)) < 0
 }
 
 // outlook returns what the holds of other gangs mean for the gang's quota.
@@ -77,7 +86,7 @@ func (r *rights) outlook() (o quota.Outlook) {
 	}
 	for h, other := range r.queue.holds.of {
 		switch {
-		case other == r.entry || !c.Ledger().Compete(owner, h.Places[0].Member.Owner):
+		case other == r.entry || !c.Ledger().Compete(owner, ownerOf(h)):
 		case h.Kind == gang.Eviction:
 			if r.outranks(h) {
 				o.Released = append(o.Released, c.ChargesOf(h)...)
@@ -92,12 +101,11 @@ func (r *rights) outlook() (o quota.Outlook) {
 
 // passesQuota reports whether the gang may use the quota that a reservation keeps.
 func (r *rights) passesQuota(h *gang.Hold) bool {
-	g, ledger := r.entry.gang, r.queue.cluster.Ledger()
+	g := r.entry.gang
 	if r.entry.holds(gang.Eviction) && g.Priority >= h.Priority {
 		// Its victims are leaving already.
 		return true
 	}
 	// A guarantee is against other users, and lets nobody's small gangs starve their own large one.
-	entitled := r.entitled && ledger.Account(g.Owner()) != ledger.Account(h.Places[0].Member.Owner)
-	return g.Resuming || entitled || r.backfills(h) || r.outranks(h)
+	return g.Resuming || r.floor.HoldsAgainst(ownerOf(h)) || r.backfills(h) || r.outranks(h)
 }

@@ -87,9 +87,10 @@ func (s *screen) passes(e *entry, now time.Time, filters gang.Filters) bool {
 		return true
 	}
 	// These are no fewer rights than it would have in its turn.
-	lacks := e.class.rank.belowGuarantee
 	r := newRights(s.queue, e, now)
-	r.entitled = lacks > 0 && lacks >= int64(least.Members*least.GPUs)*1000
+	if e.class.rank.hasFloor {
+		r.floor = s.queue.cluster.Ledger().Floors(e.gang.Owner()).Holding(max(1, int64(least.Members*least.GPUs)*1000))
+	}
 	pool, nodes := least.Pool(filters), s.queue.cluster.Nodes.All()
 	if least.GPUs > 0 {
 		free := s.freeIn(pool)

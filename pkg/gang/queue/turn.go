@@ -46,7 +46,7 @@ func newTurn(q *Queue, e *entry, now time.Time, filters gang.Filters) *turn {
 	if !t.grows() {
 		starvesAt := e.gang.Since.Add(q.settings.ReserveAfter)
 		t.timer.Set(starvesAt)
-		t.starving, t.rights.entitled = !now.Before(starvesAt), t.withinGuarantee()
+		t.starving, t.rights.floor = !now.Before(starvesAt), t.nearestFloor()
 	}
 	t.txn.Rights = cluster.Rights{Own: e.hold, Passes: t.rights.passes}
 	q.cluster.Ledger().Assume(t.rights.outlook())
@@ -63,11 +63,11 @@ func (t *turn) awaitsVictims() bool {
 	return len(t.queue.cluster.Roster.Find(t.entry.hold.Awaited)) > 0
 }
 
-func (t *turn) withinGuarantee() bool {
+// nearestFloor returns the nearest floor that the gang's owner would still be within with it, if any.
+func (t *turn) nearestFloor() quota.Floor {
 	ledger, owner := t.queue.cluster.Ledger(), t.entry.gang.Owner()
-	floor := ledger.Guaranteed(owner)
-	if floor == 0 {
-		return false
+	if len(ledger.Floors(owner)) == 0 {
+		return quota.Floor{}
 	}
 	defer t.txn.RollBack(t.txn.Mark())
 	needs := place.NeedsOf(t.txn, t.entry.gang)
@@ -76,7 +76,7 @@ func (t *turn) withinGuarantee() bool {
 	for _, c := range needs.Charges() {
 		asked += c.Resources[quota.GPU]
 	}
-	return asked > 0 && ledger.Used(owner)[quota.GPU]+asked <= floor
+	return ledger.Floors(owner).Holding(asked)
 }
 
 // take is the life of a waiting gang: it starts, or evicts, or reserves, or only waits. Without search
@@ -141,7 +141,7 @@ func (t *turn) try() (*gang.Plan, *place.Failure) {
 
 func (t *turn) outcomeOf(failure *place.Failure) outcome {
 	refusal, overQuota := failure.OverQuota()
-	hasGuarantee := t.queue.cluster.Ledger().Guaranteed(t.entry.gang.Owner()) > 0
+	hasGuarantee := len(t.queue.cluster.Ledger().Floors(t.entry.gang.Owner())) > 0
 	return outcome{
 		overQuota: overQuota, heedsQuota: overQuota || hasGuarantee || failure.Needs().PricedByGPU(),
 		outOfHours: overQuota && refusal.Kind == quota.Hours, refused: t.txn.Refused, effort: t.tried,
@@ -212,11 +212,11 @@ func (t *turn) makeRoom(r victims.Request) (*gang.Hold, *gang.Preemption) {
 	}
 	terms := &q.cluster.Terms
 	outranks := g.Priority > q.lowest || terms.AnyBelow(g.Priority)
-	mayHaveVictims := t.rights.entitled || terms.AnyBelow(g.Priority) || terms.AnyExtras() || t.starving && terms.MayHaveOverrun(&t.timer)
+	mayHaveVictims := t.rights.floor.Exists() || terms.AnyBelow(g.Priority) || terms.AnyExtras() || t.starving && terms.MayHaveOverrun(&t.timer)
 	if g.NeverPreempts || !mayHaveVictims && (!outranks || !q.cluster.Roster.AnyLeaving()) {
 		return nil, nil
 	}
-	policy := victims.Policy{Entitled: t.rights.entitled, Starving: t.starving, MinRuntime: q.settings.MinRuntime}
+	policy := victims.Policy{Floor: t.rights.floor, Starving: t.starving, MinRuntime: q.settings.MinRuntime}
 	if t.patient {
 		// Evictions settle for GPUs without links by the gang's age, whether it was crowded out or not.
 		policy.HoldsOutUntil = g.Since.Add(q.settings.NVLinkWait)
@@ -224,11 +224,11 @@ func (t *turn) makeRoom(r victims.Request) (*gang.Hold, *gang.Preemption) {
 	room, chosen, budget := r.Evict(policy)
 	t.outcome.budget = budget
 	// Where others are leaving anyway, only a gang that could evict whoever came next may keep them out.
-	if room == nil || len(chosen) == 0 && !evicted && !outranks && !t.rights.entitled {
+	if room == nil || len(chosen) == 0 && !evicted && !outranks && !t.rights.floor.Exists() {
 		return nil, nil
 	}
 	hold := room.Hold(t.txn, gang.Eviction)
-	e.forLinks, e.guaranteed = room.Patient, t.rights.entitled
+	e.forLinks, e.floor = room.Patient, t.rights.floor
 	if len(chosen) == 0 {
 		return hold, nil
 	}

@@ -123,18 +123,13 @@ func (w *wakeups) readChanges(filters gang.Filters) {
 	q, since := w.queue, w.mark
 	changes, known := q.cluster.Changes.Since(since)
 	w.mark = q.cluster.Changes.Mark()
+	q.line.order.follow(changes, known, w.now)
 	if !known {
-		for _, c := range q.line.order.all() {
-			q.line.order.moved(c)
-		}
 		w.wake(owed{try: tryAnywhere, search: optionalSearch}, func(*class) bool { return true })
 		return
 	}
 	o := openings{ledger: q.cluster.Ledger()}
-	for i, change := range changes {
-		if i == 0 || change.Owner.Name != changes[i-1].Owner.Name {
-			q.line.order.charged(o.ledger.Account(change.Owner))
-		}
+	for _, change := range changes {
 		o.add(change)
 	}
 	if len(o.owners) > 0 {

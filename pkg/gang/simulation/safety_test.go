@@ -236,7 +236,7 @@ func checkPreemption(w *world, p *gang.Preemption) {
 	})
 	before := usage(w, staying)
 	after := usage(w, slices.DeleteFunc(staying, func(p gang.Place) bool { return evicted[p.Member.ID] }))
-	floor := func(j *job) int64 { return l.cluster.Ledger().Guaranteed(quota.User{Name: j.owner}) }
+	floor := func(j *job) int64 { return gangtest.OwnFloor(l.cluster.Ledger(), j.owner) }
 	for _, v := range p.Victims {
 		j := l.gangs[v.Gang].job
 		borrowed := j.owner != newcomer.owner && floor(newcomer) > 0 && before[newcomer.owner] <= floor(newcomer) && before[j.owner] > floor(j)

@@ -7,12 +7,13 @@ import (
 	"gangline.dev/gangline/pkg/gang"
 	"gangline.dev/gangline/pkg/gang/cluster"
 	"gangline.dev/gangline/pkg/gang/place"
+	"gangline.dev/gangline/pkg/quota"
 )
 
 // Policy says whom a gang may evict, beside extras and whatever has a lower priority, and for what.
 type Policy struct {
-	// Entitled lets it evict gangs that borrow, since its owner would still be within their guarantee.
-	Entitled bool
+	// Floor is one that its owner would still be within. It lets it evict the gangs of others that borrow.
+	Floor quota.Floor
 	// Starving lets it evict gangs of its own priority that have overrun.
 	Starving bool
 	// MinRuntime is how long a gang runs before it may be evicted.

@@ -5,7 +5,7 @@ import (
 	"gangline.dev/gangline/pkg/quota"
 )
 
-// limits are the owners' guarantees and the disruption budgets, as amounts that evictions draw on.
+// limits are the floors of owners and teams, and the disruption budgets, as amounts that evictions draw on.
 type limits struct {
 	left  map[limit]int64
 	draws map[*cluster.Occupant][]draw
@@ -13,8 +13,13 @@ type limits struct {
 	budgetRefused bool
 }
 
-// limit names an account or a disruption budget.
-type limit struct{ account, disruptionBudget string }
+// limit names an account, a team or a disruption budget.
+type limit struct {
+	account, disruptionBudget string
+	team                      *quota.Team
+}
+
+func limitOf(f quota.Floor) limit { return limit{account: f.Account, team: f.Team} }
 
 type draw struct {
 	on     limit
@@ -24,10 +29,12 @@ type draw struct {
 func newLimits(txn *cluster.Txn, targets []*target, newcomer []quota.Charge) *limits {
 	l, ledger := &limits{left: map[limit]int64{}, draws: map[*cluster.Occupant][]draw{}}, txn.Cluster.Ledger()
 	// GPUs that an owner is about to lose anyway, or only has a hold on, do not count toward their guarantee.
-	unsure, gain := map[string]int64{}, map[string]int64{}
-	add := func(to map[string]int64, charges ...quota.Charge) {
+	unsure, gain := map[limit]int64{}, map[limit]int64{}
+	add := func(to map[limit]int64, charges ...quota.Charge) {
 		for _, c := range charges {
-			to[ledger.Account(c.User)] += c.Resources[quota.GPU]
+			for _, f := range ledger.Floors(c.User) {
+				to[limitOf(f)] += c.Resources[quota.GPU]
+			}
 		}
 	}
 	for o := range txn.Cluster.Occupants() {
@@ -45,10 +52,13 @@ func newLimits(txn *cluster.Txn, targets []*target, newcomer []quota.Charge) *li
 			if o.Leaving || l.draws[o] != nil {
 				continue
 			}
-			if floor := ledger.Guaranteed(o.Member.Owner); floor > 0 {
-				account := ledger.Account(o.Member.Owner)
-				used := ledger.Used(o.Member.Owner)[quota.GPU] - unsure[account]
-				l.note(o, limit{account: account}, o.Charge().Resources[quota.GPU], used+gain[account]-min(used, floor))
+			for _, f := range ledger.Floors(o.Member.Owner) {
+				on := limitOf(f)
+				// A team's floor does not protect its people from each other.
+				if _, shared := gain[on]; !shared || f.Team == nil {
+					used := f.Used - unsure[on]
+					l.note(o, on, o.Charge().Resources[quota.GPU], used+gain[on]-min(used, f.GPUs))
+				}
 			}
 			for _, b := range txn.Filters.Budgets(o.Member) {
 				l.note(o, limit{disruptionBudget: b.Name}, 1, int64(b.Allowed))

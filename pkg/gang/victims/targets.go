@@ -145,11 +145,12 @@ func (e evictor) appendForeign(all []*target, occupants []*cluster.Occupant) []*
 
 // mayHurry reports whether the gang would have grounds to evict an occupant that is leaving, if it ran.
 func (e evictor) mayHurry(o *cluster.Occupant) bool {
-	ledger, owner, t := e.request.Txn.Cluster.Ledger(), o.Member.Owner, o.Terms
-	// An owner's guarantee holds against everybody else. The limits do not count what is leaving.
-	rest := ledger.Used(owner)[quota.GPU] - o.Charge().Resources[quota.GPU]
-	if rest < ledger.Guaranteed(owner) && ledger.Account(owner) != ledger.Account(e.request.Gang.Owner()) {
-		return false
+	t := o.Terms
+	// A floor holds against everybody else. The limits do not count what is leaving.
+	for _, f := range e.request.Txn.Cluster.Ledger().Floors(o.Member.Owner) {
+		if f.Used-o.Charge().Resources[quota.GPU] < f.GPUs && f.HoldsAgainst(e.request.Gang.Owner()) {
+			return false
+		}
 	}
 	if t.Priority < e.request.Gang.Priority || e.borrows([]*cluster.Occupant{o}) && !quota.IsSystemPriority(t.Priority) {
 		return true
@@ -162,12 +163,8 @@ func (e evictor) mayHurry(o *cluster.Occupant) bool {
 // borrows reports whether the gang may take some occupants' GPUs back for its guarantee. Whether their
 // owner has any above their own floor is for limits to say.
 func (e evictor) borrows(occupants []*cluster.Occupant) bool {
-	if !e.policy.Entitled {
-		return false
-	}
-	ledger := e.request.Txn.Cluster.Ledger()
-	account := ledger.Account(e.request.Gang.Owner())
-	return !slices.ContainsFunc(occupants, func(o *cluster.Occupant) bool { return ledger.Account(o.Member.Owner) == account })
+	floor := e.policy.Floor
+	return floor.Exists() && !slices.ContainsFunc(occupants, func(o *cluster.Occupant) bool { return floor.Counts(o.Member.Owner) })
 }
 
 // appendTargets adds those of one gang, as far as there are grounds: the whole of it, and each of its

@@ -1,0 +1,68 @@
+package fair
+
+import (
+	"math"
+	"time"
+
+	"gangline.dev/gangline/pkg/quota"
+)
+
+// DefaultHalfLife is how long it takes for past use to count half.
+const DefaultHalfLife = 7 * 24 * time.Hour
+
+const (
+	// horizons is how many times as long as the Horizon the half-life is.
+	horizons = 7
+	// steps is how often in a half-life past use is counted anew, which for a week is every 30 minutes.
+	steps = 336
+	// grain is the least past use that counts, in GPUs. Owners who have hardly used anything go by age.
+	grain = 0.01
+)
+
+// Horizon returns for how long a GPU must have been used to count as much as one that is held now. With
+// the default half-life it is a day.
+func Horizon(halfLife time.Duration) time.Duration { return halfLife / horizons }
+
+// Use is GPU time that was spread evenly from one time to another.
+type Use struct {
+	From, To   time.Time
+	GPUSeconds float64
+}
+
+// memory is one account's use of GPUs, of which each second counts half after a half-life.
+type memory struct {
+	// user is the latest that the account was seen as. Past use follows a person to their present team.
+	user quota.User
+	// seconds is the decayed GPU time as of since, from when the account has held so many gpus.
+	seconds, gpus float64
+	since         time.Time
+	// counted is seconds as of the last step, in the GPUs that it counts as.
+	counted float64
+}
+
+// catchUp adds what has been held up to now.
+func (m *memory) catchUp(now time.Time, halfLife time.Duration) {
+	if !now.After(m.since) {
+		return
+	}
+	held := Use{m.since, now, m.gpus * now.Sub(m.since).Seconds()}
+	m.seconds, m.since = m.seconds*left(now.Sub(m.since), halfLife)+held.asOf(now, halfLife), now
+}
+
+func (m *memory) count(halfLife time.Duration) {
+	m.counted = math.Floor(m.seconds/Horizon(halfLife).Seconds()/grain) * grain
+}
+
+// asOf returns what the use counts as at a later time, in GPU-seconds.
+func (u Use) asOf(now time.Time, halfLife time.Duration) float64 {
+	atItsEnd := u.GPUSeconds
+	if rate := math.Ln2 * u.To.Sub(u.From).Seconds() / halfLife.Seconds(); rate > 0 {
+		atItsEnd *= -math.Expm1(-rate) / rate
+	}
+	return atItsEnd * left(max(0, now.Sub(u.To)), halfLife)
+}
+
+// left returns the part of some use that still counts after a time.
+func left(after, halfLife time.Duration) float64 {
+	return math.Exp2(-after.Seconds() / halfLife.Seconds())
+}
