@@ -40,6 +40,7 @@ func (v *view) publish(now time.Time, binding bool) time.Time {
 	}
 	status := &v1alpha1.GangQueueStatus{Levels: v.gangs.levels, Running: v.runningGangs(), Nodes: v.gangs.nodes.Uses(now)}
 	status.Waiting = v.waitingGangs(&pools{status: status, numbers: map[*gang.Pool]int32{}})
+	status.Shares = describeShares(v.gangs.cluster.Ledger(), v.gangs.queue.Shares())
 	status.WaitingGangs, status.RunningGangs, status.GPUNodes = int32(len(status.Waiting)), int32(len(status.Running)), int32(len(status.Nodes))
 	hasKept := map[string]bool{}
 	for i := range status.Running {
@@ -160,6 +161,7 @@ func (v *view) waitingGangs(pools *pools) (all []v1alpha1.WaitingGang) {
 			continue
 		}
 		w := v.waitingGang(g)
+		describeOwner(&w, inLine.Owner(), v.gangs.cluster.Ledger(), v.gangs.queue.Shares())
 		w.Pool = pools.number(v.poolOf(g))
 		if h := holds[g.key]; h != nil && h.Quota == "" && w.Reservation != nil {
 			w.Reservation.Places = v.placesOf(h)

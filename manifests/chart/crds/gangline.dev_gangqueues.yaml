@@ -352,6 +352,65 @@ spec:
               runningGangs:
                 format: int32
                 type: integer
+              shares:
+                description: Shares is what the order of the line goes by.
+                properties:
+                  halfLife:
+                    description: HalfLife is how long it takes for past use to count
+                      half. It is absent if past use does not count.
+                    type: string
+                  noTeam:
+                    description: NoTeam is what those who are in no team have had
+                      together. It is given if there are teams.
+                    properties:
+                      gpus:
+                        type: number
+                      recentGPUHours:
+                        description: RecentGPUHours counts each hour at half for each
+                          half-life of its age.
+                        type: number
+                    type: object
+                  teams:
+                    description: Teams lists up to 1,000, each before those below
+                      it.
+                    items:
+                      description: TeamShare is one team's standing. Its figures include
+                        the teams below it.
+                      properties:
+                        gpus:
+                          type: number
+                        guaranteedGPUs:
+                          description: GuaranteedGPUs is its floor.
+                          format: int32
+                          type: integer
+                        name:
+                          type: string
+                        parent:
+                          description: Parent is empty at the top of the tree.
+                          type: string
+                        people:
+                          description: People is the part of its own people, if it
+                            has teams below it.
+                          properties:
+                            gpus:
+                              type: number
+                            recentGPUHours:
+                              description: RecentGPUHours counts each hour at half
+                                for each half-life of its age.
+                              type: number
+                          type: object
+                        recentGPUHours:
+                          description: RecentGPUHours counts each hour at half for
+                            each half-life of its age.
+                          type: number
+                        weight:
+                          type: number
+                      required:
+                      - name
+                      - weight
+                      type: object
+                    type: array
+                type: object
               updated:
                 description: Updated is when the view was written.
                 format: date-time
@@ -396,6 +455,17 @@ spec:
                         Owner is the account that is charged. A service account or a namespace names a namespace, so
                         those are never stored, and are filled in like Namespace.
                       type: string
+                    ownerHas:
+                      description: OwnerHas is what counts against its owner in the
+                        order of the line.
+                      properties:
+                        gpus:
+                          type: number
+                        recentGPUHours:
+                          description: RecentGPUHours counts each hour at half for
+                            each half-life of its age.
+                          type: number
+                      type: object
                     podUID:
                       description: PodUID is that of one of its pods, if it has any.
                       type: string
@@ -493,6 +563,9 @@ spec:
                     since:
                       description: Since is when the gang began to wait, or to run.
                       format: date-time
+                      type: string
+                    team:
+                      description: Team names the team that its owner is charged to.
                       type: string
                     uid:
                       description: UID is that of the gang's workload. For a gang

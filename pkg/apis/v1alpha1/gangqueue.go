@@ -70,6 +70,9 @@ type GangQueueStatus struct {
 	// Pools has the sets of nodes that waiting gangs may use.
 	// +optional
 	Pools []NodePool `json:"pools,omitempty"`
+	// Shares is what the order of the line goes by.
+	// +optional
+	Shares FairShares `json:"shares,omitzero"`
 }
 
 // NodePool is the nodes that some node selector, node affinity and tolerations allow.
@@ -136,6 +139,12 @@ type WaitingGang struct {
 	// Position is its place in line, from 1. A gang that cannot be planned yet has none.
 	// +optional
 	Position int32 `json:"position,omitempty"`
+	// Team names the team that its owner is charged to.
+	// +optional
+	Team string `json:"team,omitempty"`
+	// OwnerHas is what counts against its owner in the order of the line.
+	// +optional
+	OwnerHas Had `json:"ownerHas,omitzero"`
 	// Cause is one word, such as TooFewGPUs, NoLinkedSet, OverQuota, Reserved or Incomplete.
 	// +optional
 	Cause string `json:"cause,omitempty"`

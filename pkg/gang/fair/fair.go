@@ -185,6 +185,9 @@ func group(of *quota.Team, level int) (t *quota.Team, people bool) {
 
 func inGPUs(thousandths int64) float64 { return float64(thousandths) / 1000 }
 
+// HalfLife returns 0 if past use does not count.
+func (s *Shares) HalfLife() time.Duration { return s.halfLife }
+
 // RecentHours returns the GPU-hours that count against a user, each decayed by its age.
 func (s *Shares) RecentHours(u quota.User) float64 { return s.inHours(s.pastOf(u)) }
 
