@@ -17,6 +17,8 @@ rules:
   # To count the GPUs that pods claim.
   - {apiGroups: [resource.k8s.io], resources: [resourceclaims, resourceclaimtemplates, deviceclasses], verbs: [get, list, watch]}
   - {apiGroups: [gangline.dev], resources: [userquotas, gputopologies], verbs: [list, watch]}
+  # To refuse bookings that overlap.
+  - {apiGroups: [gangline.dev], resources: [gpureservations], verbs: [list]}
   - {apiGroups: [gangline.dev], resources: [userquotas/status], verbs: [update]}
   - {apiGroups: [gangline.dev], resources: [userusages], verbs: [list, watch, create, update, delete]}
   - {apiGroups: [scheduling.x-k8s.io], resources: [podgroups], verbs: [get, list, watch]}
@@ -73,7 +75,7 @@ metadata:
   name: gangline-quota-reader
   labels: {{- include "gangline.labels" "controller" | nindent 4 }}
 rules:
-  - {apiGroups: [gangline.dev], resources: [userquotas, userusages, gpuusages, gangqueues, gputopologies], verbs: [get, list, watch]}
+  - {apiGroups: [gangline.dev], resources: [userquotas, userusages, gpuusages, gangqueues, gputopologies, gpureservations], verbs: [get, list, watch]}
 {{- with .Values.controller.quotaReaders }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1

@@ -6,6 +6,6 @@ metadata:
   labels: {{- include "gangline.labels" "controller" | nindent 4 }}
 rules:
   - {apiGroups: [gangline.dev], resources: [userquotas], verbs: [create, update, patch, delete]}
-  - {apiGroups: [gangline.dev], resources: [userquotas, userusages, gangqueues, gputopologies], verbs: [get, list, watch]}
+  - {apiGroups: [gangline.dev], resources: [userquotas, userusages, gangqueues, gputopologies, gpureservations], verbs: [get, list, watch]}
   # Kubernetes has no list of users, so the console searches those whom the bindings name.
   - {apiGroups: [rbac.authorization.k8s.io], resources: [rolebindings, clusterrolebindings], verbs: [list]}

@@ -21,6 +21,12 @@ rules:
   - apiGroups: [gangline.dev]
     resources: [gputopologies, userquotas, userusages]
     verbs: [list, watch]
+  - apiGroups: [gangline.dev]
+    resources: [gpureservations]
+    verbs: [list, watch]
+  - apiGroups: [gangline.dev]
+    resources: [gpureservations/status]
+    verbs: [patch]
   # To record GPU-hours while the controller does not.
   - apiGroups: [gangline.dev]
     resources: [userusages]
