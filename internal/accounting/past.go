@@ -1,26 +1,38 @@
 package accounting
 
 import (
+	"time"
+
 	"gangline.dev/gangline/pkg/apis/v1alpha1"
 	"gangline.dev/gangline/pkg/gang/fair"
 	"gangline.dev/gangline/pkg/quota"
 )
 
-// PastUse returns when a user's GPU time was spent, as closely as their UserUsage tells it.
+// PastUse returns when a user's GPU time was spent: by day for the days that are kept, and by month before.
 func PastUse(u *v1alpha1.UserUsage) (past []fair.Use) {
-	until := u.Status.AccountedUntil.Time
-	recorded, counted := Recorded(u, until), int64(0)
-	order := []quota.Period{quota.Day, quota.Week, quota.Month}
-	if PeriodStart(quota.Week, until).Before(PeriodStart(quota.Month, until)) {
-		order[1], order[2] = order[2], order[1]
-	}
-	to := until
-	for _, p := range order {
-		from := PeriodStart(p, until)
-		if more := recorded[p] - counted; more > 0 {
-			past, counted = append(past, fair.Use{From: from, To: to, GPUSeconds: float64(more) / 1000}), recorded[p]
+	history, until := HistoryOf(u), u.Status.AccountedUntil.Time
+	add := func(from, to, latest time.Time, held int64) {
+		if to.After(latest) && latest.After(from) {
+			to = latest
 		}
-		to = from
+		if held > 0 {
+			past = append(past, fair.Use{From: from, To: to, GPUSeconds: float64(held) / 1000})
+		}
+	}
+	inDays := map[string]int64{}
+	for _, d := range HeldDays(history) {
+		add(d.Start, d.Start.Add(day), until, d.Held)
+		month := d.Start.Format(MonthLayout)
+		inDays[month] = quota.Plus(inDays[month], d.Held, 1)
+	}
+	for _, m := range history.Months {
+		var sum v1alpha1.UsageAmounts
+		for _, line := range m.Lines {
+			AddAmounts(&sum, line.UsageAmounts)
+		}
+		if from, err := time.Parse(MonthLayout, m.Month); err == nil {
+			add(from, from.AddDate(0, 1, 0), FirstDay(until), sum.Held-inDays[m.Month])
+		}
 	}
 	return past
 }

@@ -84,7 +84,7 @@ spec:
                 type: object
               gpuSeconds:
                 description: GPUSeconds is the GPU time of the periods that AccountedUntil
-                  lies in.
+                  lies in. Budgets go by it.
                 properties:
                   day:
                     anyOf:
@@ -121,6 +121,120 @@ spec:
                 required:
                 - digests
                 - seen
+                type: object
+              history:
+                description: History has the GPU time up to AccountedUntil, for reports
+                  and for the order of the line.
+                properties:
+                  days:
+                    description: Days has the GPU time that was held in the last nine
+                      weeks, with an entry for each team.
+                    items:
+                      description: UsageDays is the GPU time that was held for one
+                        team on some days in a row.
+                      properties:
+                        from:
+                          description: From is the first day, like 2026-11-03.
+                          type: string
+                        held:
+                          items:
+                            format: int64
+                            type: integer
+                          type: array
+                        team:
+                          description: Team is as in a month's lines.
+                          type: string
+                      required:
+                      - from
+                      type: object
+                    type: array
+                  months:
+                    description: Months has the current month and the 13 before it,
+                      as far as they had any use, oldest first.
+                    items:
+                      description: UsageMonth is the GPU time of one month.
+                      properties:
+                        lines:
+                          items:
+                            description: UsageLine is the GPU time that was spent
+                              for one team, in one namespace, on one model.
+                            properties:
+                              busy:
+                                description: Busy is the part of Measured in which
+                                  kernels ran.
+                                format: int64
+                                type: integer
+                              carriedOver:
+                                description: CarriedOver is true for time that was
+                                  counted without a history, so that only its user
+                                  is known.
+                                type: boolean
+                              faulted:
+                                description: Faulted is the same for the pods that
+                                  were stopped by a fault.
+                                format: int64
+                                type: integer
+                              held:
+                                description: Held is the time for which pods were
+                                  bound.
+                                format: int64
+                                type: integer
+                              measured:
+                                description: Measured is the part of Held for which
+                                  an agent told how busy the GPUs were.
+                                format: int64
+                                type: integer
+                              model:
+                                description: Model is absent if the node's GPUs were
+                                  not known.
+                                type: string
+                              namespaceUID:
+                                description: NamespaceUID is that of the pods' namespace,
+                                  since not everyone may know its name.
+                                type: string
+                              preempted:
+                                description: Preempted is all that the pods which
+                                  were preempted in this month had held until then.
+                                format: int64
+                                type: integer
+                              team:
+                                description: Team is the path of the user's team at
+                                  the time, like research/vision. It is absent for
+                                  no team.
+                                type: string
+                            type: object
+                          type: array
+                        month:
+                          description: Month is like 2026-11.
+                          type: string
+                      required:
+                      - month
+                      type: object
+                    type: array
+                  stops:
+                    description: Stops has the pods whose lost time has lately been
+                      counted, oldest first, so that none counts twice.
+                    items:
+                      description: CountedStops names the pods that were told to stop
+                        in one second.
+                      properties:
+                        at:
+                          format: date-time
+                          type: string
+                        pods:
+                          description: Pods has the end of each pod's UID.
+                          items:
+                            type: string
+                          type: array
+                      required:
+                      - at
+                      type: object
+                    type: array
+                  stopsOmittedUntil:
+                    description: StopsOmittedUntil is the time of the latest entry
+                      for which Stops had no room.
+                    format: date-time
+                    type: string
                 type: object
               summary:
                 description: Summary gives GPUSeconds in hours, for people.

@@ -50,9 +50,12 @@ type UserUsageStatus struct {
 	// counted again.
 	// +optional
 	AccountedUntil metav1.Time `json:"accountedUntil,omitzero"`
-	// GPUSeconds is the GPU time of the periods that AccountedUntil lies in.
+	// GPUSeconds is the GPU time of the periods that AccountedUntil lies in. Budgets go by it.
 	// +optional
 	GPUSeconds GPUSeconds `json:"gpuSeconds,omitzero"`
+	// History has the GPU time up to AccountedUntil, for reports and for the order of the line.
+	// +optional
+	History UsageHistory `json:"history,omitzero"`
 	// Groups is absent for a namespace or a service account.
 	// +optional
 	Groups *KnownGroups `json:"groups,omitempty"`
