@@ -64,7 +64,10 @@ func newQuotaCommand(c *cluster) *cobra.Command {
 	flags.addFlags(cmd)
 	cmd.Flags().BoolVarP(&all, "all", "A", false, "show every user")
 	cmd.Flags().BoolVar(&all, "all-namespaces", false, "the same as --all")
-	cmd.AddCommand(newQuotaListCommand(c), newQuotaSetCommand(c), newQuotaMembersCommand(c, true), newQuotaMembersCommand(c, false), newQuotaDeleteCommand(c))
+	cmd.AddCommand(
+		newQuotaListCommand(c), newQuotaTeamsCommand(c), newQuotaSetCommand(c),
+		newQuotaMembersCommand(c, true), newQuotaMembersCommand(c, false), newQuotaDeleteCommand(c),
+	)
 	return cmd
 }
 
@@ -90,15 +93,23 @@ func describeStanding(s view.Standing, namespaceHidden bool) *answer {
 		waiting = explain.Counted(int(s.WaitingPods), "pod") + ", for " + waiting
 	}
 	a := &answer{value: s}
-	a.table("", [][]string{
-		{"User:", user},
+	facts := [][]string{{"User:", user}}
+	if s.Team != "" {
+		facts = append(facts, []string{"Team:", s.Team})
+	}
+	facts = append(facts, [][]string{
 		{"Holding:", heldText(s.Used)},
 		{"Waiting:", waiting},
 		{"GPU-hours:", fmt.Sprintf("%s today, %s this week, %s this month (UTC)", s.GPUHours["day"], s.GPUHours["week"], s.GPUHours["month"])},
-	})
+	}...)
+	a.table("", append(facts, timeLimitRows(s.TimeLimits)...))
 	a.add(inkPlain, "")
 	if namespaceHidden && len(s.Quotas) == 0 {
 		a.add(inkPlain, "No quota covers you, but "+explain.HeldToPeople+". To see those, you need the right to get your namespace.")
+		return a
+	}
+	if len(s.Limits) == 0 && len(s.TimeLimits) > 0 {
+		a.add(inkPlain, "No quota limits what you may hold.")
 		return a
 	}
 	if len(s.Limits) == 0 {
@@ -129,6 +140,17 @@ func describeStanding(s view.Standing, namespaceHidden bool) *answer {
 	return a
 }
 
+func timeLimitRows(limits []view.TimeLimit) (rows [][]string) {
+	for _, l := range limits {
+		label, rule := "Run time:", "at most %s for each job (UserQuota %s)"
+		if l.Name == "reclaimIdleAfter" {
+			label, rule = "Idle GPUs:", "may go to a waiting gang after %s (UserQuota %s)"
+		}
+		rows = append(rows, []string{label, fmt.Sprintf(rule, l.Limit, l.Quota)})
+	}
+	return rows
+}
+
 // heldText gives shares as a part of the GPUs, since each is also charged as a fraction of its GPU.
 func heldText(used corev1.ResourceList) string {
 	if _, shared := used[v1alpha1.ResourceGPUMemory]; !shared {
@@ -155,6 +177,10 @@ func describeAccounts(s *view.Snapshot, wide bool) *answer {
 		return a
 	}
 	rows := [][]string{{"USER", "GPUS", "CPUS", "MEMORY", "WAITING GPUS", "GPU-HOURS THIS MONTH", "USERQUOTAS"}}
+	teams := slices.ContainsFunc(accounts, func(u view.Account) bool { return u.Team != "" })
+	if teams {
+		rows[0] = append(rows[0], "TEAM")
+	}
 	if wide {
 		rows[0] = append(rows[0], "ALL LIMITS")
 	}
@@ -170,6 +196,9 @@ func describeAccounts(s *view.Snapshot, wide bool) *answer {
 			row = append(row, against(view.Rounded(u.Used, name), name))
 		}
 		row = append(row, view.Amount(u.Waiting, quota.GPU), against(u.GPUHours["month"].String(), "GPU-hours this month"), quotasOf(&u))
+		if teams {
+			row = append(row, cmp.Or(u.Team, "-"))
+		}
 		if wide {
 			var limits []string
 			for _, l := range u.Limits {
@@ -256,6 +285,7 @@ func describeQuotas(s *view.Snapshot, wide bool) *answer {
 	} else {
 		a.table("", rows)
 	}
+	addProblems(&a.page, s)
 	return a
 }
 

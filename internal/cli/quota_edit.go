@@ -22,6 +22,11 @@ var quotaFlags = []struct{ flag, field, usage string }{
 	{"total-gpus", "total." + quota.GPU, "GPUs that all its users may hold together"},
 	{"gpu-hours", "gpuHours", "each user's GPU time, such as 500/month, 100/week or 24/day"},
 	{"guaranteed-gpus", "guaranteedGPUs", "GPUs that each user can take back from others"},
+	{"parent", "parent", "the quota of the team that this one is a part of"},
+	{"weight", "weight", "the team's share among the teams of the same parent, such as 3"},
+	{"total-guaranteed-gpus", "totalGuaranteedGPUs", "GPUs that the team can take back from others"},
+	{"max-runtime", "maxRuntime", "how long its users' jobs may run, such as 48h"},
+	{"reclaim-idle-after", "reclaimIdleAfter", "how long a pod's GPUs may be idle before a waiting gang can have them, such as 2h"},
 	{"priority-classes", "priorityClasses", "the classes above the default priority that its users may name, such as high,urgent, or [] for no class"},
 	{"when-exceeded", "whenExceeded", "Queue or Reject a job that does not fit now"},
 	{"default", "default", "cover whoever no other quota covers"},
@@ -83,6 +88,7 @@ func newQuotaSetCommand(c *cluster) *cobra.Command {
 		Long:  "Make a quota, or change some of its limits. Only the settings that you give change; the value none removes a limit.",
 		Example: `  kubectl gangline quota set research --gpus 8 --gpu-hours 500/month --users user-a,user-b
   kubectl gangline quota set research --gpu-hours none
+  kubectl gangline quota set vision --groups vision --parent research --weight 3
   kubectl gangline quota set everyone --default --gpus 2`,
 		Args:              needsArguments(1, 1),
 		ValidArgsFunction: completeQuotas(c),
@@ -112,6 +118,10 @@ func newQuotaSetCommand(c *cluster) *cobra.Command {
 		}
 	}
 	completeFlag(cmd, "when-exceeded", "Queue", "Reject")
+	// This fails only for a flag that does not exist.
+	_ = cmd.RegisterFlagCompletionFunc("parent", func(cmd *cobra.Command, _ []string, typed string) ([]string, cobra.ShellCompDirective) {
+		return completeQuotas(c)(cmd, nil, typed)
+	})
 	cmd.Flags().StringSliceVar(&edit.AddUsers, "users", nil, "users to add")
 	cmd.Flags().StringSliceVar(&edit.AddGroups, "groups", nil, "groups to add")
 	return cmd

@@ -36,6 +36,7 @@ type quotaState struct {
 	Groups  []string          `json:"groups"`
 	Used    string            `json:"used"`
 	Waiting string            `json:"waiting"`
+	Problem string            `json:"problem,omitempty"`
 }
 
 type account struct {
@@ -93,7 +94,7 @@ func (st *state) addLimits(s *view.Snapshot, me quota.User, namespaceHidden bool
 		st.Quotas = append(st.Quotas, quotaState{
 			Name: q.Name, Seen: quotaedit.Seen{UID: q.UID, Generation: q.Generation}, Fields: quotaedit.Fields(&q.Spec),
 			Users: append([]string{}, q.Spec.Users...), Groups: append([]string{}, q.Spec.Groups...),
-			Used: view.Amount(q.Status.Used, quota.GPU), Waiting: view.Amount(q.Status.Waiting, quota.GPU),
+			Used: view.Amount(q.Status.Used, quota.GPU), Waiting: view.Amount(q.Status.Waiting, quota.GPU), Problem: q.Status.Problem,
 		})
 	}
 	for _, a := range s.Accounts() {

@@ -36,9 +36,10 @@ type state struct {
 	LimitsUnknown bool   `json:"limitsUnknown,omitempty"`
 	// OwnJobsUnknown is set for a service account that may not read its namespace's jobs, since only
 	// those tell which gangs are its own.
-	OwnJobsUnknown bool         `json:"ownJobsUnknown,omitempty"`
-	Quotas         []quotaState `json:"quotas,omitempty"`
-	Accounts       []account    `json:"accounts,omitempty"`
+	OwnJobsUnknown bool          `json:"ownJobsUnknown,omitempty"`
+	Quotas         []quotaState  `json:"quotas,omitempty"`
+	Accounts       []account     `json:"accounts,omitempty"`
+	Tree           view.TeamTree `json:"tree"`
 
 	Totals  map[string]int32 `json:"totals"`
 	Levels  []string         `json:"levels,omitempty"`
@@ -105,7 +106,7 @@ func (s *server) state(r *http.Request) (any, error) {
 	st := &state{
 		Version: version, Now: snapshot.Now, Cluster: s.cluster, Problems: snapshot.Problems, Unread: snapshot.Unread,
 		Outdated: snapshot.Outdated(), Omissions: strings.Join(snapshot.Omissions(), " "),
-		OwnJobsUnknown: s.me.Namespace() != "" && !snapshot.Names.Sees(s.me.Namespace()),
+		OwnJobsUnknown: s.me.Namespace() != "" && !snapshot.Names.Sees(s.me.Namespace()), Tree: view.TeamsOf(snapshot),
 	}
 	st.addLimits(snapshot, s.me, s.namespaces.find(r.Context(), s.api, snapshot, s.me, s.reach))
 	nodes := snapshot.Nodes()

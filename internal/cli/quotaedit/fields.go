@@ -8,6 +8,7 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
@@ -20,8 +21,8 @@ import (
 )
 
 // Fields returns a quota's settings as text, by the names that a Change uses: perUser.RESOURCE,
-// total.RESOURCE, gpuModels.MODEL, gpuHours, guaranteedGPUs, priorityClasses, default and whenExceeded.
-// One that is not set is absent.
+// total.RESOURCE, gpuModels.MODEL, and the JSON name of each other field but users and groups. One that
+// is not set is absent.
 func Fields(spec *v1alpha1.UserQuotaSpec) map[string]string {
 	fields := map[string]string{"default": strconv.FormatBool(spec.Default), "whenExceeded": string(cmp.Or(spec.WhenExceeded, v1alpha1.WhenExceededQueue))}
 	for prefix, list := range map[string]corev1.ResourceList{"perUser.": spec.PerUser, "total.": spec.Total} {
@@ -35,8 +36,18 @@ func Fields(spec *v1alpha1.UserQuotaSpec) map[string]string {
 	if h := spec.GPUHours; h != nil {
 		fields["gpuHours"] = strconv.FormatFloat(h.Limit, 'f', -1, 64) + "/" + strings.ToLower(h.Per)
 	}
-	if gpus := spec.GuaranteedGPUs; gpus != nil {
-		fields["guaranteedGPUs"] = strconv.Itoa(int(*gpus))
+	for name, gpus := range map[string]*int32{"guaranteedGPUs": spec.GuaranteedGPUs, "totalGuaranteedGPUs": spec.TotalGuaranteedGPUs} {
+		if gpus != nil {
+			fields[name] = strconv.Itoa(int(*gpus))
+		}
+	}
+	for name, text := range map[string]string{"parent": spec.Parent, "maxRuntime": spec.MaxRuntime, "reclaimIdleAfter": spec.ReclaimIdleAfter} {
+		if text != "" {
+			fields[name] = text
+		}
+	}
+	if spec.Weight != 0 {
+		fields["weight"] = strconv.FormatFloat(spec.Weight, 'f', -1, 64)
 	}
 	if classes := spec.PriorityClasses; classes != nil {
 		fields["priorityClasses"] = cmp.Or(strings.Join(classes, ","), noClasses)
@@ -63,6 +74,16 @@ func set(spec *v1alpha1.UserQuotaSpec, field, value string) (err error) {
 		err = setOptional(&spec.GPUHours, value, readHours)
 	case field == "guaranteedGPUs":
 		err = setOptional(&spec.GuaranteedGPUs, value, readCount)
+	case field == "totalGuaranteedGPUs":
+		err = setOptional(&spec.TotalGuaranteedGPUs, value, readCount)
+	case field == "parent":
+		err = setPlain(&spec.Parent, value, readParent)
+	case field == "weight":
+		err = setPlain(&spec.Weight, value, readWeight)
+	case field == "maxRuntime":
+		err = setPlain(&spec.MaxRuntime, value, readLength)
+	case field == "reclaimIdleAfter":
+		err = setPlain(&spec.ReclaimIdleAfter, value, readLength)
 	case field == "priorityClasses":
 		spec.PriorityClasses, err = readClasses(value)
 	case field == "default":
@@ -106,6 +127,39 @@ func setOptional[V any](field **V, value string, read func(string) (V, error)) e
 	v, err := read(value)
 	*field = &v
 	return err
+}
+
+// setPlain is for a field whose zero value means that it is not set.
+func setPlain[V any](field *V, value string, read func(string) (V, error)) (err error) {
+	var unset V
+	*field = unset
+	if value != "" {
+		*field, err = read(value)
+	}
+	return err
+}
+
+func readParent(name string) (string, error) {
+	if checkName(name) != nil {
+		return "", errors.New("the name of another quota")
+	}
+	return name, nil
+}
+
+func readWeight(text string) (float64, error) {
+	weight, err := strconv.ParseFloat(text, 64)
+	if err != nil || math.IsNaN(weight) || weight < 0.001 || weight > 1e6 {
+		return 0, errors.New("a number from 0.001 to a million, such as 3")
+	}
+	return weight, nil
+}
+
+// readLength keeps a length of time as it was typed.
+func readLength(text string) (string, error) {
+	if d, err := time.ParseDuration(text); err != nil || d < 0 {
+		return "", errors.New("hours, minutes or seconds with their unit, such as 90m, or 168h for a week")
+	}
+	return text, nil
 }
 
 // quantityForm leaves out exponents, since one such as 1e999999999 takes very long to parse.

@@ -2,6 +2,7 @@ package quotaedit
 
 import (
 	"errors"
+	"reflect"
 	"strings"
 	"testing"
 
@@ -41,12 +42,53 @@ func TestValuesAreReadAsPeopleTypeThem(t *testing.T) {
 		{"perUser.memory", "0", "0", ""},
 		{"perUser.example.com/enclave", "64Mi", "67108864", ""},
 		{"gpuModels.H100", "2000000000", "", "below a million"},
+		{"parent", " research ", "research", ""},
+		{"parent", "Research Lab", "", "the name of another quota"},
+		{"weight", "2.50", "2.5", ""},
+		{"weight", "0", "", "from 0.001"},
+		{"weight", "NaN", "", "from 0.001"},
+		{"totalGuaranteedGPUs", "0", "0", ""},
+		{"maxRuntime", "1h30m", "1h30m", ""},
+		{"maxRuntime", "0s", "0s", ""},
+		{"maxRuntime", "7d", "", "168h for a week"},
+		{"reclaimIdleAfter", "2", "", "with their unit"},
+		{"reclaimIdleAfter", "-2h", "", "with their unit"},
 		{"perUser.", "1", "", "not a setting"},
 	} {
 		var spec v1alpha1.UserQuotaSpec
 		err := (&Edit{Changes: []Change{{Field: tc.field, To: tc.typed}}}).Apply(&spec)
 		if tc.refusal != "" && (err == nil || !strings.Contains(err.Error(), tc.refusal)) || tc.refusal == "" && (err != nil || Fields(&spec)[tc.field] != tc.want) {
 			t.Errorf("%s=%q: got %q, %v", tc.field, tc.typed, Fields(&spec)[tc.field], err)
+		}
+	}
+}
+
+// A field that Fields lacks could not be edited, and a form would not collide with a change to it.
+func TestEachFieldOfAQuotaIsEditedByItself(t *testing.T) {
+	all := map[string]string{
+		"default": "true", "perUser.cpu": "4", "total.cpu": "8", "gpuModels.H100": "2", "gpuHours": "5/day", "guaranteedGPUs": "1",
+		"parent": "lab", "weight": "3", "totalGuaranteedGPUs": "16", "maxRuntime": "48h", "reclaimIdleAfter": "2h",
+		"priorityClasses": "high", "whenExceeded": "Reject",
+	}
+	var full v1alpha1.UserQuotaSpec
+	edit := Edit{AddUsers: []string{"a"}, AddGroups: []string{"g"}}
+	for field, value := range all {
+		edit.Changes = append(edit.Changes, Change{field, value})
+	}
+	if err := edit.Apply(&full); err != nil || !cmp.Equal(Fields(&full), all) {
+		t.Fatalf("got %v, %v", Fields(&full), err)
+	}
+	for field, value := range reflect.ValueOf(full).Fields() {
+		if value.IsZero() {
+			t.Errorf("no edit sets %s", field.Name)
+		}
+	}
+	for field := range all {
+		spec := full.DeepCopy()
+		err := (&Edit{Changes: []Change{{field, "none"}}}).Apply(spec)
+		changed := differences(all, Fields(spec))
+		if _, ok := changed[field]; err != nil || !ok || len(changed) != 1 {
+			t.Errorf("removing %s changed %v: %v", field, changed, err)
 		}
 	}
 }

@@ -20,10 +20,12 @@ const everyone = "system:authenticated"
 type Account struct {
 	User   string   `json:"user"`
 	Quotas []string `json:"quotas"`
+	// Team names the one that the account is charged to, if any.
+	Team string `json:"team,omitempty"`
 	// Limits has the account's own, without the totals.
 	Limits []Limit `json:"limits"`
 	// GroupsUnknown is true if a quota may cover the account by a group that no job has told of.
-	// Quotas and Limits then have only what is certain.
+	// Quotas, Team and Limits then have only what is certain.
 	GroupsUnknown bool `json:"groupsUnknown,omitempty"`
 	Use
 }
@@ -108,6 +110,9 @@ func (s *Snapshot) Accounts() []Account {
 		a := Account{User: name, Quotas: append([]string{}, certain[name]...), Limits: []Limit{}, GroupsUnknown: !known, Use: s.useOf(name)}
 		if known {
 			a.Quotas = sets.List(sets.New(a.Quotas...).Insert(ledger.Covering(user)...))
+		}
+		if team := ledger.TeamOf(user).Name; slices.Contains(a.Quotas, team) {
+			a.Team = team
 		}
 		for _, allowed := range ledger.Allowances(user) {
 			if allowed.Kind != quota.Total && (known || slices.Contains(a.Quotas, allowed.Quota)) {

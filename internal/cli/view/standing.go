@@ -6,6 +6,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -31,7 +32,29 @@ type Standing struct {
 	Account string   `json:"account"`
 	Quotas  []string `json:"quotas"`
 	Limits  []Limit  `json:"limits"`
+	// Team names the one that the user is charged to, if any.
+	Team       string      `json:"team,omitempty"`
+	TimeLimits []TimeLimit `json:"timeLimits,omitempty"`
 	Use
+}
+
+// TimeLimit is a limit on time that binds a user.
+type TimeLimit struct {
+	// Name is the field of the UserQuota that sets it: maxRuntime or reclaimIdleAfter.
+	Name  string `json:"name"`
+	Limit string `json:"limit"`
+	Quota string `json:"quota"`
+}
+
+func timeLimitsOf(times quota.TimeLimits) (limits []TimeLimit) {
+	add := func(name string, limit quota.TimeLimit) {
+		if limit.Length > 0 {
+			limits = append(limits, TimeLimit{name, Length(limit.Length), limit.Quota})
+		}
+	}
+	add("maxRuntime", times.MaxRuntime)
+	add("reclaimIdleAfter", times.ReclaimIdleAfter)
+	return limits
 }
 
 // Limit is one limit that binds a user.
@@ -117,6 +140,7 @@ func (s *Snapshot) Standing(user quota.User) Standing {
 	s.Charge(ledger, user)
 	account := ledger.Account(user)
 	st := Standing{User: user.Name, Account: account, Quotas: append([]string{}, ledger.Covering(user)...), Limits: []Limit{}, Use: s.useOf(account)}
+	st.Team, st.TimeLimits = ledger.TeamOf(user).Name, timeLimitsOf(ledger.TimeLimits(user))
 	for _, a := range ledger.Allowances(user) {
 		if a.Kind == quota.Total {
 			at := slices.IndexFunc(s.Quotas, func(q *v1alpha1.UserQuota) bool { return q.Name == a.Quota })
@@ -135,4 +159,9 @@ func Rounded(list corev1.ResourceList, name string) string {
 // Amount writes one resource of a list exactly, as a limit is typed: 0.25 GPUs, and not 250m.
 func Amount(list corev1.ResourceList, name string) string {
 	return explain.QuotaAmount(quota.Allowance{Name: name}, accounting.Amount(name, list[corev1.ResourceName(name)]))
+}
+
+// Length writes a length of time exactly, as a limit is typed: 48h, and not 48h0m0s.
+func Length(d time.Duration) string {
+	return strings.NewReplacer("h0m0s", "h", "m0s", "m").Replace(d.String())
 }

@@ -7,6 +7,7 @@ import {clusterPage, nodePage} from './cluster.js';
 import {gangPage, queuePage} from './gangs.js';
 import {overviewPage} from './overview.js';
 import {quotaPage, quotasPage} from './quotas.js';
+import {teamsPage} from './teams.js';
 
 // Each page belongs to a tab.
 const pages = new Map([
@@ -17,8 +18,9 @@ const pages = new Map([
   ['node', ['cluster', nodePage]],
   ['quotas', ['quotas', quotasPage]],
   ['quota', ['quotas', quotaPage]],
+  ['teams', ['teams', teamsPage]],
 ]);
-const tabs = [['', 'Overview'], ['queue', 'Queue'], ['cluster', 'Cluster'], ['quotas', 'Quotas']];
+const tabs = [['', 'Overview'], ['queue', 'Queue'], ['cluster', 'Cluster'], ['quotas', 'Quotas'], ['teams', 'Teams']];
 const main = document.getElementById('page');
 
 function route() {

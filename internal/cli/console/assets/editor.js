@@ -3,17 +3,24 @@
 
 import {h, toast} from './dom.js';
 import {ask, reportSaved} from './forms.js';
-import {call} from './store.js';
+import {call, store} from './store.js';
 
+// Each has its label, and what its input says while it is empty.
 const usual = new Map([
-  ['perUser.nvidia.com/gpu', ['GPUs per user', '8']],
-  ['total.nvidia.com/gpu', ['GPUs for all together', '64']],
-  ['perUser.cpu', ['CPUs per user', '96']],
-  ['perUser.memory', ['Memory per user', '512Gi']],
-  ['gpuHours', ['GPU-hours per user', '500/month']],
-  ['guaranteedGPUs', ['Guaranteed GPUs per user', '2']],
-  ['priorityClasses', ['Priority classes', 'high,urgent']],
+  ['perUser.nvidia.com/gpu', ['GPUs per user', 'None; such as 8']],
+  ['total.nvidia.com/gpu', ['GPUs for all together', 'None; such as 64']],
+  ['perUser.cpu', ['CPUs per user', 'None; such as 96']],
+  ['perUser.memory', ['Memory per user', 'None; such as 512Gi']],
+  ['gpuHours', ['GPU-hours per user', 'None; such as 500/month']],
+  ['guaranteedGPUs', ['Guaranteed GPUs per user', 'None; such as 2']],
+  ['priorityClasses', ['Priority classes', 'Any; such as high,urgent']],
+  ['maxRuntime', ['Longest run time', 'None; such as 48h']],
+  ['reclaimIdleAfter', ['Reclaim idle GPUs after', 'Never; such as 2h']],
+  ['parent', ['Parent team', 'None']],
+  ['weight', ['Weight', '1 in a team; such as 3']],
+  ['totalGuaranteedGPUs', ['Floor of the team, in GPUs', 'None; such as 16']],
 ]);
+const ofTeam = ['parent', 'weight', 'totalGuaranteedGPUs'];
 const blank = {default: 'false', whenExceeded: 'Queue'};
 
 function labelOf(field) {
@@ -36,8 +43,8 @@ const input = (label, name, value, more) => h('label', label, h('input', {name, 
 // editQuota makes a new quota if none is given.
 export function editQuota(q) {
   const base = {...q?.fields ?? blank};
-  const limit = field => input(labelOf(field), field, base[field], {placeholder: usual.has(field) ? `${field === 'priorityClasses' ? 'Any' : 'None'}; such as ${usual.get(field)[1]}` : 'None'});
-  const limits = h('div.fields', limitsOf(base).map(limit));
+  const limit = field => input(labelOf(field), field, base[field], {placeholder: usual.get(field)?.[1] ?? 'None', list: field === 'parent' && 'parents'});
+  const limits = h('div.fields', limitsOf(base).filter(field => !ofTeam.includes(field)).map(limit));
   const model = h('input', {placeholder: 'GPU model, such as H100', 'aria-label': 'GPU model', onkeydown: event => event.key === 'Enter' && addModel(event)});
   const control = field => {
     if (!model.form.elements.namedItem(field)) limits.append(limit(field));
@@ -54,6 +61,10 @@ export function editQuota(q) {
     !q && input('Name', 'name', '', {required: true, placeholder: 'ml-research'}),
     limits,
     h('div.tools.inline', model, h('button', {type: 'button', onclick: addModel}, 'Limit this model')),
+    h('div', {role: 'group', 'aria-labelledby': 'of-team'},
+      h('p.note.lead', {id: 'of-team'}, 'Any of these three makes the quota a team, which shares the GPUs with other teams by weight.'),
+      h('div.fields', ofTeam.map(limit)),
+      h('datalist', {id: 'parents'}, store.state.quotas.filter(other => other.name !== q?.name).map(other => h('option', {value: other.name})))),
     h('label', 'A job that does not fit now', h('select', {name: 'whenExceeded'},
       [['Queue', 'Waits'], ['Reject', 'Is refused at submit']].map(([value, text]) => h('option', {value, selected: base.whenExceeded === value}, text)))),
     h('label.check', h('input', {type: 'checkbox', name: 'default', checked: base.default === 'true'}), 'Also cover whoever no other quota covers'),

@@ -22,6 +22,9 @@ function meter(m, limitsUnknown) {
     h('p.note', m.quota ? [levels[m.level], link('quota', m.quota)] : limitsUnknown ? 'Limit not known' : 'No limit'));
 }
 
+const timeLabels = {maxRuntime: 'Longest run time', reclaimIdleAfter: 'Idle GPUs may be reclaimed after'};
+const timeLimit = l => h('div.card.meter', h('h3', timeLabels[l.name]), h('p.figure', h('b', l.limit)), h('p.note', 'Set by ', link('quota', l.quota)));
+
 export function overviewPage(state) {
   const {me} = state, mine = g => g.owner === me.account;
   const waiting = state.waiting.filter(mine), running = state.running.filter(mine);
@@ -29,9 +32,9 @@ export function overviewPage(state) {
   const unknown = () => unreadable('gangqueues') || state.ownJobsUnknown && empty('Which jobs are yours cannot be told: you may not list the pods of your namespace.');
   const none = (...text) => empty(state.omissions ? 'None of the listed jobs is yours.' : text);
   return [
-    heading('Overview', `What ${me.user}${charged} may use, holds and waits for.`),
+    heading('Overview', [`What ${me.user}${charged} may use, holds and waits for.`, me.team && [' Your jobs are charged to the team ', link('quota', me.team), '.']]),
     section('Your limits', unreadable('userquotas', 'userusages') ||
-      [state.limitsNote && h('p.note', state.limitsNote), h('div.meters', state.meters.map(m => meter(m, state.limitsUnknown)))]),
+      [state.limitsNote && h('p.note', state.limitsNote), h('div.meters', state.meters.map(m => meter(m, state.limitsUnknown)), me.timeLimits?.map(timeLimit))]),
     section('Waiting', unknown() || (waiting.length ? waitingTable(waiting, false) : none('None of your jobs is waiting.'))),
     section('Running', unknown() || (running.length ? runningTable(running, false) :
       none('None of your jobs is running. A job comes to Gangline when its pods have ', h('code', 'schedulerName: gangline'), '.'))),
