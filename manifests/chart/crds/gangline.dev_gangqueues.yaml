@@ -61,6 +61,12 @@ spec:
               GangQueueStatus is the scheduler's view at one moment. Its lists are cut to keep the object under
               1 MiB; the counts are always whole.
             properties:
+              estimatesAsOf:
+                description: |-
+                  EstimatesAsOf is set if jobs or nodes have changed since the estimates of the waiting gangs were made, and
+                  says when that was.
+                format: date-time
+                type: string
               expires:
                 description: |-
                   Expires is when a scheduler that works will have written it again, even if nothing has changed.
@@ -429,6 +435,28 @@ spec:
                       description: Cause is one word, such as TooFewGPUs, NoLinkedSet,
                         OverQuota, Reserved or Incomplete.
                       type: string
+                    estimate:
+                      description: Estimate is absent while none has been made, and
+                        where no job states a run time.
+                      properties:
+                        asOf:
+                          description: AsOf is never stored. kubectl gangline fills
+                            it in from the GangQueue's estimatesAsOf.
+                          format: date-time
+                          type: string
+                        bound:
+                          description: Bound is Latest or Earliest if Start is only
+                            that.
+                          type: string
+                        cause:
+                          description: Cause is one word for why Start is absent,
+                            a bound or in doubt, such as NoRunTime or LongLine.
+                          type: string
+                        start:
+                          description: Start is absent if it is not known.
+                          format: date-time
+                          type: string
+                      type: object
                     gpus:
                       format: int32
                       type: integer

@@ -58,6 +58,10 @@ type GangQueueStatus struct {
 	// Waiting lists the gangs in line, in order, and then those that cannot be planned yet.
 	// +optional
 	Waiting []WaitingGang `json:"waiting,omitempty"`
+	// EstimatesAsOf is set if jobs or nodes have changed since the estimates of the waiting gangs were made, and
+	// says when that was.
+	// +optional
+	EstimatesAsOf *metav1.Time `json:"estimatesAsOf,omitempty"`
 	// Running lists the gangs that have places, and the GPU pods of other schedulers, largest first.
 	// +optional
 	Running []RunningGang `json:"running,omitempty"`
@@ -153,10 +157,29 @@ type WaitingGang struct {
 	Message string `json:"message,omitempty"`
 	// +optional
 	Reservation *Reservation `json:"reservation,omitempty"`
+	// Estimate is absent while none has been made, and where no job states a run time.
+	// +optional
+	Estimate *StartEstimate `json:"estimate,omitempty"`
 	// Pool is the number, from 1, of the pool that its pods with GPUs may use. It is absent if they
 	// differ in that, or if there are too many pools to list.
 	// +optional
 	Pool int32 `json:"pool,omitempty"`
+}
+
+// StartEstimate is when a gang starts if every job runs for as long as it has said, and none arrives.
+type StartEstimate struct {
+	// Start is absent if it is not known.
+	// +optional
+	Start *metav1.Time `json:"start,omitempty"`
+	// Bound is Latest or Earliest if Start is only that.
+	// +optional
+	Bound string `json:"bound,omitempty"`
+	// Cause is one word for why Start is absent, a bound or in doubt, such as NoRunTime or LongLine.
+	// +optional
+	Cause string `json:"cause,omitempty"`
+	// AsOf is never stored. kubectl gangline fills it in from the GangQueue's estimatesAsOf.
+	// +optional
+	AsOf *metav1.Time `json:"asOf,omitempty"`
 }
 
 // Reservation is the places and the quota that are kept for a waiting gang.
