@@ -826,10 +826,19 @@ spec:
                             first stop, in the form of GangWait's Since.
                           format: date-time
                           type: string
+                        cause:
+                          description: |-
+                            Cause is TimedOut if the gang was ended at its time limit, and its new pods do not start. It is
+                            Idle if the gang was evicted for idle GPUs, and its new pods evict nobody.
+                          type: string
                         first:
                           description: First is true if the gang goes first in line,
                             because it has lost hardware.
                           type: boolean
+                        pod:
+                          description: Pod is the UID of the new pod whose deletion
+                            ends that.
+                          type: string
                         series:
                           description: Series is set until the gang has places again.
                             The next gang of that series takes its turn.
@@ -946,13 +955,18 @@ spec:
                           format: date-time
                           type: string
                       type: object
+                    warned:
+                      description: Warned is when the gang was told that it is about
+                        to reach its time limit.
+                      format: date-time
+                      type: string
                   required:
                   - key
                   type: object
                 type: array
               reason:
                 description: Reason says in one word why the gang waits, is being
-                  stopped or has failed.
+                  stopped or has failed, or what it has been warned of.
                 type: string
               shared:
                 description: Shared is true if the record is that of all the workload's
@@ -1550,7 +1564,7 @@ spec:
       openAPIV3Schema:
         description: |-
           GPUUsage says how much the containers on the node that it is named after use their GPUs. The
-          node's agent is its one writer. The controller evicts by it, and the scheduler does not watch it.
+          node's agent is its one writer. The controller evicts by it, and the scheduler finds idle GPUs in it.
           Every user may read it, so it names no namespace, pod or container.
         properties:
           apiVersion:
@@ -2552,6 +2566,11 @@ spec:
                   states none. 0s lifts the limit of a group or of a team above.
                 maxLength: 32
                 type: string
+                x-kubernetes-validations:
+                - message: 'must be a length of time in hours, minutes and seconds,
+                    such as 90m or 48h. There is no unit for days: write 168h for
+                    7 days'
+                  rule: self.matches('^(0|([0-9]{1,6}([.][0-9]+)?h)?([0-9]{1,7}([.][0-9]+)?m)?([0-9]{1,9}s)?)$')
               parent:
                 description: |-
                   Parent names the UserQuota of the team that this one is a part of. A parent, a weight or
@@ -2590,6 +2609,11 @@ spec:
                   gang that waits. 0s lifts the limit of a group or of a team above.
                 maxLength: 32
                 type: string
+                x-kubernetes-validations:
+                - message: 'must be a length of time in hours, minutes and seconds,
+                    such as 90m or 48h. There is no unit for days: write 168h for
+                    7 days'
+                  rule: self.matches('^(0|([0-9]{1,6}([.][0-9]+)?h)?([0-9]{1,7}([.][0-9]+)?m)?([0-9]{1,9}s)?)$')
               total:
                 additionalProperties:
                   anyOf:

@@ -14,6 +14,25 @@ type TimeLimit struct {
 // TimeLimits are how long a user's jobs may run, and how long their GPUs may stand idle.
 type TimeLimits struct{ MaxRuntime, ReclaimIdleAfter TimeLimit }
 
+// Runtime returns the run time that a job is planned with, given the one that it states. MaxRuntime is
+// the default and the ceiling. Zero is not known, in both.
+func (t TimeLimits) Runtime(stated time.Duration) time.Duration {
+	if stated == 0 || t.Ends(stated) {
+		return t.MaxRuntime.Length
+	}
+	return stated
+}
+
+// Ends reports whether a job that would run for so long is ended first. Only MaxRuntime ends one. A shorter
+// time of its own does not, or it would be safer to state none.
+func (t TimeLimits) Ends(length time.Duration) bool {
+	return t.MaxRuntime.Length > 0 && length > t.MaxRuntime.Length
+}
+
+// Notice is how long before anything is done about the limit a warning comes: a quarter of it, and at
+// most the hour for which Kubernetes keeps an event.
+func (t TimeLimit) Notice() time.Duration { return min(t.Length/4, time.Hour) }
+
 // TimeLimits settles each of u's as their own limits are. One that no covering quota sets comes from
 // the nearest team above them that does.
 func (l *Ledger) TimeLimits(u User) TimeLimits { return l.holder(u).times }

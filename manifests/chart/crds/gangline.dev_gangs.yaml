@@ -200,10 +200,19 @@ spec:
                             first stop, in the form of GangWait's Since.
                           format: date-time
                           type: string
+                        cause:
+                          description: |-
+                            Cause is TimedOut if the gang was ended at its time limit, and its new pods do not start. It is
+                            Idle if the gang was evicted for idle GPUs, and its new pods evict nobody.
+                          type: string
                         first:
                           description: First is true if the gang goes first in line,
                             because it has lost hardware.
                           type: boolean
+                        pod:
+                          description: Pod is the UID of the new pod whose deletion
+                            ends that.
+                          type: string
                         series:
                           description: Series is set until the gang has places again.
                             The next gang of that series takes its turn.
@@ -320,13 +329,18 @@ spec:
                           format: date-time
                           type: string
                       type: object
+                    warned:
+                      description: Warned is when the gang was told that it is about
+                        to reach its time limit.
+                      format: date-time
+                      type: string
                   required:
                   - key
                   type: object
                 type: array
               reason:
                 description: Reason says in one word why the gang waits, is being
-                  stopped or has failed.
+                  stopped or has failed, or what it has been warned of.
                 type: string
               shared:
                 description: Shared is true if the record is that of all the workload's

@@ -23,7 +23,7 @@ spec:
       openAPIV3Schema:
         description: |-
           GPUUsage says how much the containers on the node that it is named after use their GPUs. The
-          node's agent is its one writer. The controller evicts by it, and the scheduler does not watch it.
+          node's agent is its one writer. The controller evicts by it, and the scheduler finds idle GPUs in it.
           Every user may read it, so it names no namespace, pod or container.
         properties:
           apiVersion:

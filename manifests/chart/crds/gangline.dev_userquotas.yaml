@@ -146,6 +146,11 @@ spec:
                   states none. 0s lifts the limit of a group or of a team above.
                 maxLength: 32
                 type: string
+                x-kubernetes-validations:
+                - message: 'must be a length of time in hours, minutes and seconds,
+                    such as 90m or 48h. There is no unit for days: write 168h for
+                    7 days'
+                  rule: self.matches('^(0|([0-9]{1,6}([.][0-9]+)?h)?([0-9]{1,7}([.][0-9]+)?m)?([0-9]{1,9}s)?)$')
               parent:
                 description: |-
                   Parent names the UserQuota of the team that this one is a part of. A parent, a weight or
@@ -184,6 +189,11 @@ spec:
                   gang that waits. 0s lifts the limit of a group or of a team above.
                 maxLength: 32
                 type: string
+                x-kubernetes-validations:
+                - message: 'must be a length of time in hours, minutes and seconds,
+                    such as 90m or 48h. There is no unit for days: write 168h for
+                    7 days'
+                  rule: self.matches('^(0|([0-9]{1,6}([.][0-9]+)?h)?([0-9]{1,7}([.][0-9]+)?m)?([0-9]{1,9}s)?)$')
               total:
                 additionalProperties:
                   anyOf:

@@ -61,7 +61,7 @@ type GangStatus struct {
 	// Since is when the gang entered its phase.
 	// +optional
 	Since metav1.Time `json:"since,omitzero"`
-	// Reason says in one word why the gang waits, is being stopped or has failed.
+	// Reason says in one word why the gang waits, is being stopped or has failed, or what it has been warned of.
 	// +optional
 	Reason string `json:"reason,omitempty"`
 	// Message says the same in full. Its figures may be some minutes old.
@@ -198,6 +198,9 @@ type GangProgress struct {
 	// Kept lists the places that are kept for members without a pod.
 	// +optional
 	Kept []KeptPlace `json:"kept,omitempty"`
+	// Warned is when the gang was told that it is about to reach its time limit.
+	// +optional
+	Warned metav1.Time `json:"warned,omitzero"`
 	// Stop is set from when the scheduler decides to stop the gang until its pods have ended.
 	// +optional
 	Stop GangStop `json:"stop,omitzero"`
@@ -218,6 +221,13 @@ type GangComeback struct {
 	// First is true if the gang goes first in line, because it has lost hardware.
 	// +optional
 	First bool `json:"first,omitempty"`
+	// Cause is TimedOut if the gang was ended at its time limit, and its new pods do not start. It is
+	// Idle if the gang was evicted for idle GPUs, and its new pods evict nobody.
+	// +optional
+	Cause string `json:"cause,omitempty"`
+	// Pod is the UID of the new pod whose deletion ends that.
+	// +optional
+	Pod string `json:"pod,omitempty"`
 }
 
 // GangWait has the clocks of a waiting gang.

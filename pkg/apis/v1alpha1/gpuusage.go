@@ -8,7 +8,7 @@ import (
 func init() { kinds = append(kinds, &GPUUsage{}, &GPUUsageList{}) }
 
 // GPUUsage says how much the containers on the node that it is named after use their GPUs. The
-// node's agent is its one writer. The controller evicts by it, and the scheduler does not watch it.
+// node's agent is its one writer. The controller evicts by it, and the scheduler finds idle GPUs in it.
 // Every user may read it, so it names no namespace, pod or container.
 //
 // +kubebuilder:object:root=true

@@ -94,11 +94,13 @@ type UserQuotaSpec struct {
 	// MaxRuntime is how long its users' jobs may run, such as 48h. It is also the run time of a job that
 	// states none. 0s lifts the limit of a group or of a team above.
 	// +kubebuilder:validation:MaxLength=32
+	// +kubebuilder:validation:XValidation:rule="self.matches('^(0|([0-9]{1,6}([.][0-9]+)?h)?([0-9]{1,7}([.][0-9]+)?m)?([0-9]{1,9}s)?)$')",message="must be a length of time in hours, minutes and seconds, such as 90m or 48h. There is no unit for days: write 168h for 7 days"
 	// +optional
 	MaxRuntime string `json:"maxRuntime,omitempty"`
 	// ReclaimIdleAfter is how long all GPUs of a pod may be idle, such as 2h, before it is evicted for a
 	// gang that waits. 0s lifts the limit of a group or of a team above.
 	// +kubebuilder:validation:MaxLength=32
+	// +kubebuilder:validation:XValidation:rule="self.matches('^(0|([0-9]{1,6}([.][0-9]+)?h)?([0-9]{1,7}([.][0-9]+)?m)?([0-9]{1,9}s)?)$')",message="must be a length of time in hours, minutes and seconds, such as 90m or 48h. There is no unit for days: write 168h for 7 days"
 	// +optional
 	ReclaimIdleAfter string `json:"reclaimIdleAfter,omitempty"`
 	// PriorityClasses lists the classes above the default priority that its users may name. If it is

@@ -719,6 +719,7 @@ func (in *GangProgress) DeepCopyInto(out *GangProgress) {
 			(*in)[i].DeepCopyInto(&(*out)[i])
 		}
 	}
+	in.Warned.DeepCopyInto(&out.Warned)
 	in.Stop.DeepCopyInto(&out.Stop)
 	out.Comeback = in.Comeback
 }
