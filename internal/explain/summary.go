@@ -32,6 +32,7 @@ var headlines = map[gang.Cause]string{
 	gang.NoShare:         "Too little GPU memory",
 	gang.Storage:         "Waiting for storage",
 	gang.Reserved:        "Behind a reservation",
+	gang.Booked:          "Behind a booking",
 	gang.Preempting:      "Preempting others",
 	"Incomplete":         "Pods are missing",
 	"Blocked":            "Cannot be scheduled",

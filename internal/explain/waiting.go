@@ -22,16 +22,18 @@ func Waiting(name string, r *gang.Reason, now time.Time) string {
 	switch r.Cause {
 	case gang.Reserved:
 		return sentences(othersHold(name, w.needs(), r.Hold, now), w.remedy())
+	case gang.Booked:
+		return sentences(w.booked(), ownHold(r.Hold, now))
 	case gang.Preempting:
 		return sentences("Waiting for pods to end:", w.needs()+", and starts on", Nodes(r.Hold.Nodes), "when",
 			Counted(r.Hold.Awaited, "more pod"), agree(r.Hold.Awaited, "has", "have"), "ended. The GPUs are kept for it.")
 	}
-	return sentences(w.obstacle(), w.remedy(), w.settles(), budgetInTheWay(name, r.Budget), gaveUp(r), ownHold(r.Hold, now))
+	return sentences(w.obstacle(), w.remedy(), w.alsoBooked(), w.settles(), budgetInTheWay(name, r.Budget), gaveUp(r), ownHold(r.Hold, now))
 }
 
 // HasTimes reports whether the words for a reason change as time passes.
 func HasTimes(r *gang.Reason) bool {
-	return !r.Until.IsZero() || r.Hold != nil && (!r.Hold.Start.IsZero() || !r.Hold.From.IsZero())
+	return !r.Until.IsZero() || r.Booking != nil || r.Hold != nil && (!r.Hold.Start.IsZero() || !r.Hold.From.IsZero())
 }
 
 // waiting words one reason.

@@ -188,6 +188,15 @@ func TestWaiting(t *testing.T) {
 			gang.Reason{Cause: gang.Reserved, Demand: whole, Hold: &gang.HoldSummary{Gang: "lab/gpt", UID: "3f2a1b9c-0000", Evicted: true}},
 			"Waiting for GPUs: " + needs + ", and the room that it would take is kept for a gang of another namespace (3f2a1b9c), which starts when the pods there have ended.",
 		},
+		"booked: too long": {
+			gang.Reason{Cause: gang.Booked, Demand: whole, Runtime: 2 * time.Hour, Booking: &gang.Booking{Name: "power", Start: noon, End: noon.Add(4 * time.Hour)}, Remedy: &gang.Remedy{EndsBy: noon}},
+			"Waiting behind a booking: " + needs + ", and the room that it would take is kept by maintenance booking power from Mar 1 12:00 UTC (within 60 minutes) to Mar 1 16:00 UTC (in 5 hours). " +
+				"Its run time would reach into that. With a gangline.dev/max-runtime that ends before the booking starts, it would start now.",
+		},
+		"booked: begun": {
+			gang.Reason{Cause: gang.Booked, Demand: whole, Booking: &gang.Booking{Name: "demo", End: noon, Groups: map[string]bool{"vision": true}}, Remedy: &gang.Remedy{EndsBy: noon}},
+			"Waiting behind a booking: " + needs + ", and the room that it would take is kept by booking demo until Mar 1 12:00 UTC (within 60 minutes).",
+		},
 		"storage": {
 			gang.Reason{Cause: gang.Storage, Demand: whole, Detail: "claim data is not bound"},
 			"Waiting for storage: gang train/bert cannot start, because claim data is not bound. It holds no GPUs meanwhile. kubectl describe pvc tells more.",

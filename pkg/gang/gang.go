@@ -4,6 +4,7 @@
 //	cluster  the nodes, their occupants and the holds, and a transaction that can be rolled back
 //	place    where a gang's members would go, or why they do not fit
 //	victims  whom to stop, or wait for, so that they fit
+//	booking  which nodes and GPUs a booking gets, and who is in its way
 //	fair     whose turn it is
 //	queue    which gang goes next
 //

@@ -95,6 +95,9 @@ type Reason struct {
 	Until time.Time
 	// Hold is the gang's own, if it has one, unless the cause is Reserved.
 	Hold *HoldSummary
+	// Booking is one that keeps the gang off some nodes or GPUs. Runtime is the gang's, if the cause is Booked.
+	Booking *Booking
+	Runtime time.Duration
 	// Budget is the Name of a disruption budget without which the gang would evict others and start.
 	Budget string
 	// GaveUp is true if the last search for places or victims was cut short, so it may have missed some.

@@ -27,7 +27,8 @@ type Cluster struct {
 	// holds has the reservations and evictions, each with what it is charged.
 	holds map[*gang.Hold][]quota.Charge
 	// Empty is the same nodes with nothing on them.
-	Empty Empty
+	Empty    Empty
+	Bookings Bookings
 }
 
 // New returns an empty cluster. Levels names the levels of its network, nearest first; any past
@@ -80,6 +81,7 @@ func (c *Cluster) respec(n *Node, spec Node, known bool) {
 	for i, held := range n.state.held {
 		n.state.held[i].gpus = n.SetOf(held.place.UUIDs)
 	}
+	c.Bookings.attach(n)
 	n.recount()
 	c.Changes.Open()
 }

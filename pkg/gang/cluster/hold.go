@@ -96,13 +96,14 @@ func (c *Cluster) Keep(key string, holds []gang.Hold) {
 	}
 }
 
-// Rights say which reservations and evictions bind the gang that a Txn is for. With the zero
+// Rights say which reservations, evictions and bookings bind the gang that a Txn is for. With the zero
 // Rights, none does.
 type Rights struct {
 	// Own is the gang's own hold, if it has one.
 	Own *gang.Hold
 	// Passes reports whether the gang may take the places of another's hold.
 	Passes func(*gang.Hold) bool
+	Stay   *Stay
 }
 
 // Heeds reports whether the gang must keep off the GPUs of a hold.
@@ -116,8 +117,12 @@ func (r Rights) leavesRoomFor(held heldPlace) bool {
 	return !wasFirst && r.Heeds(held.hold)
 }
 
-// Held returns the GPUs of a node that holds keep from the gang, and how many free ones that takes.
+// Held returns the GPUs of a node that holds and bookings keep from the gang, and how many free ones that takes.
 func (r Rights) Held(n *Node) (gpus topology.Set, count int) {
+	gpus, whole := r.Stay.barred(n)
+	if whole {
+		return gpus, n.state.freeCount
+	}
 	for _, held := range n.state.held {
 		if r.Heeds(held.hold) {
 			gpus |= held.gpus

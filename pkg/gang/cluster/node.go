@@ -62,6 +62,7 @@ type nodeState struct {
 	free, shared topology.Set
 	freeCount    int
 	held         []heldPlace
+	booked       []bookedPlace
 	occupants    []*Occupant
 	path         [Levels]*Domain
 	// claimed is worked out when it is first needed after a change. Bare is the node without occupants.

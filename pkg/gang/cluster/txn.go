@@ -148,7 +148,7 @@ func (t *Txn) apply(o *Occupant, add bool) {
 
 // Stock returns the devices of a node that the gang may take.
 func (t *Txn) Stock(n *Node) Stock {
-	if len(n.state.held) == 0 {
+	if len(n.state.held)+len(n.state.booked) == 0 {
 		return n.Stock()
 	}
 	held, count := t.Rights.Held(n)
@@ -159,6 +159,9 @@ func (t *Txn) Stock(n *Node) Stock {
 // hold places on the node were there already.
 func (t *Txn) Ask(m *gang.Member, n *Node) (refusal string) {
 	t.Meter.Spend(1+2*len(n.state.held), Question)
+	if _, whole := t.Rights.Stay.barred(n); whole {
+		return wholeNodeBooked
+	}
 	// Those members may shut this one out, but cannot be the neighbours that it requires.
 	if m.Entangled && len(n.state.held) > 0 {
 		refusal = t.Filters.Fits(m, n.Name)

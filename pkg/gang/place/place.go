@@ -25,6 +25,9 @@ type Request struct {
 
 // Place returns a plan, or else the failure of the fewest members that would have done.
 func Place(txn *cluster.Txn, r Request) (*gang.Plan, *Failure) {
+	if plan := inOwnBookings(txn, r); plan != nil {
+		return plan, nil
+	}
 	plan, last := choose(txn, r)
 	if plan != nil {
 		return heedWishes(txn, last.needs, plan), nil

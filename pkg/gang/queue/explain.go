@@ -145,13 +145,19 @@ func (q *Queue) reason(e *entry, now time.Time, filters gang.Filters) (*gang.Rea
 	return r, noHolds.Meter.Spent() + t.tried
 }
 
-// explain returns why the gang cannot start, or nil if it can. The figures count held GPUs as free, and
-// a hold on places is blamed only if the gang would start without it.
+// explain returns why the gang cannot start, or nil if it can. The figures count held and booked GPUs as
+// free, and a hold on places or a booking is blamed only if the gang would start without it.
 func (t *turn) explain(noHolds *cluster.Txn) *gang.Reason {
 	request := place.Request{Gang: t.entry.gang, Patient: t.patient}
 	unhindered, failure := place.Place(noHolds, request)
 	if unhindered == nil {
-		return failure.Reason(noHolds)
+		r := failure.Reason(noHolds)
+		r.Booking = place.AlsoBooked(noHolds, request.Gang, t.txn.Rights.Stay, r.Cause)
+		return r
+	}
+	unhindered, booked := place.BlameBooking(noHolds, request, t.txn.Rights.Stay, unhindered)
+	if booked != nil {
+		return booked
 	}
 	t.txn.Meter.Allow(cluster.Allowance{Effort: quickTry})
 	plan, failure := place.Place(t.txn, request)

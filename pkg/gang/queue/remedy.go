@@ -19,7 +19,7 @@ func (t *turn) findRemedy(r *gang.Reason) *gang.Remedy {
 	defer func() { t.tried += t.txn.Meter.Spent() }()
 	for _, remedy := range t.remediesFor(r) {
 		changed := remedy.Apply(t.entry.gang, t.timer.Now)
-		t.rights.runtime = changed.Runtime
+		t.rights.runtime, t.txn.Rights.Stay = changed.Runtime, t.queue.cluster.StayOf(changed, t.timer.Now)
 		t.queue.cluster.Ledger().Assume(t.rights.outlook())
 		// A job that is submitted anew holds out for NVLink anew.
 		if plan, _ := place.Fit(t.txn, changed, true); plan != nil {
@@ -38,6 +38,11 @@ func (t *turn) remediesFor(r *gang.Reason) (remedies []gang.Remedy) {
 			return nil
 		}
 		return []gang.Remedy{{EndsBy: r.Hold.Start}}
+	case gang.Booked:
+		if !r.Booking.Start.After(t.timer.Now) {
+			return nil
+		}
+		return []gang.Remedy{{EndsBy: r.Booking.Start}}
 	case gang.NoLinkedSet, gang.NeverLinked:
 		remedies = append(remedies, gang.Remedy{AnyLinks: true})
 		if r.Within != "" {

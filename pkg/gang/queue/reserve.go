@@ -48,6 +48,7 @@ func (r reserver) reserve() *gang.Hold {
 	} else {
 		h = r.first(limit)
 	}
+	h = r.clearOfBookings(h)
 	if h == nil || r.deferIfDistant(h) || r.lapseIfStalled(h) {
 		return nil
 	}

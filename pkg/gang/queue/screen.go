@@ -101,7 +101,7 @@ func (s *screen) passes(e *entry, now time.Time, filters gang.Filters) bool {
 		nodes = free.with(least.GPUs)
 	}
 	txn := s.queue.cluster.Begin(filters)
-	txn.Rights = cluster.Rights{Own: e.hold, Passes: new(r).passes}
+	txn.Rights = cluster.Rights{Own: e.hold, Passes: new(r).passes, Stay: s.queue.cluster.StayOf(e.gang, now)}
 	if s.anyOpened(txn, e, pool) && least.HasRoom(txn, nodes) {
 		return true
 	}

@@ -48,7 +48,8 @@ func newTurn(q *Queue, e *entry, now time.Time, filters gang.Filters) *turn {
 		t.timer.Set(starvesAt)
 		t.starving, t.rights.floor = !now.Before(starvesAt), t.nearestFloor()
 	}
-	t.txn.Rights = cluster.Rights{Own: e.hold, Passes: t.rights.passes}
+	t.txn.Rights = cluster.Rights{Own: e.hold, Passes: t.rights.passes, Stay: q.cluster.StayOf(e.gang, now)}
+	t.txn.Rights.Stay.Watch(&q.cluster.Bookings, &t.timer)
 	q.cluster.Ledger().Assume(t.rights.outlook())
 	return t
 }
@@ -221,7 +222,11 @@ func (t *turn) makeRoom(r victims.Request) (*gang.Hold, *gang.Preemption) {
 		// Evictions settle for GPUs without links by the gang's age, whether it was crowded out or not.
 		policy.HoldsOutUntil = g.Since.Add(q.settings.NVLinkWait)
 	}
+	// Nobody is evicted from places that a booking may forbid by the time that the victims have gone.
+	stay := t.txn.Rights.Stay
+	t.txn.Rights.Stay = stay.StartingBy(t.timer.Now.Add(q.settings.MaxGrace))
 	room, chosen, budget := r.Evict(policy)
+	t.txn.Rights.Stay = stay
 	t.outcome.budget = budget
 	// Where others are leaving anyway, only a gang that could evict whoever came next may keep them out.
 	if room == nil || len(chosen) == 0 && !evicted && !outranks && !t.rights.floor.Exists() {

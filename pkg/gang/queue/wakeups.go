@@ -27,6 +27,7 @@ type wakeups struct {
 // next returns when there is work to do even if nothing changes, or zero.
 func (w *wakeups) next() time.Time {
 	at := gang.Earlier(w.queue.line.timers.first(), w.nextRefresh())
+	at = gang.Earlier(at, w.queue.cluster.Bookings.NextEdge(w.now))
 	if w.answersChanged {
 		at = gang.Earlier(at, w.refusedAt)
 	}
@@ -58,6 +59,9 @@ func (w *wakeups) betweenRefreshes() time.Duration {
 // catchUp makes the classes due that changes, a refresh or their own timers call for.
 func (w *wakeups) catchUp(now time.Time, filters gang.Filters) {
 	q := w.queue
+	if edge := q.cluster.Bookings.NextEdge(w.now); !edge.IsZero() && !now.Before(edge) {
+		q.Retry()
+	}
 	w.now = now
 	w.readChanges(filters)
 	at := w.nextRefresh()
