@@ -40,7 +40,7 @@ func TestBrowserTellsWhatIsEmptyFromWhatIsForbidden(t *testing.T) {
 	t.Cleanup(func() { bind(subjects) })
 	b.follow(c.as("stranger").startPlugin("console"))
 	b.sees("body", "Incomplete", "You may not read gangqueues", role)
-	for i, page := range []string{"", "queue", "cluster", "quotas", "node/" + node, "quota/research", "gang/" + other.ns + "/train"} {
+	for i, page := range []string{"", "queue", "cluster", "quotas", "node/" + node, "quota/research", "gang/" + other.ns + "/train", "teams", "usage"} {
 		b.goTo(page)
 		b.sees("main .empty", "This cannot be shown")
 		c.must(lacksNames(b.text("main"), "There is no", "There are no", "No limit", "None", "no node", "No node", "neither"))

@@ -92,6 +92,7 @@ func (s *server) routes() http.Handler {
 	})
 	for pattern, answer := range map[string]func(*http.Request) (any, error){
 		"GET /api/state":            s.state,
+		"GET /api/usage":            s.usage,
 		"GET /api/rights":           s.rights,
 		"GET /api/subjects":         s.search,
 		"POST /api/quotas":          edit(s.api, quotaedit.Create),

@@ -8,6 +8,7 @@ import {gangPage, queuePage} from './gangs.js';
 import {overviewPage} from './overview.js';
 import {quotaPage, quotasPage} from './quotas.js';
 import {teamsPage} from './teams.js';
+import {usagePage} from './usage.js';
 
 // Each page belongs to a tab.
 const pages = new Map([
@@ -19,8 +20,9 @@ const pages = new Map([
   ['quotas', ['quotas', quotasPage]],
   ['quota', ['quotas', quotaPage]],
   ['teams', ['teams', teamsPage]],
+  ['usage', ['usage', usagePage]],
 ]);
-const tabs = [['', 'Overview'], ['queue', 'Queue'], ['cluster', 'Cluster'], ['quotas', 'Quotas'], ['teams', 'Teams']];
+const tabs = [['', 'Overview'], ['queue', 'Queue'], ['cluster', 'Cluster'], ['quotas', 'Quotas'], ['teams', 'Teams'], ['usage', 'Usage']];
 const main = document.getElementById('page');
 
 function route() {
