@@ -51,7 +51,7 @@ func (b *Books) staleQuotas(tallies map[string]*tally, now time.Time) []*v1alpha
 			}
 		}
 	}
-	held := accounting.PublishHeld(b.ledger.NamespaceLimits(), b.namespaces)
+	held := accounting.PublishHeld(b.ledger, b.namespaces)
 	var stale []*v1alpha1.UserQuota
 	for name, q := range b.quotas {
 		status := b.status(covered[name], tallies, now)

@@ -43,10 +43,13 @@ func (l *Ledger) SetPeople(p People) bool {
 // the limits are filled in, and not their use. The result is the ledger's own.
 func (l *Ledger) NamespaceLimits() map[string][]Allowance { return l.namespaces.limits }
 
-// SetNamespaceLimits gives what another ledger's NamespaceLimits returned to one that may not know the
-// people. It lasts until the next SetQuotas or SetPeople.
-func (l *Ledger) SetNamespaceLimits(limits map[string][]Allowance) {
-	l.namespaces.limits = limits
+// NamespaceTimeLimits is the same for the limits on time.
+func (l *Ledger) NamespaceTimeLimits() map[string]TimeLimits { return l.namespaces.times }
+
+// SetNamespaceLimits gives what another ledger's NamespaceLimits and NamespaceTimeLimits returned to one
+// that may not know the people. It lasts until the next SetQuotas or SetPeople.
+func (l *Ledger) SetNamespaceLimits(limits map[string][]Allowance, times map[string]TimeLimits) {
+	l.namespaces.limits, l.namespaces.times = limits, times
 	l.rebuild()
 }
 
