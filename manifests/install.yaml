@@ -385,6 +385,10 @@ spec:
                         description: RecentGPUHours counts each hour at half for each
                           half-life of its age.
                         type: number
+                      reservedGPUs:
+                        description: ReservedGPUs are kept for a team's waiting gangs,
+                          and count as if it held them.
+                        type: number
                     type: object
                   teams:
                     description: Teams lists up to 1,000, each before those below
@@ -414,10 +418,18 @@ spec:
                               description: RecentGPUHours counts each hour at half
                                 for each half-life of its age.
                               type: number
+                            reservedGPUs:
+                              description: ReservedGPUs are kept for a team's waiting
+                                gangs, and count as if it held them.
+                              type: number
                           type: object
                         recentGPUHours:
                           description: RecentGPUHours counts each hour at half for
                             each half-life of its age.
+                          type: number
+                        reservedGPUs:
+                          description: ReservedGPUs are kept for a team's waiting
+                            gangs, and count as if it held them.
                           type: number
                         weight:
                           type: number
@@ -502,6 +514,10 @@ spec:
                         recentGPUHours:
                           description: RecentGPUHours counts each hour at half for
                             each half-life of its age.
+                          type: number
+                        reservedGPUs:
+                          description: ReservedGPUs are kept for a team's waiting
+                            gangs, and count as if it held them.
                           type: number
                       type: object
                     podUID:

@@ -35,6 +35,9 @@ type TeamShare struct {
 type Had struct {
 	// +optional
 	GPUs float64 `json:"gpus,omitempty"`
+	// ReservedGPUs are kept for a team's waiting gangs, and count as if it held them.
+	// +optional
+	ReservedGPUs float64 `json:"reservedGPUs,omitempty"`
 	// RecentGPUHours counts each hour at half for each half-life of its age.
 	// +optional
 	RecentGPUHours float64 `json:"recentGPUHours,omitempty"`

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"time"
 
+	"gangline.dev/gangline/pkg/gang"
 	"gangline.dev/gangline/pkg/gang/cluster"
 	"gangline.dev/gangline/pkg/quota"
 )
@@ -29,6 +30,8 @@ type Shares struct {
 type team struct {
 	// past is what the past use of everyone below it counts as, and pastOfPeople that of its own people.
 	past, pastOfPeople float64
+	// reserved is what reservations keep for everyone below it, and reservedForPeople for its own people.
+	reserved, reservedForPeople int64
 	// path is shared by the ranks of its people.
 	path path
 }
@@ -104,7 +107,7 @@ func (s *Shares) Advance(now time.Time) (changed bool) {
 		m.catchUp(now, s.halfLife)
 		m.count(s.halfLife)
 		changed = changed || m.counted != was
-		if m.gpus == 0 && m.seconds < grain*Horizon(s.halfLife).Seconds()/100 {
+		if m.gpus == 0 && m.seconds < grain*Horizon(s.halfLife).Seconds()/10 {
 			delete(s.accounts, account)
 		}
 	}
@@ -143,6 +146,7 @@ func (s *Shares) team(of *quota.Team) *team {
 
 // Weigh brings the teams' part of every rank up to date, and reports whether any has changed.
 func (s *Shares) Weigh() (changed bool) {
+	s.countReserved()
 	for of := range s.cluster.Ledger().Teams().All() {
 		var p path
 		if of.Parent != nil {
@@ -156,15 +160,41 @@ func (s *Shares) Weigh() (changed bool) {
 	return changed
 }
 
+// countReserved gives each team the GPUs that are reserved for it, which count as if it held them. A team
+// that is only just ahead would otherwise reserve the whole cluster before it had got any of it.
+func (s *Shares) countReserved() {
+	ledger := s.cluster.Ledger()
+	if len(ledger.Teams().Teams) == 0 {
+		return
+	}
+	for _, t := range s.teams {
+		t.reserved, t.reservedForPeople = 0, 0
+	}
+	for h := range s.cluster.Holds() {
+		if h.Kind != gang.Reservation {
+			continue
+		}
+		var gpus int64
+		for _, p := range h.Places {
+			gpus += p.Member.Charge[quota.GPU]
+		}
+		own := ledger.TeamOf(h.Places[0].Member.Owner)
+		s.team(own).reservedForPeople += gpus
+		for t := own; t != nil; t = t.Parent {
+			s.team(t).reserved += gpus
+		}
+	}
+}
+
 // load returns one level of the path of a team's people, were so many more GPUs held there.
 func (s *Shares) load(of *quota.Team, level int, more int64) float64 {
 	switch t, people := group(of, level); {
 	case t == nil:
 		return 0
 	case people:
-		return inGPUs(t.HeldByPeople()+more) + s.team(t).pastOfPeople
+		return inGPUs(t.HeldByPeople()+s.team(t).reservedForPeople+more) + s.team(t).pastOfPeople
 	default:
-		return (inGPUs(t.Held()+more) + s.team(t).past) / t.Weight
+		return (inGPUs(t.Held()+s.team(t).reserved+more) + s.team(t).past) / t.Weight
 	}
 }
 
@@ -184,6 +214,12 @@ func group(of *quota.Team, level int) (t *quota.Team, people bool) {
 }
 
 func inGPUs(thousandths int64) float64 { return float64(thousandths) / 1000 }
+
+// ReservedFor returns the thousandths of a GPU that are reserved for a team with those below it, and for its own people alone.
+func (s *Shares) ReservedFor(of *quota.Team) (all, people int64) {
+	t := s.team(of)
+	return t.reserved, t.reservedForPeople
+}
 
 // HalfLife returns 0 if past use does not count.
 func (s *Shares) HalfLife() time.Duration { return s.halfLife }

@@ -11,16 +11,17 @@ import (
 const DefaultHalfLife = 7 * 24 * time.Hour
 
 const (
-	// horizons is how many times as long as the Horizon the half-life is.
-	horizons = 7
+	// horizons is how many times as long as the Horizon the half-life is. With a longer Horizon, a small team
+	// whose large jobs come and go would get more than its share: it holds nothing whenever it asks.
+	horizons = 84
 	// steps is how often in a half-life past use is counted anew, which for a week is every 30 minutes.
 	steps = 336
 	// grain is the least past use that counts, in GPUs. Owners who have hardly used anything go by age.
-	grain = 0.01
+	grain = 0.25
 )
 
 // Horizon returns for how long a GPU must have been used to count as much as one that is held now. With
-// the default half-life it is a day.
+// the default half-life it is two hours.
 func Horizon(halfLife time.Duration) time.Duration { return halfLife / horizons }
 
 // Use is GPU time that was spread evenly from one time to another.

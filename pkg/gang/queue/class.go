@@ -37,6 +37,8 @@ type entry struct {
 	reserved []quota.Charge
 	// asked numbers the gangs in the order in which they first asked for a reservation. It is 0 until then.
 	asked uint64
+	// outOfTurn is true once it may reserve although other teams are ahead of its own.
+	outOfTurn bool
 	// deferred is the reservation that it will make when its start is near, and deferredUntil when
 	// that was first expected to be.
 	deferred      *gang.HoldSummary
@@ -72,6 +74,7 @@ type class struct {
 	timer timer
 	last  outcome
 	rank  rank
+	want  want
 	// optionalAt is when it may have its next optional search.
 	optionalAt time.Time
 	// putOff marks the lists of the agenda that it is in.

@@ -94,7 +94,7 @@ func (l *line) separate(e *entry) {
 	old, wake := e.class, e.class.timer.at
 	l.remove(e)
 	l.add(e)
-	e.class.next, e.class.last, e.class.optionalAt = 1, old.last, old.optionalAt
+	e.class.next, e.class.last, e.class.want, e.class.optionalAt = 1, old.last, old.want, old.optionalAt
 	l.timers.set(e.class, wake)
 }
 

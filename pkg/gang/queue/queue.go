@@ -53,6 +53,7 @@ type Queue struct {
 	wakeups     wakeups
 	agenda      agenda
 	searches    searches
+	teamTurns   teamTurns
 	unexplained unexplained
 	// lowest is the least priority in line as of this round.
 	lowest int32
@@ -77,7 +78,7 @@ type Decision struct {
 // New returns an empty queue for a cluster.
 func New(c *cluster.Cluster, s Settings) *Queue {
 	q := &Queue{
-		cluster: c, settings: s, line: newLine(c, fair.New(c, s.HalfLife)), away: map[string]time.Time{},
+		cluster: c, settings: s, line: newLine(c, fair.New(c, s.HalfLife)), away: map[string]time.Time{}, teamTurns: teamTurns{map[string]time.Time{}},
 		holds: holds{cluster: c, of: map[*gang.Hold]*entry{}, stalled: map[string]time.Time{}},
 	}
 	q.wakeups = wakeups{queue: q}

@@ -36,6 +36,10 @@ func (r reserver) reserve() *gang.Hold {
 		r.setDeferred(nil)
 		return nil
 	}
+	if !e.holds(gang.Reservation) && !t.queue.teamTurns.narrow(t) {
+		r.setDeferred(nil)
+		return nil
+	}
 	if e.asked == 0 {
 		t.queue.holds.asked++
 		e.asked = t.queue.holds.asked

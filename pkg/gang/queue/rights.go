@@ -72,6 +72,8 @@ func (r *rights) precedes(other *entry) bool {
 		return e.gang.Resuming
 	case e.asked == 0 || e.asked > other.asked:
 		return false
+	case e.hold == nil && !e.outOfTurn && e.class.rank.share.CompareTeams(other.class.rank.share) > 0:
+		return false
 	case e.hold != nil || e.gpus > other.gpus:
 		return true
 	}

@@ -100,6 +100,7 @@ func (t *turn) take(search bool) (Decision, *gang.Hold) {
 	}
 
 	meter.Allow(e.searches.allowance(quickSearch))
+	t.noteWant(failure)
 	hold, preemption := t.search(failure)
 	t.searched, t.outcome.refused = meter.Spent(), t.txn.Refused
 	if preemption != nil {
