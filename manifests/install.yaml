@@ -3605,7 +3605,7 @@ rules:
     verbs: [list, watch]
   - apiGroups: [gangline.dev]
     resources: [gpureservations/status]
-    verbs: [patch]
+    verbs: [update]
   # To record GPU-hours while the controller does not.
   - apiGroups: [gangline.dev]
     resources: [userusages]
@@ -5103,6 +5103,17 @@ webhooks:
     timeoutSeconds: 5
     rules:
       - {operations: [CREATE, UPDATE], apiGroups: [gangline.dev], apiVersions: [v1alpha1], resources: [userquotas]}
+  # So does this. Of two bookings that overlap, the scheduler lets the older hold.
+  - name: gpureservations.gangline.dev
+    admissionReviewVersions: [v1]
+    sideEffects: None
+    # The controller fills in caBundle.
+    clientConfig:
+      service: {namespace: "gangline-system", name: gangline-controller, path: /gpureservations, port: 443}
+    failurePolicy: Ignore
+    timeoutSeconds: 10
+    rules:
+      - {operations: [CREATE, UPDATE], apiGroups: [gangline.dev], apiVersions: [v1alpha1], resources: [gpureservations]}
 
 ---
 # Source: gangline/templates/agent-rbac.yaml

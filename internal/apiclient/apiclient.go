@@ -58,6 +58,11 @@ func (c *Client) UserQuotas() *gentype.Client[*v1alpha1.UserQuota] {
 	return gentype.NewClient("userquotas", c.REST, c.parameters, metav1.NamespaceNone, func() *v1alpha1.UserQuota { return &v1alpha1.UserQuota{} })
 }
 
+// GPUReservations returns the client for the bookings.
+func (c *Client) GPUReservations() *gentype.Client[*v1alpha1.GPUReservation] {
+	return gentype.NewClient("gpureservations", c.REST, c.parameters, metav1.NamespaceNone, func() *v1alpha1.GPUReservation { return &v1alpha1.GPUReservation{} })
+}
+
 // StatusPatch returns the JSON patch that replaces an object's whole status. The object has one
 // writer, so the patch also clears its managed fields, which the API server then stops working out.
 func StatusPatch(status any) ([]byte, error) {

@@ -91,7 +91,7 @@ func fitFiles(cmd *cobra.Command, c *cluster, files []string) (*answer, error) {
 	if err != nil {
 		return nil, err
 	}
-	s, err := view.Read(ctx, c.api, view.Everything...)
+	s, err := view.Read(ctx, c.api, view.WithBookings...)
 	if err != nil {
 		return nil, err
 	}

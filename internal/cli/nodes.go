@@ -32,7 +32,7 @@ func newNodesCommand(c *cluster) *cobra.Command {
 		ValidArgsFunction: completeNodes(c),
 		PreRunE:           c.connect,
 		RunE: func(cmd *cobra.Command, names []string) error {
-			return flags.run(cmd, c, func(s *view.Snapshot) (*answer, error) { return describeNodes(s, names, flags.wide) }, view.Queue, view.Topologies, view.Quotas)
+			return flags.run(cmd, c, func(s *view.Snapshot) (*answer, error) { return describeNodes(s, names, flags.wide) }, view.Queue, view.Topologies, view.Quotas, view.Bookings)
 		},
 	}
 	flags.addFlags(cmd)
@@ -80,6 +80,7 @@ func describeNodes(s *view.Snapshot, names []string, wide bool) (*answer, error)
 	if len(names) == 0 {
 		a.add(inkFaint, "", nodeTotals(s, nodes))
 	}
+	addBookings(&a.page, s, names)
 	a.add(inkFaint, s.Omissions()...)
 	if !s.Names.Sees("") && slices.ContainsFunc(rows, func(row []string) bool { return strings.Contains(row[len(row)-1], "other-") }) {
 		a.paragraph(inkFaint, "", unnamedNote)
@@ -128,6 +129,9 @@ func nodeCells(n *view.Node, levels []string, wide bool) []string {
 	} else if n.Tainted {
 		marks = append(marks, "Tainted")
 	}
+	if slices.ContainsFunc(n.Bookings, func(b view.Booking) bool { return b.Active && len(b.GPUs) == 0 }) {
+		marks = append(marks, "Booked")
+	}
 	if n.Delivery != "" {
 		marks = append(marks, "DRA")
 	}
@@ -164,6 +168,12 @@ type gpuGroup struct {
 func groupGPUs(n *view.Node, apart bool, now time.Time) (groups []gpuGroup) {
 	for _, gpu := range n.GPUs {
 		use, ink := gpuUse(gpu, now)
+		if name := n.BookedNow(gpu.Index); name != "" {
+			use += "; booked by " + name
+			if gpu.State == view.Free {
+				ink = inkPlain
+			}
+		}
 		at := slices.IndexFunc(groups, func(g gpuGroup) bool { return g.use == use })
 		if at < 0 || apart {
 			groups, at = append(groups, gpuGroup{use: use, ink: ink, memory: strconv.Itoa(gpu.MemoryGiB) + " GiB"}), len(groups)

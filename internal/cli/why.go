@@ -78,7 +78,7 @@ func newWhyCommand(c *cluster) *cobra.Command {
 }
 
 func explainGang(ctx context.Context, api client.Reader, reach view.Reach, namespace, name string) (*answer, error) {
-	s, err := view.Read(ctx, api, view.Everything...)
+	s, err := view.Read(ctx, api, view.WithBookings...)
 	if err != nil {
 		return nil, err
 	}

@@ -19,9 +19,17 @@ func BookingName(b *gang.Booking) string {
 // BookingTimes gives the part of a booking that is not over: "from A to B", or "until B".
 func BookingTimes(b *gang.Booking, now time.Time) string {
 	if now.Before(b.Start) {
-		return "from " + When(b.Start, now) + " to " + When(b.End, now)
+		return "from " + BookingStart(b.Start, now) + " to " + When(b.End, now)
 	}
 	return "until " + When(b.End, now)
+}
+
+// BookingStart is When for a start that lies ahead. It rounds down, since work must have ended by then.
+func BookingStart(start, now time.Time) string {
+	if minute := start.Truncate(time.Minute); minute.After(now) {
+		start = minute
+	}
+	return When(start, now)
 }
 
 // bookingSpan is BookingTimes for a text that is stored, and not worded again as time passes.

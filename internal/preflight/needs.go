@@ -53,7 +53,7 @@ func Lease(namespace, name string) Needs {
 
 // CRDs lists the chart's CRDs.
 func CRDs() Needs {
-	return watches(ours("gangqueues"), ours("gangs"), ours("gputopologies"), ours("gpuusages"), ours("trainingjobs"), ours("userquotas"), ours("userusages"), PodGroups)
+	return watches(ours("gangqueues"), ours("gangs"), ours("gputopologies"), ours("gpureservations"), ours("gpuusages"), ours("trainingjobs"), ours("userquotas"), ours("userusages"), PodGroups)
 }
 
 // Scheduler is what gangline-scheduler needs besides its Lease. It names a resource from each of
@@ -74,6 +74,11 @@ func Scheduler() Needs {
 		Need{Resource: builtIn("", "pods"), Subresource: "status", Verbs: "patch"},
 		Need{Resource: builtIn("", "events"), Verbs: "create"},
 	)
+}
+
+// Bookings is what the scheduler also needs to heed bookings. It starts without.
+func Bookings() Needs {
+	return append(watches(ours("gpureservations")), Need{Resource: ours("gpureservations"), Subresource: "status", Verbs: "update"})
 }
 
 // Claims is what the scheduler also needs while its DynamicResourceAllocation gate is on.

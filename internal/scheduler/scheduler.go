@@ -62,6 +62,8 @@ type scheduler struct {
 	gates  *gates.Gates
 	view   *view
 
+	calendar *calendar
+
 	// books are shared with other goroutines, and have a lock of their own.
 	books    *usage.Books
 	reporter *report.Reporter
@@ -118,6 +120,7 @@ func newScheduler(ctx context.Context, args runtime.Object, handle fwk.Handle, c
 	s.gangs.records = newRecords(own, settings.forRecords(), s.gangs)
 	s.binder = newBinder(log, profile, s.gangs, s.metrics, settings.StorageWait.Duration)
 	s.pods = newPods(s.gangs, s.binder, catalog, handle.ClientSet().ResourceV1())
+	s.calendar = newCalendar(s.gangs, own, settings.ReserveFor.Duration)
 	s.gates = gates.New(state, s.queue, s.reporter, catalog)
 	s.filters = &filters.Profile{Framework: profile, Snapshot: snapshot, Informers: informers, Evicted: s.pods.evicted, Claims: catalog.Claims, SharedClaims: s.pods.claims.localTo}
 	s.filters.Storage, s.filters.Placed, s.filters.Binding = s.binder.storage, s.binder.placed, s.binder.binding
@@ -174,6 +177,9 @@ func (s *scheduler) next(log klog.Logger) (framework.QueuedEntityInfo, error) {
 		}
 		s.loadedBy = time.Time{}
 		s.gangs.records.start(s.ctx)
+		if stopped := s.calendar.review(now); stopped {
+			continue
+		}
 		if err := s.cache.UpdateSnapshot(log, s.filters.Snapshot); err != nil {
 			// The cache mends the snapshot as it reports this.
 			log.Error(err, "The snapshot of the nodes was inconsistent")
@@ -183,7 +189,7 @@ func (s *scheduler) next(log klog.Logger) (framework.QueuedEntityInfo, error) {
 		busy := s.decide(now)
 		s.view.pace.changed = s.view.pace.changed || busy
 		if !busy {
-			s.inbox.Wait(s.ctx, s.queue.Due(), s.alarms.first(), publishAt, gatesAt)
+			s.inbox.Wait(s.ctx, s.queue.Due(), s.alarms.first(), s.calendar.dueAt, publishAt, gatesAt)
 		}
 	}
 	return nil, nil
@@ -226,6 +232,7 @@ func (s *scheduler) absorb(n *watch.News) {
 	changes := s.nodes.Absorb(n.Nodes, n.Topologies, now)
 	s.pods.absorb(n, now)
 	s.gates.Absorb(n, now)
+	s.calendar.absorb(n, now)
 	s.pods.absorbNodes(changes, now)
 	s.pods.absorbObjects(n.Objects)
 	for _, o := range n.Outcomes {

@@ -127,7 +127,7 @@ func (p *plane) createCustom(ctx context.Context, kind string, typed any) error 
 
 // awaitKinds returns once the API server has Gangline's kinds in its cache, which it fills on first use.
 func (p *plane) awaitKinds(ctx context.Context) error {
-	kinds := []string{"gputopologies", "userquotas", "userusages", "gangqueues", "gangs", "gpuusages", "trainingjobs"}
+	kinds := []string{"gputopologies", "userquotas", "userusages", "gangqueues", "gangs", "gpureservations", "gpuusages", "trainingjobs"}
 	return each(ctx, len(kinds), func(ctx context.Context, i int) error {
 		return p.apiserver.await(ctx, func() error {
 			w, err := p.dynamic.Resource(v1alpha1.GroupVersion.WithResource(kinds[i])).Watch(ctx, metav1.ListOptions{FieldSelector: "metadata.name=none"})

@@ -190,7 +190,7 @@ func (e *exam) checkCRDs(ctx context.Context) ([]Finding, error) {
 
 func (e *exam) checkRoles(ctx context.Context) ([]Finding, error) {
 	needs := map[string]preflight.Needs{
-		scheduler: slices.Concat(preflight.Scheduler(), preflight.Lease(e.namespace, scheduler)),
+		scheduler: slices.Concat(preflight.Scheduler(), preflight.Bookings(), preflight.Lease(e.namespace, scheduler)),
 		agent:     preflight.Agent(),
 	}
 	if on, err := e.controllerIsOn(ctx); err != nil {

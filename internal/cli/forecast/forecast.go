@@ -18,6 +18,7 @@ import (
 	"gangline.dev/gangline/pkg/apis/v1alpha1"
 	"gangline.dev/gangline/pkg/gang"
 	"gangline.dev/gangline/pkg/gang/lifecycle"
+	"gangline.dev/gangline/pkg/gang/place"
 	"gangline.dev/gangline/pkg/quota"
 )
 
@@ -43,7 +44,7 @@ type Forecast struct {
 	jobs  int
 }
 
-// New needs a snapshot of view.Everything, after Join.
+// New needs a snapshot of view.WithBookings, after Join.
 func New(s *view.Snapshot, sight Sight) *Forecast {
 	f := &Forecast{snapshot: s, sight: sight, nodes: s.Nodes(), listed: map[string]listedNode{}, holds: holdsOf(s), heldCharge: quota.Resources{}}
 	for i := range f.nodes {
@@ -116,12 +117,8 @@ func (f *Forecast) Try(j *Job) Outcome {
 		met.add(doubtNodesCut)
 		return Outcome{Verdict: Unknown, Message: "It has no room on the nodes that are listed.", Doubts: met}
 	}
-	if h := reason.Hold; reason.Cause == gang.Reserved && !h.Evicted && h.Start.After(f.snapshot.Now) {
-		short := *j
-		short.gang.Runtime = h.Start.Sub(f.snapshot.Now)
-		if f.planOf(&short) != nil {
-			reason.Remedy = &gang.Remedy{EndsBy: h.Start}
-		}
+	if short, remedy := f.endingInTime(j, reason); short != nil && f.planOf(short) != nil {
+		reason.Remedy = remedy
 	}
 	message := f.snapshot.Names.Reveal(explain.Waiting(j.Name(), reason, f.snapshot.Now))
 	return Outcome{Verdict: Waits, Cause: string(reason.Cause), Message: message, Doubts: met, reason: reason}
@@ -220,7 +217,7 @@ func (f *Forecast) whyNotAtBest(j *Job, met *doubts) *gang.Reason {
 // mayWantFewerLinks reports whether a job that waits for NVLink might not, on the nodes that it may
 // really use: it holds out only for the links that those could ever give.
 func (f *Forecast) mayWantFewerLinks(j *Job, r *gang.Reason, met doubts) bool {
-	if r.Cause != gang.NoLinkedSet && r.Cause != gang.Reserved || !slices.Contains(met, doubtSelector) && !slices.Contains(met, doubtTaints) {
+	if r.Cause != gang.NoLinkedSet && r.Cause != gang.Reserved && r.Cause != gang.Booked || !slices.Contains(met, doubtSelector) && !slices.Contains(met, doubtTaints) {
 		return false
 	}
 	mixed := slices.ContainsFunc(f.nodes, func(n view.Node) bool { return n.Wiring != f.nodes[0].Wiring })
@@ -228,13 +225,20 @@ func (f *Forecast) mayWantFewerLinks(j *Job, r *gang.Reason, met doubts) bool {
 	return mixed && (j.gang.NVLink == gang.Preferred || connected)
 }
 
-// whyNot explains the best case as the scheduler does: a hold is blamed only if the job would start without it.
+// whyNot explains the best case as the scheduler does: a booking or a hold is blamed only if the job would start without it.
 func (f *Forecast) whyNot(j *Job, met *doubts) *gang.Reason {
 	s, limits := f.begin(j, trial{atBest: true}, met)
 	if refusal := limits.check(j.needed()); refusal != nil {
 		return &gang.Reason{Cause: gang.OverQuota, Quota: refusal}
 	}
 	unhindered, reason := s.preview(j)
+	txn, g := s.cluster.Begin(s.rules), j.whole()
+	stay := s.cluster.StayOf(g, s.now)
+	if unhindered == nil {
+		reason.Booking = place.AlsoBooked(txn, g, stay, reason.Cause)
+		return reason
+	}
+	unhindered, reason = place.BlameBooking(txn, place.Request{Gang: g, Patient: true}, stay, unhindered)
 	if unhindered == nil || len(s.rules.holds.list) == 0 || s.fit(j) != nil {
 		return reason
 	}

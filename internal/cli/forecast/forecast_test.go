@@ -30,6 +30,9 @@ type published struct {
 	queue    v1alpha1.GangQueueStatus
 	quotas   []v1alpha1.UserQuota
 	machines map[string]string
+	bookings []v1alpha1.GPUReservation
+	// unbookable is the error that listing the bookings gives.
+	unbookable error
 }
 
 func (p *published) List(_ context.Context, list client.ObjectList, _ ...client.ListOption) error {
@@ -38,6 +41,9 @@ func (p *published) List(_ context.Context, list client.ObjectList, _ ...client.
 		l.Items = []v1alpha1.GangQueue{{ObjectMeta: metav1.ObjectMeta{Name: v1alpha1.GangQueueName}, Status: p.queue}}
 	case *v1alpha1.UserQuotaList:
 		l.Items = p.quotas
+	case *v1alpha1.GPUReservationList:
+		l.Items = p.bookings
+		return p.unbookable
 	case *v1alpha1.GPUTopologyList:
 		for _, n := range p.queue.Nodes {
 			m, _ := machines.BuiltIn(cmp.Or(p.machines[n.Name], "dgx1-v100"))
@@ -84,7 +90,7 @@ func (p *published) reserve(gpus ...int32) *v1alpha1.Reservation {
 
 func (p *published) read(t testing.TB, sight Sight) *Forecast {
 	t.Helper()
-	s, err := view.Read(t.Context(), p, view.Everything...)
+	s, err := view.Read(t.Context(), p, view.WithBookings...)
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -90,6 +90,7 @@ func (f *Forecast) Job(d *workload.Draft, owner quota.User) (*Job, error) {
 		m.Owner, m.Entangled = owner, m.Entangled && len(j.apartBy) > 0
 	}
 	j.doubts.addUnpublished(f.snapshot, slices.ContainsFunc(members, func(m *gang.Member) bool { return m.Devices.MemoryGiB > 0 }))
+	j.doubts.addBookings(f.snapshot)
 	if f.unsettled {
 		j.doubts.add(doubtEarlierGang)
 	}

@@ -8,6 +8,7 @@ import (
 	"gangline.dev/gangline/internal/cli/view"
 	"gangline.dev/gangline/pkg/apis/v1alpha1"
 	"gangline.dev/gangline/pkg/gang"
+	"gangline.dev/gangline/pkg/gang/place"
 	"gangline.dev/gangline/pkg/quota"
 )
 
@@ -63,6 +64,10 @@ func (f *Forecast) reservedFor(j *Job) string {
 		return ""
 	}
 	unhindered, _ := s.preview(least)
+	if unhindered != nil {
+		g := least.whole()
+		unhindered, _ = place.BlameBooking(s.cluster.Begin(s.rules), place.Request{Gang: g, Patient: true}, s.cluster.StayOf(g, s.now), unhindered)
+	}
 	if unhindered == nil {
 		return ""
 	}

@@ -4,6 +4,7 @@ import (
 	"maps"
 	"slices"
 	"strconv"
+	"time"
 
 	"k8s.io/apimachinery/pkg/util/sets"
 
@@ -21,13 +22,14 @@ type stage struct {
 	cluster *cluster.Cluster
 	rules   *filters
 	owner   string
+	now     time.Time
 }
 
 // newStage leaves out the gangs that count as ended.
 func (f *Forecast) newStage(owner quota.User, ended sets.Set[*v1alpha1.RunningGang]) *stage {
 	q := &f.snapshot.Queue
 	s := &stage{
-		cluster: cluster.New(q.Levels), owner: owner.Name,
+		cluster: cluster.New(q.Levels), owner: owner.Name, now: f.snapshot.Now,
 		rules: &filters{sight: f.sight, listed: f.listed, shapes: map[string]*shape{}, tried: map[string]quota.Resources{}},
 	}
 	for i := range f.nodes {
@@ -39,6 +41,7 @@ func (f *Forecast) newStage(owner quota.User, ended sets.Set[*v1alpha1.RunningGa
 			s.cluster.SetNode(cluster.Node{Name: name})
 		}
 	}
+	s.cluster.SetBookings(bookingsOf(f.snapshot))
 	o := occupier{cluster: s.cluster}
 	var gone []string
 	for i := range q.Running {
@@ -88,15 +91,16 @@ func (s *stage) occupy(p *gang.Plan) {
 	}
 }
 
-// fit places as many of a job's pods as would start, beside the holds that the rules heed.
+// fit places as many of a job's pods as would start, beside the bookings and the holds that the rules heed.
 func (s *stage) fit(j *Job) *gang.Plan {
 	txn := s.cluster.Begin(s.rules)
 	txn.Rights = s.rules.holds.rights()
+	txn.Rights.Stay = s.cluster.StayOf(j.whole(), s.now)
 	plan, _ := place.Place(txn, place.Request{Gang: j.whole(), Patient: true, Extras: true})
 	return plan
 }
 
-// preview is fit without holds, and says why there is no plan.
+// preview is fit without holds and bookings, and says why there is no plan.
 func (s *stage) preview(j *Job) (*gang.Plan, *gang.Reason) {
 	return place.Preview(s.cluster, j.whole(), s.rules, true)
 }

@@ -46,6 +46,8 @@ type Node struct {
 	// GPUs is empty where the wiring is not known. Unplaced has the gangs that hold GPUs by count.
 	GPUs     []GPU    `json:"gpus,omitempty"`
 	Unplaced []Holder `json:"unplaced,omitempty"`
+	// Bookings are those that have not ended, the first to start first. A booked GPU counts as free.
+	Bookings []Booking `json:"bookings,omitempty"`
 
 	// Machine and Wiring are nil where GPUs is empty.
 	Machine *topology.Machine `json:"-"`
@@ -99,6 +101,7 @@ func (s *Snapshot) Nodes() []Node {
 		nodes[i] = s.node(&s.Queue.Nodes[i])
 	}
 	byName := ByName(nodes)
+	s.Calendar.addTo(byName, s.Now)
 	for i := range s.Queue.Running {
 		g := &s.Queue.Running[i]
 		occupied := Occupied(g)

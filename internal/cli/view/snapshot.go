@@ -1,4 +1,4 @@
-// Package view is the read model behind kubectl gangline and its console. It reads Gangline's four
+// Package view is the read model behind kubectl gangline and its console. It reads Gangline's
 // cluster-wide kinds, which every user may, and joins their UIDs to the pods and records that the caller
 // may read. It writes nothing, and leaves every decision to pkg.
 package view
@@ -54,6 +54,8 @@ func (s Source) empty() (client.Object, client.ObjectList) {
 		return &corev1.Pod{}, &corev1.PodList{}
 	case records:
 		return &v1alpha1.Gang{}, &v1alpha1.GangList{}
+	case Bookings:
+		return &v1alpha1.GPUReservation{}, &v1alpha1.GPUReservationList{}
 	case Quotas:
 		return &v1alpha1.UserQuota{}, &v1alpha1.UserQuotaList{}
 	}
@@ -69,6 +71,8 @@ type Snapshot struct {
 	// Quotas is in the order of names, and Usages is by account.
 	Quotas []*v1alpha1.UserQuota
 	Usages map[string]*v1alpha1.UserUsage
+	// Calendar is empty without the source Bookings.
+	Calendar Calendar
 	// Names is empty until Join.
 	Names *Names
 	// Problems says which sources are missing or out of date.
@@ -157,6 +161,8 @@ func (s *Snapshot) take(source Source, objects []any, err error) {
 			}
 		case *v1alpha1.GPUTopology:
 			s.Topologies[o.Name] = o
+		case *v1alpha1.GPUReservation:
+			s.Calendar.all = append(s.Calendar.all, o)
 		case *v1alpha1.UserQuota:
 			s.Quotas = append(s.Quotas, o)
 		case *v1alpha1.UserUsage:
@@ -164,7 +170,7 @@ func (s *Snapshot) take(source Source, objects []any, err error) {
 		}
 	}
 	slices.SortFunc(s.Quotas, func(a, b *v1alpha1.UserQuota) int { return strings.Compare(a.Name, b.Name) })
-	if err != nil {
+	if err != nil && !s.Calendar.excuses(source, err) {
 		s.Problems = append(s.Problems, problemOf(source, err))
 	} else if source == Queue && !published {
 		s.Problems = append(s.Problems, Problem{source, Unpublished, "the scheduler has not published its queue: check that gangline-scheduler runs"})

@@ -1,5 +1,5 @@
 // Package admit holds the webhooks. They stamp pods and workloads with their owner, check them at
-// submit, and warn of mistakes in a UserQuota. Their quota verdicts are early advice: the scheduler
+// submit, and warn of mistakes in a UserQuota or a booking. Their quota verdicts are early advice: the scheduler
 // is the authority, and this package knows nothing of how it places pods.
 package admit
 
@@ -110,6 +110,7 @@ func AddTo(mgr ctrl.Manager, namespace string, s Settings, books Books) error {
 		"/debug-containers": h.reviewDebugContainers,
 		"/resizes":          (&resizer{s.bypass, books, granted}).reviewResize,
 		"/podgroups":        h.sizes.reviewPodGroup,
+		"/gpureservations":  (&bookingReview{h.live, mgr.GetCache()}).reviewBooking,
 		"/userquotas":       (&quotaReview{books, h.live, h.classes}).reviewQuota,
 	} {
 		mgr.GetWebhookServer().Register(path, &admission.Webhook{Handler: answer})

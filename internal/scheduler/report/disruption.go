@@ -8,6 +8,7 @@ const (
 	Released  = "ReleasedByScheduler"
 	Recovered = "RecoveredByScheduler"
 	GaveWay   = "GaveWayByScheduler"
+	Booked    = "BookedByScheduler"
 )
 
 // EvictionEvents has the reason of the event that goes with each reason of the condition.
@@ -16,6 +17,7 @@ var EvictionEvents = map[string]string{
 	Released:  "Released",
 	Recovered: "HardwareFailed",
 	GaveWay:   "GaveWay",
+	Booked:    "Booked",
 }
 
 // EvictionOf returns the condition with which this or an earlier leader marked a victim, or nil.

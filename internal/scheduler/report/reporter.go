@@ -98,6 +98,15 @@ func (r *Reporter) Announce(m Message, kind, reason string) {
 	}
 }
 
+// Persist makes a write, and repeats it until it succeeds.
+func (r *Reporter) Persist(write func(context.Context) error) {
+	r.work.Add(&task{made: time.Now(), lasting: true, write: func(ctx context.Context) error {
+		ctx, cancel := context.WithTimeout(ctx, RequestTimeout)
+		defer cancel()
+		return write(ctx)
+	}})
+}
+
 // onLastTry reports whether the task is given up if its write fails now.
 func (t *task) onLastTry() bool { return !t.lasting && t.failures+1 >= mostTries }
 

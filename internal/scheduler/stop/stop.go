@@ -51,11 +51,11 @@ type Stopper struct {
 	maxGrace    time.Duration
 }
 
-// GraceOf returns how long a pod gets to end when it is stopped for a reason. Only a preemption has
-// another gang waiting, and so cuts the time to maxGrace.
+// GraceOf returns how long a pod gets to end when it is stopped for a reason. Only a preemption and a
+// booking have somebody waiting, and so cut the time to maxGrace.
 func GraceOf(pod *corev1.Pod, reason string, maxGrace time.Duration) time.Duration {
 	grace := workload.Grace(&pod.Spec)
-	if reason == report.Preempted {
+	if reason == report.Preempted || reason == report.Booked {
 		return min(grace, maxGrace)
 	}
 	return grace

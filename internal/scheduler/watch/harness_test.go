@@ -27,7 +27,7 @@ var kinds = map[string][2]string{
 	"gputopologies": {"gangline.dev/v1alpha1", "GPUTopology"}, "userquotas": {"gangline.dev/v1alpha1", "UserQuota"},
 	"userusages": {"gangline.dev/v1alpha1", "UserUsage"}, "jobs": {"batch/v1", "Job"},
 	"rolebindings": {"rbac.authorization.k8s.io/v1", "RoleBinding"}, "roles": {"rbac.authorization.k8s.io/v1", "Role"},
-	"clusterroles": {"rbac.authorization.k8s.io/v1", "ClusterRole"},
+	"gpureservations": {"gangline.dev/v1alpha1", "GPUReservation"}, "clusterroles": {"rbac.authorization.k8s.io/v1", "ClusterRole"},
 }
 
 type object = map[string]any

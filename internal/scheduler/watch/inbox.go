@@ -26,6 +26,7 @@ type News struct {
 	Nodes          map[string]*corev1.Node
 	Topologies     map[string]*v1alpha1.GPUTopology
 	Quotas         map[string]*v1alpha1.UserQuota
+	Bookings       map[string]*v1alpha1.GPUReservation
 	// Usages has the last state of one that is gone, since its hours go on binding.
 	Usages map[string]*v1alpha1.UserUsage
 	// Access has RoleBindings and their roles.

@@ -34,6 +34,7 @@ const (
 // Watches feeds the inbox with pods, nodes, roles and Gangline's own kinds.
 type Watches struct {
 	client kubernetes.Interface
+	own    cache.Getter
 	inbox  *Inbox
 	pods   cache.SharedIndexInformer
 	// finished is the one informer that kube-scheduler does not know of.
@@ -47,7 +48,7 @@ type Watches struct {
 func New(factory informers.SharedInformerFactory, client kubernetes.Interface, own cache.Getter, in *Inbox) (*Watches, error) {
 	core := factory.Core().V1()
 	finished := cache.NewListWatchFromClient(client.CoreV1().RESTClient(), "pods", metav1.NamespaceAll, fields.ParseSelectorOrDie(ourFinishedPods))
-	w := &Watches{client: client, inbox: in, pods: core.Pods().Informer(), finished: cache.NewSharedIndexInformer(finished, &corev1.Pod{}, 0, nil)}
+	w := &Watches{client: client, own: own, inbox: in, pods: core.Pods().Informer(), finished: cache.NewSharedIndexInformer(finished, &corev1.Pod{}, 0, nil)}
 	follow(w, core.Nodes().Informer(), func(n *News, o metav1.Object, node *corev1.Node) { put(&n.Nodes, o.GetName(), node) })
 	follow(w, w.pods, func(n *News, o metav1.Object, pod *corev1.Pod) {
 		if accounting.MayCount(&o.(*corev1.Pod).Spec) {
@@ -115,10 +116,15 @@ func trimFinished(object any) (any, error) {
 
 // follow posts an informer's changes. Note gets the object that changed, and its new state or nil.
 func follow[T metav1.Object](w *Watches, informer cache.SharedIndexInformer, note func(*News, metav1.Object, T)) {
+	w.subscribe = append(w.subscribe, subscription(w, informer, note))
+}
+
+// subscription returns the function that starts the news of follow.
+func subscription[T metav1.Object](w *Watches, informer cache.SharedIndexInformer, note func(*News, metav1.Object, T)) func() (cache.ResourceEventHandlerRegistration, error) {
 	var gone T
 	changed := func(object any) { w.inbox.Post(func(n *News) { note(n, object.(T), object.(T)) }) }
 	deleted := func(object any) { w.inbox.Post(func(n *News) { note(n, lastState(object).(T), gone) }) }
-	w.subscribe = append(w.subscribe, func() (cache.ResourceEventHandlerRegistration, error) {
+	return func() (cache.ResourceEventHandlerRegistration, error) {
 		return informer.AddEventHandler(cache.ResourceEventHandlerFuncs{
 			AddFunc: changed,
 			UpdateFunc: func(before, after any) {
@@ -130,7 +136,7 @@ func follow[T metav1.Object](w *Watches, informer cache.SharedIndexInformer, not
 			},
 			DeleteFunc: deleted,
 		})
-	})
+	}
 }
 
 func lastState(object any) any {
@@ -159,6 +165,7 @@ func (w *Watches) CatchUp(ctx context.Context) {
 			synced = append(synced, registration.HasSyncedChecker())
 		}
 	}
+	w.followBookings(ctx)
 	cache.WaitFor(ctx, "", synced...)
 }
 

@@ -3,6 +3,7 @@ package watch
 import (
 	"cmp"
 	"fmt"
+	"net/http"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -132,4 +133,23 @@ func TestNewLeaderWaitsUntilItSeesItsPredecessorsBinds(t *testing.T) {
 			t.Errorf("the finished pod is %v, want its phase and node without its containers", p)
 		}
 	})
+}
+
+func TestLeaderWorksWithoutTheBookingsCRDAndHearsOfThemOnceItIsThere(t *testing.T) {
+	for _, refusal := range []int{0, http.StatusNotFound, http.StatusForbidden} {
+		synctest.Test(t, func(t *testing.T) {
+			s := newServer(t)
+			s.put("gpureservations", "power", "{}")
+			s.refuse("gpureservations", refusal)
+			w, in := standby(t, s)
+			w.CatchUp(t.Context())
+			if refusal != 0 {
+				s.refuse("gpureservations", 0)
+				settle()
+			}
+			if news := in.Take(); news == nil || news.Bookings["power"] == nil {
+				t.Errorf("after the status %d, the news is %+v", refusal, news)
+			}
+		})
+	}
 }

@@ -188,4 +188,11 @@ webhooks:
     timeoutSeconds: 5
     rules:
       - {operations: [CREATE, UPDATE], apiGroups: [gangline.dev], apiVersions: [v1alpha1], resources: [userquotas]}
+  # So does this. Of two bookings that overlap, the scheduler lets the older hold.
+  - name: gpureservations.gangline.dev
+    {{- include "gangline.webhook" (dict "namespace" .Release.Namespace "path" "/gpureservations") | trim | nindent 4 }}
+    failurePolicy: Ignore
+    timeoutSeconds: 10
+    rules:
+      - {operations: [CREATE, UPDATE], apiGroups: [gangline.dev], apiVersions: [v1alpha1], resources: [gpureservations]}
 {{- end }}

@@ -26,7 +26,7 @@ rules:
     verbs: [list, watch]
   - apiGroups: [gangline.dev]
     resources: [gpureservations/status]
-    verbs: [patch]
+    verbs: [update]
   # To record GPU-hours while the controller does not.
   - apiGroups: [gangline.dev]
     resources: [userusages]
