@@ -23,6 +23,7 @@ import (
 	"gangline.dev/gangline/internal/request"
 	"gangline.dev/gangline/internal/textfile"
 	"gangline.dev/gangline/pkg/apis/v1alpha1"
+	"gangline.dev/gangline/pkg/gang/fair"
 )
 
 // simulation is what the flags of simulate ask for.
@@ -54,7 +55,8 @@ func newSimulateCommand() *cobra.Command {
 	f.DurationVar(&s.config.Settings.NVLinkWait, "nvlink-wait", 10*time.Minute, "the scheduler's setting nvlinkWait")
 	f.DurationVar(&s.config.Settings.ReserveAfter, "reserve-after", 5*time.Minute, "the scheduler's setting reserveAfter")
 	f.DurationVar(&s.config.Settings.ReserveFor, "reserve-for", 12*time.Hour, "the scheduler's setting reserveFor")
-	f.StringVar(&s.quotas, "quotas", "", "a YAML file of UserQuota objects to apply to the trace's users")
+	f.DurationVar(&s.config.Settings.HalfLife, "usage-half-life", fair.DefaultHalfLife, "the scheduler's setting usageHalfLife")
+	f.StringVar(&s.quotas, "quotas", "", "a YAML file of UserQuota objects: limits, teams, weights and time limits for the trace's users")
 	f.StringVar(&s.timeFormat, "time-format", "", "how to read timestamps that leave it open: dmy, mdy, seconds or days")
 	f.BoolVar(&s.compare, "compare", false, "replay the other policies too")
 	f.StringVar(&s.chart, "chart", "", "compare the policies, and draw that in this SVG file")
@@ -88,6 +90,8 @@ func (s *simulation) readFlags() (err error) {
 		return fmt.Errorf("--nodes is %d: use a number from 1 to %d", s.config.Nodes, simulate.MaxNodes)
 	case min(waits.NVLinkWait, waits.ReserveAfter, waits.ReserveFor) < 0 || max(waits.NVLinkWait, waits.ReserveAfter, waits.ReserveFor) > year:
 		return errors.New("--nvlink-wait, --reserve-after and --reserve-for must be from 0s to a year")
+	case waits.HalfLife != 0 && (waits.HalfLife < fair.ShortestHalfLife || waits.HalfLife > year):
+		return errors.New("--usage-half-life must be 0s, or from 1s to a year")
 	case s.trace == "-" && s.source.file == "-":
 		return errors.New("only one of --trace and --machine can be standard input")
 	case s.chart == "":
@@ -236,6 +240,9 @@ func describeResults(title string, history *trace.Trace, results []*simulate.Res
 		if hasShares && r.Policy != simulate.Gangline {
 			remarks = append(remarks, fmt.Sprintf("With %s, a share of a GPU takes a whole one.", r.Policy))
 		}
+		if r.TimedOut > 0 && r == results[0] {
+			remarks = append(remarks, fmt.Sprintf("A quota's maxRuntime ended %s early.", explain.Counted(r.TimedOut, "job")))
+		}
 		if r.Evictions > 0 {
 			remarks = append(remarks, fmt.Sprintf("With %s, guarantees led to %s.", r.Policy, explain.Counted(r.Evictions, "eviction")))
 		}
@@ -261,6 +268,7 @@ func describeResults(title string, history *trace.Trace, results []*simulate.Res
 	}
 	a.add(inkPlain, "", "With "+string(r.Policy)+", by size:")
 	a.table("  ", sizes)
+	addSimulatedTeams(&a.page, r.Teams)
 	a.add(inkPlain, "", "By user:")
 	a.table("  ", users)
 	if more := len(heaviest) - usersShown; more > 0 {

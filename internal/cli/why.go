@@ -40,6 +40,8 @@ type whyAnswer struct {
 	Obstacles []*v1alpha1.RunningGang `json:"obstacles,omitempty"`
 	// ReservedFor names the gang that gets the GPUs which it needs, when they come free.
 	ReservedFor string `json:"reservedFor,omitempty"`
+	// Teams are those that it is charged to, from the top of the tree down.
+	Teams []view.Team `json:"teams,omitempty"`
 	suggestions
 	Unknown   []string `json:"unknown,omitempty"`
 	Unchecked []string `json:"unchecked,omitempty"`
@@ -118,6 +120,7 @@ func (w *whyAnswer) addCase(ctx context.Context, api client.Reader, c *whyCase) 
 		if err := w.addAdvice(ctx, api, c); err != nil {
 			return err
 		}
+		w.addStanding()
 	}
 	return w.addStory(ctx, api, c, false)
 }

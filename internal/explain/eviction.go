@@ -67,7 +67,7 @@ func groundsFor(name string, grounds gang.Grounds, by *gang.Gang, owner string) 
 	case gang.Overrun:
 		why = fmt.Sprintf("gang %s has run longer than its %s.", name, v1alpha1.AnnotationMaxRuntime)
 	case gang.Borrowed:
-		why = fmt.Sprintf("%s is within their guaranteed GPUs, and gang %s ran on borrowed ones.", owner, name)
+		why = fmt.Sprintf("%s is within their guaranteed GPUs or their team's, and gang %s ran on borrowed ones.", owner, name)
 	}
 	return why
 }

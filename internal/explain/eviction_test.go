@@ -16,10 +16,10 @@ func TestEvictions(t *testing.T) {
 		{Preempted("a/old", gang.LowerPriority, by), preempted + "its priority is 900, which is higher than that of gang a/old."},
 		{Preempted("a/old", gang.Extra, by), preempted + "this pod is above the minimum of gang a/old, whose other pods keep running."},
 		{Preempted("a/old", gang.Overrun, by), preempted + "gang a/old has run longer than its gangline.dev/max-runtime."},
-		{Preempted("a/old", gang.Borrowed, by), preempted + "ann is within their guaranteed GPUs, and gang a/old ran on borrowed ones."},
+		{Preempted("a/old", gang.Borrowed, by), preempted + "ann is within their guaranteed GPUs or their team's, and gang a/old ran on borrowed ones."},
 		{
 			Preempted("ab/old", gang.Borrowed, by),
-			"Preempted for a gang of another namespace (3f2a1b9c): its owner is within their guaranteed GPUs, and gang ab/old ran on borrowed ones.",
+			"Preempted for a gang of another namespace (3f2a1b9c): its owner is within their guaranteed GPUs or their team's, and gang ab/old ran on borrowed ones.",
 		},
 		{Victim("a/old", "77aa00ff-0000", by), "a/old"},
 		{Victim("b/old", "77aa00ff-0000", by), "a gang of another namespace (77aa00ff)"},

@@ -48,7 +48,7 @@ func GraceTooLong(grace, most time.Duration) string {
 // PreemptedBorrower is PreemptedPod for a pod that ran on GPUs of another owner's guarantee.
 func PreemptedBorrower(namespace string, by *gang.Gang) string {
 	whom := gangFor(namespace, by.Name, by.UID)
-	return sentences("Preempted for", whom+":", "its owner is within their guaranteed GPUs, and this pod ran on borrowed ones.")
+	return sentences("Preempted for", whom+":", "its owner is within their guaranteed GPUs or their team's, and this pod ran on borrowed ones.")
 }
 
 // budgetInTheWay tells the gang with this name that a disruption budget, if any is given, keeps it from evicting.

@@ -119,8 +119,8 @@ func (s settings) validate() error {
 	if s.StorageWait.Duration < shortestStorageWait {
 		return fmt.Errorf("storageWait is %s, and must be at least %s", s.StorageWait.Duration, shortestStorageWait)
 	}
-	if d := s.UsageHalfLife.Duration; d > 0 && d < time.Second {
-		return fmt.Errorf("usageHalfLife is %s, and must be 0s or at least 1s", d)
+	if d := s.UsageHalfLife.Duration; d > 0 && d < fair.ShortestHalfLife {
+		return fmt.Errorf("usageHalfLife is %s, and must be 0s or at least %s", d, fair.ShortestHalfLife)
 	}
 	// A grace period of zero would remove a pod while its containers still run.
 	if s.MaxGracePeriod.Duration < time.Second {

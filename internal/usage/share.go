@@ -51,6 +51,7 @@ func (b *Books) setSizes(node string, t *v1alpha1.GPUTopology) {
 	if maps.Equal(sizes, b.sizes[node]) {
 		return
 	}
+	b.changed = true
 	before, nodes := b.largest, map[string]map[string]int{node: sizes}
 	if len(b.sizes[node]) > 0 {
 		// The largest GPU may have been this node's.

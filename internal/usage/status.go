@@ -43,19 +43,22 @@ func (b *Books) staleQuotas(tallies map[string]*tally, now time.Time) []*v1alpha
 	for _, h := range b.holdings {
 		b.addHeld(covered, h)
 		account := b.ledger.Account(h.owner)
+		for _, name := range b.ledger.Enclosing(h.owner) {
+			covered[name].add(h.sums)
+		}
 		for _, name := range b.ledger.Covering(h.owner) {
 			c := covered[name]
-			c.add(h.sums)
 			if newest := c.users[account]; newest == nil || newer(h.newest, newest) {
 				c.users[account] = h.newest
 			}
 		}
 	}
 	held := accounting.PublishHeld(b.ledger, b.namespaces)
+	problems := teamProblems(b.ledger.Teams(), b.quotas, b.sizes)
 	var stale []*v1alpha1.UserQuota
 	for name, q := range b.quotas {
 		status := b.status(covered[name], tallies, now)
-		status.ObservedGeneration, status.Namespaces = q.Generation, held[name]
+		status.ObservedGeneration, status.Namespaces, status.Problem = q.Generation, held[name], problems[name]
 		if !equality.Semantic.DeepEqual(status, q.Status) {
 			q = q.DeepCopy()
 			q.Status = status
@@ -81,11 +84,14 @@ func (b *Books) status(c *coverage, tallies map[string]*tally, now time.Time) v1
 	var summary []string
 	for _, account := range listed {
 		user := quota.User{Name: account}
+		charged := user
 		if p := c.users[account]; p != nil {
-			user = p.owner
+			user, charged = p.owner, p.owner
+		} else if known := b.people.GroupsOf(account); known != nil {
+			charged = b.ledger.UserOf(account, known.Digests)
 		}
 		s, allowances := sumsOf(account), b.allowances(user, now)
-		entry := v1alpha1.CoveredUser{User: account, Used: accounting.List(s.used), Waiting: accounting.List(s.waiting), WaitingPods: s.waitingPods}
+		entry := v1alpha1.CoveredUser{User: account, Team: b.ledger.TeamOf(charged).Name, Used: accounting.List(s.used), Waiting: accounting.List(s.waiting), WaitingPods: s.waitingPods}
 		for _, a := range allowances {
 			if a.Kind != quota.Total {
 				entry.Limits = append(entry.Limits, explain.QuotaUse(a))

@@ -83,10 +83,14 @@ func (t *Team) Shortfalls(gpus int64) map[string]Shortfall {
 	return found
 }
 
-// promised returns the GPUs that it takes to meet the team's floor and those below it.
+// promised returns the GPUs that it takes to meet the team's floor and those below it, as far as their totals allow.
 func (t *Team) promised() (below int64) {
 	for _, team := range t.Teams {
-		below = Plus(below, team.promised(), 1)
+		takes := team.promised()
+		if total, limited := team.quota.Total[GPU]; limited {
+			takes = min(takes, total)
+		}
+		below = Plus(below, takes, 1)
 	}
 	return max(t.Floor, below)
 }

@@ -180,6 +180,9 @@ func (l *Ledger) Account(u User) string { return l.holder(u).accountName }
 // Used returns what u's account holds. The result may be the ledger's own, and change with it.
 func (l *Ledger) Used(u User) Resources { return l.holder(u).account.resources.all() }
 
+// HeldAs returns the thousandths of a GPU that u holds under this name and these groups.
+func (l *Ledger) HeldAs(u User) int64 { return l.holder(u).held.resources.get(GPU) }
+
 // Holders yields the users who hold anything, in no order. The ledger must not be asked about others meanwhile.
 func (l *Ledger) Holders() iter.Seq[User] {
 	return func(yield func(User) bool) {

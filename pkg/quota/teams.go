@@ -9,6 +9,9 @@ import (
 // MaxDepth is the most teams that may lie above one another.
 const MaxDepth = 8
 
+// WeightOfPeople is the weight that the own people of a team have together, beside the teams below it.
+const WeightOfPeople = 1
+
 // Team is a node in the tree by which GPUs are shared. A quota is a team if it has a parent, a weight
 // or a floor of its own, or is the parent of another. The root has no name, and stands for the cluster:
 // its people are those who are in no team.
@@ -41,6 +44,17 @@ const (
 	// TooDeep is a quota that would have MaxDepth teams above it.
 	TooDeep Flaw = "TooDeep"
 )
+
+// Flaws returns those of some quotas, by name.
+func Flaws(quotas []Quota) map[string]Flaw {
+	flaws := map[string]Flaw{}
+	for t := range newRules(quotas).root.All() {
+		if t.Flaw != "" {
+			flaws[t.Name] = t.Flaw
+		}
+	}
+	return flaws
+}
 
 // Held returns the thousandths of a GPU that are charged to the team and to those below it.
 func (t *Team) Held() int64 { return t.held }
@@ -78,6 +92,9 @@ func (l *Ledger) Teams() *Team { return l.rules.root }
 // TeamOf returns the team that u is charged to, or the root if there is none.
 func (l *Ledger) TeamOf(u User) *Team { return l.holder(u).team }
 
+// IsTeam reports whether the quota is a team by its own fields. Any other is one only while it is a parent.
+func (q *Quota) IsTeam() bool { return q.Parent != "" || q.Weight > 0 || q.TotalGuaranteed != nil }
+
 // plant makes the tree of some quotas, which are in the order of their names, and returns its root.
 func plant(quotas []Quota) *Team {
 	p := planter{root: &Team{Weight: 1}, byName: map[string]*Quota{}}
@@ -85,7 +102,7 @@ func plant(quotas []Quota) *Team {
 		quotas[i].team, p.byName[quotas[i].Name] = nil, &quotas[i]
 	}
 	for i := range quotas {
-		if q := &quotas[i]; q.Parent != "" || q.Weight > 0 || q.TotalGuaranteed != nil {
+		if q := &quotas[i]; q.IsTeam() {
 			p.teamOf(q)
 		}
 	}

@@ -1,6 +1,9 @@
 package quota
 
-import "strings"
+import (
+	"slices"
+	"strings"
+)
 
 const (
 	namespacePrefix      = "namespace:"
@@ -13,6 +16,11 @@ const (
 type User struct {
 	Name   string
 	Groups []string
+}
+
+// Equal reports whether two users have one name and the same groups.
+func (u User) Equal(other User) bool {
+	return u.Name == other.Name && slices.Equal(u.Groups, other.Groups)
 }
 
 // NamespaceUser returns the user that stands for a namespace. Its name is "namespace:NAME", and its

@@ -78,7 +78,7 @@ func (m *mix) guarantee(team int) int {
 }
 
 func (m *mix) quota(team int) v1alpha1.UserQuotaSpec {
-	spec := v1alpha1.UserQuotaSpec{PerUser: gpuCount(m.perUser())}
+	spec := v1alpha1.UserQuotaSpec{PerUser: gpuCount(m.perUser()), Weight: float64(1 + team)}
 	for user := team; user < users; user += teams {
 		spec.Users = append(spec.Users, userName(user))
 	}
@@ -90,6 +90,13 @@ func (m *mix) quota(team int) v1alpha1.UserQuotaSpec {
 	}
 	return spec
 }
+
+// subteam returns a team of one user, below the team that the user has their limits from.
+func subteam(user int) v1alpha1.UserQuotaSpec {
+	return v1alpha1.UserQuotaSpec{Users: []string{userName(user)}, Parent: teamName(user % teams), Weight: float64(1 + user%3)}
+}
+
+func teamName(i int) string { return fmt.Sprintf("team-%d", i) }
 
 // weighted returns an index, by the weights.
 func (m *mix) weighted(weights ...int) int {

@@ -89,8 +89,9 @@ func (m *mix) createCluster(ctx context.Context, p *plane) error {
 		// Otherwise the services' GPUs would count as borrowed, and could be taken back for a guarantee.
 		p.createQuota(ctx, operator, v1alpha1.UserQuotaSpec{Users: []string{operator}, GuaranteedGPUs: new(int32(len(m.services())*(nodeGPUs-1) + handoverNodes*nodeGPUs))}),
 		each(ctx, teams, func(ctx context.Context, i int) error {
-			return p.createQuota(ctx, fmt.Sprintf("team-%d", i), m.quota(i))
+			return p.createQuota(ctx, teamName(i), m.quota(i))
 		}),
+		each(ctx, users, func(ctx context.Context, i int) error { return p.createQuota(ctx, "subteam-"+userName(i), subteam(i)) }),
 		each(ctx, datasets, func(ctx context.Context, i int) error {
 			return p.createVolume(ctx, datasetName(i), fileDriver, corev1.ReadOnlyMany)
 		}),

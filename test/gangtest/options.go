@@ -20,7 +20,9 @@ func eachMember(edit func(*gang.Member)) Option {
 }
 
 // By sets the owner.
-func By(user string) Option { return eachMember(func(m *gang.Member) { m.Owner.Name = user }) }
+func By(user string, groups ...string) Option {
+	return eachMember(func(m *gang.Member) { m.Owner.Name, m.Owner.Groups = user, groups })
+}
 
 // CPUs sets those of each member.
 func CPUs(n int64) Option {

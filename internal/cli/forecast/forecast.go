@@ -149,14 +149,13 @@ func (f *Forecast) begin(j *Job, t trial, met *doubts) (*stage, sharedLimits) {
 		f.today = s
 	}
 	ledger, now := s.cluster.Ledger(), f.snapshot.Now
-	entitled := len(f.holds) > 0 && withinGuarantee(ledger, j, f.largestGPU)
+	entitled := entitlementOf(f.snapshot, ledger, j, f.largestGPU)
 	s.rules.begin(j, t, heed(f.holds, j, entitled, now, t, met), met)
 	if t.ended != nil {
 		return s, sharedLimits{}
 	}
-	// A guarantee is against other users. It does not open the quota that the owner's own gang has reserved.
-	keepQuota := slices.DeleteFunc(heed(f.holds, j, false, now, t, new(doubts)).list, func(h *hold) bool {
-		return entitled && !h.waiting.Reservation.Preempted && h.waiting.Owner != ledger.Account(j.owner)
+	keepQuota := slices.DeleteFunc(heed(f.holds, j, entitlement{}, now, t, new(doubts)).list, func(h *hold) bool {
+		return !h.waiting.Reservation.Preempted && entitled.toQuotaOf(h.waiting)
 	})
 	return s, f.sharedLimitsOf(j.owner, keepQuota)
 }

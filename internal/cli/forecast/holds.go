@@ -65,12 +65,11 @@ func newHold(w *v1alpha1.WaitingGang, names *view.Names) *hold {
 
 // binds reports whether a job must leave the hold alone, or else may give a doubt of that. It follows
 // the rights that package queue gives a gang which has not asked for a reservation of its own.
-// Entitled is true if the job's owner would still be within their guarantee.
-func (h *hold) binds(j *Job, entitled bool, now time.Time) (binds bool, doubt string) {
+func (h *hold) binds(j *Job, entitled entitlement, now time.Time) (binds bool, doubt string) {
 	w, r := h.waiting, h.waiting.Reservation
 	backfills := r.Start != nil && j.gang.Runtime > 0 && !now.Add(j.gang.Runtime).After(r.Start.Time)
 	switch {
-	case view.GangName(&w.GangSummary) == j.Name(), !r.Preempted && (entitled || backfills):
+	case view.GangName(&w.GangSummary) == j.Name(), !r.Preempted && (entitled.toPlacesOf(w) || backfills):
 		return false, ""
 	case j.unknownClass:
 		return false, doubtPriority
@@ -99,7 +98,7 @@ type heededHolds struct {
 }
 
 // heed chooses the holds for a try. One in doubt is passed only in the best case.
-func heed(all []*hold, j *Job, entitled bool, now time.Time, t trial, met *doubts) heededHolds {
+func heed(all []*hold, j *Job, entitled entitlement, now time.Time, t trial, met *doubts) heededHolds {
 	heeded := heededHolds{unsized: map[string]bool{}, unplaced: map[string]bool{}}
 	for _, h := range all {
 		binds, doubt := h.binds(j, entitled, now)

@@ -1,7 +1,10 @@
 package forecast
 
 import (
+	"math"
+
 	"gangline.dev/gangline/internal/cli/view"
+	"gangline.dev/gangline/pkg/apis/v1alpha1"
 	"gangline.dev/gangline/pkg/gang"
 	"gangline.dev/gangline/pkg/quota"
 )
@@ -58,11 +61,45 @@ func (l sharedLimits) check(members []*gang.Member) *quota.Refusal {
 	return nil
 }
 
-// withinGuarantee reports whether a job's owner, or one of their teams, would hold no more than is guaranteed, with the job.
-func withinGuarantee(ledger *quota.Ledger, j *Job, largestGPU int) bool {
+// entitlement is the nearest floor that a job's owner would still be within with it, if any.
+type entitlement struct {
+	floor quota.Floor
+	// teams has the names of the floor's team and of those below it.
+	teams map[string]bool
+}
+
+func entitlementOf(s *view.Snapshot, ledger *quota.Ledger, j *Job, largestGPU int) entitlement {
+	floors := ledger.Floors(j.owner)
+	if len(floors) == 0 {
+		return entitlement{}
+	}
+	for i, f := range floors {
+		// The ledger has only the owner's use.
+		for _, t := range s.Queue.Shares.Teams {
+			if f.Team != nil && f.Team.Name == t.Name {
+				floors[i].Used = int64(math.Round(t.GPUs * 1000))
+			}
+		}
+	}
 	var asked int64
 	for _, m := range j.needed() {
 		asked += m.Devices.Charge(m.Charge, largestGPU)[quota.GPU]
 	}
-	return ledger.Floors(j.owner).Holding(asked).Exists()
+	e := entitlement{floors.Holding(asked), map[string]bool{}}
+	if e.floor.Team != nil {
+		for t := range e.floor.Team.All() {
+			e.teams[t.Name] = true
+		}
+	}
+	return e
+}
+
+// toPlacesOf reports whether the job may pass a waiting gang's reservation.
+func (e entitlement) toPlacesOf(w *v1alpha1.WaitingGang) bool {
+	return e.floor.Exists() && !e.teams[w.Team]
+}
+
+// toQuotaOf is the same for the quota that it keeps, which an owner's floor does not open to that owner.
+func (e entitlement) toQuotaOf(w *v1alpha1.WaitingGang) bool {
+	return e.toPlacesOf(w) && (e.floor.Team != nil || w.Owner != e.floor.Account)
 }

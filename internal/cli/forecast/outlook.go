@@ -42,7 +42,7 @@ func (f *Forecast) mayPreempt(j *Job, r *gang.Reason) bool {
 	}
 	today, _ := f.begin(j, trial{}, new(doubts))
 	ledger := today.cluster.Ledger()
-	entitled, account := withinGuarantee(ledger, j, f.largestGPU), ledger.Account(j.owner)
+	entitled, account := entitlementOf(f.snapshot, ledger, j, f.largestGPU).floor.Exists(), ledger.Account(j.owner)
 	victims := f.running(func(g *v1alpha1.RunningGang) bool { return lower(g) || entitled && g.Owner != account })
 	if len(victims) == 0 {
 		return false

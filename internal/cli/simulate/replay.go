@@ -61,6 +61,9 @@ type Config struct {
 type run struct {
 	*trace.Job
 	gang *gang.Gang
+	team *quota.Team
+	// length is its duration, or its owner's maxRuntime if that ends it sooner.
+	length time.Duration
 	// waited adds up its times in line, of which the last began at queued.
 	queued time.Time
 	waited time.Duration
@@ -83,6 +86,7 @@ type replay struct {
 	filters gang.Filters
 	// baseline is nil for Gangline's own placement.
 	baseline *baseline
+	contests *contests
 
 	// empty is the same cluster with nothing on it, and possible has what was found to fit there.
 	empty    *cluster.Cluster
@@ -97,7 +101,7 @@ type replay struct {
 }
 
 type ask struct {
-	user              string
+	user, group       string
 	gpus, share, pods int
 }
 
@@ -124,10 +128,14 @@ func Run(ctx context.Context, jobs []trace.Job, c Config) (*Result, error) {
 
 func newReplay(jobs []trace.Job, c Config) *replay {
 	r := &replay{Config: c, wiring: topology.NewWiring(c.Machine), filters: gang.NoFilters{}, possible: map[ask]bool{}, runs: make([]run, len(jobs))}
+	r.cluster, r.empty, r.contests = r.newCluster(), r.newCluster(), newContests()
 	for i := range jobs {
-		r.runs[i] = run{Job: &jobs[i], left: jobs[i].Duration}
+		ledger, owner, length := r.cluster.Ledger(), jobs[i].Owner(), jobs[i].Duration
+		if limits := ledger.TimeLimits(owner); limits.Ends(length) {
+			length = limits.MaxRuntime.Length
+		}
+		r.runs[i] = run{Job: &jobs[i], team: ledger.TeamOf(owner), length: length, left: length}
 	}
-	r.cluster, r.empty = r.newCluster(), r.newCluster()
 	r.Settings.Simulated = true
 	r.queue = queue.New(r.cluster, r.Settings)
 	if c.Policy != Gangline {
@@ -166,6 +174,7 @@ func (r *replay) advance(nextJob int) bool {
 		at = gang.Earlier(at, r.running[0].ends)
 	}
 	if at.After(r.now) {
+		r.contests.pass(r.cluster.Ledger().Teams(), at.Sub(r.now))
 		r.now = at
 	}
 	return !at.IsZero()
@@ -174,7 +183,7 @@ func (r *replay) advance(nextJob int) bool {
 // submit puts a job in line, unless it would not start even on an empty cluster.
 func (r *replay) submit(i int) {
 	job := &r.runs[i]
-	key := ask{job.User, job.GPUs, job.Share, job.Pods}
+	key := ask{job.User, job.Group, job.GPUs, job.Share, job.Pods}
 	possible, known := r.possible[key]
 	gpus := r.Nodes * len(r.Machine.GPUs)
 	if job.GPUs <= gpus && job.Pods <= gpus*maxShares && (possible || !known) {
@@ -199,7 +208,7 @@ func (r *replay) newGang(key string, job *trace.Job) *gang.Gang {
 	add := func(gpus, share int) {
 		members = append(members, &gang.Member{
 			ID: key + "/" + strconv.Itoa(len(members)), Gang: key, Devices: gang.DevicesFor(gpus, share),
-			Owner: quota.User{Name: job.User}, Charge: quota.Resources{quota.GPU: int64(gpus) * 1000},
+			Owner: job.Owner(), Charge: quota.Resources{quota.GPU: int64(gpus) * 1000},
 		})
 	}
 	for pod := range job.Pods {
@@ -215,11 +224,15 @@ func (r *replay) newGang(key string, job *trace.Job) *gang.Gang {
 			add(0, job.Share)
 		}
 	}
-	return &gang.Gang{Key: key, Groups: []gang.Group{{Waiting: members, Need: len(members)}}, NVLink: r.NVLink, Since: job.Submitted}
+	return &gang.Gang{
+		Key: key, Groups: []gang.Group{{Waiting: members, Need: len(members)}}, NVLink: r.NVLink, Since: job.Submitted,
+		Runtime: r.cluster.Ledger().TimeLimits(job.Owner()).Runtime(0),
+	}
 }
 
 func (r *replay) enqueue(job *run) {
 	job.queued = r.now
+	r.contests.count(job.team, 1)
 	r.queue.Set(job.gang)
 }
 
@@ -253,6 +266,7 @@ func (r *replay) start(job *run, places []gang.Assignment) {
 		quality := r.wiring.Rate(places[0].GPUs)
 		job.ring, job.gbps = quality.Linkage == topology.Ring, quality.GBps
 	}
+	r.contests.count(job.team, -1)
 	job.waited += r.now.Sub(job.queued)
 	job.places, job.ends = places, r.now.Add(job.left)
 	at := sort.Search(len(r.running), func(i int) bool { return r.running[i].ends.After(job.ends) })

@@ -196,3 +196,31 @@ func BenchmarkManyUsers(b *testing.B) {
 		mustRun(b, jobs, dgx1(4, Gangline))
 	}
 }
+
+func TestTeamsShareByWeightWhileTheyWaitSideBySide(t *testing.T) {
+	text := "timestamp,duration,num_gpus,user,account\n" + strings.Repeat("0,3600,1,a,big\n0,3600,1,b,small\n0,3600,1,c,small\n", 120)
+	read, err := trace.Read(text, trace.Seconds)
+	if err != nil {
+		t.Fatal(err)
+	}
+	c := dgx1(1, Gangline)
+	c.Quotas = []quota.Quota{{Name: "big", Groups: []string{"big"}, Weight: 3}, {Name: "small", Groups: []string{"small"}, Weight: 1}}
+	teams := mustRun(t, read.Jobs, c).Teams
+	for i, due := range []float64{0.75, 0.25} {
+		if got := teams[i].Contested; math.Abs(got.Due-due) > 1e-9 || math.Abs(got.Got-due) > 1e-9 || teams[i].Jobs != 120*(i+1) {
+			t.Errorf("%s has %d jobs and %+v, want %v", teams[i].Team, teams[i].Jobs, got, due)
+		}
+	}
+}
+
+func TestMaxRuntimeEndsJobsAndLetsThemBackfill(t *testing.T) {
+	c := dgx1(1, Gangline)
+	c.Quotas = []quota.Quota{
+		{Name: "all", Default: true, MaxRuntime: new(10 * time.Hour)}, {Name: "brief", Users: []string{"brief"}, MaxRuntime: new(time.Hour)},
+	}
+	r := mustRun(t, jobsOf(t, "0,900000,4,endless", "0,60,8,large", "600,60,4,brief", "700,60,4,late"), c)
+	expectWaits(t, r, map[string]float64{"endless": 0, "large": 36000, "brief": 0, "late": 36060 - 700})
+	if r.TimedOut != 1 || math.Abs(r.GPUHours-40-16.0/60) > 1e-9 {
+		t.Errorf("%d jobs were ended, and %v GPU-hours used", r.TimedOut, r.GPUHours)
+	}
+}

@@ -5,6 +5,8 @@ import (
 	"math"
 	"slices"
 	"time"
+
+	"gangline.dev/gangline/pkg/quota"
 )
 
 // RingGPUs is the size of the largest job that counts toward the figures on links.
@@ -25,14 +27,18 @@ type Result struct {
 	Fairness float64 `json:"fairness"`
 	Sizes    []Size  `json:"sizes"`
 	Users    []User  `json:"users"`
+	// Teams has each before those below it.
+	Teams []Team `json:"teams,omitempty"`
 }
 
 // Figures describes some jobs. Those that never start count only in Jobs and NeverStarted.
 type Figures struct {
-	Jobs         int   `json:"jobs"`
-	NeverStarted int   `json:"neverStarted"`
-	Evictions    int   `json:"evictions"`
-	Wait         Waits `json:"waitSeconds"`
+	Jobs         int `json:"jobs"`
+	NeverStarted int `json:"neverStarted"`
+	Evictions    int `json:"evictions"`
+	// TimedOut counts the jobs that a quota's maxRuntime ended.
+	TimedOut int   `json:"timedOut"`
+	Wait     Waits `json:"waitSeconds"`
 	// RingShare is the fraction of one-pod jobs of 2 to RingGPUs GPUs whose set had an NVLink ring, and
 	// MeanGBps their estimated all-reduce bandwidth over NVLink. Both are nil where there are no such jobs.
 	RingShare *float64 `json:"ringShare"`
@@ -61,9 +67,9 @@ type User struct {
 
 // tally adds jobs up.
 type tally struct {
-	jobs, evictions, rated, rings int
-	waits                         []float64
-	waited, ran, gpuHours, gbps   float64
+	jobs, evictions, timedOut, rated, rings int
+	waits                                   []float64
+	waited, ran, gpuHours, gbps             float64
 }
 
 func (t *tally) add(job *run) {
@@ -72,9 +78,12 @@ func (t *tally) add(job *run) {
 		return
 	}
 	t.evictions += job.evictions
+	if job.length < job.Duration {
+		t.timedOut++
+	}
 	t.waits = append(t.waits, job.waited.Seconds())
-	t.waited, t.ran = t.waited+job.waited.Seconds(), t.ran+job.Duration.Seconds()
-	t.gpuHours += job.Size() * job.Duration.Hours()
+	t.waited, t.ran = t.waited+job.waited.Seconds(), t.ran+job.length.Seconds()
+	t.gpuHours += job.Size() * job.length.Hours()
 	if job.Pods == 1 && job.GPUs >= 2 && job.GPUs <= RingGPUs {
 		t.rated, t.gbps = t.rated+1, t.gbps+job.gbps
 		if job.ring {
@@ -84,7 +93,7 @@ func (t *tally) add(job *run) {
 }
 
 func (t *tally) figures() Figures {
-	f := Figures{Jobs: t.jobs, NeverStarted: t.jobs - len(t.waits), Evictions: t.evictions, GPUHours: t.gpuHours}
+	f := Figures{Jobs: t.jobs, NeverStarted: t.jobs - len(t.waits), Evictions: t.evictions, TimedOut: t.timedOut, GPUHours: t.gpuHours}
 	if n := len(t.waits); n > 0 {
 		slices.Sort(t.waits)
 		f.Wait = Waits{Mean: t.waited / float64(n), P95: t.waits[int(math.Ceil(0.95*float64(n)))-1], Max: t.waits[n-1]}
@@ -105,12 +114,15 @@ func tallyIn[K comparable](tallies map[K]*tally, key K) *tally {
 func (r *replay) result() *Result {
 	var all, multi tally
 	var end time.Time
-	sizes, users := map[float64]*tally{}, map[string]*tally{}
+	sizes, users, teams := map[float64]*tally{}, map[string]*tally{}, map[*quota.Team]*tally{}
 	for i := range r.runs {
 		job := &r.runs[i]
 		all.add(job)
 		tallyIn(sizes, job.Size()).add(job)
 		tallyIn(users, job.User).add(job)
+		for t := job.team; t.Parent != nil; t = t.Parent {
+			tallyIn(teams, t).add(job)
+		}
 		if job.GPUs > 1 {
 			multi.add(job)
 		}
@@ -124,6 +136,11 @@ func (r *replay) result() *Result {
 	}
 	for _, gpus := range slices.Sorted(maps.Keys(sizes)) {
 		result.Sizes = append(result.Sizes, Size{gpus, sizes[gpus].figures()})
+	}
+	for t := range r.cluster.Ledger().Teams().All() {
+		if t.Parent != nil {
+			result.Teams = append(result.Teams, Team{t.Name, t.Parent.Name, t.Weight, t.Depth - 1, tallyIn(teams, t).figures(), r.contests.of(t)})
+		}
 	}
 	var served, sum, squares float64
 	for _, name := range slices.Sorted(maps.Keys(users)) {

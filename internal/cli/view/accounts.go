@@ -70,20 +70,22 @@ func (s *Snapshot) LastSeen(name string) (user quota.User, known bool) {
 	return s.quotaGroups().userOf(s.usageOf(name))
 }
 
-// Covers reports whether a quota is known to cover an account.
+// Covers reports whether a quota, or a team below it, is known to cover an account.
 func (s *Snapshot) Covers(quotaName, account string) bool {
-	at := slices.IndexFunc(s.Quotas, func(q *v1alpha1.UserQuota) bool { return q.Name == quotaName })
-	if at < 0 {
-		return false
+	within := map[string]bool{quotaName: true}
+	for _, t := range s.Queue.Shares.Teams {
+		// Each comes after its parent.
+		within[t.Name] = within[t.Name] || within[t.Parent]
 	}
-	for _, covered := range s.Quotas[at].Status.Users {
-		if covered.User == account {
-			return true
-		}
-	}
-	q := accounting.Quota(s.Quotas[at])
 	user, _ := s.LastSeen(account)
-	return slices.Contains(q.Users, account) || sets.New(q.Groups...).HasAny(user.Groups...)
+	return slices.ContainsFunc(s.Quotas, func(uq *v1alpha1.UserQuota) bool {
+		if !within[uq.Name] {
+			return false
+		}
+		q := accounting.Quota(uq)
+		return slices.ContainsFunc(uq.Status.Users, func(covered v1alpha1.CoveredUser) bool { return covered.User == account }) ||
+			slices.Contains(q.Users, account) || sets.New(q.Groups...).HasAny(user.Groups...)
+	})
 }
 
 // Accounts lists everyone who has used GPUs or whom a quota names, those with the most GPUs first.

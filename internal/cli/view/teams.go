@@ -40,6 +40,7 @@ type Team struct {
 // TeamUse is what a team holds, and has used lately.
 type TeamUse struct {
 	GPUs           float64 `json:"gpus"`
+	ReservedGPUs   float64 `json:"reservedGPUs,omitempty"`
 	RecentGPUHours float64 `json:"recentGPUHours"`
 	// RecentShare is its part of everyone's RecentGPUHours, from 0 to 1.
 	RecentShare float64 `json:"recentShare"`
@@ -59,6 +60,21 @@ func TeamsOf(s *Snapshot) TeamTree {
 		tree.WaitingCut = len(line) < int(s.Queue.WaitingGangs) && !slices.ContainsFunc(line, func(g v1alpha1.WaitingGang) bool { return g.Position == 0 })
 	}
 	return tree
+}
+
+// Above returns the rows that the people of a team count in, from the top down. An empty name stands for no team.
+func (tree TeamTree) Above(team string) (rows []Team) {
+	// Each row comes before those below it, so going backwards finds the parents in turn.
+	name := team
+	for _, t := range slices.Backward(tree.Teams) {
+		if t.Name == "" && t.Parent == team {
+			rows = append(rows, t)
+		} else if t.Name != "" && t.Name == name {
+			rows, name = append(rows, t), t.Parent
+		}
+	}
+	slices.Reverse(rows)
+	return rows
 }
 
 // teamFigures has what is known of each team by its name, which is empty for the root.
@@ -96,11 +112,9 @@ func newTeamFigures(s *Snapshot) *teamFigures {
 
 // below returns the rows below a team that has some share of the cluster.
 func (f *teamFigures) below(parent *quota.Team, share float64) (rows []Team) {
-	// The order of the line counts a team's own people as one more team, of this weight.
-	const weightOfPeople = 1
 	weights, hasPeople := 0.0, len(parent.Teams) > 0 && f.hasPeople(parent.Name)
 	if hasPeople {
-		weights = weightOfPeople
+		weights = quota.WeightOfPeople
 	}
 	for _, t := range parent.Teams {
 		weights += t.Weight
@@ -119,7 +133,7 @@ func (f *teamFigures) below(parent *quota.Team, share float64) (rows []Team) {
 		rows = append(append(rows, row), f.below(t, row.Share)...)
 	}
 	if hasPeople {
-		row := Team{Parent: parent.Name, Depth: parent.Depth, Weight: weightOfPeople, Share: share * weightOfPeople / weights}
+		row := Team{Parent: parent.Name, Depth: parent.Depth, Weight: quota.WeightOfPeople, Share: share * quota.WeightOfPeople / weights}
 		if reported, ok := f.shares[parent.Name]; ok {
 			row.Had = f.use(reported.People)
 		}
@@ -138,7 +152,7 @@ func (f *teamFigures) hasPeople(name string) bool {
 }
 
 func (f *teamFigures) use(had v1alpha1.Had) *TeamUse {
-	use := &TeamUse{GPUs: had.GPUs, RecentGPUHours: had.RecentGPUHours}
+	use := &TeamUse{GPUs: had.GPUs, ReservedGPUs: had.ReservedGPUs, RecentGPUHours: had.RecentGPUHours}
 	if f.recentHours > 0 {
 		use.RecentShare = had.RecentGPUHours / f.recentHours
 	}

@@ -43,14 +43,24 @@ func (qr *quotaReview) reviewQuota(ctx context.Context, req admission.Request) a
 	var old v1alpha1.UserQuota
 	// A quota that is being made has no old object, and then every amount is new.
 	_ = json.Unmarshal(req.OldObject.Raw, &old)
-	if wrong := senselessLimits(&uq.Spec, &old.Spec); len(wrong) > 0 {
+	q, wrong := accounting.Quota(&uq), senselessLimits(&uq.Spec, &old.Spec)
+	others := sync.OnceValues(func() ([]quota.Quota, error) { return qr.otherQuotas(ctx, uq.Name) })
+	if oldParent := accounting.Quota(&old).Parent; q.Parent != "" && q.Parent != oldParent {
+		// If the others cannot be read, the quota's status tells of a flaw.
+		if others, err := others(); err == nil {
+			wrong = append(wrong, newFlaws(q, oldParent, others)...)
+		}
+	}
+	if len(wrong) > 0 {
 		refusal := apierrors.NewInvalid(v1alpha1.GroupVersion.WithKind("UserQuota").GroupKind(), uq.Name, wrong).Status()
 		return admission.Response{AdmissionResponse: admissionv1.AdmissionResponse{Result: &refusal}}
 	}
-	q := accounting.Quota(&uq)
 	var warnings []string
-	if len(q.Users)+len(q.Groups) == 0 && !q.Default {
-		warnings = append(warnings, "This quota covers nobody: set spec.users, spec.groups or spec.default.")
+	// A team may be there only for those below it, which are made after it.
+	if len(q.Users)+len(q.Groups) == 0 && !q.Default && !q.IsTeam() {
+		if others, _ := others(); !slices.ContainsFunc(others, func(other quota.Quota) bool { return other.Parent == q.Name }) {
+			warnings = append(warnings, "This quota covers nobody: set spec.users, spec.groups or spec.default, or make it the parent of a team.")
+		}
 	}
 	offered := sync.OnceValue(func() []string { return qr.offeredResources(ctx) })
 	warnings = append(warnings, reviewResources("spec.perUser", q.PerUser, offered)...)
@@ -86,6 +96,7 @@ func senselessLimits(spec, old *v1alpha1.UserQuotaSpec) (wrong field.ErrorList) 
 		checkGPUs(field.NewPath("spec", "gpuModels").Key(model), spec.GPUModels[model], old.GPUModels[model])
 	}
 	checkGPUs(field.NewPath("spec", "guaranteedGPUs"), ptr.Deref(spec.GuaranteedGPUs, 0), ptr.Deref(old.GuaranteedGPUs, 0))
+	checkGPUs(field.NewPath("spec", "totalGuaranteedGPUs"), ptr.Deref(spec.TotalGuaranteedGPUs, 0), ptr.Deref(old.TotalGuaranteedGPUs, 0))
 	return wrong
 }
 

@@ -56,6 +56,7 @@ func (p *Publisher) Run(ctx context.Context) {
 			return
 		case view = <-p.latest:
 			left := waitingBytes
+			view.Shares.Teams = apiclient.KeepWithin(view.Shares.Teams, &left)
 			view.Waiting = apiclient.KeepWithin(view.Waiting, &left)
 			left += nodeBytes
 			view.Nodes = apiclient.KeepWithin(view.Nodes, &left)

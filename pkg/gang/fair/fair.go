@@ -5,7 +5,6 @@
 package fair
 
 import (
-	"maps"
 	"slices"
 	"time"
 
@@ -19,7 +18,10 @@ type Shares struct {
 	cluster *cluster.Cluster
 	// halfLife is 0 if past use does not count.
 	halfLife time.Duration
-	accounts map[string]*memory
+	// users has, for each name, an entry for each list of groups that it was seen with.
+	users map[string][]*memory
+	// past is what each account's past use counts as, in GPUs.
+	past map[string]float64
 	// step is the beginning of the step in which past use was last counted.
 	step time.Time
 	// teams has the root under the empty name.
@@ -38,14 +40,14 @@ type team struct {
 
 // New returns the shares of a cluster in which nothing has been used yet.
 func New(c *cluster.Cluster, halfLife time.Duration) *Shares {
-	return &Shares{cluster: c, halfLife: halfLife, accounts: map[string]*memory{}, teams: map[string]*team{}}
+	return &Shares{cluster: c, halfLife: halfLife, users: map[string][]*memory{}, past: map[string]float64{}, teams: map[string]*team{}}
 }
 
 // CopyFor returns shares that remember the same, for another cluster with the same quotas and occupants.
 func (s *Shares) CopyFor(c *cluster.Cluster) *Shares {
 	copied := New(c, s.halfLife)
-	for account, m := range s.accounts {
-		copied.accounts[account] = new(*m)
+	for m := range s.memories {
+		copied.users[m.user.Name] = append(copied.users[m.user.Name], new(*m))
 	}
 	copied.step = s.step
 	copied.sumUp()
@@ -67,25 +69,31 @@ func (s *Shares) Recall(u quota.User, past []Use, now time.Time) {
 // Note follows a change in what a user holds. Call Weigh after the last such change.
 func (s *Shares) Note(u quota.User, now time.Time) {
 	if s.halfLife > 0 {
-		s.memoryOf(u, now).gpus = inGPUs(s.cluster.Ledger().Used(u)[quota.GPU])
+		s.memoryOf(u, now).gpus = inGPUs(s.cluster.Ledger().HeldAs(u))
 	}
 }
 
 func (s *Shares) memoryOf(u quota.User, now time.Time) *memory {
-	account := s.cluster.Ledger().Account(u)
-	m := s.accounts[account]
-	if m == nil {
-		m = &memory{since: now}
-		s.accounts[account] = m
+	at := slices.IndexFunc(s.users[u.Name], func(m *memory) bool { return m.user.Equal(u) })
+	if at < 0 {
+		at, s.users[u.Name] = len(s.users[u.Name]), append(s.users[u.Name], &memory{user: u, since: now})
 	}
-	m.user = u
+	m := s.users[u.Name][at]
 	m.catchUp(now, s.halfLife)
 	return m
 }
 
+func (s *Shares) memories(yield func(*memory) bool) {
+	for _, all := range s.users {
+		if slices.ContainsFunc(all, func(m *memory) bool { return !yield(m) }) {
+			return
+		}
+	}
+}
+
 // NoteAll follows a change that may concern anyone, such as one to the quotas. All ranks are then out of date.
 func (s *Shares) NoteAll(now time.Time) {
-	for _, m := range s.accounts {
+	for m := range s.memories {
 		m.catchUp(now, s.halfLife)
 		m.gpus = 0
 	}
@@ -102,13 +110,16 @@ func (s *Shares) Advance(now time.Time) (changed bool) {
 		return false
 	}
 	s.step = step
-	for account, m := range s.accounts {
-		was := m.counted
-		m.catchUp(now, s.halfLife)
-		m.count(s.halfLife)
-		changed = changed || m.counted != was
-		if m.gpus == 0 && m.seconds < grain*Horizon(s.halfLife).Seconds()/10 {
-			delete(s.accounts, account)
+	for name, all := range s.users {
+		for _, m := range all {
+			was := m.counted
+			m.catchUp(now, s.halfLife)
+			m.count(s.halfLife)
+			changed = changed || m.counted != was
+		}
+		s.users[name] = slices.DeleteFunc(all, func(m *memory) bool { return m.faded(s.halfLife) })
+		if len(s.users[name]) == 0 {
+			delete(s.users, name)
 		}
 	}
 	if changed {
@@ -117,19 +128,20 @@ func (s *Shares) Advance(now time.Time) (changed bool) {
 	return changed
 }
 
-// sumUp gives each team the past use of those who are in it now.
+// sumUp gives each account and each team the past use of those who are charged to it now.
 func (s *Shares) sumUp() {
 	ledger := s.cluster.Ledger()
 	clear(s.teams)
-	if len(ledger.Teams().Teams) > 0 {
-		// The order of a sum of fractions changes its last digits, and with them a tie.
-		for _, account := range slices.Sorted(maps.Keys(s.accounts)) {
-			m := s.accounts[account]
-			own := ledger.TeamOf(m.user)
-			s.team(own).pastOfPeople += m.counted
-			for t := own; t != nil; t = t.Parent {
-				s.team(t).past += m.counted
-			}
+	clear(s.past)
+	for m := range s.memories {
+		if m.counted == 0 {
+			continue
+		}
+		own := ledger.TeamOf(m.user)
+		s.past[ledger.Account(m.user)] += m.counted
+		s.team(own).pastOfPeople += m.counted
+		for t := own; t != nil; t = t.Parent {
+			s.team(t).past += m.counted
 		}
 	}
 	s.Weigh()
@@ -192,14 +204,14 @@ func (s *Shares) load(of *quota.Team, level int, more int64) float64 {
 	case t == nil:
 		return 0
 	case people:
-		return inGPUs(t.HeldByPeople()+s.team(t).reservedForPeople+more) + s.team(t).pastOfPeople
+		return (inGPUs(t.HeldByPeople()+s.team(t).reservedForPeople+more) + s.team(t).pastOfPeople) / quota.WeightOfPeople
 	default:
 		return (inGPUs(t.Held()+s.team(t).reserved+more) + s.team(t).past) / t.Weight
 	}
 }
 
 // group returns whom the people of a team belong to at one level of the tree, or nil. Where a team has
-// teams below it, its own people together are one more, of weight 1.
+// teams below it, its own people together are one more.
 func group(of *quota.Team, level int) (t *quota.Team, people bool) {
 	if level >= of.Depth {
 		if level > of.Depth || len(of.Teams) == 0 {
@@ -235,9 +247,4 @@ func (s *Shares) RecentHoursOf(of *quota.Team) (all, people float64) {
 
 func (s *Shares) inHours(gpus float64) float64 { return gpus * Horizon(s.halfLife).Hours() }
 
-func (s *Shares) pastOf(u quota.User) float64 {
-	if m := s.accounts[s.cluster.Ledger().Account(u)]; m != nil {
-		return m.counted
-	}
-	return 0
-}
+func (s *Shares) pastOf(u quota.User) float64 { return s.past[s.cluster.Ledger().Account(u)] }

@@ -10,13 +10,17 @@ import (
 // DefaultHalfLife is how long it takes for past use to count half.
 const DefaultHalfLife = 7 * 24 * time.Hour
 
+// ShortestHalfLife is the least that one may be, unless it is zero.
+const ShortestHalfLife = time.Second
+
 const (
 	// horizons is how many times as long as the Horizon the half-life is. With a longer Horizon, a small team
 	// whose large jobs come and go would get more than its share: it holds nothing whenever it asks.
 	horizons = 84
 	// steps is how often in a half-life past use is counted anew, which for a week is every 30 minutes.
 	steps = 336
-	// grain is the least past use that counts, in GPUs. Owners who have hardly used anything go by age.
+	// grain is the least past use that counts, in GPUs. Owners who have hardly used anything go by age. Sums of
+	// it are exact, so they do not depend on their order.
 	grain = 0.25
 )
 
@@ -30,11 +34,11 @@ type Use struct {
 	GPUSeconds float64
 }
 
-// memory is one account's use of GPUs, of which each second counts half after a half-life.
+// memory is one user's use of GPUs, of which each second counts half after a half-life.
 type memory struct {
-	// user is the latest that the account was seen as. Past use follows a person to their present team.
+	// user has the groups that the GPUs were used with. The use counts for whichever team covers those now.
 	user quota.User
-	// seconds is the decayed GPU time as of since, from when the account has held so many gpus.
+	// seconds is the decayed GPU time as of since, from when the user has held so many gpus.
 	seconds, gpus float64
 	since         time.Time
 	// counted is seconds as of the last step, in the GPUs that it counts as.
@@ -52,6 +56,11 @@ func (m *memory) catchUp(now time.Time, halfLife time.Duration) {
 
 func (m *memory) count(halfLife time.Duration) {
 	m.counted = math.Floor(m.seconds/Horizon(halfLife).Seconds()/grain) * grain
+}
+
+// faded reports whether nothing is held, and too little is left to be worth keeping.
+func (m *memory) faded(halfLife time.Duration) bool {
+	return m.gpus == 0 && m.seconds < grain*Horizon(halfLife).Seconds()/10
 }
 
 // asOf returns what the use counts as at a later time, in GPU-seconds.

@@ -140,9 +140,15 @@ func BenchmarkFinishByPod(b *testing.B) {
 
 // BenchmarkMixedBacklog ends a gang ten times a second on 1,000 nodes in four pools, while this many
 // gangs wait that all differ, of 50 users with limits and of three priorities. It includes their reasons.
-func BenchmarkMixedBacklog(b *testing.B) {
+func BenchmarkMixedBacklog(b *testing.B) { mixedBacklog(b, func(*mixed) {}) }
+
+// BenchmarkMixedBacklogOfTeams is the same with 50 teams.
+func BenchmarkMixedBacklogOfTeams(b *testing.B) { mixedBacklog(b, (*mixed).inTeams) }
+
+func mixedBacklog(b *testing.B, prepare func(*mixed)) {
 	atSizes(b, 2000, func(b *testing.B, waiting int) {
 		m := newMixed(b, 1000, waiting)
+		prepare(m)
 		m.Pass(time.Hour)
 		for range 20 {
 			m.step()

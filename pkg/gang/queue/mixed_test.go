@@ -20,6 +20,7 @@ type mixed struct {
 	r       *rand.Rand
 	pools   [4]Option
 	length  int
+	quotas  []quota.Quota
 	waiting map[string]*gang.Gang
 	running []*gang.Gang
 }
@@ -38,9 +39,25 @@ func newMixed(t testing.TB, nodes, waiting int) *mixed {
 		team := []string{fmt.Sprint("user-", 2*i), fmt.Sprint("user-", 2*i+1)}
 		quotas = append(quotas, quota.Quota{Name: fmt.Sprint("team-", i), Users: team, Total: GPULimit(int64(max(24, nodes/4))), Guaranteed: Guarantee(int64(nodes / 20))})
 	}
+	m.quotas = quotas
 	m.Cluster.Ledger().SetQuotas(quotas)
 	m.decide()
 	return m
+}
+
+// inTeams makes each of the 50 users a team, in five departments.
+func (m *mixed) inTeams() {
+	quotas := slices.Clone(m.quotas)
+	for i := range 50 {
+		if i < 5 {
+			quotas = append(quotas, quota.Quota{Name: fmt.Sprint("department-", i), Weight: float64(1 + i)})
+		}
+		quotas = append(quotas, quota.Quota{
+			Name: fmt.Sprint("own-", i), Users: []string{fmt.Sprint("user-", i)}, Parent: fmt.Sprint("department-", i%5), Weight: float64(1 + i%3), PerUser: quotas[0].PerUser,
+		})
+	}
+	m.Cluster.Ledger().SetQuotas(quotas)
+	m.Queue.Retry()
 }
 
 func (m *mixed) submit() {
@@ -93,8 +110,11 @@ func (m *mixed) step() {
 
 // The clock stands still, so no refresh can make up for a wake-up that was missed.
 func TestInALongLineNoGangThatFitsIsLeftWaiting(t *testing.T) {
-	for _, nodes := range []int{8, 12, 16, 24, 32} {
+	for _, nodes := range []int{8, 12, 16, 20, 24, 32} {
 		m := newMixed(t, nodes, 60)
+		if nodes == 20 {
+			m.inTeams()
+		}
 		if nodes > 12 {
 			m.Pass(6 * time.Minute)
 		}

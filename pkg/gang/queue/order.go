@@ -47,7 +47,7 @@ func (o *order) follow(changes []cluster.Change, known bool, now time.Time) {
 		o.shares.NoteAll(now)
 	}
 	for i, change := range changes {
-		if i > 0 && change.Owner.Name == changes[i-1].Owner.Name {
+		if i > 0 && change.Owner.Equal(changes[i-1].Owner) {
 			continue
 		}
 		o.shares.Note(change.Owner, now)

@@ -86,7 +86,7 @@ func (rr *rowReader) read(r *row) error {
 		skipped.NoRuntime++
 		return nil
 	}
-	job.User = cmp.Or(r.cells[userColumn], r.cells[accountColumn])
+	job.User, job.Group = cmp.Or(r.cells[userColumn], r.cells[accountColumn]), r.cells[accountColumn]
 	if err = rr.into.add(job); errors.Is(err, errFarOff) {
 		return t.bad(r, submitted, err)
 	}

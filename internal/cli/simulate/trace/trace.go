@@ -10,6 +10,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"gangline.dev/gangline/pkg/quota"
 )
 
 // The limits of a trace. The four clusters of Helios have 3.4 million rows in 343 MB.
@@ -36,10 +38,20 @@ type Job struct {
 	// Pods is 1 if the trace does not tell. It is at most GPUs, if there are any.
 	Pods int
 	User string
+	// Group is the account that the job ran under, or empty.
+	Group string
 }
 
 // Size returns the job's GPUs, with a share as its fraction of one.
 func (j *Job) Size() float64 { return float64(j.GPUs) + float64(j.Share*j.Pods)/1000 }
+
+// Owner returns whom quotas see in the job.
+func (j *Job) Owner() quota.User {
+	if j.Group == "" {
+		return quota.User{Name: j.User}
+	}
+	return quota.User{Name: j.User, Groups: []string{j.Group}}
+}
 
 // Skipped counts the rows that are not replayed, by their cause.
 type Skipped struct {
@@ -127,14 +139,18 @@ func (c *collector) add(job Job) error {
 	case len(c.trace.Jobs) == maxJobs:
 		return fmt.Errorf("it has more than the limit of %d jobs with GPUs", maxJobs)
 	}
-	name := cmp.Or(job.User, soleUser)
-	if c.users[name] == "" {
+	job.User, job.Group = c.intern(cmp.Or(job.User, soleUser)), c.intern(job.Group)
+	c.trace.Jobs = append(c.trace.Jobs, job)
+	return nil
+}
+
+// intern returns one copy of a name, which does not keep its row in memory.
+func (c *collector) intern(name string) string {
+	if _, known := c.users[name]; !known {
 		name = strings.Clone(name)
 		c.users[name] = name
 	}
-	job.User = c.users[name]
-	c.trace.Jobs = append(c.trace.Jobs, job)
-	return nil
+	return c.users[name]
 }
 
 // absent reports whether a value is one of the ways in which exports write that there is none.
