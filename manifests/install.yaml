@@ -3566,6 +3566,8 @@ rules:
   - {apiGroups: [gangline.dev], resources: [userquotas, userusages, gangqueues, gputopologies, gpureservations], verbs: [get, list, watch]}
   # Kubernetes has no list of users, so the console searches those whom the bindings name.
   - {apiGroups: [rbac.authorization.k8s.io], resources: [rolebindings, clusterrolebindings], verbs: [list]}
+  # For reports to name namespaces, also those that have been deleted.
+  - {apiGroups: [""], resources: [configmaps], resourceNames: [gangline-namespace-names], verbs: [get]}
 
 ---
 # Source: gangline/templates/record-rbac.yaml
@@ -3915,7 +3917,8 @@ metadata:
     app.kubernetes.io/component: controller
 rules:
   # RBAC cannot limit create by name.
-  - {apiGroups: [""], resources: [secrets, events], verbs: [create]}
+  - {apiGroups: [""], resources: [secrets, configmaps, events], verbs: [create]}
+  - {apiGroups: [""], resources: [configmaps], resourceNames: [gangline-namespace-names], verbs: [get, update]}
   - {apiGroups: [""], resources: [secrets], resourceNames: [gangline-controller], verbs: [list, watch, update]}
   - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
   - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [gangline-controller], verbs: [get, update]}

@@ -95,7 +95,7 @@ func TestQuota(t *testing.T) {
 		PerUser: quota.Resources{quota.GPU: 8000, "memory": 1 << 40}, Total: quota.Resources{"memory": 100 << 50, "cpu": math.MaxInt64},
 		Models: map[string]int64{"H100": 4000}, Hours: &quota.HoursLimit{Limit: 500, Per: quota.Day}, Reject: true,
 	}
-	if diff := cmp.Diff(want, got); diff != "" {
+	if diff := cmp.Diff(want, got, cmp.AllowUnexported(quota.Quota{})); diff != "" {
 		t.Error(diff)
 	}
 }

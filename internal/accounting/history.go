@@ -14,6 +14,8 @@ const (
 	KeptMonths, KeptDays = 13, 63
 	// MonthLayout is how a month is written.
 	MonthLayout = "2006-01"
+	// NamespaceNames is the ConfigMap in Gangline's namespace that has the names of the histories' namespaces by UID.
+	NamespaceNames = "gangline-namespace-names"
 
 	day = 24 * time.Hour
 
@@ -72,6 +74,14 @@ func HistoryOf(u *v1alpha1.UserUsage) v1alpha1.UsageHistory {
 func HasHistory(u *v1alpha1.UserUsage, now time.Time) bool {
 	months := HistoryOf(u).Months
 	return len(months) > 0 && months[len(months)-1].Month >= FirstMonth(now).Format(MonthLayout)
+}
+
+// IsOnlyHistory reports whether a UserUsage is kept for earlier months alone: its user has no pods, and no
+// hours in this week or this month.
+func IsOnlyHistory(u *v1alpha1.UserUsage, now time.Time) bool {
+	months := u.Status.History.Months
+	return len(u.Status.Used) == 0 && u.Status.WaitingPods == 0 && Recorded(u, now).IsZero() &&
+		len(months) > 0 && months[len(months)-1].Month < now.UTC().Format(MonthLayout)
 }
 
 // AddAmounts adds to a sum, which stops at the largest amount.

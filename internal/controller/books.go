@@ -17,13 +17,14 @@ import (
 )
 
 // keepBooks returns books that follow the cluster once the manager starts, and adds their writer to it.
-func keepBooks(ctx context.Context, mgr ctrl.Manager, withClaims bool) (*usage.Books, error) {
+func keepBooks(ctx context.Context, mgr ctrl.Manager, namespace string, withClaims bool) (*usage.Books, error) {
 	clientset, clientsetErr := kubernetes.NewForConfigAndClient(mgr.GetConfig(), mgr.GetHTTPClient())
 	own, ownErr := apiclient.New(mgr.GetConfig())
 	quotas, quotasErr := mgr.GetCache().GetInformer(ctx, &v1alpha1.UserQuota{})
 	usages, usagesErr := mgr.GetCache().GetInformer(ctx, &v1alpha1.UserUsage{})
 	topologies, topologiesErr := mgr.GetCache().GetInformer(ctx, &v1alpha1.GPUTopology{})
-	if err := errors.Join(clientsetErr, ownErr, quotasErr, usagesErr, topologiesErr); err != nil {
+	reports, reportsErr := mgr.GetCache().GetInformer(ctx, &v1alpha1.GPUUsage{})
+	if err := errors.Join(clientsetErr, ownErr, quotasErr, usagesErr, topologiesErr, reportsErr); err != nil {
 		return nil, err
 	}
 	factory := informers.NewSharedInformerFactoryWithOptions(clientset, 0, informers.WithTransform(cache.TransformStripManagedFields()))
@@ -32,13 +33,14 @@ func keepBooks(ctx context.Context, mgr ctrl.Manager, withClaims bool) (*usage.B
 			return nil, err
 		}
 	}
-	books, err := usage.New(usage.Sources{Client: clientset, Factory: factory, Claims: withClaims, Quotas: quotas, Usages: usages, Topologies: topologies})
+	books, err := usage.New(usage.Sources{Client: clientset, Factory: factory, Claims: withClaims, Quotas: quotas, Usages: usages, Topologies: topologies, Reports: reports})
 	if err != nil {
 		return nil, err
 	}
 	writer := usage.NewWriter(books, own)
-	onLeader := manager.RunnableFunc(func(context.Context) error {
+	onLeader := manager.RunnableFunc(func(ctx context.Context) error {
 		writer.Lead()
+		go usage.NewNameKeeper(books, clientset.CoreV1().ConfigMaps(namespace)).Run(ctx)
 		return ctrlmetrics.Registry.Register(books.Metrics())
 	})
 	startFactory := everyReplica(func(ctx context.Context) { factory.Start(ctx.Done()) })

@@ -105,7 +105,6 @@ func Run(ctx context.Context, config *rest.Config, o Options) error {
 			ByObject: map[client.Object]cache.ByObject{
 				&corev1.Secret{}: {Field: named, Namespaces: map[string]cache.Config{o.namespace: {}}},
 				&admissionv1.MutatingWebhookConfiguration{}: {Field: named},
-				&v1alpha1.GPUUsage{}:                        {Transform: ungiven.Slim},
 			},
 		},
 		LeaderElection:                true,
@@ -125,7 +124,7 @@ func Run(ctx context.Context, config *rest.Config, o Options) error {
 	if err := keeper.AddTo(mgr); err != nil {
 		return err
 	}
-	books, err := keepBooks(ctx, mgr, withClaims)
+	books, err := keepBooks(ctx, mgr, o.namespace, withClaims)
 	if err != nil {
 		return err
 	}

@@ -3,6 +3,7 @@ package preflight
 import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"gangline.dev/gangline/internal/accounting"
 	"gangline.dev/gangline/pkg/apis/v1alpha1"
 )
 
@@ -100,6 +101,7 @@ func Controller(namespace, name string) Needs {
 		Need{Resource: builtIn("authorization.k8s.io", "subjectaccessreviews"), Verbs: "create"},
 		Need{Resource: ours("gpuusages"), Verbs: watching},
 		Need{Resource: ours("userusages"), Verbs: watching + " create update"},
+		Need{Resource: builtIn("", "configmaps"), Verbs: "get update", Namespace: namespace, Name: accounting.NamespaceNames},
 		Need{Resource: builtIn("", "secrets"), Verbs: watching + " update", Namespace: namespace, Name: name},
 		Need{Resource: builtIn("admissionregistration.k8s.io", "mutatingwebhookconfigurations"), Verbs: watching + " update", Name: name},
 	)

@@ -57,7 +57,8 @@ type Books struct {
 	deleted  index[time.Time]
 	claims   *claimBooks
 	// runs holds pods that ended or went, whose last GPU time may not be written yet, oldest first.
-	runs []run
+	runs      []run
+	historian *historian
 	// changed tells that something happened since the last draft.
 	changed bool
 }
@@ -68,6 +69,9 @@ type run struct {
 	owner      quota.User
 	gpus       int64
 	start, end time.Time
+	place      place
+	// node is empty if the run stands for several pods.
+	node string
 	// share is the pod, if it held a share.
 	share *pod
 }
@@ -80,7 +84,7 @@ func newBooks() *Books {
 		nodesOf: map[string]int64{}, holdings: holdings{}, onNode: index[string]{}, deleted: index[time.Time]{},
 		people: people.NewDirectory(), namespaces: map[string]types.UID{},
 	}
-	b.claims = newClaimBooks(b)
+	b.claims, b.historian = newClaimBooks(b), newHistorian(b)
 	return b
 }
 
@@ -94,6 +98,8 @@ type Sources struct {
 	// Client serves the books' own watch of pods, which keeps little of each, and has those that ended too.
 	Client                     kubernetes.Interface
 	Quotas, Usages, Topologies Informer
+	// Reports may be a watch of the GPUUsages. Without it, the time that this replica writes is not measured.
+	Reports Informer
 	// Unfinished may be a watch of the pods that have not ended. The books' own then has only the others.
 	Unfinished Informer
 	// Factory serves namespaces, RoleBindings and roles. The caller starts it after New.
@@ -110,6 +116,11 @@ func New(from Sources) (*Books, error) {
 			return nil, err
 		}
 		b.beforePods = slices.Clone(b.synced)
+	}
+	if from.Reports != nil {
+		if err := b.follow(from.Reports, on(b, b.historian.setReport)); err != nil {
+			return nil, err
+		}
 	}
 	return b, errors.Join(
 		b.followPeople(from.Factory),
@@ -206,14 +217,12 @@ func (b *Books) Models() []string {
 
 func (b *Books) setQuota(old, current *v1alpha1.UserQuota) {
 	b.changed = true
-	if current == nil {
-		delete(b.quotas, old.Name)
-	} else {
+	if old != nil && current != nil && old.UID == current.UID && old.Generation == current.Generation {
 		b.quotas[current.Name] = current
-		if old != nil && old.UID == current.UID && old.Generation == current.Generation {
-			return
-		}
+		return
 	}
+	b.historian.teams.keep(b.quotas, b.historian.clock())
+	record(b.quotas, cmp.Or(current, old).Name, current)
 	quotas := make([]quota.Quota, 0, len(b.quotas))
 	for _, q := range b.quotas {
 		quotas = append(quotas, accounting.Quota(q))
@@ -243,6 +252,7 @@ func (b *Books) setTopology(old, current *v1alpha1.GPUTopology) {
 	}
 	if model != "" {
 		b.models[node] = model
+		b.historian.models.set(node, model)
 		shift(b.nodesOf, model, 1)
 	}
 	for _, p := range pods {
@@ -293,7 +303,11 @@ func (b *Books) setPod(old, current *pod, now time.Time) {
 	default:
 		b.finish(current, current.end)
 	}
-	b.claims.settle(cmp.Or(current, old), now)
+	last := cmp.Or(current, old)
+	if current == nil || current.ended || !current.countsUntil.IsZero() {
+		b.historian.losses.note(last, b.historian.placeOf(last))
+	}
+	b.claims.settle(last, now)
 }
 
 // dropOverdue takes the overdue pods out of the books. No event tells of that moment, so whatever
@@ -314,7 +328,7 @@ func (b *Books) finish(p *pod, end time.Time) {
 		end = p.countsUntil
 	}
 	if gpus := p.requests[quota.GPU]; gpus > 0 && p.node != "" {
-		r := run{pod: p.UID, owner: p.owner, gpus: gpus, start: p.start, end: end}
+		r := run{pod: p.UID, owner: p.owner, gpus: gpus, start: p.start, end: end, place: b.historian.placeOf(p), node: p.node}
 		if p.memoryGiB > 0 {
 			r.share = p
 		}

@@ -210,20 +210,23 @@ func TestPassingTimeIsWrittenRarelyUnlessItSpendsABudget(t *testing.T) {
 	}
 }
 
-func TestIdleUsageGoesOnceItsPeriodsHaveTurned(t *testing.T) {
+func TestIdleUsageGoesOnceItsLastMonthIsNoLongerKept(t *testing.T) {
 	h := newHistory(time.Date(2026, 7, 31, 12, 0, 0, 0, time.UTC))
 	h.bind("user-a", 1)
 	h.now = h.now.Add(time.Hour)
 	h.end(0)
-	for day, want := range []int{1, 1, 1, 0, 0} {
+	for month, want := range append(slices.Repeat([]int{1}, 14), 0, 0) {
 		h.restart()
 		h.write(writeEvery)
 		// The second pass forgets an object that the first has deleted.
 		h.write(writeEvery)
 		if len(h.usages) != want {
-			t.Errorf("day %d: %d objects, want %d", day, len(h.usages), want)
+			t.Errorf("month %d: %d objects, want %d", month, len(h.usages), want)
 		}
-		h.now = h.now.AddDate(0, 0, 1)
+		if again := h.draft(h.now.Add(time.Hour), pace{leading: true}); len(again.batches) > 0 {
+			t.Errorf("month %d: an object without news is written again", month)
+		}
+		h.now = accounting.PeriodStart(quota.Month, h.now).AddDate(0, 1, 0)
 	}
 }
 

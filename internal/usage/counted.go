@@ -72,9 +72,11 @@ func family(account string) string {
 func (b *Books) uncounted(now time.Time) (running []run) {
 	held := map[string]int64{}
 	for account, u := range b.usages {
-		held[family(account)] += accounting.Amount(quota.GPU, u.Status.Used[quota.GPU])
+		if gpus, holds := u.Status.Used[quota.GPU]; holds {
+			held[family(account)] += accounting.Amount(quota.GPU, gpus)
+		}
 	}
-	earliest := accounting.CountedFrom(now)
+	earliest := accounting.FirstMonth(now)
 	keep := func(kept []run, r run) []run {
 		until := b.accountedUntil(r.owner)
 		if r.end.Unix() <= max(r.start.Unix(), until.Unix(), earliest.Unix()) {
@@ -91,8 +93,10 @@ func (b *Books) uncounted(now time.Time) (running []run) {
 		return append(kept, r)
 	}
 	for _, h := range b.holdings {
-		for _, r := range h.starts.runs(h.owner, b.accountedUntil(h.owner), now) {
-			running = keep(running, r)
+		for at, starts := range h.starts {
+			for _, r := range starts.runs(h.owner, at, b.accountedUntil(h.owner), now) {
+				running = keep(running, r)
+			}
 		}
 	}
 	var finished []run

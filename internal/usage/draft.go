@@ -1,6 +1,7 @@
 package usage
 
 import (
+	"slices"
 	"time"
 
 	"gangline.dev/gangline/pkg/apis/v1alpha1"
@@ -24,6 +25,7 @@ type draft struct {
 
 // batch is the writes for one family of accounts.
 type batch struct {
+	// save is in the order of stageOf. None may be written unless those before it have been.
 	save, remove []*v1alpha1.UserUsage
 	// from is the stored AccountedUntil that the figures build on, or zero.
 	from time.Time
@@ -75,7 +77,24 @@ func (b *Books) draft(now time.Time, p pace) draft {
 			writes.save = append(writes.save, t.usage(now))
 		}
 	}
+	for _, writes := range d.batches {
+		slices.SortFunc(writes.save, func(x, y *v1alpha1.UserUsage) int {
+			return stageOf(tallies[x.Spec.User]) - stageOf(tallies[y.Spec.User])
+		})
+	}
 	return d
+}
+
+// stageOf orders the writes of a family. A service account's pods count from the later AccountedUntil of its
+// own object and its namespace's, so whichever of the two gets their time has to be written first.
+func stageOf(t *tally) int {
+	switch {
+	case t.account == family(t.account):
+		return 1
+	case t.newest != nil || t.finished:
+		return 0
+	}
+	return 2
 }
 
 func (b *Books) hasChanged() bool {

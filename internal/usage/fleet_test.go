@@ -12,6 +12,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/klog/v2"
 
 	"gangline.dev/gangline/internal/accounting"
 	"gangline.dev/gangline/pkg/apis/v1alpha1"
@@ -25,6 +26,8 @@ type server struct {
 	usages  map[string]*v1alpha1.UserUsage
 	version int
 	changed func(old, current *v1alpha1.UserUsage)
+	// fails, if set, says whether a write is to fail.
+	fails func(*v1alpha1.UserUsage) bool
 }
 
 func newServer() *server {
@@ -32,6 +35,9 @@ func newServer() *server {
 }
 
 func (s *server) check(u *v1alpha1.UserUsage) error {
+	if s.fails != nil && s.fails(u) {
+		return context.DeadlineExceeded
+	}
 	version := ""
 	if old := s.usages[u.Spec.User]; old != nil {
 		version = old.ResourceVersion
@@ -84,6 +90,8 @@ type fleet struct {
 	pods     []*pod
 	made     int
 	quota    *v1alpha1.UserQuota
+	// load gives the books of a replica that starts what else the cluster has.
+	load func(*Books)
 	// unsent has the changes of UserUsages in this second. The watches bring them once all replicas have
 	// made their pass, so the passes of one second race.
 	unsent [][2]*v1alpha1.UserUsage
@@ -110,6 +118,10 @@ func newFleet(t *testing.T, now time.Time, replicas ...string) *fleet {
 func (f *fleet) start(names ...string) {
 	for _, name := range names {
 		b := newBooks()
+		b.historian.clock = func() time.Time { return f.now }
+		if f.load != nil {
+			f.load(b)
+		}
 		if f.quota != nil {
 			b.setQuota(nil, f.quota)
 		}
@@ -138,7 +150,7 @@ func (f *fleet) wait(seconds int) {
 		f.now = f.now.Add(time.Second)
 		f.countSecond()
 		for _, name := range slices.Sorted(maps.Keys(f.replicas)) {
-			f.replicas[name].tick(f.t.Context(), f.now)
+			f.replicas[name].tick(klog.NewContext(f.t.Context(), klog.Logger{}), f.now)
 		}
 		f.sendUsages()
 	}

@@ -3,7 +3,6 @@ package usage
 import (
 	"maps"
 	"math"
-	"strings"
 	"time"
 
 	"gangline.dev/gangline/pkg/quota"
@@ -43,18 +42,18 @@ type holding struct {
 	newest *pod
 	// models has the GPUs that it holds of each model.
 	models quota.Resources
-	starts starts
+	starts map[place]*starts
 }
 
 // holdings has those with pods, by their stamps.
 type holdings map[string]*holding
 
 // count adds a pod on a node of some GPU model, or with a sign of -1 takes it out again.
-func (all holdings) count(p *pod, model string, sign int64) {
-	key := p.owner.Name + "\x00" + strings.Join(p.owner.Groups, "\x00")
+func (all holdings) count(p *pod, model string, at place, sign int64) {
+	key := stampOf(p.owner)
 	h := all[key]
 	if h == nil {
-		h = &holding{sums: newSums(), owner: p.owner, newest: p, models: quota.Resources{}, starts: newStarts()}
+		h = &holding{sums: newSums(), owner: p.owner, newest: p, models: quota.Resources{}, starts: map[place]*starts{}}
 		all[key] = h
 	}
 	h.pods += int(sign)
@@ -74,7 +73,13 @@ func (all holdings) count(p *pod, model string, sign int64) {
 		shift(amounts, name, sign*amount)
 	}
 	if gpus := sign * p.requests[quota.GPU]; gpus != 0 && p.node != "" {
-		h.starts.add(p.start.Unix(), gpus)
+		if h.starts[at] == nil {
+			h.starts[at] = newStarts()
+		}
+		h.starts[at].add(p.start.Unix(), gpus)
+		if h.starts[at].total == 0 {
+			delete(h.starts, at)
+		}
 		if model != "" {
 			shift(h.models, model, gpus)
 		}
@@ -98,8 +103,8 @@ type starts struct {
 	from   int64
 }
 
-func newStarts() starts {
-	return starts{all: map[int64]int64{}, recent: map[int64]int64{}, from: math.MinInt64}
+func newStarts() *starts {
+	return &starts{all: map[int64]int64{}, recent: map[int64]int64{}, from: math.MinInt64}
 }
 
 func (s *starts) add(second, gpus int64) {
@@ -110,24 +115,24 @@ func (s *starts) add(second, gpus int64) {
 	}
 }
 
-// runs returns an owner's runs up to now. The pods from before a time count alike, and so make one run.
-func (s *starts) runs(owner quota.User, accountedUntil, now time.Time) (runs []run) {
+// runs returns an owner's runs in a place up to now. The pods from before a time count alike, and so make one run.
+func (s *starts) runs(owner quota.User, at place, accountedUntil, now time.Time) (runs []run) {
 	from := accountedUntil.Unix()
 	if from < s.from {
 		s.recent = maps.Clone(s.all)
 	}
 	s.from = from
-	earlier := s.total
+	older := s.total
 	for second, gpus := range s.recent {
 		if second < from {
 			delete(s.recent, second)
 			continue
 		}
-		earlier -= gpus
-		runs = append(runs, run{owner: owner, gpus: gpus, start: time.Unix(second, 0), end: now})
+		older -= gpus
+		runs = append(runs, run{owner: owner, gpus: gpus, start: time.Unix(second, 0), end: now, place: at})
 	}
-	if earlier > 0 {
-		runs = append(runs, run{owner: owner, gpus: earlier, end: now})
+	if older > 0 {
+		runs = append(runs, run{owner: owner, gpus: older, end: now, place: at})
 	}
 	return runs
 }

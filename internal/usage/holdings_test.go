@@ -80,3 +80,20 @@ func BenchmarkPass(b *testing.B) {
 		})
 	}
 }
+
+// BenchmarkPassWithPastUsers has 5,000 users whose objects are kept only for their history.
+func BenchmarkPassWithPastUsers(b *testing.B) {
+	h := newHistory(noon)
+	for i := range 5000 {
+		h.bind(fmt.Sprint("user-", i), 1)
+	}
+	h.now = h.now.Add(time.Hour)
+	for i := range h.cluster {
+		h.end(i)
+	}
+	h.now = h.now.AddDate(0, 2, 0)
+	h.write(0)
+	for b.Loop() {
+		h.draft(h.now, pace{leading: true, maxAge: writeEvery})
+	}
+}

@@ -32,10 +32,11 @@ func (b *Books) enter(p *pod) {
 		b.deleted.insert(p.countsUntil.UTC(), p.UID)
 	}
 	b.claims.list(p)
+	b.historian.count(p, 1)
 	if p.exempt() {
 		return
 	}
-	b.holdings.count(p, b.models[p.node], 1)
+	b.holdings.count(p, b.models[p.node], b.historian.placeOf(p), 1)
 	if p.charged() {
 		b.ledger.Add(b.charge(p))
 	}
@@ -47,10 +48,11 @@ func (b *Books) leave(p *pod) {
 	b.onNode.delete(p.node, p.UID)
 	b.deleted.delete(p.countsUntil.UTC(), p.UID)
 	b.claims.unlist(p)
+	b.historian.count(p, -1)
 	if p.exempt() {
 		return
 	}
-	b.holdings.count(p, b.models[p.node], -1)
+	b.holdings.count(p, b.models[p.node], b.historian.placeOf(p), -1)
 	if p.charged() {
 		b.ledger.Remove(b.charge(p))
 	}

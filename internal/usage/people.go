@@ -46,6 +46,7 @@ func (b *Books) setNamespace(old, current *corev1.Namespace) {
 		delete(b.namespaces, old.Name)
 	} else {
 		b.namespaces[current.Name] = current.UID
+		b.historian.uids.set(current.Name, current.UID)
 	}
 }
 

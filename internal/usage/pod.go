@@ -39,6 +39,7 @@ type pod struct {
 	exact      bool
 	// countsUntil is zero unless the pod is being deleted.
 	countsUntil time.Time
+	stop        accounting.Stop
 }
 
 // slim is the informer's transform.
@@ -63,7 +64,7 @@ func slimmed(full *corev1.Pod) *pod {
 	}
 	p.node, p.ended = full.Spec.NodeName, request.Ended(full)
 	p.passedGate = request.PassedGate(full)
-	p.countsUntil = accounting.CountsUntil(full)
+	p.countsUntil, p.stop = accounting.CountsUntil(full), accounting.StopOf(full)
 	p.memoryGiB = request.MemoryGiB(&full.Spec)
 	if p.memoryGiB > 0 {
 		p.gpu = strings.Join(request.Assigned(full), ",")
@@ -102,6 +103,13 @@ func (p *pod) overdue(now time.Time) bool {
 
 func later(a, b time.Time) time.Time {
 	if b.After(a) {
+		return b
+	}
+	return a
+}
+
+func earlier(a, b time.Time) time.Time {
+	if b.Before(a) {
 		return b
 	}
 	return a

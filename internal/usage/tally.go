@@ -25,8 +25,12 @@ type tally struct {
 	groups  *v1alpha1.KnownGroups
 	models  quota.Resources
 	gpuTime accounting.GPUTime
-	// finished is set if gpuTime includes a run that is over. Its pod may be gone after a restart,
-	// so the tally is written at once.
+	// runs and losses are what the stored history lacks, and what the historian adds to it.
+	runs      []run
+	losses    []loss
+	historian *historian
+	// finished is set if there is a loss, a run that is over, or time in a team that the user has left. A replica
+	// that starts may find no trace of those, so the tally is written at once.
 	finished bool
 }
 
@@ -38,7 +42,7 @@ func (b *Books) tallies(now time.Time) map[string]*tally {
 		t := all[account]
 		if t == nil {
 			t = &tally{sums: newSums(), account: account, stored: b.usages[account], models: quota.Resources{}, gpuTime: accounting.GPUTime{}}
-			t.groups = b.people.GroupsOf(account)
+			t.groups, t.historian = b.people.GroupsOf(account), b.historian
 			if t.stored != nil {
 				t.gpuTime = accounting.Recorded(t.stored, now)
 			}
@@ -58,11 +62,19 @@ func (b *Books) tallies(now time.Time) map[string]*tally {
 		}
 	}
 	for _, r := range slices.Concat(running, b.runs) {
-		of(b.ledger.Account(r.owner)).gpuTime.Add(r.gpus, later(r.start, b.accountedUntil(r.owner)), r.end, now)
+		r.start = later(later(r.start, b.accountedUntil(r.owner)), accounting.FirstMonth(now))
+		t := of(b.ledger.Account(r.owner))
+		t.gpuTime.Add(r.gpus, r.start, r.end, now)
+		t.runs, t.finished = append(t.runs, r), t.finished || b.historian.teams.moved(r.owner, r.start, b.ledger)
 	}
 	for _, r := range b.runs {
 		of(b.ledger.Account(r.owner)).finished = true
 	}
+	for _, l := range b.historian.losses.uncounted(b.usages, now) {
+		t := of(b.ledger.Account(l.owner))
+		t.losses, t.finished = append(t.losses, l), true
+	}
+	b.historian.tidy(all, now)
 	return all
 }
 
@@ -79,25 +91,34 @@ func (t *tally) usage(now time.Time) *v1alpha1.UserUsage {
 	if t.stored != nil {
 		u = t.stored.DeepCopy()
 	}
+	until := u.Status.AccountedUntil.Time
+	u.Status = t.figures()
+	// A leader whose clock is behind its predecessor's must not turn AccountedUntil back.
+	u.Status.AccountedUntil = metav1.NewTime(later(now.Truncate(time.Second), until))
+	u.Status.Groups, u.Status.History = t.groups.DeepCopy(), t.historian.extended(t, now)
 	hours := func(p quota.Period) float64 { return float64(t.gpuTime[p]) / 3600e3 }
-	u.Status = v1alpha1.UserUsageStatus{
-		Used: accounting.List(t.used), Waiting: accounting.List(t.waiting), WaitingPods: t.waitingPods,
-		GPUModels: map[string]resource.Quantity{},
-		// A leader whose clock is behind its predecessor's must not turn AccountedUntil back.
-		AccountedUntil: metav1.NewTime(later(now.Truncate(time.Second), u.Status.AccountedUntil.Time)),
-		Groups:         t.groups.DeepCopy(),
-		GPUSeconds:     t.gpuTime.Seconds(),
-		Summary:        fmt.Sprintf("%.1f today, %.1f this week, %.1f this month", hours(quota.Day), hours(quota.Week), hours(quota.Month)),
-	}
-	for model, gpus := range t.models {
-		u.Status.GPUModels[model] = accounting.Quantity(quota.GPU, gpus)
-	}
+	u.Status.Summary = fmt.Sprintf("%.1f today, %.1f this week, %.1f this month", hours(quota.Day), hours(quota.Week), hours(quota.Month))
 	return u
 }
 
+// figures returns the part of the status that tells whether a write is due.
+func (t *tally) figures() v1alpha1.UserUsageStatus {
+	s := v1alpha1.UserUsageStatus{
+		Used: accounting.List(t.used), Waiting: accounting.List(t.waiting), WaitingPods: t.waitingPods,
+		GPUModels: map[string]resource.Quantity{}, GPUSeconds: t.gpuTime.Seconds(),
+	}
+	for model, gpus := range t.models {
+		s.GPUModels[model] = accounting.Quantity(quota.GPU, gpus)
+	}
+	return s
+}
+
+// resting reports whether the account has no pods, and nothing to count in the periods of its budgets.
+func (t *tally) resting() bool { return t.newest == nil && !t.finished && t.gpuTime.IsZero() }
+
 // blank reports whether the account has nothing worth a UserUsage.
 func (t *tally) blank(now time.Time) bool {
-	if t.newest != nil || !t.gpuTime.IsZero() {
+	if !t.resting() || t.stored != nil && accounting.HasHistory(t.stored, now) {
 		return false
 	}
 	if t.stored == nil || isLost(t.stored) {
@@ -118,14 +139,21 @@ func (b *Books) due(t *tally, now time.Time, p pace) bool {
 	if t.finished || t.blank(now) {
 		return true
 	}
-	was, is := &t.stored.Status, t.usage(now).Status
+	was := &t.stored.Status
+	last := &was.GPUSeconds
+	if t.resting() && len(was.Used) == 0 && was.WaitingPods == 0 && last.Day.IsZero() && last.Week.IsZero() && last.Month.IsZero() {
+		// Most objects are kept only for their history, and cost a pass no more than this.
+		return false
+	}
+	is := t.figures()
 	aged := now.Sub(was.AccountedUntil.Time) >= p.maxAge
 	same := equality.Semantic.DeepEqual
 	sameHoldings := was.WaitingPods == is.WaitingPods && same(was.Used, is.Used) && same(was.Waiting, is.Waiting) && same(was.GPUModels, is.GPUModels)
 	if !sameHoldings && (p.leading || aged) {
 		return true
 	}
-	if same(was.GPUSeconds, is.GPUSeconds) {
+	if same(was.GPUSeconds, is.GPUSeconds) && len(t.runs) == 0 && (len(was.History.Months) > 0 || t.gpuTime.IsZero()) {
+		// Neither is there new time, nor are there hours that a history has yet to be made of.
 		return false
 	}
 	if t.newest != nil {

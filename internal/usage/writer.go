@@ -134,10 +134,10 @@ func (w *Writer) hasTurn(due unwritten, now time.Time, p pace) bool {
 func (w *Writer) write(ctx context.Context, writes *batch) (ok bool) {
 	ok = true
 	for _, u := range writes.save {
-		ok = attempt(ctx, w.store.save, u) && ok
+		ok = ok && attempt(ctx, w.store.save, u)
 	}
 	for _, u := range writes.remove {
-		ok = attempt(ctx, w.store.remove, u) && ok
+		ok = ok && attempt(ctx, w.store.remove, u)
 	}
 	return ok
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"maps"
 	"math/rand/v2"
+	"reflect"
 	"slices"
 	"testing"
 	"time"
@@ -239,6 +240,21 @@ status:
 		if got := f.stored(userA, period); got != want {
 			t.Errorf("this %s has %d thousandths of a GPU-second, want %d", period, got, want)
 		}
+	}
+	want := []v1alpha1.UsageMonth{{Month: "2026-07", Lines: []v1alpha1.UsageLine{
+		{UsageKey: v1alpha1.UsageKey{CarriedOver: true}, UsageAmounts: v1alpha1.UsageAmounts{Held: 90000_000}},
+		{UsageAmounts: v1alpha1.UsageAmounts{Held: 100_000}},
+	}}}
+	if got := f.api.usages[userA].Status.History.Months; !reflect.DeepEqual(got, want) {
+		t.Errorf("the history has %+v, want %+v", got, want)
+	}
+
+	reset := f.api.usages[userA].DeepCopy()
+	reset.Status.GPUSeconds = v1alpha1.GPUSeconds{}
+	f.put(reset)
+	f.wait(60)
+	if got := f.api.usages[userA].Status.History.Months; !reflect.DeepEqual(got, want) || f.stored(userA, quota.Month) != 0 {
+		t.Errorf("after a reset the budget has %d, and the history %+v", f.stored(userA, quota.Month), got)
 	}
 }
 

@@ -190,7 +190,7 @@ func (s *sweeper) remove(ctx context.Context, kind schema.GroupVersionResource, 
 	objects := s.client.Resource(kind).Namespace(object.Namespace)
 	if kind.Resource == "userusages" {
 		// One that has hours would return.
-		if _, err := objects.Patch(ctx, object.Name, types.MergePatchType, []byte(noHours), metav1.PatchOptions{}); err != nil {
+		if _, err := objects.Patch(ctx, object.Name, types.MergePatchType, []byte(`{"status": {"gpuSeconds": null, "history": null}}`), metav1.PatchOptions{}); err != nil {
 			return err
 		}
 	}

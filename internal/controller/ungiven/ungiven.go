@@ -74,14 +74,6 @@ type ownership struct {
 	owner     quota.User
 }
 
-// Slim is the cache's transform for GPUUsages. It keeps only what this package reads.
-func Slim(object any) (any, error) {
-	if u, ok := object.(*v1alpha1.GPUUsage); ok {
-		u.ManagedFields, u.Status.Containers = nil, nil
-	}
-	return object, nil
-}
-
 // AddTo has the leader of a manager evict.
 func AddTo(mgr ctrl.Manager, settings Settings, books Books) error {
 	r := &reconciler{

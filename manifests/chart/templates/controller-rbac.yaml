@@ -52,7 +52,8 @@ metadata:
   labels: {{- include "gangline.labels" "controller" | nindent 4 }}
 rules:
   # RBAC cannot limit create by name.
-  - {apiGroups: [""], resources: [secrets, events], verbs: [create]}
+  - {apiGroups: [""], resources: [secrets, configmaps, events], verbs: [create]}
+  - {apiGroups: [""], resources: [configmaps], resourceNames: [gangline-namespace-names], verbs: [get, update]}
   - {apiGroups: [""], resources: [secrets], resourceNames: [gangline-controller], verbs: [list, watch, update]}
   - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
   - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [gangline-controller], verbs: [get, update]}

@@ -9,3 +9,5 @@ rules:
   - {apiGroups: [gangline.dev], resources: [userquotas, userusages, gangqueues, gputopologies, gpureservations], verbs: [get, list, watch]}
   # Kubernetes has no list of users, so the console searches those whom the bindings name.
   - {apiGroups: [rbac.authorization.k8s.io], resources: [rolebindings, clusterrolebindings], verbs: [list]}
+  # For reports to name namespaces, also those that have been deleted.
+  - {apiGroups: [""], resources: [configmaps], resourceNames: [gangline-namespace-names], verbs: [get]}
