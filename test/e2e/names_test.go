@@ -214,6 +214,7 @@ func TestAUserOfOneNamespaceFindsNoOtherNamespacesNames(t *testing.T) {
 		"queue": {"", "-A --running"}, "why": {"my-job", "my-small", "my-share"}, "fit": {"-f " + c.jobFile("my-next", 1, 1, onSpare)},
 		"nodes": {""}, "top": {"", strings.TrimPrefix(topOfAll, "top ")}, "quota": {"", "--all"}, "quota list": {""},
 		"topology show": {node}, "topology pick": {spare + " --gpus 1"}, "doctor": {""},
+		"history": {""}, "report": {"--by team,namespace,model", "--by user"},
 		// These write, read no cluster, or are run apart.
 		"": nil, "topology": nil, "quota set": nil, "quota add-user": nil, "quota remove-user": nil, "quota delete": nil, "simulate": nil, "console": nil,
 	}
@@ -228,7 +229,7 @@ func TestAUserOfOneNamespaceFindsNoOtherNamespacesNames(t *testing.T) {
 	// Events on cluster-wide objects land here, and the users of this namespace may read them.
 	seen["events in default"] = c.kubectl("get", "events", "-n", metav1.NamespaceDefault, "-o", "json")
 	// Each user's totals are public, and so are the names of their accounts.
-	totals := []string{"userusages", "quota --all", "console accounts", "console matches"}
+	totals := []string{"userusages", "quota --all", "report --by user", "console accounts", "console matches"}
 	for what, text := range seen {
 		hidden := []string{private, theirs.ns}
 		if !slices.ContainsFunc(totals, func(prefix string) bool { return strings.HasPrefix(what, prefix) }) {

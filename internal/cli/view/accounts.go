@@ -88,11 +88,12 @@ func (s *Snapshot) Covers(quotaName, account string) bool {
 	})
 }
 
-// Accounts lists everyone who has used GPUs or whom a quota names, those with the most GPUs first.
+// Accounts lists everyone who has lately used GPUs or whom a quota names, those with the most GPUs first.
 // It needs Quotas and Usages.
 func (s *Snapshot) Accounts() []Account {
 	// certain has the quotas that name an account, or that the controller has charged its pods to.
 	names, certain := sets.New(slices.Collect(maps.Keys(s.Usages))...), map[string][]string{}
+	maps.DeleteFunc(names, func(name string, _ sets.Empty) bool { return accounting.IsOnlyHistory(s.Usages[name], s.Now) })
 	for _, q := range s.Quotas {
 		users := sets.New(accounting.Quota(q).Users...)
 		for _, covered := range q.Status.Users {

@@ -21,6 +21,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/duration"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"gangline.dev/gangline/internal/accounting"
 	"gangline.dev/gangline/pkg/apis/v1alpha1"
 	"gangline.dev/gangline/pkg/quota"
 	"gangline.dev/gangline/pkg/topology"
@@ -166,7 +167,10 @@ func (s *Snapshot) take(source Source, objects []any, err error) {
 		case *v1alpha1.UserQuota:
 			s.Quotas = append(s.Quotas, o)
 		case *v1alpha1.UserUsage:
-			s.Usages[o.Spec.User] = o
+			// A copy under another name must not hide the one that counts.
+			if s.Usages[o.Spec.User] == nil || accounting.IsUsageOfItsUser(o) {
+				s.Usages[o.Spec.User] = o
+			}
 		}
 	}
 	slices.SortFunc(s.Quotas, func(a, b *v1alpha1.UserQuota) int { return strings.Compare(a.Name, b.Name) })
