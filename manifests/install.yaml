@@ -3235,6 +3235,7 @@ data:
               - gpu-operator
               - nvidia-gpu-operator
               unreachableFor: 1m
+              usageHalfLife: 168h
 ---
 # Source: gangline/templates/podgroup-crd.yaml
 apiVersion: apiextensions.k8s.io/v1
@@ -4278,7 +4279,7 @@ spec:
         app.kubernetes.io/component: scheduler
       annotations:
         # The scheduler reads its configuration once, so a change must restart it.
-        checksum/config: fb525749160daa8f18106495a70828c0009d72075f1a7309e3f6e3ad518ee725
+        checksum/config: b1e3ad42264f6451e4b77dfb5448af09ae37e1c21ed726272d6951c3395e1633
     spec:
       serviceAccountName: gangline-scheduler
       priorityClassName: "system-cluster-critical"

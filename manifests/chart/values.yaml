@@ -23,6 +23,8 @@ scheduler:
     reserveAfter: 5m
     # How long before its start a reservation begins, and how long it first lasts while nothing in its way ends; 0s for ever.
     reserveFor: 12h
+    # How long it takes for past use of GPUs to count half in the order of the line; 0s for not at all.
+    usageHalfLife: 168h
     # How long a gang runs before it may be preempted.
     minRuntime: 0s
     # The longest that a preempted pod may take to end, whatever its terminationGracePeriodSeconds.

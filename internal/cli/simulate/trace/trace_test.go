@@ -12,8 +12,8 @@ const plainTrace = "timestamp,duration,num_gpus,user\n2026-01-13 14:05:00,90.5,1
 
 func TestTracesReadAlikeHoweverTheyWereSaved(t *testing.T) {
 	want := []Job{
-		{time.Date(2026, 1, 2, 0, 30, 0, 0, time.UTC), 1234 * time.Second, 16, 0, 1, "b"},
-		{time.Date(2026, 1, 13, 14, 5, 0, 0, time.UTC), 90500 * time.Millisecond, 1, 0, 1, "zoë"},
+		{time.Date(2026, 1, 2, 0, 30, 0, 0, time.UTC), 1234 * time.Second, 16, 0, 1, "b", ""},
+		{time.Date(2026, 1, 13, 14, 5, 0, 0, time.UTC), 90500 * time.Millisecond, 1, 0, 1, "zoë", ""},
 	}
 	with := func(pairs ...string) string { return strings.NewReplacer(pairs...).Replace(plainTrace) }
 	times := func(a, b string) string { return with("2026-01-13 14:05:00", a, "2026-01-02 00:30:00", b) }
