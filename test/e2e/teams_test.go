@@ -14,7 +14,7 @@ import (
 	"gangline.dev/gangline/test/sandbox/control"
 )
 
-func (c *cluster) waitQuota(name, what string, check func(*v1alpha1.UserQuotaStatus) bool) {
+func (c *cluster) waitQuotaStatus(name, what string, check func(*v1alpha1.UserQuotaStatus) bool) {
 	c.t.Helper()
 	c.eventually("UserQuota "+name+" "+what, func() error {
 		var q v1alpha1.UserQuota
@@ -41,7 +41,7 @@ func TestTeamsShareByWeightAndTakeTheirFloorsBack(t *testing.T) {
 	c.waitRunning("vision", 6)
 	c.waitRunning("speech", 2)
 	c.waitPods("", 8, "over the lab's total", func(p *v1.Pod) bool { return strings.Contains(reasonOf(p), "UserQuota lab") })
-	c.waitQuota("lab", "counts the teams below it", func(s *v1alpha1.UserQuotaStatus) bool { return s.Used.Name("nvidia.com/gpu", "").Value() == 8 })
+	c.waitQuotaStatus("lab", "counts the teams below it", func(s *v1alpha1.UserQuotaStatus) bool { return s.Used.Name("nvidia.com/gpu", "").Value() == 8 })
 	c.pluginSays("why vision", "team lab", "team vision", "75%")
 
 	c.setQuota("theory", "{parent: lab, totalGuaranteedGPUs: 2, users: [%s]}", late.user())
@@ -57,7 +57,7 @@ func TestTreeOfTeamsIsKeptSoundOrSaysWhatIsWrong(t *testing.T) {
 	c.addBareNode("hgx-h100")
 	const quota = "{apiVersion: gangline.dev/v1alpha1, kind: UserQuota, metadata: {name: %s}, spec: %s}\n---\n"
 	c.apply(fmt.Sprintf(quota, "lab", "{weight: 2}") + fmt.Sprintf(quota, "vision", "{parent: lab, totalGuaranteedGPUs: 9}"))
-	c.waitQuota("vision", "tells of its floor", func(s *v1alpha1.UserQuotaStatus) bool {
+	c.waitQuotaStatus("vision", "tells of its floor", func(s *v1alpha1.UserQuotaStatus) bool {
 		return hasParts(s.Problem, "come to 9 GPUs", "report 8") == nil
 	})
 
@@ -68,7 +68,7 @@ func TestTreeOfTeamsIsKeptSoundOrSaysWhatIsWrong(t *testing.T) {
 	}
 
 	c.kubectl("delete", "userquota", "lab")
-	c.waitQuota("vision", "tells of its parent", func(s *v1alpha1.UserQuotaStatus) bool { return strings.Contains(s.Problem, `no UserQuota "lab"`) })
+	c.waitQuotaStatus("vision", "tells of its parent", func(s *v1alpha1.UserQuotaStatus) bool { return strings.Contains(s.Problem, `no UserQuota "lab"`) })
 }
 
 func TestANewLeaderRemembersWhoHadTheCluster(t *testing.T) {

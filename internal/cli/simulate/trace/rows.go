@@ -86,7 +86,10 @@ func (rr *rowReader) read(r *row) error {
 		skipped.NoRuntime++
 		return nil
 	}
-	job.User, job.Group = cmp.Or(r.cells[userColumn], r.cells[accountColumn]), r.cells[accountColumn]
+	job.User = cmp.Or(r.cells[userColumn], r.cells[accountColumn])
+	if r.cells[userColumn] != "" {
+		job.Group = r.cells[accountColumn]
+	}
 	if err = rr.into.add(job); errors.Is(err, errFarOff) {
 		return t.bad(r, submitted, err)
 	}

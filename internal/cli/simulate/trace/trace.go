@@ -38,7 +38,7 @@ type Job struct {
 	// Pods is 1 if the trace does not tell. It is at most GPUs, if there are any.
 	Pods int
 	User string
-	// Group is the account that the job ran under, or empty.
+	// Group is the account that the job ran under, if the trace has that beside its user.
 	Group string
 }
 
