@@ -30,11 +30,16 @@ func (b *Books) setUsage(old, current *v1alpha1.UserUsage) {
 func isLost(u *v1alpha1.UserUsage) bool { return u.ResourceVersion == "" }
 
 // Usages returns everyone's figures as of now by the name of their UserUsage, whether or not it exists.
+// They must not be changed.
 func (b *Books) Usages(now time.Time) map[string]*v1alpha1.UserUsage {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	b.dropOverdue(now)
 	all := map[string]*v1alpha1.UserUsage{}
+	// A settled one has no tally.
+	for _, u := range b.usages {
+		all[u.Name] = u
+	}
 	for _, t := range b.tallies(now) {
 		u := t.usage(now)
 		all[u.Name] = u

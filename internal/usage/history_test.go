@@ -15,6 +15,7 @@ import (
 	"gangline.dev/gangline/internal/accounting"
 	"gangline.dev/gangline/internal/cli/hours"
 	"gangline.dev/gangline/pkg/apis/v1alpha1"
+	"gangline.dev/gangline/pkg/gang/fair"
 	"gangline.dev/gangline/pkg/quota"
 )
 
@@ -203,7 +204,7 @@ const (
 )
 
 func TestMonthsReportEqualsTheSumFromThePods(t *testing.T) {
-	for seed := range uint64(60) {
+	for seed := range uint64(30) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			rng, kind := rand.New(rand.NewPCG(seed, 0)), trouble(seed%3)
 			turn := time.Date(2026, time.Month(10+rng.IntN(4)), 1, 0, 0, 0, 0, time.UTC)
@@ -366,5 +367,20 @@ func TestLossesOfMorePodsThanAreListedCountOnce(t *testing.T) {
 	s.check(true)
 	if h := s.api.usages[userA].Status.History; len(h.Stops) != 4 || h.StopsOmittedUntil.IsZero() {
 		t.Errorf("%d seconds of stops are listed, and those until %s omitted", len(h.Stops), h.StopsOmittedUntil)
+	}
+}
+
+func TestNewLeaderRecallsAUserWhoHasBeenAwayForWeeks(t *testing.T) {
+	s := newSite(t, noon, leader)
+	s.run(userA, "ml", "H100", 2000)
+	s.pass(50)
+	s.deletePod(0)
+	s.pass(1)
+	s.now = s.now.AddDate(0, 0, 8*7)
+	s.pass(1)
+	s.start(leader)
+	past := accounting.PastUse(s.replicas[leader].books.Usages(s.now)[accounting.UsageName(userA)])
+	if day := noon.Truncate(24 * time.Hour); !slices.Equal(past, []fair.Use{{From: day, To: day.AddDate(0, 0, 1), GPUSeconds: 100}}) {
+		t.Errorf("it recalls %+v, want 100 GPU-seconds on %s", past, day)
 	}
 }

@@ -63,9 +63,6 @@ func (b *Books) standings(now time.Time) (map[string]sums, map[quota.Allowance]s
 	b.dropOverdue(now)
 	users, allowances := map[string]sums{}, map[quota.Allowance]struct{}{}
 	for account, t := range b.tallies(now) {
-		if t.resting() {
-			continue
-		}
 		users[account] = t.sums
 		// Only a pod tells a user's groups.
 		if t.newest == nil {

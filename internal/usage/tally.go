@@ -34,7 +34,7 @@ type tally struct {
 	finished bool
 }
 
-// tallies counts every account that has pods or a UserUsage. The caller holds the lock.
+// tallies counts every account that has pods, or a UserUsage that is not settled. The caller holds the lock.
 func (b *Books) tallies(now time.Time) map[string]*tally {
 	running := b.uncounted(now)
 	all := map[string]*tally{}
@@ -50,8 +50,11 @@ func (b *Books) tallies(now time.Time) map[string]*tally {
 		}
 		return t
 	}
-	for account := range b.usages {
-		of(account)
+	firstMonth := accounting.FirstMonth(now).Format(accounting.MonthLayout)
+	for account, u := range b.usages {
+		if !isSettled(u, firstMonth) {
+			of(account)
+		}
 	}
 	for _, h := range b.holdings {
 		t := of(b.ledger.Account(h.owner))
@@ -76,6 +79,13 @@ func (b *Books) tallies(now time.Time) map[string]*tally {
 	}
 	b.historian.tidy(all, now)
 	return all
+}
+
+// isSettled reports whether a UserUsage is kept only for its history, and needs no write until its user is back.
+func isSettled(u *v1alpha1.UserUsage, firstMonth string) bool {
+	s, spent, months := &u.Status, &u.Status.GPUSeconds, u.Status.History.Months
+	return !isLost(u) && len(s.Used) == 0 && s.WaitingPods == 0 && spent.Day.IsZero() && spent.Week.IsZero() && spent.Month.IsZero() &&
+		len(months) > 0 && months[len(months)-1].Month >= firstMonth
 }
 
 func newer(a, b *pod) bool {
@@ -113,12 +123,9 @@ func (t *tally) figures() v1alpha1.UserUsageStatus {
 	return s
 }
 
-// resting reports whether the account has no pods, and nothing to count in the periods of its budgets.
-func (t *tally) resting() bool { return t.newest == nil && !t.finished && t.gpuTime.IsZero() }
-
 // blank reports whether the account has nothing worth a UserUsage.
 func (t *tally) blank(now time.Time) bool {
-	if !t.resting() || t.stored != nil && accounting.HasHistory(t.stored, now) {
+	if t.newest != nil || t.finished || !t.gpuTime.IsZero() || t.stored != nil && accounting.HasHistory(t.stored, now) {
 		return false
 	}
 	if t.stored == nil || isLost(t.stored) {
@@ -139,13 +146,7 @@ func (b *Books) due(t *tally, now time.Time, p pace) bool {
 	if t.finished || t.blank(now) {
 		return true
 	}
-	was := &t.stored.Status
-	last := &was.GPUSeconds
-	if t.resting() && len(was.Used) == 0 && was.WaitingPods == 0 && last.Day.IsZero() && last.Week.IsZero() && last.Month.IsZero() {
-		// Most objects are kept only for their history, and cost a pass no more than this.
-		return false
-	}
-	is := t.figures()
+	was, is := &t.stored.Status, t.figures()
 	aged := now.Sub(was.AccountedUntil.Time) >= p.maxAge
 	same := equality.Semantic.DeepEqual
 	sameHoldings := was.WaitingPods == is.WaitingPods && same(was.Used, is.Used) && same(was.Waiting, is.Waiting) && same(was.GPUModels, is.GPUModels)

@@ -1,14 +1,18 @@
 package report
 
-import corev1 "k8s.io/api/core/v1"
+import (
+	corev1 "k8s.io/api/core/v1"
+
+	"gangline.dev/gangline/internal/accounting"
+)
 
 // The reasons of the DisruptionTarget condition on the pods that Gangline stops.
 const (
 	Preempted = corev1.PodReasonPreemptionByScheduler
-	Released  = "ReleasedByScheduler"
-	Recovered = "RecoveredByScheduler"
+	Released  = accounting.ReasonReleased
+	Recovered = accounting.ReasonRecovered
 	GaveWay   = "GaveWayByScheduler"
-	Booked    = "BookedByScheduler"
+	Booked    = accounting.ReasonBooked
 )
 
 // EvictionEvents has the reason of the event that goes with each reason of the condition.
