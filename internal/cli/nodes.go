@@ -93,10 +93,13 @@ func nodeTotals(s *view.Snapshot, nodes []view.Node) string {
 	if len(nodes) < int(s.Queue.GPUNodes) {
 		return fmt.Sprintf("%d of %d GPUs free, on %d nodes.", s.Queue.FreeGPUs, s.Queue.GPUs, s.Queue.GPUNodes)
 	}
-	var all, free, idle, split, kept, unavailable int
+	var all, free, idle, split, kept, unavailable, booked int
 	for i := range nodes {
 		all, free, idle = all+nodes[i].TotalGPUs, free+nodes[i].FreeGPUs, idle+nodes[i].IdleGPUs
 		for _, gpu := range nodes[i].GPUs {
+			if gpu.State == view.Free && nodes[i].BookedNow(gpu.Index) != "" {
+				booked++
+			}
 			if gpu.State == view.Unavailable {
 				unavailable++
 			} else if gpu.Split {
@@ -118,6 +121,9 @@ func nodeTotals(s *view.Snapshot, nodes []view.Node) string {
 	}
 	if unavailable > 0 {
 		totals += fmt.Sprintf(", %d unavailable", unavailable)
+	}
+	if booked > 0 {
+		totals += fmt.Sprintf(". Bookings have %d of the free ones", booked)
 	}
 	return totals + "."
 }

@@ -24,8 +24,9 @@ const (
 	warnAhead = time.Hour
 	// lookEvery is how often the places of a booking are looked at from then until its end.
 	lookEvery = 5 * time.Second
-	// restPerNode is how long news of nodes waits after a review, for each booking and node. It never waits longer than lookEvery.
-	restPerNode = 50 * time.Microsecond
+	// After a review, anything but an edit or a booking's own times waits restPerNode for each booking and
+	// node, and at most longestRest.
+	restPerNode, longestRest = 10 * time.Microsecond, time.Minute
 )
 
 // calendar keeps the cluster's bookings, and the status of each GPUReservation, in step with those
@@ -36,7 +37,7 @@ type calendar struct {
 	reserveFor time.Duration
 	clearing   clearing
 	byName     map[string]*calendarEntry
-	// dueAt is when the next review is, or zero. News of nodes brings none before restsUntil.
+	// dueAt is when the next review is, or zero. Minor news brings none before restsUntil.
 	dueAt, restsUntil time.Time
 }
 
@@ -53,18 +54,21 @@ func newCalendar(all *gangs, client *apiclient.Client, reserveFor time.Duration)
 }
 
 func (c *calendar) absorb(n *watch.News, now time.Time) {
+	minor := len(c.gangs.cluster.Bookings.All()) > 0 && (len(n.Nodes)+len(n.Topologies) > 0 || n.SlicesChanged)
 	for name, r := range n.Bookings {
-		c.dueAt = now
 		switch e := c.byName[name]; {
 		case r == nil:
 			delete(c.byName, name)
+			c.dueAt = now
 		case e == nil || e.object.UID != r.UID:
-			c.byName[name] = &calendarEntry{object: r}
+			c.byName[name], c.dueAt = &calendarEntry{object: r}, now
+		case e.object.Generation != r.Generation:
+			e.object, c.dueAt = r, now
 		default:
-			e.object = r
+			e.object, minor = r, true
 		}
 	}
-	if len(c.gangs.cluster.Bookings.All()) > 0 && (len(n.Nodes)+len(n.Topologies) > 0 || n.SlicesChanged) {
+	if minor {
 		c.dueAt = gang.Earlier(c.dueAt, c.restsUntil)
 	}
 }
@@ -86,6 +90,7 @@ func (c *calendar) review(now time.Time) (changed bool) {
 	objects = bookings.Unended(objects, now)
 	requests, results := c.assign(objects, now)
 	timer := gang.Timer{Now: now}
+	rest := min(restPerNode*time.Duration(len(objects)*len(c.gangs.cluster.Nodes.All())), longestRest)
 	c.clearing.begin()
 	for i, r := range objects {
 		e, b := c.byName[r.Name], results[i].Booking
@@ -95,15 +100,14 @@ func (c *calendar) review(now time.Time) (changed bool) {
 		timer.Set(b.Start)
 		timer.Set(b.End)
 		if !now.Before(b.Start.Add(-warnAhead)) {
-			timer.Set(now.Add(lookEvery))
+			timer.Set(now.Add(max(lookEvery, rest)))
 			if left := c.clearing.clear(r.UID, b, now); left > 0 {
 				status.Problem = strings.TrimSpace(status.Problem + " " + explain.BookingBypassed(left))
 			}
 		}
 		c.write(e, status)
 	}
-	rest := restPerNode * time.Duration(len(objects)*len(c.gangs.cluster.Nodes.All()))
-	c.dueAt, c.restsUntil = timer.Wake, now.Add(min(rest, lookEvery))
+	c.dueAt, c.restsUntil = timer.Wake, now.Add(rest)
 	return len(c.gangs.stale) > 0
 }
 

@@ -76,7 +76,7 @@ func TestMaintenanceStopsWorkAndQueuesItAgain(t *testing.T) {
 	c.waitReason("train", "maintenance booking power until")
 	c.waitBooking("power", "Active")
 	c.eventually("nodes shows the booking", func() error {
-		return hasParts(c.gangline("nodes"), "Booked", "free; booked by power", "maintenance", "started")
+		return hasParts(c.gangline("nodes"), "Booked", "free; booked by power", "Bookings have 7 of the free ones", "maintenance", "started")
 	})
 	c.eventually("the record says why", func() error {
 		return hasParts(c.kubectl("get", "gangs", "-o", "jsonpath={.items[*].status.history}"), `"reason":"Booked"`, "Stopped for maintenance booking power")

@@ -3,6 +3,7 @@ package admit
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -23,6 +24,11 @@ import (
 	"gangline.dev/gangline/pkg/gang/cluster"
 	"gangline.dev/gangline/pkg/topology"
 )
+
+// mostBookings bounds those that have not ended, since the scheduler compares each with every node.
+const mostBookings = 1000
+
+var errTooManyBookings = fmt.Errorf("the cluster has %d bookings that have not ended, which is the most: let one book several nodes", mostBookings)
 
 // bookingReview answers for GPUReservations.
 type bookingReview struct {
@@ -49,6 +55,9 @@ func (br *bookingReview) reviewBooking(ctx context.Context, req admission.Reques
 	}
 	r.Status = old.Status
 	request, result, err := br.try(ctx, &r, now)
+	if errors.Is(err, errTooManyBookings) {
+		return admission.Denied(err.Error())
+	}
 	if err != nil {
 		return admission.Allowed("").WithWarnings("Overlaps were not checked, so see the booking's status: " + err.Error())
 	}
@@ -84,6 +93,9 @@ func (br *bookingReview) try(ctx context.Context, r *v1alpha1.GPUReservation, no
 		others = append(others, &list.Items[i])
 	}
 	others = slices.DeleteFunc(bookings.Unended(others, now), func(other *v1alpha1.GPUReservation) bool { return other.Name == r.Name })
+	if len(others) >= mostBookings {
+		return booking.Request{}, booking.Result{}, errTooManyBookings
+	}
 	var requests []booking.Request
 	for _, each := range append(others, r) {
 		requests = append(requests, bookings.Request(each, c, func(node string) map[string]string { return labels[node] }))
