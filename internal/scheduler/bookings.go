@@ -27,6 +27,8 @@ const (
 	// After a review, anything but an edit or a booking's own times waits restPerNode for each booking and
 	// node, and at most longestRest.
 	restPerNode, longestRest = 10 * time.Microsecond, time.Minute
+	// restPerSearch is added for each node of a booking that lacks GPUs, and so looks for them at every review.
+	restPerSearch = 500 * time.Microsecond
 )
 
 // calendar keeps the cluster's bookings, and the status of each GPUReservation, in step with those
@@ -90,7 +92,7 @@ func (c *calendar) review(now time.Time) (changed bool) {
 	objects = bookings.Unended(objects, now)
 	requests, results := c.assign(objects, now)
 	timer := gang.Timer{Now: now}
-	rest := min(restPerNode*time.Duration(len(objects)*len(c.gangs.cluster.Nodes.All())), longestRest)
+	rest := restAfterAssigning(requests, results, len(c.gangs.cluster.Nodes.All()))
 	c.clearing.begin()
 	for i, r := range objects {
 		e, b := c.byName[r.Name], results[i].Booking
@@ -109,6 +111,16 @@ func (c *calendar) review(now time.Time) (changed bool) {
 	}
 	c.dueAt, c.restsUntil = timer.Wake, now.Add(rest)
 	return len(c.gangs.stale) > 0
+}
+
+func restAfterAssigning(requests []booking.Request, results []booking.Result, nodes int) time.Duration {
+	rest := restPerNode * time.Duration(len(requests)*nodes)
+	for i, r := range requests {
+		if r.GPUs > 0 && results[i].Short {
+			rest += restPerSearch * time.Duration(len(r.Nodes))
+		}
+	}
+	return min(rest, longestRest)
 }
 
 // assign gives the bookings their places, and tells the cluster and the queue if anything is new.

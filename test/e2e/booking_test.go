@@ -145,3 +145,23 @@ func TestBookedGPUsAreTheirPeoplesAndStayPut(t *testing.T) {
 	c.kubectl("delete", "gpureservation", "demo")
 	c.waitRunning("next", 1)
 }
+
+func TestBookingTakesOnlyTheExtraThatIsInItsWay(t *testing.T) {
+	c := newCluster(t)
+	c.addBareNode("hgx-h100")
+	c.create(c.job("elastic", 3, 4, annotated(v1alpha1.AnnotationGangSize, "2")))
+	minimum := c.waitRunning("elastic", 2)
+	second := c.addBareNode("hgx-h100")
+	c.waitRunning("elastic", 3)
+	c.mustBook(bookingYAML("power", -time.Minute, time.Hour, "nodeSelector: {"+v1.LabelHostname+": "+second+"}"))
+	c.waitPods("elastic", 1, "behind the booking", func(p *v1.Pod) bool { return strings.Contains(reasonOf(p), "maintenance booking power") })
+	for _, pod := range minimum {
+		if now := c.getPod(pod.Name); now.DeletionTimestamp != nil {
+			t.Errorf("%s was stopped, though it is on another node", pod.Name)
+		}
+	}
+	c.eventually("the record says why", func() error {
+		return hasParts(c.kubectl("get", "gangs", "-o", "jsonpath={.items[*].status.history}"), "Shrunk", "The other pods of gang")
+	})
+	c.wantNoCountedFailure()
+}

@@ -2,6 +2,7 @@ package booking_test
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -168,4 +169,28 @@ func TestVictimsAreWholeGangsUnlessOnlyExtrasAreThere(t *testing.T) {
 		got += fmt.Sprintf(", %d of %s as %s", len(v.Members), v.Gang, v.Grounds)
 	}
 	expect(t, got, "1 foreign, 1 of elastic as Extra, 2 of rigid as InBooking")
+}
+
+// BenchmarkAssign gives places to 100 bookings on 5,000 busy nodes, for the first time and once more.
+func BenchmarkAssign(b *testing.B) {
+	w := NewWorld(b)
+	w.AddNodes(5000, "hgx-h100")
+	for _, n := range w.Cluster.Nodes.All() {
+		w.Fill(n.Name, 4)
+	}
+	var fresh []booking.Request
+	for i := range time.Duration(100) {
+		fresh = append(fresh, ask(w, fmt.Sprint("b", i), []int{0, 4, 8, 60}[i%4], i, i+1))
+	}
+	placed := slices.Clone(fresh)
+	for i, result := range booking.Assign(w.Cluster, fresh, nil, w.Now) {
+		placed[i].Booking = *result.Booking
+	}
+	for name, requests := range map[string][]booking.Request{"first": fresh, "again": placed} {
+		b.Run(name, func(b *testing.B) {
+			for b.Loop() {
+				booking.Assign(w.Cluster, requests, nil, w.Now)
+			}
+		})
+	}
 }

@@ -43,11 +43,13 @@ func (ch chooser) fill(result *Result) {
 		good = slices.DeleteFunc(good, func(p part) bool { return count(had) > ch.request.GPUs || p.gpus.Len() < widest(p.node) })
 	}
 	for _, avoided := range [][]taken{{ch.settled, ch.unsettled}, {ch.settled}} {
-		for _, kept := range [][]part{good, nil} {
-			if parts := ch.choose(kept, avoided); parts != nil {
-				result.Booking.Places = placesOf(parts)
-				return
-			}
+		parts := ch.choose(good, avoided)
+		if parts == nil && len(good) > 0 {
+			parts = ch.choose(nil, avoided)
+		}
+		if parts != nil {
+			result.Booking.Places = placesOf(parts)
+			return
 		}
 	}
 	result.Short, result.Booking.Places = true, nil
@@ -190,9 +192,9 @@ func (ch chooser) offer(n *cluster.Node, size int, avoided []taken) (best part, 
 		ask.Need = gang.Linked(size, n.Wiring.Room(topology.FirstN(len(n.UUIDs)), topology.Ask{GPUs: size, Need: topology.Ring}) > 0)
 	}
 	work := ch.workOn(n)
-	for taken := 0; taken <= len(work); taken++ {
+	for spared := range len(work) + 1 {
 		free := allowed
-		for _, w := range work[taken:] {
+		for _, w := range work[spared:] {
 			free &^= w.gpus
 		}
 		gpus, ok := n.Wiring.Pick(free, ask)
