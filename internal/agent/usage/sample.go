@@ -34,6 +34,8 @@ type gpuSample struct {
 	busy *int32
 	// perProcess is set if the driver told each process's utilisation.
 	perProcess bool
+	// computing counts the processes that ran kernels since the last sample, in a pod or not.
+	computing int
 	// mpsClients is set if the driver lists the clients of an MPS server.
 	mpsClients bool
 }
@@ -69,11 +71,14 @@ func Measure(lib nvml.Interface, hostRoot string, s *inventory.Snapshot, since t
 			major, _, _ := device.GetCudaComputeCapability()
 			gpu.mpsClients = ret == nvml.SUCCESS && major >= volta
 		}
-		memory := memoryByProcess(device, clients)
+		memory, listed := memoryByProcess(device, clients)
 		var busy map[uint32]int32
-		gpu.perProcess = len(memory) == 0
+		gpu.perProcess = listed && len(memory) == 0
 		if hasPerProcess && len(memory) > 0 {
 			busy, gpu.perProcess = busyByProcess(device, since)
+		}
+		for _, percent := range busy {
+			gpu.computing += int(min(percent, 1))
 		}
 		for pid, bytes := range memory {
 			if pod, group := cgroup.OfProcess(hostRoot, pid); pod != "" {
@@ -103,12 +108,13 @@ func (s *Sample) judged(report []v1alpha1.UngivenGPUUsage) (all []overdue.Proces
 	return all
 }
 
-// memoryByProcess counts a process once that is on several of the driver's lists.
-func memoryByProcess(device nvml.Device, mpsClients []nvml.ProcessInfo) map[uint32]uint64 {
+// memoryByProcess counts a process once that is on several of the driver's lists. Listed is false
+// if the list of those that compute cannot be read.
+func memoryByProcess(device nvml.Device, mpsClients []nvml.ProcessInfo) (memory map[uint32]uint64, listed bool) {
 	// A list that cannot be read counts as empty, so that no pod is evicted over it.
-	compute, _ := device.GetComputeRunningProcesses()
+	compute, ret := device.GetComputeRunningProcesses()
 	graphics, _ := device.GetGraphicsRunningProcesses()
-	memory := map[uint32]uint64{}
+	memory = map[uint32]uint64{}
 	for _, p := range slices.Concat(compute, graphics, mpsClients) {
 		// All bits set is NVML's "not available".
 		if p.UsedGpuMemory == math.MaxUint64 {
@@ -116,7 +122,7 @@ func memoryByProcess(device nvml.Device, mpsClients []nvml.ProcessInfo) map[uint
 		}
 		memory[p.Pid] = max(memory[p.Pid], p.UsedGpuMemory)
 	}
-	return memory
+	return memory, ret == nvml.SUCCESS
 }
 
 // busyByProcess averages each process's samples. The driver keeps none for a process that was idle.

@@ -102,3 +102,16 @@ func (s *Sample) usageOf(t tenant, index int) v1alpha1.ContainerGPUUsage {
 	}
 	return u
 }
+
+// mayHaveComputed reports whether a kernel ran since the last sample that may be a pod's: one of its own
+// processes, or of one that is no tenant's, such as an MPS server. The GPU's own figure is of the last
+// second at most, and misses short bursts.
+func (g *gpuSample) mayHaveComputed(pod *corev1.Pod, tenants []tenant) bool {
+	ofOthers := 0
+	for _, p := range g.processes {
+		if p.busy > 0 && p.pod != kubelet.UID(pod) && slices.ContainsFunc(tenants, func(t tenant) bool { return kubelet.UID(t.pod) == p.pod }) {
+			ofOthers++
+		}
+	}
+	return g.computing > ofOthers
+}

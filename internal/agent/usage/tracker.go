@@ -52,6 +52,7 @@ type Tracker struct {
 	Log                *slog.Logger
 
 	idle     map[containerGPU]time.Time
+	sampled  time.Time
 	over     map[types.UID]excess
 	reported v1alpha1.GPUUsageStatus
 	tried    time.Time
@@ -109,14 +110,19 @@ func (t *Tracker) take(ctx context.Context, s *Sample) {
 
 func (t *Tracker) attribute(s *Sample, pods []*corev1.Pod, claims map[types.UID]claimed.Holding) (all []v1alpha1.ContainerGPUUsage) {
 	idle := map[containerGPU]time.Time{}
-	defer func() { t.idle = idle }()
+	defer func() { t.idle, t.sampled = idle, s.at }()
+	if s.at.Sub(t.sampled) > renewEvery {
+		// Nobody knows what ran while the driver did not answer.
+		t.idle = nil
+	}
 	if len(pods) == 0 {
 		return nil
 	}
 	for gpu, tenants := range s.tenants(pods, t.Held(), claims) {
 		for _, one := range tenants {
 			u := s.usageOf(one, gpu)
-			if key := (containerGPU{u.PodUID, u.Container, gpu}); u.UtilizationPercent != nil && *u.UtilizationPercent == 0 {
+			if u.UtilizationPercent != nil && *u.UtilizationPercent == 0 && !s.gpus[gpu].mayHaveComputed(one.pod, tenants) {
+				key := containerGPU{u.PodUID, u.Container, gpu}
 				idle[key] = cmp.Or(t.idle[key], s.at)
 				u.IdleSince = &metav1.Time{Time: idle[key]}
 			}
