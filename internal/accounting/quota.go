@@ -1,6 +1,7 @@
 package accounting
 
 import (
+	"iter"
 	"math"
 	"strings"
 	"time"
@@ -8,6 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 
+	"gangline.dev/gangline/internal/request"
 	"gangline.dev/gangline/pkg/apis/v1alpha1"
 	"gangline.dev/gangline/pkg/quota"
 )
@@ -49,13 +51,25 @@ func Quota(uq *v1alpha1.UserQuota) quota.Quota {
 	return q
 }
 
-// length returns nil for a text that is no length of time.
+// length returns nil for a text that is no length of time. The CRD refuses such a text, and UnreadableTimes
+// finds one that was stored all the same.
 func length(text string) *time.Duration {
 	d, err := time.ParseDuration(text)
 	if err != nil || d < 0 {
 		return nil
 	}
-	return &d
+	return new(min(d, request.Century))
+}
+
+// UnreadableTimes yields the name and the text of each time limit of a quota that is set and cannot be read.
+func UnreadableTimes(spec *v1alpha1.UserQuotaSpec) iter.Seq2[string, string] {
+	return func(yield func(string, string) bool) {
+		for _, field := range [][2]string{{"maxRuntime", spec.MaxRuntime}, {"reclaimIdleAfter", spec.ReclaimIdleAfter}} {
+			if field[1] != "" && length(field[1]) == nil && !yield(field[0], field[1]) {
+				return
+			}
+		}
+	}
 }
 
 func trimmed(names []string) []string {

@@ -30,7 +30,8 @@ type whyAnswer struct {
 	Sweep   *sweep                `json:"sweep,omitempty"`
 	Waiting *v1alpha1.WaitingGang `json:"waiting,omitempty"`
 	Running *v1alpha1.RunningGang `json:"running,omitempty"`
-	// Phase and Message are given if it is degraded, is being stopped, has no pods or has ended.
+	// Phase and Message are given if it is degraded, is being stopped, has no pods or has ended. Message alone tells of
+	// the time limits of a gang that runs.
 	Phase   v1alpha1.GangPhase `json:"phase,omitempty"`
 	Message string             `json:"message,omitempty"`
 	Story   *story             `json:"record,omitempty"`
@@ -116,6 +117,7 @@ func (w *whyAnswer) addCase(ctx context.Context, api client.Reader, c *whyCase) 
 		return w.addEnd(ctx, api, c)
 	}
 	w.addState(c)
+	w.addOutlook(c)
 	if w.Waiting != nil {
 		if err := w.addAdvice(ctx, api, c); err != nil {
 			return err

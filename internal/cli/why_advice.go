@@ -19,7 +19,7 @@ import (
 )
 
 // causesWithoutAdvice are those for which no other gang is in the way, or it will soon have gone.
-var causesWithoutAdvice = []string{"", "Blocked", "Incomplete", "Retrying", string(gang.Preempting), string(gang.Storage)}
+var causesWithoutAdvice = []string{"", "Blocked", "Incomplete", "Retrying", "TimedOut", string(gang.Preempting), string(gang.Storage)}
 
 // addAdvice says what stands in the way of a gang that waits, and what would start instead.
 func (w *whyAnswer) addAdvice(ctx context.Context, api client.Reader, c *whyCase) error {

@@ -63,6 +63,25 @@ func (w *whyAnswer) addTrouble(record *v1alpha1.GangStatus) {
 	}
 }
 
+// addOutlook says when a running gang will be ended, or what it has been warned of.
+func (w *whyAnswer) addOutlook(c *whyCase) {
+	if c.record == nil || w.Message != "" {
+		return
+	}
+	r := &c.record.Status
+	warned := r.Reason == explain.ReasonTimeLimitNear || r.Reason == explain.ReasonIdleGPUs
+	if r.Phase != v1alpha1.GangRunning || r.Message == "" || r.Reason != "" && !warned {
+		return
+	}
+	ink := inkPlain
+	if warned {
+		ink = inkAmber
+	}
+	w.Message = r.Message
+	w.page.add(inkPlain, "")
+	w.page.paragraph(ink, "", w.Message)
+}
+
 // addEnd tells of a job that neither waits nor runs.
 func (w *whyAnswer) addEnd(ctx context.Context, api client.Reader, c *whyCase) (err error) {
 	if c.lastPod != nil {
@@ -131,7 +150,7 @@ func (w *whyAnswer) addStory(ctx context.Context, api client.Reader, c *whyCase,
 		if err != nil {
 			return err
 		}
-		if event.Reason == "Preempted" {
+		if event.Reason == "Preempted" || event.Reason == "Reclaimed" {
 			w.Preempted = event
 		}
 	}

@@ -26,6 +26,11 @@ func PreemptedPod(namespace string, by *gang.Gang) string {
 	return sentences("Preempted for", whom+":", fmt.Sprintf("its priority is %d, which is higher than that of this pod.", by.Priority))
 }
 
+// ReclaimedPod tells a pod of another scheduler for whom its idle GPUs are taken.
+func ReclaimedPod(namespace string, by *gang.Gang) string {
+	return sentences("Preempted for", gangFor(namespace, by.Name, by.UID)+":", "the GPUs of this pod have been idle for longer than its owner's reclaimIdleAfter.")
+}
+
 // Hurried tells a pod that has been deleted for whom its grace period is cut.
 func Hurried(namespace string, by *gang.Gang, grace time.Duration) string {
 	whom := gangFor(namespace, by.Name, by.UID)
@@ -64,6 +69,8 @@ func groundsFor(name string, grounds gang.Grounds, by *gang.Gang, owner string) 
 	switch grounds {
 	case gang.Extra:
 		why = fmt.Sprintf("this pod is above the minimum of gang %s, whose other pods keep running.", name)
+	case gang.Idle:
+		why = fmt.Sprintf("the GPUs that this takes from gang %s have been idle for longer than its owner's reclaimIdleAfter.", name)
 	case gang.Overrun:
 		why = fmt.Sprintf("gang %s has run longer than its %s.", name, v1alpha1.AnnotationMaxRuntime)
 	case gang.Borrowed:

@@ -117,7 +117,7 @@ func TestSummaries(t *testing.T) {
 }
 
 func TestOnlyLastingCausesNeedAChange(t *testing.T) {
-	lasting := []gang.Cause{"Blocked", gang.NoEligibleNode, gang.NeverFits, gang.NeverLinked, gang.NeverWithin, gang.NeverApart, gang.NeverInSegments}
+	lasting := []gang.Cause{"Blocked", "TimedOut", gang.NoEligibleNode, gang.NeverFits, gang.NeverLinked, gang.NeverWithin, gang.NeverApart, gang.NeverInSegments}
 	for cause := range headlines {
 		if got := NeedsChange(string(cause)); got != slices.Contains(lasting, cause) {
 			t.Errorf("%s: got %v", cause, got)

@@ -36,6 +36,7 @@ var headlines = map[gang.Cause]string{
 	gang.Preempting:      "Preempting others",
 	"Incomplete":         "Pods are missing",
 	"Blocked":            "Cannot be scheduled",
+	"TimedOut":           "Timed out",
 	"Retrying":           "Trying again",
 	"":                   "Not yet planned",
 }
@@ -90,7 +91,7 @@ func Nodes(names []string) string { return First(4, names) }
 
 // NeedsChange reports whether waiting alone will never remove a cause.
 func NeedsChange(cause string) bool {
-	return gang.Cause(cause).Never() || cause == "Blocked"
+	return gang.Cause(cause).Never() || cause == "Blocked" || cause == "TimedOut"
 }
 
 // WhyIdle says why no pod can get a GPU that works and that nothing holds. Closed is as in NodeUse.

@@ -206,7 +206,7 @@ func TestWaiting(t *testing.T) {
 			"Waiting for pods to end: " + needs + ", and starts on n1 when 3 more pods have ended. The GPUs are kept for it.",
 		},
 	}
-	tested := map[gang.Cause]bool{"": true, "Incomplete": true, "Blocked": true, "Retrying": true}
+	tested := map[gang.Cause]bool{"": true, "Incomplete": true, "Blocked": true, "Retrying": true, "TimedOut": true}
 	for name, tc := range cases {
 		tested[tc.reason.Cause] = true
 		t.Run(name, func(t *testing.T) {

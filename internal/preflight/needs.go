@@ -67,6 +67,7 @@ func Scheduler() Needs {
 		builtIn("policy", "poddisruptionbudgets"), builtIn("storage.k8s.io", "storageclasses"), builtIn("storage.k8s.io", "csinodes"),
 		roleBindings,
 	),
+		Need{Resource: ours("gpuusages"), Verbs: watching},
 		Need{Resource: ours("gangqueues"), Verbs: "create patch"},
 		Need{Resource: ours("userusages"), Verbs: "create update"},
 		Need{Resource: ours("gangs"), Verbs: "get list create patch delete"},

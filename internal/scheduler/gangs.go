@@ -34,6 +34,7 @@ type gangs struct {
 	reasons      *report.Reasons
 	records      *records
 	priorities   priorities
+	limits       timeLimits
 	stops        stops
 	comebacks    comebacks
 	overdue      overdue
@@ -62,6 +63,7 @@ type gangState struct {
 	trouble trouble
 	later   laterMembers
 	pacing  pacing
+	limited limited
 
 	// news and gone are for the next review. Gone has the pods that left a place without having succeeded.
 	news lifecycle.News
@@ -151,6 +153,9 @@ func (all *gangs) review(g *gangState, now time.Time) lifecycle.Observation {
 	if do.Recover == nil {
 		all.tellOfTrouble(g, o, now)
 	}
+	if do.Warn {
+		all.limits.warn(g, g.podsOf(o.Placed))
+	}
 	if do.Request != nil {
 		do.Request.UID = string(g.uid())
 		all.queue.Set(do.Request)
@@ -158,6 +163,8 @@ func (all *gangs) review(g *gangState, now time.Time) lifecycle.Observation {
 	}
 	all.queue.Delete(g.key)
 	switch {
+	case do.Expire:
+		all.limits.expire(g, g.podsOf(o.Placed), now)
 	case do.Release:
 		all.stops.release(g, o, now)
 	case do.Finish != nil:

@@ -41,6 +41,8 @@ func outcomeIn(objects workload.Objects) record.Outcome {
 		// A workload that cannot be read now has not ended, and is asked for again.
 		state, _ := workload.Outcome(objects, corev1.ObjectReference{APIVersion: w.APIVersion, Kind: w.Kind, Namespace: namespace, Name: w.Name, UID: w.UID})
 		switch {
+		case pods.Reason == reasonTimedOut && (state.Suspended || state.Ending == workload.Failed || state.Ending == workload.Deleted):
+			return pods
 		case state.Ending == workload.Succeeded:
 			return record.Ending{Phase: v1alpha1.GangSucceeded, At: state.At}
 		case state.Ending == workload.Failed:
@@ -171,6 +173,9 @@ func (all *gangs) fillNote(g *gangState, o *lifecycle.Observation, now time.Time
 		}
 	default:
 		n.Reason, n.Message = string(g.why.cause), g.why.message
+		if n.Reason == "" {
+			n.Reason, n.Message = g.outlook()
+		}
 	}
 }
 

@@ -72,7 +72,7 @@ func (all *gangs) observePods(g *gangState, o *lifecycle.Observation, now time.T
 		}
 	}
 	if len(active) == 0 {
-		g.later = nil
+		g.later, o.Halted = nil, all.limits.halted(g)
 		if g.life.Comeback.Due {
 			// A workload that cannot be read may still come back.
 			state, _ := workload.Outcome(&g.reader, g.object)
@@ -111,11 +111,11 @@ func (all *gangs) observePods(g *gangState, o *lifecycle.Observation, now time.T
 	if o.Loading {
 		return
 	}
-	g.object, g.changes.spec = spec.Object, spec
+	g.object, g.changes.spec, g.limited.limits = spec.Object, spec, all.limits.of(active[0])
 	o.Spec = lifecycle.Spec{
 		Min: spec.Min, Ranked: spec.Ranked || follows, ByRole: spec.Extras != nil, Later: g.later.renew(active[0].part.Gang, spec.Later, all.claims.placeholderOf),
 		NVLink: spec.NVLink, Within: spec.Within, Segments: spec.Segments, Priority: spec.Priority, NeverPreempts: spec.NeverPreempts,
-		Runtime: spec.Runtime, Deadline: spec.Deadline, NeverEdited: spec.NeverEdited,
+		Runtime: spec.Runtime, Deadline: spec.Deadline, Limits: g.limited.limits, NeverEdited: spec.NeverEdited,
 		Recreates: spec.Recreates, ReplacesLost: spec.ReplacesLost,
 	}
 }

@@ -50,6 +50,8 @@ type podState struct {
 	// ended for a restart of its gang, whose new pods get its place.
 	trouble    *nodes.Trouble
 	keepsPlace bool
+	// idleWarning is what it has been told of its idle GPUs, while that holds.
+	idleWarning string
 	// countsUntil is when it is written off if it has not ended, once it is being deleted.
 	countsUntil time.Time
 	// writtenOffFrom is the controller that it had when that happened.

@@ -13,7 +13,6 @@ import (
 	"gangline.dev/gangline/internal/scheduler/report"
 	"gangline.dev/gangline/pkg/apis/v1alpha1"
 	"gangline.dev/gangline/pkg/gang"
-	"gangline.dev/gangline/pkg/gang/lifecycle"
 )
 
 // preempt stops the victims that the queue has chosen. Pods has those of other schedulers too.
@@ -29,14 +28,21 @@ func (all *gangs) preempt(p *gang.Preemption, pods map[types.UID]*podState, now 
 			names, evicted = append(names, explain.HurriedPod(slow.pod.Namespace, slow.pod.Name, p.Gang)), evicted+1
 			continue
 		}
+		reason := report.Preempted
+		if v.Grounds == gang.Idle {
+			reason = report.Reclaimed
+		}
 		if v.Gang == "" {
 			foreign := pods[types.UID(v.Members[0].ID)]
 			log.Info("Preempting a pod of another scheduler", "for", p.Gang.Name, "pod", klog.KObj(foreign.pod))
 			message := explain.PreemptedPod(foreign.pod.Namespace, p.Gang)
-			if v.Grounds == gang.Borrowed {
+			switch v.Grounds {
+			case gang.Borrowed:
 				message = explain.PreemptedBorrower(foreign.pod.Namespace, p.Gang)
+			case gang.Idle:
+				message = explain.ReclaimedPod(foreign.pod.Namespace, p.Gang)
 			}
-			all.stops.evict(foreign, message, now)
+			all.stops.evict(foreign, reason, message, now)
 			names, evicted = append(names, explain.ForeignPod(foreign.pod.Namespace, foreign.pod.Name, p.Gang)), evicted+1
 			continue
 		}
@@ -54,7 +60,7 @@ func (all *gangs) preempt(p *gang.Preemption, pods map[types.UID]*podState, now 
 			placesTaken[g] += len(v.Members)
 			continue
 		}
-		all.stops.stop(g, victims, lifecycle.Stop{Reason: report.Preempted, Message: explain.Preempted(g.name, v.Grounds, p.Gang), At: now}, now)
+		all.stops.stop(g, victims, newStop(reason, explain.Preempted(g.name, v.Grounds, p.Gang), now), now)
 		all.records.preempted(g, victims, v.Grounds, p.Gang, now)
 		names, evicted = append(names, explain.Victim(g.name, string(g.uid()), p.Gang)), evicted+len(victims)
 	}

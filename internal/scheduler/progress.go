@@ -24,7 +24,7 @@ import (
 func (all *gangs) progressOf(g *gangState) v1alpha1.GangProgress {
 	life := &g.life
 	p := v1alpha1.GangProgress{Wait: all.waitOf(g), Shortfall: string(life.Shortfall.Why()), ShortSince: metav1.NewTime(life.Shortfall.Since)}
-	p.Comeback = g.comeback()
+	p.Comeback, p.Warned = g.comeback(), metav1.NewTime(life.Expiry.Warned)
 	lost := sets.New(life.Shortfall.Lost...)
 	p.Kept = slices.Grow(p.Kept, len(life.Holds))
 	var requests corev1.ResourceList
@@ -60,7 +60,7 @@ func (all *gangs) waitOf(g *gangState) v1alpha1.GangWait {
 
 func (g *gangState) comeback() v1alpha1.GangComeback {
 	c := g.life.Comeback
-	stored := v1alpha1.GangComeback{Age: formatAge(c.Age), First: c.First}
+	stored := v1alpha1.GangComeback{Age: formatAge(c.Age), First: c.First, Cause: string(c.Cause), Pod: c.Pod}
 	if c.Due {
 		stored.Series = g.series
 	}
@@ -68,7 +68,7 @@ func (g *gangState) comeback() v1alpha1.GangComeback {
 }
 
 func comebackFrom(c v1alpha1.GangComeback) lifecycle.Comeback {
-	return lifecycle.Comeback{Age: parseAge(c.Age), Due: c.Series != "", First: c.First}
+	return lifecycle.Comeback{Age: parseAge(c.Age), Due: c.Series != "", First: c.First, Cause: gang.Cause(c.Cause), Pod: c.Pod}
 }
 
 func formatAge(age time.Time) string {
@@ -95,10 +95,11 @@ func (all *gangs) stateFrom(p v1alpha1.GangProgress, g *gangState, now time.Time
 		Phase: lifecycle.Phase(p.Phase), Since: now, WaitingSince: parseAge(w.Since), Comeback: comebackFrom(p.Comeback),
 		Wait:      gang.Wait{CrowdedOut: w.CrowdedOut, NVLinkSince: w.NVLinkSince.Time, Lapses: int(w.Lapses), RestsUntil: w.RestsUntil.Time},
 		Shortfall: lifecycle.Shortfall{Cause: lifecycle.ShortfallCause(p.Shortfall), Since: p.ShortSince.Time},
+		Expiry:    lifecycle.Expiry{Warned: p.Warned.Time},
 	}
 	for reason, recorded := range report.EvictionEvents {
 		if recorded == p.Stop.Reason {
-			life.Stop = &lifecycle.Stop{Reason: reason, Message: p.Stop.Message, At: p.Stop.At.Time, ForHardware: reason == report.Recovered}
+			life.Stop = new(newStop(reason, p.Stop.Message, p.Stop.At.Time))
 		}
 	}
 	siblings := map[string]*podState{}

@@ -34,6 +34,9 @@ func (all *gangs) inWords(g *gangState, r *lifecycle.Reason) string {
 			return explain.IncompleteFor(name, r.Have, r.Need, explain.OtherOwnersInGroup)
 		}
 		return explain.Incomplete(name, r.Have, r.Need, r.Gated)
+	case lifecycle.TimedOut:
+		namespace, pod := g.restrictingPod()
+		return explain.AfterTimeOut(name, namespace, pod)
 	case lifecycle.Retrying:
 		return explain.Retrying(name, filters.PodOf(r.Failure.Member).Name, r.Failure.Node, r.Failure.Cause)
 	}
@@ -79,6 +82,10 @@ func (all *gangs) rewordLater(now time.Time) {
 // wait tells a gang's waiting pods, and their workload, why they wait.
 func (all *gangs) wait(g *gangState, why reason) {
 	why.message = g.changes.withCause(why.message)
+	if g.life.Comeback.Cause == lifecycle.Idle {
+		namespace, pod := g.restrictingPod()
+		why.message = explain.AfterIdle(why.message, namespace, pod)
+	}
 	g.why = why
 	m := g.message(why.message, g.waiting)
 	m.Cause = string(why.cause)

@@ -12,6 +12,7 @@ import (
 	"gangline.dev/gangline/internal/apiclient"
 	"gangline.dev/gangline/internal/explain"
 	"gangline.dev/gangline/internal/scheduler/record"
+	"gangline.dev/gangline/internal/scheduler/report"
 	"gangline.dev/gangline/pkg/apis/v1alpha1"
 	"gangline.dev/gangline/pkg/gang"
 	"gangline.dev/gangline/pkg/gang/lifecycle"
@@ -161,12 +162,16 @@ func (r *records) explained(g *gangState, now time.Time) {
 func (r *records) preempted(g *gangState, victims []*podState, grounds gang.Grounds, by *gang.Gang, now time.Time) {
 	message := explain.Preempted(g.name, grounds, by)
 	g.recorded.preempted = message
-	if grounds == gang.Extra && len(victims) > 0 {
+	reason, shrinks := reasonPreempted, grounds == gang.Extra
+	if grounds == gang.Idle {
+		reason, shrinks = report.EvictionEvents[report.Reclaimed], r.gangs.cluster.Roster.Staying(g.key) > 0
+	}
+	if shrinks && len(victims) > 0 {
 		var names []string
 		for _, p := range victims {
 			names = append(names, p.pod.Name)
 		}
-		r.recorder.Shrunk(g.key, reasonPreempted, explain.First(4, names)+": "+message, now)
+		r.recorder.Shrunk(g.key, reason, explain.First(4, names)+": "+message, now)
 	}
 }
 

@@ -60,6 +60,7 @@ type scheduler struct {
 	gangs  *gangs
 	binder *binder
 	gates  *gates.Gates
+	idle   *idlePods
 	view   *view
 
 	calendar *calendar
@@ -112,6 +113,7 @@ func newScheduler(ctx context.Context, args runtime.Object, handle fwk.Handle, c
 		return nil, err
 	}
 	s.gangs.priorities = priorities{state.Ledger(), informers.Scheduling().V1().PriorityClasses().Lister(), settings.SystemNamespaces}
+	s.gangs.limits = timeLimits{s.gangs, settings.SystemNamespaces}
 	s.gangs.stops = stops{gangs: s.gangs, maxGrace: settings.MaxGracePeriod.Duration}
 	s.gangs.stops.stopper = stop.New(stop.Cluster{
 		Client: handle.ClientSet().CoreV1(), Workloads: workloads, Objects: s.gangs.readers.objects, Events: s.reporter,
@@ -121,6 +123,8 @@ func newScheduler(ctx context.Context, args runtime.Object, handle fwk.Handle, c
 	s.binder = newBinder(log, profile, s.gangs, s.metrics, settings.StorageWait.Duration)
 	s.pods = newPods(s.gangs, s.binder, catalog, handle.ClientSet().ResourceV1())
 	s.calendar = newCalendar(s.gangs, own, settings.ReserveFor.Duration)
+	s.idle = &idlePods{gangs: s.gangs, pods: s.pods.byUID, byNode: map[string]*idleNode{}}
+	s.idle.follow = func() error { return watch.FollowGPUUsages(ctx, own.REST, s.inbox) }
 	s.gates = gates.New(state, s.queue, s.reporter, catalog)
 	s.filters = &filters.Profile{Framework: profile, Snapshot: snapshot, Informers: informers, Evicted: s.pods.evicted, Claims: catalog.Claims, SharedClaims: s.pods.claims.localTo}
 	s.filters.Storage, s.filters.Placed, s.filters.Binding = s.binder.storage, s.binder.placed, s.binder.binding
@@ -225,7 +229,9 @@ func (s *scheduler) absorb(n *watch.News) {
 	}
 	now := time.Now()
 	s.view.pace.changed = true
-	if limitsChanged := s.quotas.absorb(n, now); limitsChanged {
+	limitsChanged := s.quotas.absorb(n, now)
+	if limitsChanged {
+		s.gangs.limits.reconsider(n.Quotas)
 		s.gangs.priorities.reconsider(s.gangs, s.pods.byUID)
 	}
 	s.pods.claims.absorbDevices(n)
@@ -235,6 +241,7 @@ func (s *scheduler) absorb(n *watch.News) {
 	s.calendar.absorb(n, now)
 	s.pods.absorbNodes(changes, now)
 	s.pods.absorbObjects(n.Objects)
+	s.idle.absorb(n, limitsChanged, now)
 	for _, o := range n.Outcomes {
 		s.binder.settle(o)
 	}

@@ -1,6 +1,7 @@
 package scheduler
 
 import (
+	"maps"
 	"slices"
 	"time"
 
@@ -66,11 +67,15 @@ func (s *stops) finishInherited(now time.Time) {
 // stopOf reads a stop from the condition that marks one of its victims.
 func stopOf(victim *podState) lifecycle.Stop {
 	c := report.EvictionOf(victim.pod)
-	return lifecycle.Stop{Reason: c.Reason, Message: c.Message, At: c.LastTransitionTime.Time, ForHardware: c.Reason == report.Recovered}
+	return newStop(c.Reason, c.Message, c.LastTransitionTime.Time)
 }
 
 // finish is stop, for a stop that an earlier leader began.
 func (s *stops) finish(g *gangState, victims []*podState, why lifecycle.Stop, now time.Time) {
+	if why.Cause == lifecycle.TimedOut {
+		// The pods that were not marked yet have timed out with the others.
+		victims = slices.DeleteFunc(slices.Collect(maps.Values(g.pods)), func(p *podState) bool { return p.leaving() || !p.placed() })
+	}
 	for _, p := range victims {
 		s.keepSoundPlace(p, why, now)
 	}
@@ -131,9 +136,9 @@ func (s *stops) stopUntil(g *gangState, victims []*podState, why lifecycle.Stop,
 }
 
 // evict deletes a pod of another scheduler, as kube-scheduler does its victims.
-func (s *stops) evict(p *podState, message string, now time.Time) {
-	s.setLeaving(p, report.Preempted, now)
-	go s.stopper.Evict(s.gangs.ctx, report.Message{Text: message, Pods: []*corev1.Pod{p.pod}}, report.Preempted)
+func (s *stops) evict(p *podState, reason, message string, now time.Time) {
+	s.setLeaving(p, reason, now)
+	go s.stopper.Evict(s.gangs.ctx, report.Message{Text: message, Pods: []*corev1.Pod{p.pod}}, reason)
 }
 
 // hurry cuts the grace period of a pod that somebody else has deleted.

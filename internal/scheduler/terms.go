@@ -13,6 +13,7 @@ import (
 	"gangline.dev/gangline/pkg/apis/v1alpha1"
 	"gangline.dev/gangline/pkg/gang"
 	"gangline.dev/gangline/pkg/gang/lifecycle"
+	"gangline.dev/gangline/pkg/quota"
 )
 
 // storedPromise is a lifecycle.Promise as a pod's annotation has it. The annotation is written with
@@ -24,13 +25,20 @@ type storedPromise struct {
 	Started    time.Time       `json:"started,omitzero"`
 	Runtime    metav1.Duration `json:"runtime,omitzero"`
 	Deadline   time.Time       `json:"deadline,omitzero"`
+	Limit      metav1.Duration `json:"limit,omitzero"`
+	LimitQuota string          `json:"limitQuota,omitempty"`
+	LimitFrom  time.Time       `json:"limitFrom,omitzero"`
 	Extra      bool            `json:"extra,omitempty"`
 	Expendable bool            `json:"expendable,omitempty"`
 }
 
 func formatPromise(p lifecycle.Promise) string {
 	// Only a time after the year 9999 fails to marshal, and a run time stops at a few centuries.
-	text, _ := json.Marshal(storedPromise{p.Gang, p.Minimum, p.Priority, p.Started.UTC(), metav1.Duration{Duration: p.Runtime}, p.Deadline.UTC(), p.Extra, p.Expendable})
+	text, _ := json.Marshal(storedPromise{
+		Gang: p.Gang, Minimum: p.Minimum, Priority: p.Priority, Started: p.Started.UTC(), Runtime: metav1.Duration{Duration: p.Runtime},
+		Deadline: p.Deadline.UTC(), Extra: p.Extra, Expendable: p.Expendable,
+		Limit: metav1.Duration{Duration: p.Limit.Length}, LimitQuota: p.Limit.Quota, LimitFrom: p.LimitFrom.UTC(),
+	})
 	return string(text)
 }
 
@@ -43,6 +51,7 @@ func promiseOn(pod *corev1.Pod) *lifecycle.Promise {
 	return &lifecycle.Promise{
 		Gang: s.Gang, Minimum: s.Minimum, Priority: s.Priority, Started: s.Started, Runtime: min(s.Runtime.Duration, request.Century),
 		Deadline: s.Deadline, Extra: s.Extra, Expendable: s.Expendable,
+		Limit: quota.TimeLimit{Length: min(s.Limit.Duration, request.Century), Quota: s.LimitQuota}, LimitFrom: s.LimitFrom,
 	}
 }
 
@@ -86,5 +95,7 @@ func (g *gangState) fixTerms(placed []lifecycle.Pod) {
 			extras = sets.New(g.life.Terms.Extras...)
 		}
 		p.promise = new(g.life.Promise(extras.Has(p.id()), true))
+		// It may have run since before its owner had a limit.
+		p.promise.Limit = quota.TimeLimit{}
 	}
 }

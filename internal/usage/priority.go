@@ -9,3 +9,11 @@ func (b *Books) PriorityClasses(u quota.User) quota.Classes {
 	b.updatePeople()
 	return b.ledger.PriorityClasses(u)
 }
+
+// TimeLimits returns how long a user's jobs may run and stand idle.
+func (b *Books) TimeLimits(u quota.User) quota.TimeLimits {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.updatePeople()
+	return b.ledger.TimeLimits(u)
+}

@@ -160,6 +160,11 @@ func Grace(spec *corev1.PodSpec) time.Duration {
 	return duration(ptr.Deref(spec.TerminationGracePeriodSeconds, corev1.DefaultTerminationGracePeriodSeconds))
 }
 
+// Deadline returns a pod's activeDeadlineSeconds, or 0.
+func Deadline(spec *corev1.PodSpec) time.Duration {
+	return duration(ptr.Deref(spec.ActiveDeadlineSeconds, 0))
+}
+
 // duration stops at a century, which is as good as never and does not overflow.
 func duration(seconds int64) time.Duration {
 	return time.Duration(min(seconds, int64(request.Century/time.Second))) * time.Second

@@ -78,6 +78,8 @@ type Gang struct {
 	// others, and past any reservation, which may well be waiting for it to end.
 	Resuming      bool
 	NeverPreempts bool
+	// NeverReserves marks a gang that takes only what happens to be free.
+	NeverReserves bool
 	// Wait seeds the queue's clocks if the gang is not in the queue yet.
 	Wait Wait
 }

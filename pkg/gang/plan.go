@@ -117,6 +117,8 @@ type Victim struct {
 type Grounds string
 
 const (
+	// Idle is a gang, an extra or a pod of another scheduler whose GPUs have all been idle for too long.
+	Idle Grounds = "Idle"
 	// Overrun is a gang that has run longer than it said.
 	Overrun Grounds = "Overrun"
 	// Extra is a member above its gang's minimum.

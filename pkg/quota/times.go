@@ -14,6 +14,9 @@ type TimeLimit struct {
 // TimeLimits are how long a user's jobs may run, and how long their GPUs may stand idle.
 type TimeLimits struct{ MaxRuntime, ReclaimIdleAfter TimeLimit }
 
+// Any reports whether there is a limit of either kind.
+func (t TimeLimits) Any() bool { return t.MaxRuntime.Length > 0 || t.ReclaimIdleAfter.Length > 0 }
+
 // Runtime returns the run time that a job is planned with, given the one that it states. MaxRuntime is
 // the default and the ceiling. Zero is not known, in both.
 func (t TimeLimits) Runtime(stated time.Duration) time.Duration {

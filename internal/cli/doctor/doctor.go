@@ -129,6 +129,7 @@ func Examine(ctx context.Context, config *rest.Config, probeIn string) ([]Findin
 		{"Agents", e.ofFleet((*fleet).faults)},
 		{"GPUs", e.ofFleet(func(f *fleet) []Finding { return []Finding{f.capacity()} })},
 		{"Conflicts", e.checkConflicts},
+		{"Quotas", e.checkQuotas},
 	}
 	results := make([][]Finding, len(checks))
 	var all sync.WaitGroup

@@ -84,7 +84,7 @@ func (d *doubts) addUnpublished(s *view.Snapshot, usesShares bool) {
 func (f *Forecast) Unchecked() []string {
 	all := []string{
 		"the admission of its pods, such as ResourceQuotas, a default priority, and what a LimitRange or a RuntimeClass adds",
-		"whether it may evict extras or gangs past their max-runtime, its preferred affinities, and the anti-affinity of other pods",
+		"whether it may evict extras, idle pods or gangs past their max-runtime, its preferred affinities, and the anti-affinity of other pods",
 	}
 	if f.sight.Nodes == nil {
 		all = append(all, "the taint nvidia.com/gpu, which each of its pods is taken to tolerate (you may not list nodes)")

@@ -73,7 +73,7 @@ func (f *Forecast) Job(d *workload.Draft, owner quota.User) (*Job, error) {
 		return nil, fmt.Errorf("%s: %w", d.Gang, err)
 	}
 	j := &Job{
-		gang:  gang.Gang{Key: key, Name: d.Gang, NVLink: spec.NVLink, Runtime: spec.Runtime},
+		gang:  gang.Gang{Key: key, Name: d.Gang, NVLink: spec.NVLink},
 		group: gang.Group{Waiting: members, Need: spec.Min, Ranked: spec.Ranked, Within: spec.Within, Segments: spec.Segments},
 		owner: owner, kind: cmp.Or(d.Kind, d.Spec.Object.Kind), asksForLinks: spec.Within == gang.WithinNVLink || spec.Segments.Within == gang.WithinNVLink,
 	}
@@ -94,7 +94,10 @@ func (f *Forecast) Job(d *workload.Draft, owner quota.User) (*Job, error) {
 	if f.unsettled {
 		j.doubts.add(doubtEarlierGang)
 	}
-	priority, known := f.priorityOf(d, owner)
+	ledger := quota.NewLedger()
+	f.snapshot.Charge(ledger, owner)
+	j.gang.Runtime = ledger.TimeLimits(owner).Runtime(spec.Runtime)
+	priority, known := f.priorityOf(d, ledger.PriorityClasses(owner))
 	j.gang.Priority, j.unknownClass = priority, !known
 	f.readClasses(j, d)
 	return j, nil

@@ -15,13 +15,11 @@ import (
 )
 
 // priorityOf returns the lowest priority of a draft's pods with GPUs, or of all if none has any.
-func (f *Forecast) priorityOf(d *workload.Draft, owner quota.User) (priority int32, known bool) {
+func (f *Forecast) priorityOf(d *workload.Draft, classes quota.Classes) (priority int32, known bool) {
 	batches := slices.DeleteFunc(slices.Clone(d.Batches), func(b workload.Batch) bool { return !request.UsesGPUs(&b.Pod.Spec) })
 	if len(batches) == 0 {
 		batches = d.Batches
 	}
-	ledger := quota.NewLedger()
-	f.snapshot.Charge(ledger, owner)
 	byDefault := accounting.DefaultPriority(slices.Collect(maps.Values(f.sight.Classes)))
 	priority = math.MaxInt32
 	for _, b := range batches {
@@ -32,7 +30,7 @@ func (f *Forecast) priorityOf(d *workload.Draft, owner quota.User) (priority int
 				return 0, false
 			}
 		}
-		priority = min(priority, accounting.Priority(ledger.PriorityClasses(owner), class, value, func() int32 { return byDefault }))
+		priority = min(priority, accounting.Priority(classes, class, value, func() int32 { return byDefault }))
 	}
 	return priority, true
 }

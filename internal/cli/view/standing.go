@@ -6,7 +6,6 @@ import (
 	"maps"
 	"slices"
 	"strings"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -49,7 +48,7 @@ type TimeLimit struct {
 func timeLimitsOf(times quota.TimeLimits) (limits []TimeLimit) {
 	add := func(name string, limit quota.TimeLimit) {
 		if limit.Length > 0 {
-			limits = append(limits, TimeLimit{name, Length(limit.Length), limit.Quota})
+			limits = append(limits, TimeLimit{name, explain.Length(limit.Length), limit.Quota})
 		}
 	}
 	add("maxRuntime", times.MaxRuntime)
@@ -159,9 +158,4 @@ func Rounded(list corev1.ResourceList, name string) string {
 // Amount writes one resource of a list exactly, as a limit is typed: 0.25 GPUs, and not 250m.
 func Amount(list corev1.ResourceList, name string) string {
 	return explain.QuotaAmount(quota.Allowance{Name: name}, accounting.Amount(name, list[corev1.ResourceName(name)]))
-}
-
-// Length writes a length of time exactly, as a limit is typed: 48h, and not 48h0m0s.
-func Length(d time.Duration) string {
-	return strings.NewReplacer("h0m0s", "h", "m0s", "m").Replace(d.String())
 }

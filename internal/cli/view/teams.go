@@ -3,6 +3,7 @@ package view
 import (
 	"slices"
 
+	"gangline.dev/gangline/internal/explain"
 	"gangline.dev/gangline/pkg/apis/v1alpha1"
 	"gangline.dev/gangline/pkg/quota"
 )
@@ -52,7 +53,7 @@ func TeamsOf(s *Snapshot) TeamTree {
 	s.setQuotas(ledger)
 	tree := TeamTree{Teams: []Team{}}
 	if shares.HalfLife.Duration > 0 {
-		tree.HalfLife = Length(shares.HalfLife.Duration)
+		tree.HalfLife = explain.Length(shares.HalfLife.Duration)
 	}
 	if root := ledger.Teams(); len(root.Teams) > 0 {
 		tree.Teams = newTeamFigures(s).below(root, 1)

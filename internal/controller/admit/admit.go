@@ -65,6 +65,7 @@ type Books interface {
 	// Names reports whether a quota names a service account or its namespace.
 	Names(quota.User) bool
 	PriorityClasses(quota.User) quota.Classes
+	TimeLimits(quota.User) quota.TimeLimits
 	// Holds returns what a pod is charged.
 	Holds(types.UID) quota.Resources
 	Models() []string

@@ -89,8 +89,15 @@ func (h *handler) route(s *submission, annotations map[string]string) ([]jsonpat
 	if sure && h.bypass == bypassRoute {
 		return toGangline(spec), nil
 	}
-	if limits, err := limitsOf(h.books, s.owner(annotations)); len(limits) == 0 {
+	owner := s.owner(annotations)
+	limits, err := limitsOf(h.books, owner)
+	if err != nil {
 		return nil, err
+	}
+	// A time limit needs Gangline to place the pod, and the gate would do nothing for it.
+	timed := sure && !forThirdScheduler(spec) && h.books.TimeLimits(owner).Any()
+	if len(limits) == 0 && !timed {
+		return nil, nil
 	}
 	annotations[v1alpha1.AnnotationRouted] = cmp.Or(spec.SchedulerName, corev1.DefaultSchedulerName)
 	switch {

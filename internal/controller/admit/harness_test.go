@@ -55,6 +55,7 @@ type books struct {
 	models  []string
 	loading error
 	classes quota.Classes
+	times   quota.TimeLimits
 	// named is the one service account that a quota names.
 	named string
 }

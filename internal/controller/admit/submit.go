@@ -86,7 +86,11 @@ func (h *handler) check(ctx context.Context, s *submission, annotations map[stri
 	if err != nil {
 		return nil, err
 	}
-	warnings = append(warnings, ofTerms...)
+	ofRuntime, err := h.checkRuntime(s, h.books.TimeLimits(owner))
+	if err != nil {
+		return nil, err
+	}
+	warnings = slices.Concat(warnings, ofTerms, ofRuntime)
 	if len(allowances) == 0 {
 		return warnings, nil
 	}

@@ -53,7 +53,8 @@ func (s *story) renderParts(t *v1alpha1.GangStatus) {
 		if t.Reason == "" {
 			t.Reason, t.Message = p.Reason, explain.Clip(p.Message)
 		}
-		if g := p.Progress; g.Wait != (v1alpha1.GangWait{}) || g.Shortfall != "" || len(g.Kept) > 0 || g.Stop.Reason != "" || g.Comeback != (v1alpha1.GangComeback{}) {
+		if g := p.Progress; g.Wait != (v1alpha1.GangWait{}) || g.Shortfall != "" || len(g.Kept) > 0 || g.Stop.Reason != "" ||
+			!g.Warned.IsZero() || g.Comeback != (v1alpha1.GangComeback{}) {
 			room := progressBytes - 16<<10
 			g.Key, g.Phase, g.Kept, g.Stop.Message = key, p.Phase, apiclient.KeepWithin(g.Kept, &room), explain.Clip(g.Stop.Message)
 			progress = append(progress, g)

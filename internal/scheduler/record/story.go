@@ -322,7 +322,7 @@ func laneOf(before, after Note, told bool) lane {
 	a, b := before.Progress, after.Progress
 	switch {
 	case a.Shortfall != b.Shortfall || !a.ShortSince.Equal(&b.ShortSince) || a.Stop != b.Stop || a.Comeback != b.Comeback ||
-		!slices.EqualFunc(a.Kept, b.Kept, sameKept):
+		!a.Warned.Equal(&b.Warned) || !slices.EqualFunc(a.Kept, b.Kept, sameKept):
 		return laneUrgent
 	case told || before.HeldGPUs != after.HeldGPUs || !slices.Equal(before.Places, after.Places):
 		return laneEvents

@@ -13,6 +13,8 @@ const (
 	Recovered = accounting.ReasonRecovered
 	GaveWay   = "GaveWayByScheduler"
 	Booked    = accounting.ReasonBooked
+	TimedOut  = "TimedOutByScheduler"
+	Reclaimed = "ReclaimedByScheduler"
 )
 
 // EvictionEvents has the reason of the event that goes with each reason of the condition.
@@ -22,6 +24,8 @@ var EvictionEvents = map[string]string{
 	Recovered: "HardwareFailed",
 	GaveWay:   "GaveWay",
 	Booked:    "Booked",
+	TimedOut:  "TimedOut",
+	Reclaimed: "Reclaimed",
 }
 
 // EvictionOf returns the condition with which this or an earlier leader marked a victim, or nil.

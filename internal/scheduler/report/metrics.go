@@ -102,7 +102,7 @@ func NewMetrics() *Metrics {
 	for _, links := range []string{linksRing, linksConnected, linksNone, linksUnknown} {
 		m.multiGPU.WithLabelValues(links)
 	}
-	for _, grounds := range []gang.Grounds{gang.Overrun, gang.Extra, gang.LowerPriority, gang.Borrowed} {
+	for _, grounds := range []gang.Grounds{gang.Idle, gang.Overrun, gang.Extra, gang.LowerPriority, gang.Borrowed} {
 		m.preempted.WithLabelValues(string(grounds))
 	}
 	return m

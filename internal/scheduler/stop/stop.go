@@ -51,11 +51,11 @@ type Stopper struct {
 	maxGrace    time.Duration
 }
 
-// GraceOf returns how long a pod gets to end when it is stopped for a reason. Only a preemption and a
-// booking have somebody waiting, and so cut the time to maxGrace.
+// GraceOf returns how long a pod gets to end when it is stopped for a reason. The time is cut to
+// maxGrace where somebody waits, or where it would let the pod outlast its time limit.
 func GraceOf(pod *corev1.Pod, reason string, maxGrace time.Duration) time.Duration {
 	grace := workload.Grace(&pod.Spec)
-	if reason == report.Preempted || reason == report.Booked {
+	if slices.Contains([]string{report.Preempted, report.Booked, report.Reclaimed, report.TimedOut}, reason) {
 		return min(grace, maxGrace)
 	}
 	return grace
@@ -73,7 +73,8 @@ func New(c Cluster, maxGrace time.Duration) *Stopper {
 
 // Request is one stop of some or all of a gang's pods.
 type Request struct {
-	// Victims get the condition DisruptionTarget with this Reason, and an event.
+	// Victims get the condition DisruptionTarget with this Reason, and an event. With report.TimedOut, a
+	// workload that loses all its pods is ended and not resumed.
 	Victims report.Message
 	Reason  string
 	// Whole is true if the gang keeps no pod that has a place. Waiting has its pods without one that go too.
@@ -113,7 +114,7 @@ func (s *Stopper) Stop(ctx context.Context, r Request) {
 				held := s.suspensions.enter(p.workload)
 				defer held.leave(ctx)
 				var err error
-				if p.suspended, err = held.suspend(ctx); err != nil && ctx.Err() == nil {
+				if p.suspended, err = held.suspend(ctx, r.Reason == report.TimedOut); err != nil && ctx.Err() == nil {
 					s.events.Tell(p.workload, corev1.EventTypeWarning, reasonNotSuspended, explain.NotSuspended(err.Error()))
 				}
 			}
@@ -175,9 +176,12 @@ func (s *Stopper) divide(ctx context.Context, r Request) []*part {
 	deleted := &part{}
 	parts := []*part{deleted}
 	for w, victims := range byWorkload {
-		if w.UID != "" && (worst[w] == workload.Fatal || r.Until != nil || r.Whole && worst[w] == workload.Disruptive) {
+		// A pod that stands alone takes its workload with it only if that has no other.
+		last := r.Reason == report.TimedOut && worst[w] == workload.Disruptive
+		if w.UID != "" && (worst[w] == workload.Fatal || r.Until != nil || last || r.Whole && worst[w] == workload.Disruptive) {
 			others := s.pods.of(ctx, w, victims)
-			if worst[w] == workload.Fatal || !slices.ContainsFunc(others, mustStay) {
+			othersStay := slices.ContainsFunc(others, mustStay) || last && !r.Whole && len(others) > 0
+			if worst[w] == workload.Fatal || !othersStay {
 				parts = append(parts, &part{workload: w, victims: victims, others: others})
 				continue
 			}

@@ -55,10 +55,11 @@ func (all *suspensions) enter(w corev1.ObjectReference) *suspension {
 
 // suspend reports whether the workload is now suspended, by Gangline or by its user. An error says
 // why it could not be. While the API server is away it keeps trying: the pods could not be deleted either.
-func (s *suspension) suspend(ctx context.Context) (suspended bool, err error) {
+// With forGood the workload is ended, and leave does not undo that.
+func (s *suspension) suspend(ctx context.Context, forGood bool) (suspended bool, err error) {
 	var refusedSince time.Time
 	repeat(ctx, "Suspending "+s.name(), func(ctx context.Context) error {
-		suspended, err = s.trySuspend(ctx)
+		suspended, err = s.trySuspend(ctx, forGood)
 		var status apierrors.APIStatus
 		switch {
 		case err == nil, apierrors.IsForbidden(err), apierrors.IsInvalid(err), apierrors.IsBadRequest(err):
@@ -75,7 +76,7 @@ func (s *suspension) suspend(ctx context.Context) (suspended bool, err error) {
 	return suspended, err
 }
 
-func (s *suspension) trySuspend(ctx context.Context) (bool, error) {
+func (s *suspension) trySuspend(ctx context.Context, forGood bool) (bool, error) {
 	s.writing.Lock()
 	defer s.writing.Unlock()
 	t, object, err := targetOf(ctx, s.all.client, s.workload)
@@ -84,6 +85,10 @@ func (s *suspension) trySuspend(ctx context.Context) (bool, error) {
 	}
 	if t.field.IsSet(object.Object) && !isLabelled(object) {
 		return true, nil
+	}
+	if forGood {
+		err = t.end(ctx, object)
+		return err == nil, err
 	}
 	// A write whose answer is lost may still have been made.
 	s.remember(t)

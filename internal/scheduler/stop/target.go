@@ -22,6 +22,8 @@ const (
 	Label = workload.SuspendedLabel
 	// manager owns the label and the field that suspends, and gives both up again.
 	manager = "gangline-scheduler"
+	// endingManager owns the field that ends a workload for good, which resuming therefore leaves set.
+	endingManager = "gangline-time-limit"
 )
 
 // target is the object whose field suspends a workload: the workload itself, or Kueue's Workload for it.
@@ -76,6 +78,23 @@ func (t target) get(ctx context.Context) (*unstructured.Unstructured, error) {
 func (t target) suspend(ctx context.Context, object *unstructured.Unstructured) error {
 	ours := bare(object)
 	ours.SetLabels(map[string]string{Label: manifestSum(object)})
+	return t.applySuspended(ctx, object, ours, manager)
+}
+
+// end fails a Job by giving it a deadline that has passed, so that whatever waits for its end goes on. A Job
+// with a deadline of its own keeps that, and is suspended without the label, as is any other kind.
+func (t target) end(ctx context.Context, object *unstructured.Unstructured) error {
+	ours := bare(object)
+	if t.field.Kind != "Job" || workload.ConditionsOf(object).Runtime > 0 {
+		return t.applySuspended(ctx, object, ours, endingManager)
+	}
+	ours.Object["spec"] = map[string]any{"activeDeadlineSeconds": int64(1)}
+	_, err := t.client.Apply(ctx, t.name, ours, metav1.ApplyOptions{FieldManager: endingManager, Force: true})
+	return err
+}
+
+// applySuspended adds the fields that suspend an object to ours, and applies that.
+func (t target) applySuspended(ctx context.Context, object, ours *unstructured.Unstructured, as string) error {
 	if err := unstructured.SetNestedField(ours.Object, t.field.Suspends, t.field.Path...); err != nil {
 		return err
 	}
@@ -84,7 +103,7 @@ func (t target) suspend(ctx context.Context, object *unstructured.Unstructured) 
 			return err
 		}
 	}
-	_, err := t.client.Apply(ctx, t.name, ours, metav1.ApplyOptions{FieldManager: manager, Force: true})
+	_, err := t.client.Apply(ctx, t.name, ours, metav1.ApplyOptions{FieldManager: as, Force: true})
 	return err
 }
 

@@ -29,6 +29,8 @@ type News struct {
 	Bookings       map[string]*v1alpha1.GPUReservation
 	// Usages has the last state of one that is gone, since its hours go on binding.
 	Usages map[string]*v1alpha1.UserUsage
+	// GPUUsages are by node. There are none before FollowGPUUsages.
+	GPUUsages map[string]*v1alpha1.GPUUsage
 	// Access has RoleBindings and their roles.
 	Access map[people.Key]metav1.Object
 	// Objects has the workloads that changed: true if in more than their status. A Ref without a

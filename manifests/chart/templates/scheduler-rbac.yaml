@@ -27,6 +27,10 @@ rules:
   - apiGroups: [gangline.dev]
     resources: [gpureservations/status]
     verbs: [update]
+  # To find idle GPUs, once a quota sets reclaimIdleAfter.
+  - apiGroups: [gangline.dev]
+    resources: [gpuusages]
+    verbs: [list, watch]
   # To record GPU-hours while the controller does not.
   - apiGroups: [gangline.dev]
     resources: [userusages]

@@ -17,6 +17,8 @@ type Terms struct {
 	// firstEnd is the earliest that any gang has stated, unless it is stale.
 	firstEnd      time.Time
 	firstEndStale bool
+	// idle has the IDs of the occupants that may be evicted for their idle GPUs.
+	idle map[string]bool
 }
 
 // Of returns a gang's terms, if it has any.
@@ -27,6 +29,24 @@ func (ts *Terms) Of(key string) (gang.Terms, bool) {
 
 // AnyExtras reports whether any gang has members above its minimum.
 func (ts *Terms) AnyExtras() bool { return ts.elastic > 0 }
+
+// AnyIdle reports whether any occupant may be evicted for its idle GPUs.
+func (ts *Terms) AnyIdle() bool { return len(ts.idle) > 0 }
+
+// Idle reports whether the occupant with an ID may be.
+func (ts *Terms) Idle(id string) bool { return ts.idle[id] }
+
+// SetIdle says whether it may be. Whoever sets that calls the queue's Retry, and clears it again.
+func (ts *Terms) SetIdle(id string, idle bool) {
+	if !idle {
+		delete(ts.idle, id)
+		return
+	}
+	if ts.idle == nil {
+		ts.idle = map[string]bool{}
+	}
+	ts.idle[id] = true
+}
 
 // MayHaveOverrun reports whether any gang or pod may be past its stated end. It sets the timer to when a gang will be.
 func (ts *Terms) MayHaveOverrun(timer *gang.Timer) bool {

@@ -116,11 +116,20 @@ func summary(s State, a Actions) string {
 		if r.NeverPreempts {
 			words = append(words, "never-preempts")
 		}
+		if r.NeverReserves {
+			words = append(words, "never-reserves")
+		}
 	}
 	if r := a.Reason; r != nil && r.Cause == TooFewPods {
 		words = append(words, fmt.Sprintf("has %d of %d", r.Have, r.Need))
 	} else if r != nil {
 		words = append(words, string(r.Cause))
+	}
+	if a.Warn {
+		words = append(words, "warn")
+	}
+	if a.Expire {
+		words = append(words, "expire")
 	}
 	if a.Release {
 		words = append(words, "release")

@@ -1,9 +1,9 @@
 // Package lifecycle decides what happens to one gang between its first pod and its end: when it
-// joins the queue, which places are kept for it, when it backs off, when it is released, and how
-// it recovers from failed hardware.
+// joins the queue, which places are kept for it, when it backs off, when it is released, how
+// it recovers from failed hardware, and when its time is up.
 //
-// Step is the whole interface. The package does no I/O, reads no clock, and knows nothing of other
-// gangs, of nodes or of Kubernetes.
+// Step is the whole interface, but for the Idleness of single pods. The package does no I/O, reads no
+// clock, and knows nothing of other gangs, of nodes or of Kubernetes.
 package lifecycle
 
 import (
@@ -40,6 +40,7 @@ type State struct {
 	// Stop is the stop whose pods have not all ended yet, or nil.
 	Stop     *Stop
 	Comeback Comeback
+	Expiry   Expiry
 
 	offer offer
 	// known is true once this leader has seen the gang's pods and its minimum.
@@ -59,6 +60,8 @@ type Stop struct {
 	At              time.Time
 	// ForHardware is true if the stop carries out a Recovery.
 	ForHardware bool
+	// Cause is TimedOut or Idle, or else empty.
+	Cause gang.Cause
 }
 
 // Recovery gets a gang off hardware that has failed.
@@ -80,8 +83,13 @@ type Actions struct {
 	Release bool
 	// Finish ends the placed pods, because an earlier leader had begun this stop.
 	Finish *Stop
-	// Recover ends pods because of their hardware. At most one of these three is set.
+	// Recover ends pods because of their hardware.
 	Recover *Recovery
+	// Expire ends the placed pods for good, because the gang has reached its Expiry. At most one of these
+	// four is set.
+	Expire bool
+	// Warn tells the gang of its Expiry.
+	Warn bool
 	// Wake is when to step again even if nothing happens, or zero.
 	Wake time.Time
 }
@@ -150,7 +158,7 @@ func (s *step) assess() situation {
 	if o.Leaving == 0 {
 		s.state.Stop = nil
 	}
-	s.state.Comeback = s.state.Comeback.after(unfinished, o)
+	s.state.Comeback = s.state.Comeback.after(unfinished, o).restricted(unfinished, o)
 	if s.state.Comeback.restarts() && unfinished != nil {
 		s.keepForRestart()
 	}
@@ -159,7 +167,7 @@ func (s *step) assess() situation {
 			s.state.Holds = nil
 		}
 		s.dropEndedHolds()
-		s.state.Shortfall, s.state.Terms.Extras = Shortfall{}, nil
+		s.state.Shortfall, s.state.Terms.Extras, s.state.Expiry = Shortfall{}, nil, Expiry{}
 		s.forgetWait()
 		return o.withoutPods(s.state.Comeback.Due, s.state.oneFailed)
 	}
@@ -175,11 +183,15 @@ func (s *step) assess() situation {
 	s.pruneHolds()
 	s.state.Shortfall = s.state.Shortfall.timed(o, s.now)
 	releaseAt := s.state.Shortfall.releaseAt(s.settings)
-	s.actions.Release = s.actions.Finish == nil && !releaseAt.IsZero() && !s.now.Before(releaseAt)
+	s.expire()
+	if s.actions.Expire {
+		s.actions.Finish = nil
+	}
+	s.actions.Release = s.actions.Finish == nil && !s.actions.Expire && !releaseAt.IsZero() && !s.now.Before(releaseAt)
 	if s.actions.Release && s.state.Shortfall.Why() == Staged && len(s.state.Holds) == 0 {
 		s.state.Comeback.LateStages++
 	}
-	if s.actions.Release || s.actions.Finish != nil {
+	if s.actions.Release || s.actions.Finish != nil || s.actions.Expire {
 		s.state.Holds = nil
 		s.forgetWait()
 		return overdue
@@ -237,6 +249,7 @@ func (s *step) forgetWait() { s.state.WaitingSince, s.state.Wait = time.Time{}, 
 func (s *step) nextDeadline() (first time.Time) {
 	b := s.state.Backoff
 	deadlines := []time.Time{s.state.reholdUntil, s.state.Shortfall.releaseAt(s.settings), b.retryAt, b.evictsAgainAt, b.avoidsUntil}
+	deadlines = append(deadlines, s.state.Expiry.warnAt, s.state.Expiry.At)
 	for _, h := range s.state.Holds {
 		deadlines = append(deadlines, h.End)
 	}

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"gangline.dev/gangline/pkg/gang"
+	"gangline.dev/gangline/pkg/quota"
 )
 
 // Observation is a gang as the caller sees it now.
@@ -28,7 +29,9 @@ type Observation struct {
 	FaultyLeaves bool
 	// Abandoned is true if it has no pods, and its workload has ended or been deleted.
 	Abandoned bool
-	Spec      Spec
+	// Halted is true if it has no pods but those that are ending, and what made them is suspended or has ended.
+	Halted bool
+	Spec   Spec
 	// Problem says why the waiting pods cannot be planned, if they cannot.
 	Problem error
 }
@@ -69,6 +72,8 @@ type Spec struct {
 	// Runtime counts from the gang's start. Deadline is the workload's own. Either may be zero.
 	Runtime  time.Duration
 	Deadline time.Time
+	// Limits are those that its owner has now.
+	Limits quota.TimeLimits
 	// NeverEdited is true if the workload cannot have been scaled.
 	NeverEdited bool
 	// Recreates is true if something will make the gang's pods again after a stop. ReplacesLost is
@@ -127,6 +132,11 @@ func (o Observation) short() bool { return len(o.Placed) > 0 && len(o.Placed) < 
 // awaited reports whether a pod waits that is not an extra.
 func (o Observation) awaited() bool {
 	return slices.ContainsFunc(o.Waiting, func(p Pod) bool { return !p.Extra })
+}
+
+// waits reports whether the pod with an ID is among those that wait.
+func (o Observation) waits(id string) bool {
+	return slices.ContainsFunc(o.Waiting, func(p Pod) bool { return p.Member.ID == id })
 }
 
 // placedBy reports whether one of the placed pods had its node at some time.

@@ -21,6 +21,9 @@ type Promise struct {
 	// Runtime counts from the pod's bind, and ends at the Deadline if that is sooner. Either may be zero.
 	Runtime  time.Duration
 	Deadline time.Time
+	// Limit is the maxRuntime that its owner had. It counts from LimitFrom, or if that is zero from the pod's bind.
+	Limit     quota.TimeLimit
+	LimitFrom time.Time
 	// Extra is true if the pod was placed above the gang's minimum.
 	Extra bool
 	// Expendable is true of a pod whose loss would not have failed its workload then. It counts once the pod
@@ -42,6 +45,8 @@ type offer struct {
 	promise Promise
 	// ends is that of the run which they join, or zero.
 	ends time.Time
+	// limitFrom is when the time limit of that run began to count, or zero.
+	limitFrom time.Time
 }
 
 // Promise returns the terms for a member that is given a place now. One that resumes the gang's work
@@ -50,19 +55,29 @@ func (s State) Promise(extra, resumes bool) Promise {
 	p := s.offer.promise
 	p.Extra = extra
 	if resumes {
-		p.Deadline = gang.Earlier(p.Deadline, s.offer.ends)
+		p.Deadline, p.LimitFrom = gang.Earlier(p.Deadline, s.offer.ends), s.offer.limitFrom
 	}
 	return p
 }
 
-// asked returns the terms that the gang would start on now.
-func (o Observation) asked() Promise {
+// stated returns the terms that the gang's workload and pods ask for now.
+func (o Observation) stated() Promise {
 	return Promise{Gang: o.Key, Minimum: o.Spec.Min, Priority: o.Spec.Priority, Runtime: o.Spec.Runtime, Deadline: o.Spec.Deadline}
 }
 
+// asked returns the terms that the gang would start on now.
+func (o Observation) asked() Promise {
+	p := o.stated()
+	if limits := o.Spec.Limits; limits.MaxRuntime.Length > 0 {
+		p.Runtime, p.Limit = limits.Runtime(p.Runtime), limits.MaxRuntime
+	}
+	return p
+}
+
+// promiseOf gives no time limit to a pod without a promise, which may have run since before there was one.
 func (o Observation) promiseOf(p Pod) Promise {
 	if p.Promise == nil {
-		return o.asked()
+		return o.stated()
 	}
 	return *p.Promise
 }
@@ -94,7 +109,7 @@ func (o Observation) terms(keepsPlaces bool, now time.Time) (gang.Terms, offer) 
 	}
 	deciding := o.deciding()
 	run, ends := o.promiseOf(deciding[0]), time.Time{}
-	run.Gang, run.Started, run.Deadline = o.Key, now, o.Spec.Deadline
+	run.Gang, run.Started, run.Deadline, run.LimitFrom = o.Key, now, o.Spec.Deadline, time.Time{}
 	for _, pod := range deciding {
 		p, bound := o.promiseOf(pod), cmp.Or(pod.Bound, now)
 		run.Priority, run.Minimum = min(run.Priority, p.Priority), min(run.Minimum, p.Minimum)
@@ -108,7 +123,7 @@ func (o Observation) terms(keepsPlaces bool, now time.Time) (gang.Terms, offer) 
 		// A workload's deadline may be known only after its pods were placed.
 		ends = gang.Earlier(ends, o.Spec.Deadline)
 	}
-	terms, next := gang.Terms{Priority: run.Priority, Started: run.Started, Ends: ends, Extras: o.extras(run.Minimum)}, offer{run, ends}
+	terms, next := gang.Terms{Priority: run.Priority, Started: run.Started, Ends: ends, Extras: o.extras(run.Minimum)}, offer{promise: run, ends: ends}
 	if !slices.ContainsFunc(deciding, usesGPUs) && slices.ContainsFunc(o.Waiting, usesGPUs) {
 		// A head or a launcher does not settle the terms of workers that no place was kept for.
 		next.promise.Priority = o.Spec.Priority

@@ -3,6 +3,8 @@ package lifecycle
 import (
 	"slices"
 	"time"
+
+	"gangline.dev/gangline/pkg/gang"
 )
 
 // restartKeptFor is the longest that a restarting gang keeps its places once its old pods have ended.
@@ -20,6 +22,9 @@ type Comeback struct {
 	// LateStages counts its releases for a later stage that found no room. Each doubles how long the
 	// places of that stage are kept, or a gang with a slow first stage could be released for ever.
 	LateStages int
+	// Cause is that of the stop while it restricts the new pods, and Pod the ID of the one whose deletion ends that.
+	Cause gang.Cause
+	Pod   string
 }
 
 // after returns the comeback of a gang that is as observed. Stop is the one that was under way, if any.

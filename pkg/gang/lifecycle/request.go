@@ -33,6 +33,9 @@ func (s *step) request() (*gang.Gang, *Reason) {
 	if len(o.Waiting) == 0 && !reholds {
 		return nil, nil
 	}
+	if s.state.Comeback.Cause == TimedOut {
+		return nil, &Reason{Cause: TimedOut}
+	}
 	if o.Problem != nil {
 		return nil, &Reason{Cause: Blocked, Problem: o.Problem}
 	}
@@ -58,13 +61,14 @@ func (s *step) request() (*gang.Gang, *Reason) {
 	} else if s.state.WaitingSince.IsZero() {
 		s.state.WaitingSince = readySince(o.Waiting, need, s.now)
 	}
-	offered := s.state.offer.promise
+	offered, wasIdle := s.state.offer.promise, s.state.Comeback.Cause == Idle
 	group := gang.Group{Waiting: members, Need: need, Ranked: o.Spec.Ranked, Within: o.Spec.Within, Segments: o.Spec.Segments}
 	return &gang.Gang{
 		Key: o.Key, Name: o.Name, Groups: []gang.Group{group},
 		NVLink: o.Spec.NVLink, Priority: min(offered.Priority, o.Spec.Priority), Runtime: offered.Runtime, Since: s.state.WaitingSince, Wait: s.state.Wait,
 		Resuming:      s.state.Shortfall.Why() != "" || s.state.Comeback.First,
-		NeverPreempts: o.Spec.NeverPreempts || len(o.Waiting) == 0 || s.now.Before(backoff.evictsAgainAt),
+		NeverPreempts: o.Spec.NeverPreempts || len(o.Waiting) == 0 || s.now.Before(backoff.evictsAgainAt) || wasIdle,
+		NeverReserves: wasIdle,
 	}, nil
 }
 

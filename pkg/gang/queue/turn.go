@@ -159,7 +159,7 @@ func (t *turn) search(failure *place.Failure) (*gang.Hold, *gang.Preemption) {
 		Settles: e.wait.Lapses > 0,
 	}
 	// A resuming gang's members stand idle, and would be released before it had waited for long enough.
-	mayReserve := t.starving || e.gang.Resuming
+	mayReserve := t.starving && !e.gang.NeverReserves || e.gang.Resuming
 	// A search for victims that uses up all the effort leaves every other turn to the reservation.
 	if mayReserve && e.searches.gaveUp && e.searches.failures%2 == 1 && !e.holds(gang.Eviction) {
 		return reserver{t, r}.reserve(), nil
@@ -214,7 +214,7 @@ func (t *turn) makeRoom(r victims.Request) (*gang.Hold, *gang.Preemption) {
 	}
 	terms := &q.cluster.Terms
 	outranks := g.Priority > q.lowest || terms.AnyBelow(g.Priority)
-	mayHaveVictims := t.rights.floor.Exists() || terms.AnyBelow(g.Priority) || terms.AnyExtras() || t.starving && terms.MayHaveOverrun(&t.timer)
+	mayHaveVictims := t.rights.floor.Exists() || terms.AnyBelow(g.Priority) || terms.AnyExtras() || terms.AnyIdle() || t.starving && terms.MayHaveOverrun(&t.timer)
 	if g.NeverPreempts || !mayHaveVictims && (!outranks || !q.cluster.Roster.AnyLeaving()) {
 		return nil, nil
 	}

@@ -42,6 +42,11 @@ func newLimits(txn *cluster.Txn, targets []*target, newcomer []quota.Charge) *li
 			add(unsure, o.Charge())
 		}
 	}
+	// Nor do idle GPUs, which no guarantee protects.
+	idle := idleOccupants(targets)
+	for o := range idle {
+		add(unsure, o.Charge())
+	}
 	for _, charges := range txn.Cluster.Holds() {
 		add(unsure, charges...)
 	}
@@ -55,7 +60,7 @@ func newLimits(txn *cluster.Txn, targets []*target, newcomer []quota.Charge) *li
 			for _, f := range ledger.Floors(o.Member.Owner) {
 				on := limitOf(f)
 				// A team's floor does not protect its people from each other.
-				if _, shared := gain[on]; !shared || f.Team == nil {
+				if _, shared := gain[on]; !idle[o] && (!shared || f.Team == nil) {
 					used := f.Used - unsure[on]
 					l.note(o, on, o.Charge().Resources[quota.GPU], used+gain[on]-min(used, f.GPUs))
 				}

@@ -33,6 +33,7 @@ func (w worth) compare(other worth) int {
 const (
 	leavingAnyway = iota
 	leavingSlowly
+	idleGPUs
 	overrunGang
 	extraMember
 	wholeGang
@@ -129,6 +130,10 @@ func (e evictor) appendForeign(all []*target, occupants []*cluster.Occupant) []*
 		if o.Terms == nil {
 			continue
 		}
+		if idle := e.idleTarget(*o.Terms, o); idle != nil {
+			all = append(all, idle)
+			continue
+		}
 		borrowed := e.borrows(occupants[i:i+1]) && !quota.IsSystemPriority(o.Terms.Priority) && e.request.Txn.Cluster.Ledger().Limited(o.Member.Owner)
 		grounds := gang.LowerPriority
 		if o.Terms.Priority >= e.request.Gang.Priority {
@@ -171,7 +176,8 @@ func (e evictor) borrows(occupants []*cluster.Occupant) bool {
 // extras and kept places.
 func (e evictor) appendTargets(all []*target, occupants []*cluster.Occupant, t gang.Terms) []*target {
 	ours, now, borrowed := e.request.Gang.Priority, e.request.Timer.Now, e.borrows(occupants)
-	if t.Priority > ours && !borrowed {
+	shielded := t.Priority > ours && !borrowed
+	if shielded && !e.request.Txn.Cluster.Terms.AnyIdle() {
 		return all
 	}
 	if safeUntil := t.Started.Add(e.policy.MinRuntime); now.Before(safeUntil) {
@@ -201,9 +207,19 @@ func (e evictor) appendTargets(all []*target, occupants []*cluster.Occupant, t g
 		return all
 	}
 	for i, id := range t.Extras {
-		if o := e.request.Txn.Cluster.Roster.Get(id); o != nil && !o.Leaving {
+		o := e.request.Txn.Cluster.Roster.Get(id)
+		if o == nil || o.Leaving {
+			continue
+		}
+		if idle := e.idleTarget(t, o); idle != nil {
+			idle.extra, all = i, append(all, idle)
+		} else if !shielded {
 			add(extraMember, gang.Extra, i, o)
 		}
+	}
+	// One member of a minimum may well wait while the others work, so all of them must be idle.
+	if idle := e.idleTarget(t, occupants...); idle != nil {
+		return append(all, idle)
 	}
 	yieldsOnOverrun := t.Priority < ours || t.Priority == ours && e.policy.Starving
 	if yieldsOnOverrun && t.Priority == ours {

@@ -1,0 +1,100 @@
+package lifecycle
+
+import (
+	"cmp"
+	"time"
+
+	"gangline.dev/gangline/pkg/gang"
+	"gangline.dev/gangline/pkg/quota"
+)
+
+// Expiry is when a gang is ended for its owner's maxRuntime. It is zero for one that is not.
+type Expiry struct {
+	Limit quota.TimeLimit
+	At    time.Time
+	// Warned is when the gang was told that this is near, in whole seconds, or zero.
+	Warned time.Time
+
+	// warnAt is when it is to be told.
+	warnAt time.Time
+}
+
+// firstToExpire returns the limit of the placed pod that reaches its own first, and when that began to
+// count. A pod has the limit that it started with, or its owner's present one if that is longer. So no
+// change to a quota shortens a run.
+func (o Observation) firstToExpire(now time.Time) (first quota.TimeLimit, from time.Time) {
+	present := o.Spec.Limits.MaxRuntime
+	if present.Length == 0 {
+		return first, from
+	}
+	for _, pod := range o.Placed {
+		if pod.Promise == nil || pod.Promise.Limit.Length == 0 {
+			continue
+		}
+		limit, began := pod.Promise.Limit, cmp.Or(pod.Promise.LimitFrom, pod.Bound, now)
+		if present.Length > limit.Length {
+			limit = present
+		}
+		if from.IsZero() || began.Add(limit.Length).Before(from.Add(first.Length)) {
+			first, from = limit, began
+		}
+	}
+	return first, from
+}
+
+// expire warns a gang whose limit is near, and has it ended once it has had the whole notice.
+func (s *step) expire() {
+	limit, from := s.observed.firstToExpire(s.now)
+	warned := s.state.Expiry.Warned
+	s.state.Expiry, s.state.offer.limitFrom = Expiry{}, from
+	if limit.Length == 0 {
+		return
+	}
+	due := Promise{Runtime: limit.Length}.Ends(from)
+	e := Expiry{Limit: limit, At: due, warnAt: due.Add(-limit.Notice()).Truncate(time.Second)}
+	if !s.now.Before(e.warnAt) {
+		// An earlier warning was of another end.
+		if warned.Before(e.warnAt) {
+			warned, s.actions.Warn = s.now.Truncate(time.Second), true
+		}
+		e.Warned = warned
+		if noticeEnds := warned.Add(limit.Notice()); noticeEnds.After(due) {
+			e.At = noticeEnds
+		}
+	}
+	// A gang that counted as overrun during its notice could be evicted, and would then start afresh.
+	if ends := s.state.Terms.Ends; ends.IsZero() || !ends.Before(due) {
+		s.state.Terms.Ends = e.At
+	}
+	s.state.Expiry, s.actions.Expire = e, !s.now.Before(e.At)
+}
+
+// The causes for which a gang is stopped, and does not come back as it was.
+const (
+	// TimedOut is a gang that has reached its Expiry. Its new pods do not start.
+	TimedOut gang.Cause = "TimedOut"
+	// Idle is a gang that was evicted for idle GPUs. Its new pods join the end of the line, and neither
+	// evict nor reserve, or a controller would only take the GPUs back.
+	Idle gang.Cause = "Idle"
+)
+
+// restricted returns the comeback with what a stop for one of those causes takes from it. That lasts
+// until the first of the new pods is deleted, which shows that a person wants the gang to run.
+func (c Comeback) restricted(stop *Stop, o Observation) Comeback {
+	if stop != nil && stop.Cause != "" && c.Due && c.Cause == "" {
+		c = Comeback{Age: stop.At, Due: true, Cause: stop.Cause}
+	}
+	switch {
+	case c.Cause == "":
+	case c.Cause == TimedOut && o.Halted:
+		// It takes a person to resume the workload too.
+		return Comeback{}
+	case o.Leaving > 0:
+		// The controller may still be replacing pods.
+	case c.Pod == "" && len(o.Waiting) > 0:
+		c.Pod = o.Waiting[0].Member.ID
+	case c.Pod != "" && !o.waits(c.Pod):
+		return Comeback{}
+	}
+	return c
+}
