@@ -7,12 +7,13 @@ import (
 
 	"gangline.dev/gangline/internal/cli/view"
 	"gangline.dev/gangline/pkg/apis/v1alpha1"
+	"gangline.dev/gangline/pkg/gang"
 )
 
 // addStanding shows the numbers by which a gang has its place among those of its priority.
 func (w *whyAnswer) addStanding() {
 	g, tree := w.Waiting, view.TeamsOf(w.snapshot)
-	if g.Position == 0 || len(tree.Teams) == 0 && (g.Position == 1 || g.OwnerHas == v1alpha1.Had{}) {
+	if g.Position == 0 || gang.Cause(g.Cause).Never() || len(tree.Teams) == 0 && (g.Position == 1 || g.OwnerHas == v1alpha1.Had{}) {
 		return
 	}
 	w.Teams = tree.Above(g.Team)

@@ -38,8 +38,9 @@ func TestTeamsShareByWeightAndTakeTheirFloorsBack(t *testing.T) {
 
 	c.addBareNodes(2, "hgx-h100")
 
-	c.waitRunning("vision", 6)
-	c.waitRunning("speech", 2)
+	for team, gpus := range map[string]int{"vision": 6, "speech": 2} {
+		c.waitPods("", gpus, "running for "+team, func(p *v1.Pod) bool { return p.Status.Phase == v1.PodRunning && strings.HasPrefix(p.Name, team) })
+	}
 	c.waitPods("", 8, "over the lab's total", func(p *v1.Pod) bool { return strings.Contains(reasonOf(p), "UserQuota lab") })
 	c.waitQuotaStatus("lab", "counts the teams below it", func(s *v1alpha1.UserQuotaStatus) bool { return s.Used.Name("nvidia.com/gpu", "").Value() == 8 })
 	c.pluginSays("why vision", "team lab", "team vision", "75%")
@@ -78,13 +79,16 @@ func TestANewLeaderRemembersWhoHadTheCluster(t *testing.T) {
 		"{apiVersion: gangline.dev/v1alpha1, kind: UserUsage, metadata: {name: %s}, spec: {user: %s}, status: {accountedUntil: %q, gpuSeconds: {day: 360000, week: 360000, month: 360000}}}",
 		accounting.UsageName(busy.user()), busy.user(), accounting.PeriodStart("Day", time.Now()).Add(-time.Second).Format(time.RFC3339)))
 	c.do(control.Restart, control.Scheduler)
+	c.addBareNode("hgx-h100")
+	c.create(c.pod("first", 8))
+	first := c.waitRunning("first", 1)
 	busy.create(c.pod("older", 8))
 	c.waitReason("older")
 	rested.create(c.pod("younger", 8))
 	c.waitReason("younger")
 	c.pluginSays("why older", "number 2 in line", "RECENT GPU-HOURS", "the owner of number 1")
 
-	c.addBareNode("hgx-h100")
+	c.finish(v1.PodSucceeded, first...)
 
 	c.waitRunning("younger", 1)
 }

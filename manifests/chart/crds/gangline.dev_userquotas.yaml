@@ -229,9 +229,10 @@ spec:
               weight:
                 description: Weight is the team's share of the GPUs among the teams
                   of the same parent. The default is 1.
-                maximum: 1000000
-                minimum: 0.001
                 type: number
+                x-kubernetes-validations:
+                - message: must be from 0.001 to 1000000
+                  rule: self >= 0.001 && self <= 1000000.0
               whenExceeded:
                 default: Queue
                 description: WhenExceeded says what happens at submit to a job that

@@ -82,8 +82,7 @@ type UserQuotaSpec struct {
 	// +optional
 	Parent string `json:"parent,omitempty"`
 	// Weight is the team's share of the GPUs among the teams of the same parent. The default is 1.
-	// +kubebuilder:validation:Minimum=0.001
-	// +kubebuilder:validation:Maximum=1000000
+	// +kubebuilder:validation:XValidation:rule="self >= 0.001 && self <= 1000000.0",message="must be from 0.001 to 1000000"
 	// +optional
 	Weight float64 `json:"weight,omitempty"`
 	// TotalGuaranteedGPUs is the team's floor. While it is within it, its people take GPUs back from
