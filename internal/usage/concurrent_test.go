@@ -21,6 +21,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/rest"
 	ctrl "sigs.k8s.io/controller-runtime"
+	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/client/fake"
 	"sigs.k8s.io/controller-runtime/pkg/webhook"
@@ -155,6 +156,7 @@ type manager struct {
 func (m manager) GetWebhookServer() webhook.Server { return m.server }
 func (manager) GetAPIReader() client.Reader        { return fake.NewFakeClient() }
 func (manager) GetClient() client.Client           { return fake.NewFakeClient() }
+func (manager) GetCache() cache.Cache              { return nil }
 func (manager) GetConfig() *rest.Config            { return &rest.Config{} }
 func (m manager) GetHTTPClient() *http.Client      { return &http.Client{Transport: m} }
 
