@@ -82,5 +82,5 @@ func DeadlineTooLate(deadline time.Duration, limit quota.TimeLimit) string {
 
 // UnreadableLimit says that a field of a stored quota has no effect.
 func UnreadableLimit(name, field, value string) string {
-	return fmt.Sprintf("%s of UserQuota %s is %.32q, which is no length of time such as 168h, so it limits nothing", field, name, value)
+	return fmt.Sprintf("The %s of UserQuota %s is %.32q, which is no length of time such as 168h, so it limits nothing", field, name, value)
 }

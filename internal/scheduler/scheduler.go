@@ -231,7 +231,7 @@ func (s *scheduler) absorb(n *watch.News) {
 	s.view.pace.changed = true
 	limitsChanged := s.quotas.absorb(n, now)
 	if limitsChanged {
-		s.gangs.limits.reconsider(n.Quotas)
+		s.gangs.limits.reconsider()
 		s.gangs.priorities.reconsider(s.gangs, s.pods.byUID)
 	}
 	s.pods.claims.absorbDevices(n)

@@ -9,11 +9,9 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/klog/v2"
 
-	"gangline.dev/gangline/internal/accounting"
 	"gangline.dev/gangline/internal/explain"
 	"gangline.dev/gangline/internal/scheduler/report"
 	"gangline.dev/gangline/internal/workload"
-	"gangline.dev/gangline/pkg/apis/v1alpha1"
 	"gangline.dev/gangline/pkg/gang"
 	"gangline.dev/gangline/pkg/gang/lifecycle"
 	"gangline.dev/gangline/pkg/quota"
@@ -51,22 +49,12 @@ func (t timeLimits) of(p *podState) quota.TimeLimits {
 	return t.gangs.cluster.Ledger().TimeLimits(p.member.Owner)
 }
 
-// reconsider follows a change of the quotas, of which those in changed are new.
-func (t timeLimits) reconsider(changed map[string]*v1alpha1.UserQuota) {
+// reconsider follows a change of the quotas.
+func (t timeLimits) reconsider() {
 	all := t.gangs
 	for _, g := range all.byKey {
 		if len(g.pods) > 0 && t.of(g.oldestPod()).MaxRuntime != g.limited.limits.MaxRuntime {
 			all.markStale(g)
-		}
-	}
-	for name, q := range changed {
-		if q == nil {
-			continue
-		}
-		for field, value := range accounting.UnreadableTimes(&q.Spec) {
-			klog.FromContext(all.ctx).Error(nil, "A time limit cannot be read, and limits nothing", "quota", name, "field", field, "value", value)
-			object := corev1.ObjectReference{APIVersion: v1alpha1.GroupVersion.String(), Kind: "UserQuota", Name: name, UID: q.UID}
-			all.reporter.Tell(object, corev1.EventTypeWarning, "UnreadableLimit", explain.UnreadableLimit(name, field, value)+".")
 		}
 	}
 }

@@ -59,6 +59,9 @@ func (b *Books) staleQuotas(tallies map[string]*tally, now time.Time) []*v1alpha
 	for name, q := range b.quotas {
 		status := b.status(covered[name], tallies, now)
 		status.ObservedGeneration, status.Namespaces, status.Problem = q.Generation, held[name], problems[name]
+		for field, value := range accounting.UnreadableTimes(&q.Spec) {
+			status.Problem = strings.TrimSpace(status.Problem + " " + explain.UnreadableLimit(name, field, value) + ".")
+		}
 		if !equality.Semantic.DeepEqual(status, q.Status) {
 			q = q.DeepCopy()
 			q.Status = status

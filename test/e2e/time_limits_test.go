@@ -6,8 +6,10 @@ import (
 	"strings"
 	"testing"
 
+	appsv1 "k8s.io/api/apps/v1"
 	batchv1 "k8s.io/api/batch/v1"
 	v1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"gangline.dev/gangline/pkg/apis/v1alpha1"
@@ -41,13 +43,15 @@ func TestJobsEndForGoodAtTheirOwnersMaxRuntime(t *testing.T) {
 	a.waitRefusal(c.job("long", 1, 1, maxRuntime("1h")), "the maxRuntime of 6s in UserQuota team")
 	train, bounded := c.job("train", 2, 1), c.job("bounded", 1, 1)
 	bounded.Spec.ActiveDeadlineSeconds = new(int64(3600))
+	template, selector := c.serverTemplate("lab")
+	set := &appsv1.StatefulSet{ObjectMeta: metav1.ObjectMeta{Namespace: c.ns, Name: "lab"}, Spec: appsv1.StatefulSetSpec{Selector: selector, Template: template}}
 	// A scheduler that starts has the quota before it places anything.
 	c.do(control.Stop, control.Scheduler)
 	a.accepted(bounded, "allow 1h, but it is ended at")
-	a.create(train, c.gpuDeployment("notebook", 1), c.pod("routed", 1, defaultScheduler()))
+	a.create(train, c.gpuDeployment("notebook", 1), c.pod("routed", 1, defaultScheduler()), c.trainingJob("own", 1, 1), set)
 	c.do(control.Start, control.Scheduler)
 
-	for _, name := range []string{"train", "bounded", "routed"} {
+	for _, name := range []string{"train", "bounded", "routed", "own"} {
 		c.waitEvent(name, "will be ended for good", "Timed out", "the maxRuntime of 6s in UserQuota team")
 		c.waitRecord(name, "has timed out", func(s *v1alpha1.GangStatus) bool {
 			return s.Phase == v1alpha1.GangFailed && s.Reason == "TimedOut" && s.Starts == 1
@@ -59,6 +63,7 @@ func TestJobsEndForGoodAtTheirOwnersMaxRuntime(t *testing.T) {
 		return hasParts(fmt.Sprint(train.Status.Conditions), string(batchv1.JobFailed), batchv1.JobReasonDeadlineExceeded)
 	})
 	c.waitSuspension(c.jobNamed("bounded"), true, false)
+	c.waitReason("lab-0", "Timed out", "kubectl delete pod lab-0")
 	held := c.waitReplacement("notebook", "Timed out", "To run it again: kubectl delete pod")
 	c.waitProgress("notebook", "names the pod", func(p v1alpha1.GangProgress) bool { return p.Comeback.Pod == string(held.UID) })
 

@@ -176,11 +176,12 @@ func (s *Stopper) divide(ctx context.Context, r Request) []*part {
 	deleted := &part{}
 	parts := []*part{deleted}
 	for w, victims := range byWorkload {
-		// A pod that stands alone takes its workload with it only if that has no other.
-		last := r.Reason == report.TimedOut && worst[w] == workload.Disruptive
-		if w.UID != "" && (worst[w] == workload.Fatal || r.Until != nil || last || r.Whole && worst[w] == workload.Disruptive) {
+		// An unknown controller above a JobSet might resume it.
+		ends := r.Reason == report.TimedOut && (worst[w] != workload.Harmless || w.Kind != "JobSet")
+		if w.UID != "" && (worst[w] == workload.Fatal || r.Until != nil || ends || r.Whole && worst[w] == workload.Disruptive) {
 			others := s.pods.of(ctx, w, victims)
-			othersStay := slices.ContainsFunc(others, mustStay) || last && !r.Whole && len(others) > 0
+			// A pod that stands alone takes its workload with it only if that has no other.
+			othersStay := slices.ContainsFunc(others, mustStay) || ends && !r.Whole && len(others) > 0
 			if worst[w] == workload.Fatal || !othersStay {
 				parts = append(parts, &part{workload: w, victims: victims, others: others})
 				continue
