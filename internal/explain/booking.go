@@ -67,7 +67,7 @@ func (w waiting) alsoBooked() string {
 func BookingAhead(name string, grounds gang.Grounds, b *gang.Booking) string {
 	what := "Gang " + name + " is stopped then if it still runs, and queues again."
 	if grounds == gang.Extra {
-		what = "Only pods above the minimum of gang " + name + " are there, and they are stopped then."
+		what = "Gang " + name + " has its minimum without the pods that are there, so only those are stopped then."
 	}
 	return sentences("Runs into", BookingName(b)+", which has its place", bookingSpan(b)+".", what)
 }

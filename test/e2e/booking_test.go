@@ -146,7 +146,7 @@ func TestBookedGPUsAreTheirPeoplesAndStayPut(t *testing.T) {
 	c.waitRunning("next", 1)
 }
 
-func TestBookingTakesOnlyTheExtraThatIsInItsWay(t *testing.T) {
+func TestBookingShrinksAnElasticGang(t *testing.T) {
 	c := newCluster(t)
 	c.addBareNode("hgx-h100")
 	c.create(c.job("elastic", 3, 4, annotated(v1alpha1.AnnotationGangSize, "2")))

@@ -151,7 +151,7 @@ func TestEarlierBookingHolds(t *testing.T) {
 	expect(t, assign(w, new(ask(w, "a", 8, 1, 3)), on(ask(w, "b", 0, 2, 4), "n0")), "n1:0-7; n0")
 }
 
-func TestVictimsAreWholeGangsUnlessOnlyExtrasAreThere(t *testing.T) {
+func TestVictimsAreWholeGangsUnlessTheyHaveExtras(t *testing.T) {
 	w := NewWorld(t)
 	w.AddNodes(3, "hgx-h100")
 	w.Submit("elastic", 2, 6, Minimum(1), On("n0", "n1"))
@@ -162,7 +162,7 @@ func TestVictimsAreWholeGangsUnlessOnlyExtrasAreThere(t *testing.T) {
 	w.OccupyForeign("foreign", "n2", Span(2, 3))
 	w.Occupy("beside", "n2", Span(4, 7))
 	b := ask(w, "b", 0, 0, 1).Booking
-	b.Places = []gang.BookedPlace{{Node: w.Cluster.Roster.Get("elastic/1").Node}, {Node: "n2", UUIDs: w.Cluster.Nodes.Get("n2").UUIDsOf(Span(0, 3))}, {Node: "gone"}}
+	b.Places = []gang.BookedPlace{{Node: w.Cluster.Roster.Get("elastic/0").Node}, {Node: "n2", UUIDs: w.Cluster.Nodes.Get("n2").UUIDsOf(Span(0, 3))}, {Node: "gone"}}
 	victims, foreign := booking.Victims(w.Cluster, &b)
 	got := fmt.Sprint(foreign, " foreign")
 	for _, v := range victims {
