@@ -43,7 +43,7 @@ func TestTeamsShareByWeightAndTakeTheirFloorsBack(t *testing.T) {
 	}
 	c.waitPods("", 8, "over the lab's total", func(p *v1.Pod) bool { return strings.Contains(reasonOf(p), "UserQuota lab") })
 	c.waitQuotaStatus("lab", "counts the teams below it", func(s *v1alpha1.UserQuotaStatus) bool { return s.Used.Name("nvidia.com/gpu", "").Value() == 8 })
-	c.pluginSays("why vision", "team lab", "team vision", "75%")
+	c.pluginSays("why vision", "team lab", "team vision", "75%", "/speech-")
 
 	c.setQuota("theory", "{parent: lab, totalGuaranteedGPUs: 2, users: [%s]}", late.user())
 	late.create(c.pod("proof", 2))

@@ -185,7 +185,7 @@ func (f *Forecast) charged(j *Job) []*v1alpha1.RunningGang {
 	_, limits := f.begin(j, trial{}, new(doubts))
 	if total := limits.check(j.needed()); total != nil && total.Kind == quota.Total {
 		for _, a := range f.snapshot.Accounts() {
-			owners[a.User] = owners[a.User] || slices.Contains(a.Quotas, total.Quota)
+			owners[a.User] = owners[a.User] || slices.Contains(a.Quotas, total.Quota) || f.snapshot.Covers(total.Quota, a.User)
 		}
 	}
 	return f.running(func(g *v1alpha1.RunningGang) bool { return owners[g.Owner] })

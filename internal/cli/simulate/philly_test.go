@@ -8,12 +8,14 @@ import (
 
 	"gangline.dev/gangline/internal/cli/simulate/trace"
 	"gangline.dev/gangline/internal/machines"
+	"gangline.dev/gangline/pkg/gang/fair"
 	"gangline.dev/gangline/pkg/gang/queue"
 )
 
 func dgx1(nodes int, policy Policy) Config {
 	machine, _ := machines.BuiltIn("dgx1-v100")
-	return Config{Machine: machine, Nodes: nodes, Policy: policy, Settings: queue.Settings{NVLinkWait: 10 * time.Minute, ReserveAfter: 5 * time.Minute, ReserveFor: 12 * time.Hour}}
+	settings := queue.Settings{NVLinkWait: 10 * time.Minute, ReserveAfter: 5 * time.Minute, ReserveFor: 12 * time.Hour, HalfLife: fair.DefaultHalfLife}
+	return Config{Machine: machine, Nodes: nodes, Policy: policy, Settings: settings}
 }
 
 func mustRun(t testing.TB, jobs []trace.Job, c Config) *Result {
