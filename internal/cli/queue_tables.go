@@ -24,6 +24,10 @@ func (q *queueListing) addWaiting(p *page, s *view.Snapshot, entries []view.Wait
 	if q.wide {
 		rows[0] = append(rows[0][:5], "KIND", "PRIORITY", "RESERVED", "REASON")
 	}
+	estimated := slices.ContainsFunc(entries, func(e view.WaitingEntry) bool { return e.Estimate != nil })
+	if estimated {
+		rows[0] = slices.Insert(rows[0], 5, "STARTS")
+	}
 	var inks []string
 	for i := range entries {
 		e := &entries[i]
@@ -37,6 +41,9 @@ func (q *queueListing) addWaiting(p *page, s *view.Snapshot, entries []view.Wait
 			ink = inkRed
 		}
 		row := []string{positions(e), name, cmp.Or(e.Owner, "-"), explain.Size(&e.GangSummary), ageAt(s.Now, e.Since.Time)}
+		if estimated {
+			row = append(row, cmp.Or(explain.Starts(e.Estimate, s.Now), "-"))
+		}
 		if q.wide {
 			row = append(row, cmp.Or(e.Kind, "-"), strconv.Itoa(int(e.Priority)), cmp.Or(explain.Reservation(e.Reservation, s.Now), "-"))
 			reason = wholeReason(e)
@@ -44,6 +51,9 @@ func (q *queueListing) addWaiting(p *page, s *view.Snapshot, entries []view.Wait
 		rows, inks = append(rows, append(row, reason)), append(inks, ink)
 	}
 	p.table("", rows, inks...)
+	if asOf := s.Queue.EstimatesAsOf; estimated && asOf != nil {
+		p.add(inkFaint, "The starts were worked out "+explain.EstimateAge(asOf.Time, s.Now))
+	}
 }
 
 // positions gives an entry's places in line: "3", "3-177", or "3,5,...,180" if others stand between its gangs.

@@ -224,6 +224,10 @@ func (w *whyAnswer) addReason(name string, runs bool) {
 		}
 	}
 	w.page.paragraph(inkPlain, "  ", cmp.Or(g.Message, explain.Headline(g.Cause)+"."))
+	if g.Estimate != nil && !explain.NeedsChange(g.Cause) {
+		w.page.add(inkPlain, "")
+		w.page.paragraph(inkPlain, "  ", explain.Estimate(g.Estimate, w.snapshot.Now))
+	}
 	switch r := w.Running; {
 	case r == nil:
 	case r.OnlyKept():

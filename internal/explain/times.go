@@ -5,13 +5,15 @@ import "time"
 // When gives a time with its distance from now: "Jan 3 05:22 UTC (in 3 days)". It rounds up, since
 // such a time is a promise.
 func When(t, now time.Time) string {
-	away := Distance(t.Sub(now))
-	t = t.UTC().Add(time.Minute - 1).Truncate(time.Minute)
-	layout := "Jan 2 15:04 UTC"
-	if t.Year() != now.UTC().Year() {
-		layout = "Jan 2 2006 15:04 UTC"
+	return clockTime(t.Add(time.Minute-1), now) + " (" + Distance(t.Sub(now)) + ")"
+}
+
+// clockTime gives a time in whole minutes, rounded down.
+func clockTime(t, now time.Time) string {
+	if t.UTC().Year() != now.UTC().Year() {
+		return t.UTC().Format("Jan 2 2006 15:04 UTC")
 	}
-	return t.Format(layout) + " (" + away + ")"
+	return t.UTC().Format("Jan 2 15:04 UTC")
 }
 
 // Distance words a time span that lies ahead. The words are coarse, because a stored message is written again each time

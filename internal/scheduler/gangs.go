@@ -73,6 +73,8 @@ type gangState struct {
 
 	// waiting, object and wakeAt are as of the last review.
 	waiting []*podState
+	// spec is as of the last review that found pods which were not leaving.
+	spec lifecycle.Spec
 	// unready is the first pod that does not count because of a claim, if there is one.
 	unready *podState
 	object  corev1.ObjectReference
@@ -143,6 +145,9 @@ func (all *gangs) review(g *gangState, now time.Time) lifecycle.Observation {
 		return o
 	}
 	if !o.Loading {
+		if len(o.Placed)+len(o.Waiting) > 0 {
+			g.spec = o.Spec
+		}
 		g.fixTerms(o.Placed)
 		all.priorities.tell(all.reporter, g)
 	}

@@ -129,6 +129,7 @@ func newScheduler(ctx context.Context, args runtime.Object, handle fwk.Handle, c
 	s.filters = &filters.Profile{Framework: profile, Snapshot: snapshot, Informers: informers, Evicted: s.pods.evicted, Claims: catalog.Claims, SharedClaims: s.pods.claims.localTo}
 	s.filters.Storage, s.filters.Placed, s.filters.Binding = s.binder.storage, s.binder.placed, s.binder.binding
 	s.view = &view{gangs: s.gangs, filters: s.filters, metrics: s.metrics, publisher: report.NewPublisher(own, names)}
+	s.view.estimator = newEstimator(s)
 	s.watches, err = watch.New(informers, handle.ClientSet(), own.REST, s.inbox)
 	if err == nil && handle.SharedDRAManager() != nil {
 		err = s.watches.FollowClaims(informers)

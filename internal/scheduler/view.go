@@ -11,6 +11,7 @@ import (
 
 	"gangline.dev/gangline/internal/explain"
 	"gangline.dev/gangline/internal/request"
+	"gangline.dev/gangline/internal/scheduler/estimator"
 	"gangline.dev/gangline/internal/scheduler/filters"
 	"gangline.dev/gangline/internal/scheduler/nodes"
 	"gangline.dev/gangline/internal/scheduler/report"
@@ -30,6 +31,7 @@ type view struct {
 	filters   *filters.Profile
 	publisher *report.Publisher
 	metrics   *report.Metrics
+	estimator *estimator.Estimator
 	pace      viewPace
 }
 
@@ -39,7 +41,8 @@ func (v *view) publish(now time.Time, binding bool) time.Time {
 		return at
 	}
 	status := &v1alpha1.GangQueueStatus{Levels: v.gangs.levels, Running: v.runningGangs(), Nodes: v.gangs.nodes.Uses(now)}
-	status.Waiting = v.waitingGangs(&pools{status: status, numbers: map[*gang.Pool]int32{}})
+	status.Waiting = v.waitingGangs(&pools{status: status, numbers: map[*gang.Pool]int32{}}, now)
+	status.EstimatesAsOf = v.estimator.AsOf(now)
 	status.Shares = describeShares(v.gangs.cluster.Ledger(), v.gangs.queue.Shares())
 	status.WaitingGangs, status.RunningGangs, status.GPUNodes = int32(len(status.Waiting)), int32(len(status.Running)), int32(len(status.Nodes))
 	hasKept := map[string]bool{}
@@ -149,20 +152,21 @@ func count(sum *v1alpha1.GangSummary, m *gang.Member) {
 	}
 }
 
-func (v *view) waitingGangs(pools *pools) (all []v1alpha1.WaitingGang) {
+func (v *view) waitingGangs(pools *pools, now time.Time) (all []v1alpha1.WaitingGang) {
 	holds := map[string]*gang.Hold{}
 	for h := range v.gangs.cluster.Holds() {
 		holds[h.Gang] = h
 	}
-	queued := map[string]bool{}
-	for _, inLine := range v.gangs.queue.Line() {
+	queued, line := map[string]bool{}, v.gangs.queue.Line()
+	v.estimator.Update(v.gangs.ctx, line, now)
+	for _, inLine := range line {
 		g := v.gangs.byKey[inLine.Key]
 		if len(g.waiting) == 0 {
 			continue
 		}
 		w := v.waitingGang(g)
 		describeOwner(&w, inLine.Owner(), v.gangs.cluster.Ledger(), v.gangs.queue.Shares())
-		w.Pool = pools.number(v.poolOf(g))
+		w.Pool, w.Estimate = pools.number(v.poolOf(g)), v.estimator.Of(inLine, g.why.hold, now)
 		if h := holds[g.key]; h != nil && h.Quota == "" && w.Reservation != nil {
 			w.Reservation.Places = v.placesOf(h)
 		}

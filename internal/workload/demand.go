@@ -46,6 +46,9 @@ func NewDemand(pod *corev1.Pod, charge quota.Resources) *Demand {
 	return d
 }
 
+// HasHostPorts reports whether other pods on a node may have the ports that a member needs.
+func (d *Demand) HasHostPorts() bool { return d.onePerNode }
+
 var cordon = []corev1.Taint{{Key: corev1.TaintNodeUnschedulable, Effect: corev1.TaintEffectNoSchedule}}
 
 // Capacity returns how many such members an empty node could take, or 0 and the reason.

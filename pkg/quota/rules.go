@@ -9,6 +9,7 @@ import (
 
 // rules holds the quotas, indexed by whom they cover. Every list is in the order of quota names.
 type rules struct {
+	quotas          []Quota
 	byUser, byGroup map[string][]*Quota
 	defaults        []*Quota
 	root            *Team
@@ -19,7 +20,7 @@ type rules struct {
 func newRules(quotas []Quota) rules {
 	quotas = slices.Clone(quotas)
 	slices.SortFunc(quotas, func(a, b Quota) int { return cmp.Compare(a.Name, b.Name) })
-	r := rules{byUser: map[string][]*Quota{}, byGroup: map[string][]*Quota{}, root: plant(quotas), groupsByDigest: map[string]string{}}
+	r := rules{quotas: quotas, byUser: map[string][]*Quota{}, byGroup: map[string][]*Quota{}, root: plant(quotas), groupsByDigest: map[string]string{}}
 	for i := range quotas {
 		q := &quotas[i]
 		for _, name := range q.Users {

@@ -149,6 +149,7 @@ func (s *Snapshot) join(n *Names, owners workload.Objects, earlier map[types.UID
 	}
 	q := &s.Queue
 	s.Names, q.Waiting, q.Running = n, slices.Clone(q.Waiting), slices.Clone(q.Running)
+	s.dateEstimates()
 	for i := range q.Running {
 		fill(&q.Running[i].GangSummary, q.Running[i].Foreign)
 	}

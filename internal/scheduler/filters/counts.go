@@ -24,12 +24,17 @@ func (f *Round) Room(m *gang.Member, node string) int {
 		return 0
 	}
 	has, used := info.GetAllocatable(), info.GetRequested()
-	room := int64(has.GetAllowedPodNumber() - len(info.GetPods()))
+	return roomIn(m, int64(has.GetAllowedPodNumber()-len(info.GetPods())), has.GetMilliCPU()-used.GetMilliCPU(), has.GetMemory()-used.GetMemory())
+}
+
+// roomIn returns how many such members fit into what is left of a node.
+func roomIn(m *gang.Member, pods, cpu, memory int64) int {
+	room := pods
 	if each := m.Charge[string(corev1.ResourceCPU)]; each > 0 {
-		room = min(room, (has.GetMilliCPU()-used.GetMilliCPU())/each)
+		room = min(room, cpu/each)
 	}
 	if each := m.Charge[string(corev1.ResourceMemory)]; each > 0 {
-		room = min(room, (has.GetMemory()-used.GetMemory())/each)
+		room = min(room, memory/each)
 	}
 	return int(max(0, room))
 }

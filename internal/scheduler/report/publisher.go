@@ -19,7 +19,9 @@ import (
 const (
 	// The lists of the GangQueue share these many bytes. What one leaves is the next one's.
 	waitingBytes, nodeBytes, runningBytes = 400 << 10, 350 << 10, 250 << 10
-	republishEvery                        = 5 * time.Second
+	// estimateBytes is the most that an estimate takes.
+	firstEstimates, estimateBytes = 200, 90
+	republishEvery                = 5 * time.Second
 )
 
 // Publisher writes the GangQueue in the background.
@@ -55,13 +57,7 @@ func (p *Publisher) Run(ctx context.Context) {
 		case <-ctx.Done():
 			return
 		case view = <-p.latest:
-			left := waitingBytes
-			view.Shares.Teams = apiclient.KeepWithin(view.Shares.Teams, &left)
-			view.Waiting = apiclient.KeepWithin(view.Waiting, &left)
-			left += nodeBytes
-			view.Nodes = apiclient.KeepWithin(view.Nodes, &left)
-			left += runningBytes
-			view.Running = apiclient.KeepWithin(view.Running, &left)
+			cut(view)
 		case <-retry:
 		}
 		retry = nil
@@ -69,6 +65,25 @@ func (p *Publisher) Run(ctx context.Context) {
 			klog.FromContext(ctx).Error(err, "The GangQueue could not be written")
 			retry = time.After(republishEvery)
 		}
+	}
+}
+
+// cut shortens a view's lists to their bytes. Only the first estimates may cost a gang its place in the list.
+// The others get what is left in the end.
+func cut(view *v1alpha1.GangQueueStatus) {
+	var further []*v1alpha1.StartEstimate
+	for i := firstEstimates; i < len(view.Waiting); i++ {
+		further, view.Waiting[i].Estimate = append(further, view.Waiting[i].Estimate), nil
+	}
+	left := waitingBytes
+	view.Shares.Teams = apiclient.KeepWithin(view.Shares.Teams, &left)
+	view.Waiting = apiclient.KeepWithin(view.Waiting, &left)
+	left += nodeBytes
+	view.Nodes = apiclient.KeepWithin(view.Nodes, &left)
+	left += runningBytes
+	view.Running = apiclient.KeepWithin(view.Running, &left)
+	for i := firstEstimates; i < min(len(view.Waiting), firstEstimates+left/estimateBytes); i++ {
+		view.Waiting[i].Estimate = further[i-firstEstimates]
 	}
 }
 

@@ -70,6 +70,22 @@ func about(claim, matter string) string {
 	return fmt.Sprintf("persistentvolumeclaim %q %s", claim, matter)
 }
 
+// ReachedFromAnywhere reports whether each of a pod's claims has a volume that any number of any nodes can mount.
+func (l *Listers) ReachedFromAnywhere(pod *corev1.Pod) bool {
+	for name := range claimNames(pod) {
+		pvc, err := l.Claims.PersistentVolumeClaims(pod.Namespace).Get(name)
+		if err != nil || !isBound(pvc) || pvc.DeletionTimestamp != nil {
+			return false
+		}
+		shared := slices.Contains(pvc.Spec.AccessModes, corev1.ReadWriteMany) || slices.Contains(pvc.Spec.AccessModes, corev1.ReadOnlyMany)
+		pv, err := l.Volumes.Get(pvc.Spec.VolumeName)
+		if err != nil || !shared || pv.Spec.NodeAffinity != nil || pv.Labels[corev1.LabelTopologyZone]+pv.Labels[corev1.LabelTopologyRegion] != "" {
+			return false
+		}
+	}
+	return true
+}
+
 // Unbound returns the names of a pod's claims that have no volume yet.
 func (l *Listers) Unbound(pod *corev1.Pod) (names []string) {
 	for name := range claimNames(pod) {

@@ -7,6 +7,9 @@ func (t *turn) noteEffort(g grant) {
 	q, c, now, effort := t.queue, t.entry.class, t.timer.Now, t.tried+t.searched
 	a := &q.agenda
 	a.triesLeft -= t.tried
+	if q.coarse {
+		effort *= coarseness
+	}
 	if g.resumed {
 		a.later.spend(a.later.taken, effort, now)
 	}

@@ -62,6 +62,10 @@ type Queue struct {
 	away map[string]time.Time
 	// growAt is the first of those times, if a gang waits for it.
 	growAt time.Time
+	// spent adds up the effort of all turns.
+	spent time.Duration
+	// coarse is true in a Copy after Coarsen.
+	coarse bool
 }
 
 // Decision is the outcome of one round of a Queue. At most one field is set.
@@ -222,6 +226,7 @@ func (q *Queue) play(g grant, now time.Time, filters gang.Filters) (Decision, ti
 	t := newTurn(q, e, now, filters)
 	d, hold := t.take(g.search)
 	t.end()
+	q.spent += max(t.tried+t.searched, t.txn.Meter.Spent())
 	if d.Plan != nil {
 		q.start(d.Plan, now)
 		return d, 0

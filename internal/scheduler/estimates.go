@@ -1,0 +1,39 @@
+package scheduler
+
+import (
+	"cmp"
+	"time"
+
+	"gangline.dev/gangline/internal/scheduler/estimator"
+	"gangline.dev/gangline/internal/scheduler/watch"
+	"gangline.dev/gangline/pkg/gang"
+	"gangline.dev/gangline/pkg/gang/estimate"
+)
+
+// newEstimator returns one whose results are news, so that the next view has them.
+func newEstimator(s *scheduler) *estimator.Estimator {
+	return estimator.New(estimator.Sources{
+		Cluster: s.gangs.cluster, Queue: s.queue,
+		Freeze: func(now time.Time) (estimate.Rules, map[string]estimate.Rerun) {
+			return s.filters.Freeze(func(node string) string { return s.nodes.Avoided(node, now) }), rerunsOf(s.gangs.byKey)
+		},
+		Finished: func() { s.inbox.Post(func(*watch.News) {}) },
+	})
+}
+
+// rerunsOf says how each gang would come back that something makes new pods for after a stop.
+func rerunsOf(gangs map[string]*gangState) map[string]estimate.Rerun {
+	reruns := make(map[string]estimate.Rerun, len(gangs))
+	for key, g := range gangs {
+		spec := &g.spec
+		if !spec.Recreates || len(g.pods) == 0 {
+			continue
+		}
+		reruns[key] = estimate.Rerun{Stopped: g.life.Stop != nil, Gang: gang.Gang{
+			Key: key, Groups: []gang.Group{{Need: spec.Min, Ranked: spec.Ranked, Within: spec.Within, Segments: spec.Segments}},
+			NVLink: spec.NVLink, Priority: spec.Priority, Runtime: spec.Runtime, NeverPreempts: spec.NeverPreempts,
+			Since: cmp.Or(g.life.Comeback.Age, g.oldestPod().created),
+		}}
+	}
+	return reruns
+}
