@@ -72,3 +72,28 @@ func TestSmallWordings(t *testing.T) {
 		}
 	}
 }
+
+func TestWhyAndQueueSayWhenAGangStartsAndHowSureThatIs(t *testing.T) {
+	at := new(metav1.NewTime(listedAt().Add(3*time.Hour + 10*time.Second)))
+	for _, c := range []struct {
+		estimate   *v1alpha1.StartEstimate
+		queue, why string
+	}{
+		{&v1alpha1.StartEstimate{Start: at}, "1m Jan 1 15:01 UTC (in 3 hours)", "It should start at Jan 1 15:01 UTC (in 3 hours), if jobs run"},
+		{&v1alpha1.StartEstimate{Start: at, Bound: "Latest", Cause: "NoRunTime"}, "by Jan 1 15:01", "at the latest. It may be sooner: some job"},
+		{&v1alpha1.StartEstimate{Start: at, Bound: "Earliest", Cause: "LongLine"}, "after Jan 1 15:00 UTC", "not start before Jan 1 15:00 UTC."},
+		{&v1alpha1.StartEstimate{Start: at, Cause: "NoRunTime"}, "perhaps Jan 1 15:01", "or sooner or later: some job"},
+		{&v1alpha1.StartEstimate{Start: at, Cause: "Overtaken"}, "perhaps Jan 1 15:01", "its reservation is not expected to hold"},
+		{&v1alpha1.StartEstimate{Cause: "OwnRules"}, "1m unknown", "is not known: that depends on pod affinity"},
+		{&v1alpha1.StartEstimate{Start: new(metav1.NewTime(listedAt()))}, "any moment", "at any moment"},
+		{nil, "WAITED REASON", "no running job has a gangline.dev/max-runtime"},
+	} {
+		g := v1alpha1.WaitingGang{Position: 1, Cause: "TooFewGPUs", Estimate: c.estimate}
+		g.Since = metav1.NewTime(listedAt().Add(-11 * time.Minute))
+		s := snapshotOf(v1alpha1.GangQueueStatus{Waiting: []v1alpha1.WaitingGang{g}, Running: make([]v1alpha1.RunningGang, 1)})
+		expectPrinted(t, (&queueListing{}).describe(s), "", c.queue)
+		a := &answer{}
+		(&whyAnswer{page: &a.page, snapshot: s, Waiting: &g}).addReason("ns/bert", false)
+		expectPrinted(t, a, "", c.why)
+	}
+}

@@ -224,9 +224,9 @@ func (w *whyAnswer) addReason(name string, runs bool) {
 		}
 	}
 	w.page.paragraph(inkPlain, "  ", cmp.Or(g.Message, explain.Headline(g.Cause)+"."))
-	if g.Estimate != nil && !explain.NeedsChange(g.Cause) {
+	if start := w.start(); start != "" {
 		w.page.add(inkPlain, "")
-		w.page.paragraph(inkPlain, "  ", explain.Estimate(g.Estimate, w.snapshot.Now))
+		w.page.paragraph(inkPlain, "  ", start)
 	}
 	switch r := w.Running; {
 	case r == nil:
@@ -239,6 +239,23 @@ func (w *whyAnswer) addReason(name string, runs bool) {
 	default:
 		w.page.add(inkPlain, "", "  It runs already with "+explain.Size(&r.GangSummary)+".")
 	}
+}
+
+// start says when a waiting gang will start, or is empty if its reason says all that is known.
+func (w *whyAnswer) start() string {
+	g, q := w.Waiting, &w.snapshot.Queue
+	switch {
+	case explain.NeedsChange(g.Cause):
+		return ""
+	case g.Estimate != nil:
+		return explain.Estimate(g.Estimate, w.snapshot.Now)
+	}
+	allListed := len(q.Running) > 0 && len(q.Running) == int(q.RunningGangs)
+	statesEnd := func(r v1alpha1.RunningGang) bool { return r.Ends != nil }
+	if g.Position == 0 || g.Reservation != nil || !allListed || slices.ContainsFunc(q.Running, statesEnd) {
+		return ""
+	}
+	return explain.NoEstimates
 }
 
 func keptPart(g *v1alpha1.RunningGang) string {

@@ -9,6 +9,9 @@ import (
 	"gangline.dev/gangline/pkg/gang/estimate"
 )
 
+// NoEstimates is for a cluster in which nothing is known to end.
+const NoEstimates = "Its start is not estimated, since no running job has a " + v1alpha1.AnnotationMaxRuntime + "."
+
 // Starts gives a gang's estimate in a few words, or is empty if it has none.
 func Starts(e *v1alpha1.StartEstimate, now time.Time) string {
 	switch {

@@ -8,6 +8,7 @@ import (
 	"gangline.dev/gangline/internal/scheduler/watch"
 	"gangline.dev/gangline/pkg/gang"
 	"gangline.dev/gangline/pkg/gang/estimate"
+	"gangline.dev/gangline/pkg/gang/lifecycle"
 )
 
 // newEstimator returns one whose results are news, so that the next view has them.
@@ -25,15 +26,19 @@ func newEstimator(s *scheduler) *estimator.Estimator {
 func rerunsOf(gangs map[string]*gangState) map[string]estimate.Rerun {
 	reruns := make(map[string]estimate.Rerun, len(gangs))
 	for key, g := range gangs {
-		spec := &g.spec
-		if !spec.Recreates || len(g.pods) == 0 {
+		spec, stop := &g.spec, cmp.Or(g.life.Stop, &lifecycle.Stop{})
+		if !spec.Recreates || len(g.pods) == 0 || stop.Cause == lifecycle.TimedOut {
 			continue
 		}
-		reruns[key] = estimate.Rerun{Stopped: g.life.Stop != nil, Gang: gang.Gang{
+		r := estimate.Rerun{Stopped: g.life.Stop != nil, Gang: gang.Gang{
 			Key: key, Groups: []gang.Group{{Need: spec.Min, Ranked: spec.Ranked, Within: spec.Within, Segments: spec.Segments}},
-			NVLink: spec.NVLink, Priority: spec.Priority, Runtime: spec.Runtime, NeverPreempts: spec.NeverPreempts,
+			NVLink: spec.NVLink, Priority: spec.Priority, Runtime: spec.Limits.Runtime(spec.Runtime), NeverPreempts: spec.NeverPreempts,
 			Since: cmp.Or(g.life.Comeback.Age, g.oldestPod().created),
 		}}
+		if stop.Cause == lifecycle.Idle {
+			r.AfterIdle(stop.At)
+		}
+		reruns[key] = r
 	}
 	return reruns
 }

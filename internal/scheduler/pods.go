@@ -22,11 +22,13 @@ import (
 	"gangline.dev/gangline/internal/scheduler/watch"
 	"gangline.dev/gangline/internal/workload"
 	"gangline.dev/gangline/pkg/apis/v1alpha1"
+	"gangline.dev/gangline/pkg/gang/estimate"
 	"gangline.dev/gangline/pkg/gang/lifecycle"
 )
 
 const (
-	// lingerFor is a backstop: kube-scheduler's cache is normally microseconds behind.
+	// lingerFor is a backstop: kube-scheduler's cache is normally microseconds behind, and the pods of a gang end
+	// within moments of each other.
 	lingerFor = 5 * time.Second
 	// endKnownWithin is how far the watch of finished pods may be behind that of the others.
 	endKnownWithin = time.Minute
@@ -222,10 +224,12 @@ func (all *pods) occupy(p *podState) {
 // such a place to the first gang in the queue, which might then evict others for nothing. Likewise, the
 // devices of a claim are free only when Kubernetes has taken the allocation back.
 func (all *pods) removeLingering(now time.Time) {
-	justBegun := false
+	justBegun, ending := false, map[*gangState]bool{}
 	for p, until := range all.lingering {
-		_, err := all.cache.GetPod(p.pod)
-		if held := err == nil || len(all.claims.catalog.Claims.For(p.pod.UID)) > 0; held && p.pod.Spec.NodeName != "" && now.Before(until) {
+		if _, known := ending[p.gang]; !known {
+			ending[p.gang] = all.endsPodByPod(p.gang, now)
+		}
+		if (ending[p.gang] || all.stillHeld(p)) && p.pod.Spec.NodeName != "" && now.Before(until) {
 			justBegun = justBegun || until.Equal(now.Add(lingerFor))
 			continue
 		}
@@ -235,6 +239,28 @@ func (all *pods) removeLingering(now time.Time) {
 	if justBegun {
 		all.gangs.alarms.set(now.Add(lingerFor), all.removeLingering)
 	}
+}
+
+func (all *pods) stillHeld(p *podState) bool {
+	_, err := all.cache.GetPod(p.pod)
+	return err == nil || len(all.claims.catalog.Claims.For(p.pod.UID)) > 0
+}
+
+// endsPodByPod reports whether a gang, which may be nil, is at its stated end and has pods that have yet to go. Its
+// places then come free together. Otherwise the order in which its pods happen to end would decide who starts next.
+func (all *pods) endsPodByPod(g *gangState, now time.Time) bool {
+	if g == nil {
+		return false
+	}
+	if terms, _ := all.gangs.cluster.Terms.Of(g.key); terms.Ends.Sub(now).Abs() > estimate.Tolerance {
+		return false
+	}
+	for _, p := range g.pods {
+		if _, gone := all.lingering[p]; p.placed() && (!gone || all.stillHeld(p)) {
+			return true
+		}
+	}
+	return false
 }
 
 func (all *pods) remove(p *podState) {

@@ -61,6 +61,8 @@ type waiting struct {
 	// Causes has more than one only for an array.
 	Causes   []cause `json:"causes"`
 	Reserved string  `json:"reserved,omitempty"`
+	// Starts is its estimate in sentences.
+	Starts string `json:"starts,omitempty"`
 }
 
 type cause struct {
@@ -123,6 +125,9 @@ func (st *state) addGangs(s *view.Snapshot, nodes map[string]*view.Node) {
 		shown := waiting{
 			WaitingGang: e.WaitingGang, Array: e.Array, Label: view.GangName(&e.GangSummary), Size: explain.Size(&e.GangSummary),
 			Reserved: explain.Reservation(e.Reservation, s.Now),
+		}
+		if !explain.NeedsChange(e.Cause) {
+			shown.Starts = explain.Estimate(e.Estimate, s.Now)
 		}
 		for _, c := range e.Causes {
 			shown.Causes = append(shown.Causes, cause{explain.Headline(c.Cause), c.Gangs, explain.NeedsChange(c.Cause)})

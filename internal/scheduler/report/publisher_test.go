@@ -11,6 +11,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/rest"
 
@@ -137,4 +138,27 @@ func TestLongListsAreCutToFitOneObject(t *testing.T) {
 			}
 		})
 	})
+}
+
+func TestEstimatesTakeFewGangsOffTheListAndNoBytesPastItsBounds(t *testing.T) {
+	listed := func(e *v1alpha1.StartEstimate, nodes int) (gangs, estimates, bytes int) {
+		view := &v1alpha1.GangQueueStatus{
+			Waiting: slices.Repeat([]v1alpha1.WaitingGang{{Message: strings.Repeat("x", 180), Estimate: e}}, 3000),
+			Nodes:   slices.Repeat([]v1alpha1.NodeUse{{Name: strings.Repeat("x", 100)}}, nodes),
+			Running: slices.Repeat([]v1alpha1.RunningGang{{Places: []v1alpha1.Place{{Node: strings.Repeat("x", 100)}}}}, nodes),
+		}
+		cut(view)
+		text, _ := json.Marshal(view)
+		return len(view.Waiting), strings.Count(string(text), `"estimate"`), len(text)
+	}
+	longest := &v1alpha1.StartEstimate{Start: new(metav1.Now()), Bound: "Earliest", Cause: "OthersUnknown"}
+	without, _, _ := listed(nil, 10)
+	if gangs, estimates, _ := listed(longest, 10); gangs < without-100 || estimates != gangs {
+		t.Errorf("beside few nodes, %d gangs are listed with %d estimates, and %d without any", gangs, estimates, without)
+	}
+	for _, nodes := range []int{2000, 5000} {
+		if _, estimates, bytes := listed(longest, nodes); estimates < firstEstimates || bytes > waitingBytes+nodeBytes+runningBytes+1000 {
+			t.Errorf("beside %d nodes, %d estimates make %d bytes", nodes, estimates, bytes)
+		}
+	}
 }

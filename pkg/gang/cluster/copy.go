@@ -98,6 +98,7 @@ func (c *Copier) Cluster() *Cluster {
 	from, to := c.from, new(*c.from)
 	to.ledger = from.ledger.Copy()
 	to.Terms.byGang, to.Terms.priorities = maps.Clone(from.Terms.byGang), maps.Clone(from.Terms.priorities)
+	to.Terms.idle = maps.Clone(from.Terms.idle)
 	// Changes are only ever appended.
 	to.Changes.listed = slices.Clip(from.Changes.listed)
 	to.Empty = Empty{nodes: &to.Nodes, levels: from.Empty.levels}

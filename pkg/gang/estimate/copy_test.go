@@ -36,7 +36,7 @@ var (
 	own     = strings.Fields(`
 		cluster.Bookings.byNode cluster.Bookings.edges cluster.Cluster.ledger cluster.Empty.asItIs cluster.Empty.nodes cluster.Empty.repaired
 		cluster.Network.domains cluster.Nodes.byName cluster.Nodes.capacity cluster.Nodes.sorted cluster.Occupant.host cluster.Roster.byGang
-		cluster.Roster.byID cluster.Roster.ledger cluster.Terms.byGang cluster.Terms.priorities cluster.heldPlace.hold cluster.heldPlace.place
+		cluster.Roster.byID cluster.Roster.ledger cluster.Terms.byGang cluster.Terms.idle cluster.Terms.priorities cluster.heldPlace.hold cluster.heldPlace.place
 		cluster.nodeState.bare cluster.nodeState.booked cluster.nodeState.held cluster.nodeState.occupants cluster.nodeState.path
 		devices.Claim.Select fair.Rank.teams fair.Shares.cluster fair.Shares.past fair.Shares.teams fair.Shares.users gang.Devices.Claim
 		gang.Gang.Groups gang.Group.Waiting gang.Hold.Awaited gang.Hold.Follows gang.Hold.Places gang.Member.Otherwise gang.Place.Member

@@ -72,6 +72,11 @@ type Rerun struct {
 	Stopped bool
 }
 
+// AfterIdle takes from a gang what it loses when it is stopped for its idle GPUs.
+func (r *Rerun) AfterIdle(stopped time.Time) {
+	r.Gang.Since, r.Gang.NeverPreempts, r.Gang.NeverReserves = stopped, true, true
+}
+
 // Effort bounds a run, in the unit of cluster.Meter.
 type Effort struct {
 	// Exact is spent on deciding just as the queue would, and what is left of Most on a coarser run.

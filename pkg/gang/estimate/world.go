@@ -133,6 +133,9 @@ func (w *world) evict(victims []gang.Victim) {
 		w.line.Queue.Delete(v.Gang)
 		if r, comesBack := w.reruns[v.Gang]; comesBack {
 			r.Stopped = true
+			if v.Grounds == gang.Idle {
+				r.AfterIdle(w.now)
+			}
 			w.reruns[v.Gang] = r
 		}
 	}

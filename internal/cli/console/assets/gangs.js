@@ -36,6 +36,7 @@ const reason = g => [
   g.causes.map(c => badge(g.causes.length > 1 ? `${c.headline}: ${c.gangs}` : c.headline, c.needsChange ? 'bad' : 'warn')),
   g.reserved && badge('Has a reservation', 'good'),
   h('p.reason', g.message?.replace(`${g.causes[0].headline}: `, '')),
+  g.starts && h('p.note', g.starts),
 ];
 
 export function waitingTable(gangs, owners) {
