@@ -7,6 +7,7 @@
 //	booking  which nodes and GPUs a booking gets, and who is in its way
 //	fair     whose turn it is
 //	queue    which gang goes next
+//	estimate when each waiting gang starts
 //
 // Beside them, package lifecycle decides when one gang joins the queue, and what is kept for it.
 //

@@ -88,7 +88,7 @@ func TestAQuietClusterKeepsItsEstimatesUntilAnEndIsMissed(t *testing.T) {
 				t.Fatalf("at %s, %d runs gave %+v", f.Now, f.runs, e)
 			}
 		}
-		if e := f.view(8 * time.Minute); e == nil || e.Start != nil || e.Cause != string(estimate.NoRunTime) {
+		if e := f.view(8 * time.Minute); e == nil || f.runs != 2 || e.Cause != string(estimate.NoRunTime) {
 			t.Errorf("behind a gang that has overrun, the estimate is %+v", e)
 		}
 	})
