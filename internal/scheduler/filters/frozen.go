@@ -1,6 +1,7 @@
 package filters
 
 import (
+	"fmt"
 	"maps"
 	"slices"
 
@@ -144,10 +145,8 @@ func (f *Frozen) Know(m *gang.Member) bool {
 func distinctTerms(terms []fwk.AffinityTerm) []fwk.AffinityTerm {
 	byText := map[string]fwk.AffinityTerm{}
 	for _, term := range terms {
-		text := term.Selector.String() + "/" + term.NamespaceSelector.String()
-		for _, namespace := range slices.Sorted(maps.Keys(term.Namespaces)) {
-			text += "/" + namespace
-		}
+		// The selectors of nothing and of everything have the same text.
+		text := fmt.Sprint(term.Selector, term.Selector.Empty(), term.NamespaceSelector, term.NamespaceSelector.Empty(), slices.Sorted(maps.Keys(term.Namespaces)))
 		byText[text] = term
 	}
 	return slices.Collect(maps.Values(byText))
