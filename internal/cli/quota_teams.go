@@ -65,6 +65,9 @@ func teamRow(t *view.Team, tree *view.TeamTree) []string {
 	}
 	if t.Had != nil {
 		held, recent = decimal(t.Had.GPUs), decimal(t.Had.RecentGPUHours)
+		if t.Had.ReservedGPUs > 0 {
+			held += " (and " + decimal(t.Had.ReservedGPUs) + " reserved)"
+		}
 		if t.Had.RecentGPUHours > 0 {
 			recent += " (" + percentOfAll(t.Had.RecentShare) + ")"
 		}

@@ -66,6 +66,10 @@ research  3       75%    -      12    300 (75%)         2 gangs, 24 GPUs
 			func(s *view.Snapshot) { s.Quotas[1].Spec.Users = []string{"user-c"} },
 			[]string{"vision 2 37.5%", "(its own people) 1 18.8%"},
 		},
+		"a team has a reservation": {
+			func(s *view.Snapshot) { s.Queue.Shares.Teams[2].ReservedGPUs = 8 },
+			[]string{"speech 1 25% - 0 (and 8 reserved) 0"},
+		},
 		"a team is not reported": {
 			func(s *view.Snapshot) { s.Queue.Shares.Teams = s.Queue.Shares.Teams[:3] },
 			[]string{"vision 2 50% - unknown unknown"},

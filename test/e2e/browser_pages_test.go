@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/chromedp/chromedp/kb"
 	v1 "k8s.io/api/core/v1"
@@ -182,4 +183,30 @@ func TestBrowserMarksKeptPlaces(t *testing.T) {
 	b.sees("main", "1 pod, 4 GPUs, only kept for it")
 	b.goTo("node/" + node)
 	b.sees("main", "Kept for "+c.ns+"/train")
+}
+
+func TestBrowserShowsBookingsAndEstimates(t *testing.T) {
+	c := newBrowserCluster(t)
+	for _, name := range []string{"open", "serviced"} {
+		c.addBareNode("hgx-h100", nodeNamed(name))
+	}
+	c.mustBook(bookingYAML("firmware", -time.Minute, 24*time.Hour, "nodeSelector: {kubernetes.io/hostname: serviced}"))
+	c.mustBook(bookingYAML("demo", 72*time.Hour, 96*time.Hour, "nodeSelector: {kubernetes.io/hostname: open}, gpus: 4, users: [user-a]"))
+	b := c.openConsole()
+	b.click("Cluster")
+	b.sees("main", "serviced Maintenance", "Booking ahead: demo")
+	b.screenshot("booked-cluster")
+	b.goTo("node/open")
+	b.sees("main", "demo The people whom it names GPUs", "(in 3 days) to")
+	b.goTo("node/serviced")
+	b.sees("main", "Booked by firmware", "firmware Active Maintenance The whole node until")
+	b.screenshot("booked-node")
+
+	runsFor := annotated(v1alpha1.AnnotationMaxRuntime, "5h")
+	c.create(c.job("first", 1, 8, runsFor))
+	c.waitRunning("first", 1)
+	c.create(c.job("second", 1, 8, runsFor))
+	b.click("Queue")
+	b.sees("[data-key=Waiting]", "It should start at", "(in 5 hours)")
+	b.screenshot("estimates")
 }

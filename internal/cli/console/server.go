@@ -59,7 +59,7 @@ func Serve(ctx context.Context, config *rest.Config, reach view.Reach, cluster s
 	if err != nil {
 		return err
 	}
-	live, err := view.Watch(ctx, api, reach, view.Everything...)
+	live, err := view.Watch(ctx, api, reach, view.WithBookings...)
 	if err != nil {
 		return err
 	}

@@ -50,6 +50,8 @@ type state struct {
 	Nodes  []node            `json:"nodes,omitempty"`
 	// Wirings has each wiring once, however many nodes have it.
 	Wirings []wiring `json:"wirings,omitempty"`
+	// BookingsHidden is set if the user may not read the bookings.
+	BookingsHidden bool `json:"bookingsHidden,omitempty"`
 }
 
 type waiting struct {
@@ -89,7 +91,8 @@ type node struct {
 	// Wiring is an index into Wirings, or -1.
 	Wiring int `json:"wiring"`
 	// Linked describes the largest linked set.
-	Linked string `json:"linked,omitempty"`
+	Linked   string    `json:"linked,omitempty"`
+	Bookings []booking `json:"bookings,omitempty"`
 }
 
 // wiring has a row for each GPU.
@@ -109,6 +112,7 @@ func (s *server) state(r *http.Request) (any, error) {
 		Version: version, Now: snapshot.Now, Cluster: s.cluster, Problems: snapshot.Problems, Unread: snapshot.Unread,
 		Outdated: snapshot.Outdated(), Omissions: strings.Join(snapshot.Omissions(), " "),
 		OwnJobsUnknown: s.me.Namespace() != "" && !snapshot.Names.Sees(s.me.Namespace()), Tree: view.TeamsOf(snapshot),
+		BookingsHidden: snapshot.Calendar.Hidden,
 	}
 	st.addLimits(snapshot, s.me, s.namespaces.find(r.Context(), s.api, snapshot, s.me, s.reach))
 	nodes := snapshot.Nodes()
@@ -178,7 +182,7 @@ func (st *state) addNodes(nodes []view.Node) {
 			}
 			indexes[n.Wiring], st.Wirings = len(st.Wirings), append(st.Wirings, w)
 		}
-		shown := node{Node: n, Wiring: indexes[n.Wiring]}
+		shown := node{Node: n, Wiring: indexes[n.Wiring], Bookings: bookingsOf(&n, st.Now)}
 		if set := view.SetOf(n.LargestLinked); set.Len() > 1 {
 			shown.Linked = explain.Rated(set, n.Wiring.Rate(set))
 		}

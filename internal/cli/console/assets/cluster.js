@@ -18,16 +18,24 @@ function groups(nodes, keyOf) {
 }
 
 const closures = {NotReady: 'Not ready'};
-const marks = node => [node.closed && badge(closures[node.closed] ?? node.closed, 'warn'), node.tainted && badge('Tainted'), node.delivery && badge('DRA')];
+const activeBookings = node => node.bookings?.filter(b => b.active) ?? [];
+
+function bookedMark(node) {
+  const [now] = activeBookings(node);
+  return now && badge(now.gpus ? 'Partly booked' : now.maintenance ? 'Maintenance' : 'Booked', 'warn');
+}
+
+const marks = node => [node.closed && badge(closures[node.closed] ?? node.closed, 'warn'), bookedMark(node), node.tainted && badge('Tainted'), node.delivery && badge('DRA')];
 
 function tile(node) {
-  const held = node.totalGPUs - node.freeGPUs - (node.idleGPUs ?? 0);
+  const held = node.totalGPUs - node.freeGPUs - (node.idleGPUs ?? 0), ahead = node.bookings?.find(b => !b.active);
   const cells = node.gpus?.map(gpu => h('i', {class: toneOf(gpu), title: `GPU ${gpu.index}: ${useOf(gpu)}`})) ??
     Array.from({length: Math.min(node.totalGPUs, 64)}, (_, i) => h('i', {class: i < held ? 'other' : node.closed ? 'idle' : 'free'}));
   return h('a.tile', {href: `#/node/${encodeURIComponent(node.name)}`, 'data-key': node.name},
     h('span.row', h('b', {title: node.name}, node.name), marks(node), faulty(node) && badge('Fault', 'bad')),
     h('span.cells', cells),
-    h('span.row.note', h('span', modelOf(node)), h('span.whole', `${node.freeGPUs} free`)));
+    h('span.row.note', h('span', modelOf(node)), h('span.whole', `${node.freeGPUs} free`)),
+    ahead && h('span.row.note', h('span', {title: ahead.times}, `Booking ahead: ${ahead.name}`)));
 }
 
 // The arrow keys move between tiles, since Tab alone is slow among a thousand.
@@ -55,7 +63,8 @@ export function clusterPage(state) {
   const {totals} = state, levels = state.levels.filter(level => state.nodes.some(n => n.domains?.[level]));
   const level = [store.local.level, 'rack', levels[0]].find(l => levels.includes(l));
   const nodes = state.nodes.filter(n => !store.local.filter ||
-    matches(n.name, n.model, n.clique, n.closed, closures[n.closed], n.closed ? 'closed' : '', n.delivery ? 'DRA' : '', Object.values(n.domains ?? {}), faulty(n) ? 'fault' : '', holdersOf(n).map(x => [x.gang, x.owner])));
+    matches(n.name, n.model, n.clique, n.closed, closures[n.closed], n.closed ? 'closed' : '', n.delivery ? 'DRA' : '', Object.values(n.domains ?? {}), faulty(n) ? 'fault' : '',
+      n.bookings?.map(b => ['booked', b.name, b.maintenance ? 'maintenance' : '']), holdersOf(n).map(x => [x.gang, x.owner])));
   nodes.sort((a, b) => byName(a.name, b.name));
   const choose = event => {
     store.local.level = event.target.value;
@@ -80,11 +89,15 @@ export function clusterPage(state) {
 
 const holderLine = x => h('div', x.kept && 'Kept for ', gangLink(x.gang), h('span.note', [x.memoryGiB && `${x.memoryGiB} GiB`, x.owner].filter(Boolean).map(text => ` · ${text}`)));
 
-function gpuRow(gpu) {
+function gpuRow(gpu, node) {
+  const booked = activeBookings(node).filter(b => b.gpus?.includes(gpu.index) ?? true).map(b => h('div.note', `Booked by ${b.name}`));
   const use = gpu.holders?.map(holderLine) ?? (gpu.note ? `${gpu.state}: ${gpu.note}` : gpu.state);
   const reserved = gpu.reservedFor?.map(name => h('div.note', 'Reserved for ', link('gang', name)));
-  return [gpu.index, [use, gpu.split && h('div.note', 'Split into MIG instances'), reserved, gpu.fault && h('p.reason', {class: gpu.state === 'Unavailable' ? 'bad' : 'warn'}, gpu.fault)]];
+  return [gpu.index, [use, gpu.split && h('div.note', 'Split into MIG instances'), booked, reserved, gpu.fault && h('p.reason', {class: gpu.state === 'Unavailable' ? 'bad' : 'warn'}, gpu.fault)]];
 }
+
+const bookingRow = b => [[b.name, b.active && badge('Active', 'warn')], b.maintenance ? 'Maintenance' : 'The people whom it names',
+  b.gpus ? `GPU${b.gpus.length > 1 ? 's' : ''} ${b.gpus.join(', ')}` : 'The whole node', b.times];
 
 export function nodePage(state, name) {
   if (unreadable('gangqueues')) return [heading(name), unreadable('gangqueues')];
@@ -96,8 +109,10 @@ export function nodePage(state, name) {
     node.gpus ? h('div.split',
       h('figure.card.padded', drawing(state, node), h('figcaption.note',
         node.fabric === 'PCIe' ? 'These GPUs have no NVLink. ' : 'Lines are NVLinks. ', node.linked && `Largest free linked set: ${node.linked}.`)),
-      table(['GPU', 'Held by'], node.gpus, gpu => `gpu ${gpu.index}`, gpuRow)) :
+      table(['GPU', 'Held by'], node.gpus, gpu => `gpu ${gpu.index}`, gpu => gpuRow(gpu, node))) :
       unreadable('gputopologies') || empty('The scheduler has no GPUTopology for this node, so its links are not known and its GPUs are used by count.'),
     node.unplaced && section(node.gpus ? 'Also here, on GPUs that are not known' : 'Held by', h('div.card.padded', node.unplaced.map(holderLine))),
+    node.bookings && section('Bookings', table(['Booking', 'For', 'Takes', 'When'], node.bookings, b => b.name, bookingRow)),
+    state.bookingsHidden && h('p.note.foot', 'Bookings cannot be shown: you may not read gpureservations.'),
   ];
 }

@@ -18,7 +18,7 @@ const usual = new Map([
   ['reclaimIdleAfter', ['Reclaim idle GPUs after', 'Never; such as 2h']],
   ['parent', ['Parent team', 'None']],
   ['weight', ['Weight', '1 in a team; such as 3']],
-  ['totalGuaranteedGPUs', ['Floor of the team, in GPUs', 'None; such as 16']],
+  ['totalGuaranteedGPUs', ['Team’s floor in GPUs', 'None; such as 16']],
 ]);
 const ofTeam = ['parent', 'weight', 'totalGuaranteedGPUs'];
 const blank = {default: 'false', whenExceeded: 'Queue'};
@@ -35,6 +35,8 @@ export function settingsOf({fields}) {
   const set = limitsOf(fields).filter(field => field in fields);
   return [...set, ...fields.whenExceeded === 'Reject' ? ['whenExceeded'] : []].map(field => [labelOf(field), fields[field]]);
 }
+
+export const isParent = q => store.state.tree.teams.some(t => t.parent === q.name);
 
 export const quotaPath = name => `quotas/${encodeURIComponent(name)}`;
 
@@ -118,6 +120,7 @@ export function confirmDelete(q) {
     }
     location.hash = '#/quotas';
   };
-  const fields = h('p', 'Its users then come under their other quotas or the default one, or have no limit. Running jobs go on.');
+  const fields = h('p', 'Its users then come under their other quotas or the default one, or have no limit. Running jobs go on.',
+    isParent(q) && ' The teams below it move to the top of the tree, and show a problem until they get another parent or none.');
   ask({title: `Delete ${q.name}?`, fields, button: h('button.danger', 'Delete'), doing: 'Deleting…', submit});
 }

@@ -3,7 +3,7 @@
 import {badge, counted, empty, h, heading, link, section, table} from './dom.js';
 import {call, store} from './store.js';
 import {unreadable} from './status.js';
-import {confirmDelete, editQuota, quotaPath, settingsOf} from './editor.js';
+import {confirmDelete, editQuota, isParent, quotaPath, settingsOf} from './editor.js';
 import {change} from './forms.js';
 import {picker} from './picker.js';
 import {filter, matches} from './gangs.js';
@@ -12,8 +12,6 @@ import {kin, teamTable} from './teams.js';
 
 const readOnly = may => store.rights && !may &&
   h('p.notice', 'You can look, but not change quotas. That takes the ClusterRole ', h('code', 'gangline-quota-admin'), '.');
-
-const isParent = q => store.state.tree.teams.some(t => t.parent === q.name);
 
 function covers(q) {
   const parts = [q.fields.default === 'true' && 'Everyone else', q.users.length && counted(q.users.length, 'user'), q.groups.length && counted(q.groups.length, 'group')];

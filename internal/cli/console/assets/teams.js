@@ -18,8 +18,9 @@ const part = (value, text) => [h('span.whole', text), h('progress', {max: 1, val
 
 function cells(t, {halfLife, waitingCut}) {
   const recent = t.had ? part(t.had.recentShare, [hours(t.had.recentGPUHours), t.had.recentShare > 0 && h('span.note', ` · ${percent(t.had.recentShare)}`)]) : 'Not known';
+  const held = t.had ? [t.had.gpus, t.had.reservedGPUs > 0 && h('div.note.whole', `and ${t.had.reservedGPUs} reserved`)] : 'Not known';
   const waiting = [waitingCut && 'At least ', counted(t.waitingGangs, 'gang'), t.waitingGPUs > 0 && `, ${counted(t.waitingGPUs, 'GPU')}`];
-  return [nameOf(t), t.weight, part(t.share, percent(t.share)), t.guaranteedGPUs || '–', t.had?.gpus ?? 'Not known', halfLife ? recent : '–', h('span.whole', waiting)];
+  return [nameOf(t), t.weight, part(t.share, percent(t.share)), t.guaranteedGPUs || '–', held, halfLife ? recent : '–', h('span.whole', waiting)];
 }
 
 // teamTable shows some rows of the tree.
