@@ -79,3 +79,17 @@ func TestGangsStartAsEstimatedThoughPodsEndOneByOne(t *testing.T) {
 		t.Errorf("the estimate of the small gang was off by %s", off)
 	}
 }
+
+func TestAnEstimateCountsOnAVictimComingBack(t *testing.T) {
+	c := newCluster(t)
+	c.addBareNode("hgx-h100", nodeLabel("pool", "a"))
+	c.addBareNode("hgx-h100", nodeLabel("pool", "b"))
+	priority := func(value int32) podOption { return c.withPriority(value, v1.PreemptLowerPriority) }
+	slow := func(p *v1.Pod) { p.Spec.TerminationGracePeriodSeconds = new(int64(120)) }
+	c.create(c.pod("running", 8, selecting("pool", "b"), priority(30), maxRuntime("1h")), c.job("victim", 1, 8, selecting("pool", "a"), priority(10), maxRuntime("3h"), slow))
+	c.waitBound("", 2)
+	c.create(c.gang("urgent", 2, 8, priority(20), maxRuntime("1h"))...)
+	c.create(c.pod("last", 8, selecting("pool", "a")))
+
+	c.waitEstimates(map[string]string{"urgent": "2m0s", "last": "4h2m0s"})
+}

@@ -273,3 +273,34 @@ func TestANewVolumeMustReachTheNodesThatShareIt(t *testing.T) {
 		}
 	}
 }
+
+func TestOnlyBoundVolumesForManyNodesAreReachedFromAnywhere(t *testing.T) {
+	type edit func(*corev1.PersistentVolumeClaim, *corev1.PersistentVolume)
+	for name, change := range map[string]edit{
+		"shared":  func(*corev1.PersistentVolumeClaim, *corev1.PersistentVolume) {},
+		"missing": func(c *corev1.PersistentVolumeClaim, _ *corev1.PersistentVolume) { c.Name = "other" },
+		"unbound": func(c *corev1.PersistentVolumeClaim, _ *corev1.PersistentVolume) { c.Annotations = nil },
+		"for one": func(c *corev1.PersistentVolumeClaim, _ *corev1.PersistentVolume) { c.Spec.AccessModes[0] = once },
+		"local": func(_ *corev1.PersistentVolumeClaim, v *corev1.PersistentVolume) {
+			v.Spec.NodeAffinity = &corev1.VolumeNodeAffinity{}
+		},
+		"in a zone": func(_ *corev1.PersistentVolumeClaim, v *corev1.PersistentVolume) {
+			v.Labels = map[string]string{zone: "a"}
+		},
+	} {
+		w, volume := newWorld(t), &corev1.PersistentVolume{ObjectMeta: metav1.ObjectMeta{Name: "nfs"}}
+		claim := &corev1.PersistentVolumeClaim{
+			ObjectMeta: metav1.ObjectMeta{Namespace: "ns", Name: "data", Annotations: map[string]string{storagehelpers.AnnBindCompleted: "yes"}},
+			Spec:       corev1.PersistentVolumeClaimSpec{VolumeName: "nfs", AccessModes: []corev1.PersistentVolumeAccessMode{many}},
+		}
+		change(claim, volume)
+		w.add(claim)
+		w.add(volume)
+		pod := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: "ns"}, Spec: corev1.PodSpec{Volumes: []corev1.Volume{{
+			VolumeSource: corev1.VolumeSource{PersistentVolumeClaim: &corev1.PersistentVolumeClaimVolumeSource{ClaimName: "data"}},
+		}}}}
+		if got := w.listers().ReachedFromAnywhere(pod); got != (name == "shared") {
+			t.Errorf("%s: got %t", name, got)
+		}
+	}
+}
