@@ -53,6 +53,9 @@ func (r reserver) reserve() *gang.Hold {
 		h = r.first(limit)
 	}
 	h = r.clearOfBookings(h)
+	if h == nil {
+		t.noteShutOut()
+	}
 	if h == nil || r.deferIfDistant(h) || r.lapseIfStalled(h) {
 		return nil
 	}

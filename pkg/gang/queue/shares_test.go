@@ -242,16 +242,25 @@ func TestTeamBehindReservesOnlyWhatTeamsAheadCannotUse(t *testing.T) {
 	}
 }
 
-func TestGangThatCanNeverStartKeepsNoOtherTeamFromReserving(t *testing.T) {
-	w := overShare(t)
-	w.Submit("impossible", 9, 8, By("light-0"))
-	w.Submit("first", 1, 8, By("heavy-0"))
-	w.Submit("second", 1, 8, By("heavy-0"))
-	w.Run()
-	w.Pass(time.Hour)
-	w.Run()
-	if first, second := w.Reasons["first"].Hold, w.Reasons["second"].Hold; first == nil || second == nil {
-		t.Errorf("the reservations are %+v and %+v", first, second)
+func TestGangThatWouldNotReserveKeepsNoOtherTeamFromReserving(t *testing.T) {
+	for name, submit := range map[string]func(*World){
+		"it can never fit":  func(w *World) { w.Submit("ahead", 9, 8, By("light-0")) },
+		"it never reserves": func(w *World) { w.Submit("ahead", 1, 8, By("light-0"), func(g *gang.Gang) { g.NeverReserves = true }) },
+		"a booking bars it": func(w *World) {
+			book(w, "repair", "n0", 0, 2*day, 3*day)
+			w.Submit("ahead", 3, 8, By("light-0"), Runtime(5*day))
+		},
+	} {
+		w := overShare(t)
+		submit(w)
+		w.Submit("first", 1, 8, By("heavy-0"))
+		w.Submit("second", 1, 8, By("heavy-0"))
+		w.Run()
+		w.Pass(time.Hour)
+		w.Run()
+		if first, second := w.Reasons["first"].Hold, w.Reasons["second"].Hold; first == nil || second == nil {
+			t.Errorf("%s: the reservations are %+v and %+v", name, first, second)
+		}
 	}
 }
 

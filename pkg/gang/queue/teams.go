@@ -36,13 +36,20 @@ type want struct {
 func (t *turn) noteWant(failure *place.Failure) {
 	c := t.entry.class
 	c.want = want{}
-	if len(t.queue.cluster.Ledger().Teams().Teams) == 0 || t.entry.gpus == 0 {
+	if len(t.queue.cluster.Ledger().Teams().Teams) == 0 || t.entry.gpus == 0 || t.entry.gang.NeverReserves {
 		return
 	}
 	if refusal, over := failure.OverQuota(); !over {
 		c.want.places = !failure.Hopeless(t.txn) && !failure.OverModelLimit(t.txn)
 	} else if refusal.Kind == quota.Total && !refusal.Never {
 		c.want.total = refusal.Quota
+	}
+}
+
+// noteShutOut follows a turn that came to no reservation. If a booking may be why, other teams need not wait for the gang.
+func (t *turn) noteShutOut() {
+	if c := t.entry.class; c.want.places && place.AlsoBooked(t.txn, t.entry.gang, t.txn.Rights.Stay, gang.TooFewGPUs) != nil {
+		c.want = want{}
 	}
 }
 
