@@ -10,7 +10,7 @@ packages() { sed 's/\.test .*//'; }
 # The detector compiles every dependency again. It gets the packages that hold the controller's and
 # the scheduler's shared state, and those that import nothing from k8s.io. The planner is left out:
 # it starts no goroutine, and its property tests would take minutes.
-shared=$(grep -E '^[^ ]*/internal/(controller[^ ]*|usage|scheduler/(record|report|watch))\.test ' <<<"$tests")
+shared=$(grep -E '^[^ ]*/internal/(controller[^ ]*|usage|scheduler/(estimator|record|report|watch))\.test ' <<<"$tests")
 if grep 'k8s\.io/kubernetes/' <<<"$shared" | packages | grep . >&2; then
   echo "These packages import k8s.io/kubernetes, which takes too long to compile for the race detector." >&2
   exit 1

@@ -16,21 +16,3 @@ func (l *Ledger) Copy() *Ledger {
 	c.rebuild()
 	return &c
 }
-
-// In returns the same floor in a copy of its ledger.
-func (f Floor) In(l *Ledger) Floor {
-	if !f.Exists() {
-		return f
-	}
-	f.ledger = l
-	if f.Team == nil {
-		return f
-	}
-	for t := range l.Teams().All() {
-		if t.Name == f.Team.Name {
-			f.Team = t
-			return f
-		}
-	}
-	return Floor{}
-}

@@ -45,7 +45,7 @@ var (
 		queue.entry.stuck queue.holds.cluster queue.holds.of queue.holds.stalled queue.later.lists queue.line.classes queue.line.cluster
 		queue.line.entries queue.line.priorities queue.line.timers queue.order.byAccount queue.order.classes queue.order.cluster queue.order.pending
 		queue.order.shares queue.rank.by queue.screen.queue queue.teamTurns.lastOutOfTurn queue.unexplained.missing queue.unexplained.old
-		queue.wakeups.queue quota.Floor.Team quota.Floor.ledger quota.Ledger.accounts quota.Ledger.holders quota.Ledger.totals quota.Quota.team
+		queue.wakeups.queue quota.Ledger.accounts quota.Ledger.holders quota.Ledger.totals quota.Quota.team
 		quota.Team.Parent quota.Team.Teams quota.Team.quota quota.holder.account quota.holder.quotas quota.holder.team quota.holder.totals
 		quota.rules.byGroup quota.rules.byUser quota.rules.defaults quota.rules.groupsByDigest quota.rules.quotas quota.rules.root quota.sums.high
 		quota.sums.low quota.usage.models quota.usage.resources`)

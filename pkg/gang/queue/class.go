@@ -29,8 +29,8 @@ type entry struct {
 	hold *gang.Hold
 	// forLinks is true if that is an eviction which leaves linked GPUs to a gang that only prefers them.
 	forLinks bool
-	// floor is the one that such an eviction is for, if any.
-	floor quota.Floor
+	// forFloor is true if that is an eviction whose room a floor protects.
+	forFloor bool
 	// raids counts how often a pod of another scheduler has taken some of the room after an eviction.
 	raids int
 	// reserved is the quota that its reservation keeps.

@@ -38,7 +38,7 @@ func CopyOf(from *Queue) *Copy {
 	}
 	q.cluster = c.cluster.Cluster()
 	for key, e := range q.line.entries {
-		e.class, e.floor = c.class(e.class), e.floor.In(q.cluster.Ledger())
+		e.class = c.class(e.class)
 		waiting[key] = waitingOf(e)
 	}
 	c.copyLine(&q.line, q.cluster)
@@ -83,7 +83,7 @@ type copier struct {
 	classes map[*class]*class
 }
 
-// entry leaves the copy's class and floor to the caller.
+// entry leaves the copy's class to the caller.
 func (c copier) entry(e *entry) *entry {
 	copied := new(*e)
 	copied.gang, copied.hold = c.cluster.Gang(e.gang), c.cluster.Hold(e.hold)

@@ -92,28 +92,31 @@ type contest struct {
 	evictions int
 }
 
-// settle runs until nothing more happens, and fails if a gang evicts one by which it was evicted.
+// settle runs until nothing more happens. It fails if a gang evicts one by which it was evicted, or keeps evicting
+// the same one. A second time can be needed, if a higher priority has taken its room.
 func (c *contest) settle(t *testing.T, seed uint64) {
-	evicted := map[[2]string]bool{}
-	for quiet := 0; quiet < 3; {
+	evicted := map[string]map[string]int{}
+	ever := map[[2]string]bool{}
+	for quiet := 0; quiet < 3; quiet++ {
 		c.Pass(10 * time.Minute)
-		quiet++
 		var stopped []string
 		for d := c.Next(); d != (queue.Decision{}); d = c.Next() {
-			quiet = 0
-			if d.Preemption == nil {
+			quiet = -1
+			if d.Plan != nil {
+				delete(evicted, d.Plan.Gang.Key)
 				continue
 			}
+			by := d.Preemption.Gang.Key
+			if evicted[by] == nil {
+				evicted[by] = map[string]int{}
+			}
 			for _, v := range d.Preemption.Victims {
-				by := d.Preemption.Gang.Key
-				if evicted[[2]string{v.Gang, by}] {
-					t.Fatalf("seed %d: %s evicts %s, after %v", seed, by, v.Gang, evicted)
-				}
-				evicted[[2]string{by, v.Gang}], stopped = true, append(stopped, v.Gang)
 				c.evictions++
-				if c.evictions > 5000 {
-					t.Fatalf("seed %d: the evictions never end: %v", seed, evicted)
+				evicted[by][v.Gang]++
+				if ever[[2]string{v.Gang, by}] || evicted[by][v.Gang] > 2 || c.evictions > 500 {
+					t.Fatalf("seed %d: %s evicts %s, after %v", seed, by, v.Gang, ever)
 				}
+				ever[[2]string{by, v.Gang}], stopped = true, append(stopped, v.Gang)
 			}
 		}
 		c.Drain()
@@ -124,26 +127,39 @@ func (c *contest) settle(t *testing.T, seed uint64) {
 }
 
 func TestFloorsAreMetAndNoPairEvictsEachOtherInTurn(t *testing.T) {
-	const gpus, seeds = 32, 600
+	// In the first two, a sibling within the parent's floor would take the room of a floor, or reserve it.
+	seeds := []uint64{3432, 14250}
+	for seed := range uint64(2000) {
+		seeds = append(seeds, seed)
+	}
 	var evictions, floorsChecked int
-	for seed := range uint64(seeds) {
+	for _, seed := range seeds {
 		r, c := rand.New(rand.NewPCG(seed, 2)), &contest{World: NewWorld(t), gangs: map[string]*gang.Gang{}}
-		c.AddNodes(gpus/8, "hgx-h100")
 		teams, users := randomTeams(r)
 		// Only with jobs of one GPU, and no floors of people, can every floor be met to the last GPU.
-		exact := seed%2 == 0
+		exact, gpus, most := seed%4 == 0, int64(32), 16
 		if !exact {
-			teams[0].Guaranteed = Guarantee(r.Int64N(6))
+			teams[0].Guaranteed, gpus, most = Guarantee(r.Int64N(10)), 16, 2
 		}
+		// Among a few people with large gangs, a circle of three is likely enough to show.
+		few := seed%2 == 1
+		if few {
+			teams, users = []quota.Quota{withFloor(teamOf("t0", "", 1, 2), 8*r.Int64N(2)), withFloor(teamOf("t1", "t0", 1, 1), 8*r.Int64N(2))}, []string{"stranger", "t0-0", "t0-1", "t1-0"}
+			teams[0].Guaranteed, most = Guarantee(8*r.Int64N(2)), 1
+		}
+		c.AddNodes(int(gpus/8), "hgx-h100")
 		ledger := c.Cluster.Ledger()
 		ledger.SetQuotas(teams)
 		asked := map[*quota.Team]int64{}
 		for range 8 {
 			user, priority := users[r.IntN(len(users))], Priority(r.Int32N(3))
-			for range 1 + r.IntN(16) {
+			for range 1 + r.IntN(most) {
 				members, each := 1, 1
 				if !exact {
-					members, each = 1+r.IntN(2), 1<<r.IntN(4)
+					members, each = 1+r.IntN(2), 8>>r.IntN(3)
+				}
+				if few {
+					each = 8
 				}
 				g := c.Gang(fmt.Sprint(user, "/", c.Made), members, each, By(user), priority)
 				c.gangs[g.Key] = g
@@ -166,7 +182,36 @@ func TestFloorsAreMetAndNoPairEvictsEachOtherInTurn(t *testing.T) {
 		evictions += c.evictions
 	}
 	t.Logf("%d evictions, %d floors checked", evictions, floorsChecked)
-	if evictions < seeds || floorsChecked < seeds {
+	if evictions < len(seeds) || floorsChecked < len(seeds) {
 		t.Errorf("there were only %d evictions and %d floors", evictions, floorsChecked)
+	}
+}
+
+// Were the borrower to take the room from the gang above the floor, it would be evicted for the floor again, and so on for ever.
+func TestRoomThatAFloorHasWonIsNotLostToTheBorrowerAgain(t *testing.T) {
+	for name, q := range map[string]quota.Quota{
+		"a team's": {Name: "team", Users: []string{"ann"}, TotalGuaranteed: Guarantee(8)},
+		"a user's": {Name: "own", Users: []string{"ann"}, Guaranteed: Guarantee(8)},
+	} {
+		t.Run(name, func(t *testing.T) {
+			w := NewWorld(t)
+			w.AddNodes(2, "hgx-h100")
+			w.Cluster.Ledger().SetQuotas([]quota.Quota{q})
+			w.Submit("borrower", 2, 8, By("cy"), Priority(2))
+			w.Expect("borrower")
+			w.Submit("above", 2, 8, By("ann"), Priority(1))
+			w.Submit("within", 1, 8, By("ann"))
+			w.Expect("-borrower")
+
+			w.Drain()
+			w.Submit("borrower", 2, 8, By("cy"), Priority(2))
+
+			w.Expect("within -within")
+			w.Drain()
+			w.Submit("within", 1, 8, By("ann"))
+			w.Expect("above")
+			w.Pass(time.Hour)
+			w.Expect("")
+		})
 	}
 }

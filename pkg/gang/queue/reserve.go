@@ -45,7 +45,7 @@ func (r reserver) reserve() *gang.Hold {
 		e.asked = t.queue.holds.asked
 	}
 	// The other rights to pass a hold are good only for starting now.
-	t.txn.Rights.Passes = t.rights.outranks
+	t.txn.Rights.Passes = t.rights.reservesOver
 	var h *gang.Hold
 	if e.holds(gang.Reservation) {
 		h = r.renewed(limit)

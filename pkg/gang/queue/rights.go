@@ -2,6 +2,7 @@ package queue
 
 import (
 	"cmp"
+	"slices"
 	"time"
 
 	"gangline.dev/gangline/pkg/gang"
@@ -49,17 +50,43 @@ func (r *rights) outranks(h *gang.Hold) bool {
 	case r.entry.class.key.stage == growing || g.Priority < h.Priority:
 		return false
 	case h.Kind == gang.Eviction:
-		// A gang that never evicts must not have others evict for it. And a borrower that started in the
-		// room of a guarantee would only be evicted for it in turn.
-		theirs := r.queue.holds.of[h].floor
-		borrows := theirs.Account != "" || theirs.HoldsAgainst(g.Owner())
-		return g.Priority > h.Priority && !g.NeverPreempts && (r.entitledTo(h) || !borrows)
+		// A gang that never evicts must not have others evict for it. And a gang without a floor against the holder
+		// would lose the room of a floor again, to that holder or to the borrower that it was taken from.
+		return g.Priority > h.Priority && !g.NeverPreempts && (r.entitledTo(h) || !r.queue.holds.of[h].forFloor)
 	case g.Priority > h.Priority:
 		return true
 	case r.entry.asked == 0 && !g.Resuming:
 		return false
 	}
 	return r.precedes(r.queue.holds.of[h])
+}
+
+// reservesOver reports whether the gang may reserve what another's hold keeps. A reservation would not keep the
+// borrower out of the room of a floor, so it leaves that alone.
+func (r *rights) reservesOver(h *gang.Hold) bool {
+	return r.outranks(h) && (h.Kind != gang.Eviction || !r.queue.holds.of[h].forFloor)
+}
+
+// floorAtStake reports whether the gang's owner would be below a floor without the room of its eviction.
+// That floor protects the room as it will protect the gang. Its victims' GPUs do not count toward it.
+func (r *rights) floorAtStake(room *gang.Hold) bool {
+	c := r.queue.cluster
+	floors := c.Ledger().Floors(r.entry.gang.Owner())
+	if len(floors) == 0 {
+		return false
+	}
+	var lost []quota.Charge
+	for _, o := range c.Roster.Find(slices.Compact(slices.Sorted(slices.Values(room.Awaited)))) {
+		lost = append(lost, o.Charge())
+	}
+	for i, f := range floors {
+		for _, charge := range lost {
+			if f.Counts(charge.User) {
+				floors[i].Used -= charge.Resources[quota.GPU]
+			}
+		}
+	}
+	return floors.Holding(1).Exists()
 }
 
 // precedes reports whether the gang outranks a reservation of its own priority. It must have asked

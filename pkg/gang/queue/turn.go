@@ -234,7 +234,7 @@ func (t *turn) makeRoom(r victims.Request) (*gang.Hold, *gang.Preemption) {
 		return nil, nil
 	}
 	hold := room.Hold(t.txn, gang.Eviction)
-	e.forLinks, e.floor = room.Patient, t.rights.floor
+	e.forLinks, e.forFloor = room.Patient, t.rights.floor.Exists() || t.rights.floorAtStake(hold)
 	if len(chosen) == 0 {
 		return hold, nil
 	}
