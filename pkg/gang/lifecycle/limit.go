@@ -89,6 +89,9 @@ func (c Comeback) restricted(stop *Stop, o Observation) Comeback {
 	case c.Cause == TimedOut && o.Halted:
 		// It takes a person to resume the workload too.
 		return Comeback{}
+	case len(o.Waiting) > 0 && !o.Spec.Recreates:
+		// No controller has made these pods.
+		return Comeback{}
 	case o.Leaving > 0:
 		// The controller may still be replacing pods.
 	case c.Pod == "" && len(o.Waiting) > 0:

@@ -83,31 +83,37 @@ func TestWhatAStopTakesFromTheNewPods(t *testing.T) {
 		return moment{hour, seen(2, "", "", withLeaving(2), with(News{Stopped: &Stop{Cause: cause, At: start.Add(hour)}})), "Stopping"}
 	}
 	halted := func(o *Observation) { o.Halted = true }
+	byController := func(o *Observation) { o.Spec.Recreates = true }
 	for name, story := range map[string][]moment{
 		"after a time-out they wait until one is deleted": {
 			stopped(TimedOut),
-			{hour, seen(2, "", "w0b", withLeaving(1)), "Stopping TimedOut"},
+			{hour, seen(2, "", "w0b", byController, withLeaving(1)), "Stopping TimedOut"},
 			{hour, seen(2, "", "", withLeaving(1)), "Stopping"},
-			{hour, seen(2, "", "w0c w1c"), "Incomplete TimedOut"},
-			{99 * hour, seen(2, "", "w0c w1c"), "Incomplete TimedOut"},
-			{99 * hour, seen(2, "", "w0d w1c"), "Queued needs 2 of [w0d w1c]"},
+			{hour, seen(2, "", "w0c w1c", byController), "Incomplete TimedOut"},
+			{99 * hour, seen(2, "", "w0c w1c", byController), "Incomplete TimedOut"},
+			{99 * hour, seen(2, "", "w0d w1c", byController), "Queued needs 2 of [w0d w1c]"},
 		},
 		"or until the workload has been suspended and resumed": {
 			stopped(TimedOut),
 			{hour, seen(2, "", "", halted), "Failed"},
+			{2 * hour, seen(2, "", "w0b w1b", byController), "Queued needs 2 of [w0b w1b]"},
+		},
+		"bare pods that are submitted again start": {
+			stopped(TimedOut),
+			{hour, seen(2, "", ""), "Incomplete"},
 			{2 * hour, seen(2, "", "w0b w1b"), "Queued needs 2 of [w0b w1b]"},
 		},
 		"after idling they take only what is free": {
 			stopped(Idle),
 			{hour, seen(2, "", "", halted), "Incomplete"},
-			{hour, seen(2, "", "w0b w1b"), "Queued needs 2 of [w0b w1b] never-preempts never-reserves"},
-			{2 * hour, seen(2, "", "w0c w1b"), "Queued needs 2 of [w0c w1b]"},
+			{hour, seen(2, "", "w0b w1b", byController), "Queued needs 2 of [w0b w1b] never-preempts never-reserves"},
+			{2 * hour, seen(2, "", "w0c w1b", byController), "Queued needs 2 of [w0c w1b]"},
 		},
 	} {
 		t.Run(name, func(t *testing.T) { tell(t, settings, State{}, story) })
 	}
 	state := tell(t, settings, State{}, []moment{stopped(Idle)})
-	if _, actions := Step(settings, state, seen(2, "", "w0b w1b"), start.Add(hour)); !actions.Request.Since.Equal(start.Add(hour)) {
+	if _, actions := Step(settings, state, seen(2, "", "w0b w1b", byController), start.Add(hour)); !actions.Request.Since.Equal(start.Add(hour)) {
 		t.Errorf("an idle gang is back in line as of %s", actions.Request.Since)
 	}
 }
