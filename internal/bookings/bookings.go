@@ -81,8 +81,10 @@ func Status(b *gang.Booking, c *cluster.Cluster, now time.Time) v1alpha1.GPURese
 	gpus := 0
 	for _, p := range b.Places {
 		place := v1alpha1.BookedPlace{Node: p.Node, UUIDs: p.UUIDs}
-		for i := range c.Nodes.Get(p.Node).SetOf(p.UUIDs).All() {
-			place.GPUs = append(place.GPUs, int32(i))
+		if n := c.Nodes.Get(p.Node); n != nil {
+			for i := range n.SetOf(p.UUIDs).All() {
+				place.GPUs = append(place.GPUs, int32(i))
+			}
 		}
 		status.Places, names, gpus = append(status.Places, place), append(names, p.Node), gpus+len(p.UUIDs)
 	}

@@ -136,6 +136,41 @@ func TestPlacesStayUntilTheirHardwareGoes(t *testing.T) {
 	expect(t, assign(w, &r), "n3:0-7")
 }
 
+func TestMaintenanceStaysWithTheHardwareThatIsServiced(t *testing.T) {
+	w := NewWorld(t)
+	w.AddNodes(2, "hgx-h100")
+	w.Fill("n1", 8)
+	r := ask(w, "b", 8, 2, 4)
+	r.Booking.Users = nil
+	nodes := func() (names string) {
+		r.Nodes = w.Cluster.Nodes.All()
+		r.Booking.Places = booking.Assign(w.Cluster, []booking.Request{r}, w.Cordoned, w.Now)[0].Booking.Places
+		for _, p := range r.Booking.Places {
+			names += fmt.Sprint(p.Node, " with ", len(p.UUIDs))
+		}
+		return names
+	}
+	expect(t, nodes(), "n0 with 8")
+	w.Cordoned["n0"] = true
+	expect(t, nodes(), "n0 with 8")
+
+	w.Pass(3 * time.Hour)
+	swapped := NodeOf("n0", "hgx-h100")
+	swapped.UUIDs = append([]string{"GPU-new"}, swapped.UUIDs[1:]...)
+	for _, service := range []func(){
+		func() { w.Cluster.SetNode(swapped) },
+		func() { w.Cluster.SetNode(cluster.Node{Name: "n0"}) },
+		func() { w.Cluster.RemoveNode("n0") },
+	} {
+		service()
+		expect(t, nodes(), "n0 with 8")
+	}
+
+	w.Cluster.SetNode(NodeOf("n0", "hgx-h100"))
+	r.Nodes = w.Cluster.Nodes.All()[1:]
+	expect(t, assign(w, &r), "n1:0-7")
+}
+
 func TestEarlierBookingHolds(t *testing.T) {
 	w := NewWorld(t)
 	w.AddNodes(2, "hgx-h100")

@@ -33,6 +33,9 @@ type part struct {
 // fill gives a result its places: those that are still good, and new ones for the rest. If there are not
 // enough, it keeps what it has of the old ones, since their hardware may come back.
 func (ch chooser) fill(result *Result) {
+	if ch.maintenanceUnderWay() {
+		return
+	}
 	had, good := ch.partsSoFar()
 	if count(good) == ch.request.GPUs {
 		result.Booking.Places = placesOf(good)
@@ -65,23 +68,47 @@ func (ch chooser) fill(result *Result) {
 	}
 }
 
+// maintenanceUnderWay reports whether the request is for maintenance that has begun, and still has a right to
+// all its places. Their GPUs or nodes may be gone for the work, and no other work must be stopped for that.
+func (ch chooser) maintenanceUnderWay() bool {
+	b, gpus := &ch.request.Booking, 0
+	if !b.Maintenance() || !b.Active(ch.now) {
+		return false
+	}
+	for _, p := range b.Places {
+		n := ch.cluster.Nodes.Get(p.Node)
+		if n != nil && n.Known() && (ch.selected(p.Node) == nil || n.SetOf(p.UUIDs)&ch.settled.gpus(b, n) != 0) {
+			return false
+		}
+		gpus += len(p.UUIDs)
+	}
+	return gpus == ch.request.GPUs
+}
+
+// selected returns the node with a name if the request selects it, and else nil.
+func (ch chooser) selected(name string) *cluster.Node {
+	at, found := slices.BinarySearchFunc(ch.request.Nodes, name, func(n *cluster.Node, name string) int { return strings.Compare(n.Name, name) })
+	if !found {
+		return nil
+	}
+	return ch.request.Nodes[at]
+}
+
 // partsSoFar returns the old places that the booking still has a right to, and those of them that work.
 func (ch chooser) partsSoFar() (had, good []part) {
-	b, nodes := &ch.request.Booking, ch.request.Nodes
+	b := &ch.request.Booking
 	for _, p := range b.Places {
-		at, selected := slices.BinarySearchFunc(nodes, p.Node, func(n *cluster.Node, name string) int { return strings.Compare(n.Name, name) })
-		if !selected {
+		n := ch.selected(p.Node)
+		if n == nil {
 			continue
 		}
-		n := nodes[at]
 		old := part{node: n, gpus: n.SetOf(p.UUIDs)}
 		if old.gpus == 0 || old.gpus&ch.settled.gpus(b, n) != 0 {
 			continue
 		}
 		had = append(had, old)
-		// Maintenance is what takes hardware out of service, and must not go on to stop other work for that.
-		inWorks := b.Maintenance() && b.Active(ch.now)
-		if old.gpus.Len() == len(p.UUIDs) && (inWorks || old.gpus&^ch.working(n) == 0) {
+		// Maintenance needs no GPUs that work, and its nodes may be drained before it begins.
+		if old.gpus.Len() == len(p.UUIDs) && (b.Maintenance() || old.gpus&^ch.working(n) == 0) {
 			good = append(good, old)
 		}
 	}
