@@ -5,6 +5,7 @@ package bookings
 import (
 	"cmp"
 	"slices"
+	"strings"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -32,7 +33,7 @@ func Of(r *v1alpha1.GPUReservation) gang.Booking {
 func setOf(names []string) map[string]bool {
 	set := make(map[string]bool, len(names))
 	for _, name := range names {
-		set[name] = true
+		set[strings.TrimSpace(name)] = true
 	}
 	return set
 }
