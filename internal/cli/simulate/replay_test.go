@@ -204,6 +204,8 @@ func TestTeamsShareByWeightWhileTheyWaitSideBySide(t *testing.T) {
 		t.Fatal(err)
 	}
 	c := dgx1(1, Gangline)
+	// Without past use, each hour is split exactly.
+	c.Settings.HalfLife = 0
 	c.Quotas = []quota.Quota{{Name: "big", Groups: []string{"big"}, Weight: 3}, {Name: "small", Groups: []string{"small"}, Weight: 1}}
 	teams := mustRun(t, read.Jobs, c).Teams
 	for i, due := range []float64{0.75, 0.25} {

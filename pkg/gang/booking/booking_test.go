@@ -17,6 +17,7 @@ import (
 // ask is for the user "named", on all nodes, between two hours after the Epoch.
 func ask(w *World, name string, gpus int, start, end time.Duration) booking.Request {
 	b := gang.Booking{Name: name, Start: Epoch.Add(start * time.Hour), End: Epoch.Add(end * time.Hour), Users: map[string]bool{"named": true}}
+	b.Closes = b.Start.Add(-time.Hour)
 	return booking.Request{Booking: b, Nodes: w.Cluster.Nodes.All(), GPUs: gpus}
 }
 
@@ -169,6 +170,32 @@ func TestMaintenanceStaysWithTheHardwareThatIsServiced(t *testing.T) {
 	w.Cluster.SetNode(NodeOf("n0", "hgx-h100"))
 	r.Nodes = w.Cluster.Nodes.All()[1:]
 	expect(t, assign(w, &r), "n1:0-7")
+}
+
+func TestBookingThatIsNearMovesOnlyWhereItStopsNobody(t *testing.T) {
+	for name, lose := range map[string]func(*World){
+		"a cordon":       func(w *World) { w.Cordoned["n0"] = true },
+		"a lost wiring":  func(w *World) { w.Cluster.SetNode(cluster.Node{Name: "n0"}) },
+		"a deleted node": func(w *World) { w.Cluster.RemoveNode("n0") },
+	} {
+		w := NewWorld(t)
+		w.AddNodes(2, "hgx-h100")
+		w.Fill("n1", 8)
+		r := ask(w, "b", 8, 2, 4)
+		expect(t, assign(w, &r), "n0:0-7")
+		w.Pass(90 * time.Minute)
+		lose(w)
+		r.Nodes = w.Cluster.Nodes.All()
+		for range 2 {
+			result := booking.Assign(w.Cluster, []booking.Request{r}, w.Cordoned, w.Now)[0]
+			r.Booking.Places = result.Booking.Places
+			if !result.Short || len(r.Booking.Places) != 1 || r.Booking.Places[0].Node != "n0" {
+				t.Fatalf("after %s the booking has %v, and short is %v", name, r.Booking.Places, result.Short)
+			}
+		}
+		w.Finish("n1-0")
+		expect(t, assign(w, &r), "n1:0-7")
+	}
 }
 
 func TestEarlierBookingHolds(t *testing.T) {

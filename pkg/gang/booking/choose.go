@@ -20,6 +20,8 @@ type chooser struct {
 	now     time.Time
 	// settled has the places of the earlier requests, and unsettled those that the later ones would like to keep.
 	settled, unsettled taken
+	// stopsNobody is true if only GPUs will do for which no work would be stopped.
+	stopsNobody bool
 }
 
 // part is the GPUs that a booking has, or could have, on one node.
@@ -33,9 +35,13 @@ type part struct {
 // fill gives a result its places: those that are still good, and new ones for the rest. If there are not
 // enough, it keeps what it has of the old ones, since their hardware may come back.
 func (ch chooser) fill(result *Result) {
-	if ch.maintenanceUnderWay() {
+	b, hasAll := &ch.request.Booking, ch.hasRightToAll()
+	// The GPUs or nodes of maintenance may be gone for the work.
+	if hasAll && b.Maintenance() && b.Active(ch.now) {
 		return
 	}
+	// A cordon or a fault must not stop other people's work, which could not have seen the booking coming.
+	ch.stopsNobody = hasAll && !ch.now.Before(b.Closes)
 	had, good := ch.partsSoFar()
 	if count(good) == ch.request.GPUs {
 		result.Booking.Places = placesOf(good)
@@ -55,7 +61,11 @@ func (ch chooser) fill(result *Result) {
 			return
 		}
 	}
-	result.Short, result.Booking.Places = true, nil
+	result.Short = true
+	if ch.stopsNobody {
+		return
+	}
+	result.Booking.Places = nil
 	if count(had) <= ch.request.GPUs {
 		result.Booking.Places = placesOf(had)
 	}
@@ -68,13 +78,10 @@ func (ch chooser) fill(result *Result) {
 	}
 }
 
-// maintenanceUnderWay reports whether the request is for maintenance that has begun, and still has a right to
-// all its places. Their GPUs or nodes may be gone for the work, and no other work must be stopped for that.
-func (ch chooser) maintenanceUnderWay() bool {
+// hasRightToAll reports whether the request has had all its GPUs, and has lost none to a change of labels or
+// to another booking. They may not work, or be gone.
+func (ch chooser) hasRightToAll() bool {
 	b, gpus := &ch.request.Booking, 0
-	if !b.Maintenance() || !b.Active(ch.now) {
-		return false
-	}
 	for _, p := range b.Places {
 		n := ch.cluster.Nodes.Get(p.Node)
 		if n != nil && n.Known() && (ch.selected(p.Node) == nil || n.SetOf(p.UUIDs)&ch.settled.gpus(b, n) != 0) {
@@ -234,7 +241,7 @@ func (ch chooser) offer(n *cluster.Node, size int, avoided []taken) (best part, 
 				p.stops, p.busy = p.stops+w.stops, p.busy+(w.gpus&gpus).Len()
 			}
 		}
-		if !found || lessDisturbing(p, best) < 0 {
+		if (p.stops == 0 || !ch.stopsNobody) && (!found || lessDisturbing(p, best) < 0) {
 			best, found = p, true
 		}
 	}
