@@ -10,8 +10,10 @@ import (
 )
 
 const (
-	// KeptMonths is how many months are kept before the current one, and KeptDays how many days before today.
-	KeptMonths, KeptDays = 13, 63
+	// KeptMonths is how many months are kept before the current one.
+	KeptMonths = 13
+	// KeptDays is how many days are kept before today.
+	KeptDays = 63
 	// MonthLayout is how a month is written.
 	MonthLayout = "2006-01"
 	// NamespaceNames is the ConfigMap in Gangline's namespace that has the names of the histories' namespaces by UID.

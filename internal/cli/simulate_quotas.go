@@ -74,8 +74,6 @@ func readQuotas(name string) (quotas []quota.Quota, err error) {
 // checkPolicy refuses what on a cluster the API server would.
 func checkPolicy(spec *v1alpha1.UserQuotaSpec, q *quota.Quota) error {
 	switch {
-	case q.Weight < 0:
-		return fmt.Errorf("weight is %v: use a number above zero", q.Weight)
 	case q.TotalGuaranteed != nil && *q.TotalGuaranteed < 0:
 		return errors.New("totalGuaranteedGPUs must be zero or more")
 	case spec.MaxRuntime != "" && q.MaxRuntime == nil:
@@ -100,7 +98,22 @@ func quotasIn(document []byte) ([]v1alpha1.UserQuota, error) {
 	} else if strings.Contains(strings.ToLower(head.Kind), "userquota") {
 		err = fmt.Errorf("the kind is %q: write UserQuota", head.Kind)
 	}
+	if err == nil && len(list.Items) > 0 && hasWeightless(document) {
+		err = errors.New("a UserQuota's weight must be above zero")
+	}
 	return list.Items, err
+}
+
+// hasWeightless looks at the text of some quotas, since in the objects a weight of zero reads as none.
+func hasWeightless(document []byte) bool {
+	type object struct {
+		Spec  struct{ Weight *float64 }
+		Items []object
+	}
+	var all object
+	// The document has been read as quotas already.
+	_ = yaml.Unmarshal(document, &all)
+	return slices.ContainsFunc(append(all.Items, all), func(o object) bool { return o.Spec.Weight != nil && *o.Spec.Weight <= 0 })
 }
 
 // idleQuotas has a note for each quota that covers nobody in the trace, or that has a part which is not simulated.
@@ -145,5 +158,6 @@ func addSimulatedTeams(p *page, teams []simulate.Team) {
 	}
 	p.add(inkPlain, "", "By team:")
 	p.table("  ", rows)
-	p.add(inkFaint, "  GOT is its part of the GPU time while it and other teams of its parent waited, and DUE its part by weight.")
+	p.add(inkFaint, "  GOT is its part of the GPU time while it and other teams of its parent waited, and DUE its part by weight.",
+		"  Those times differ from team to team, so neither column need add up to 100%.")
 }

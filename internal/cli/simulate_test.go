@@ -65,6 +65,28 @@ func TestAMisspeltQuotaIsNotPassedOver(t *testing.T) {
 	}
 }
 
+func TestSimulateRefusesTeamsThatAClusterWould(t *testing.T) {
+	for spec, want := range map[string]string{
+		"{weight: 0}":               "weight must be above zero",
+		"{weight: -3}":              "weight must be above zero",
+		"{parent: lab}":             `no UserQuota "lab"`,
+		"{parent: a}":               "its own parent",
+		"{maxRuntime: 7d}":          "168h for 7 days",
+		"{totalGuaranteedGPUs: -1}": "zero or more",
+	} {
+		quota := "{kind: UserQuota, metadata: {name: a}, spec: " + spec + "}"
+		for _, text := range []string{quota, "{kind: List, items: [" + quota + "]}"} {
+			file := filepath.Join(t.TempDir(), "teams.yaml")
+			if err := os.WriteFile(file, []byte(text), 0o600); err != nil {
+				t.Fatal(err)
+			}
+			if _, err := readQuotas(file); err == nil || !strings.Contains(err.Error(), want) {
+				t.Errorf("%s: got %v, want %s", text, err, want)
+			}
+		}
+	}
+}
+
 func TestSimulateCountsWhatItSkips(t *testing.T) {
 	const args = "--trace - --machine dgx1-v100 --nodes 1"
 	const export = "\ufeffJobID|User|Start|Elapsed|AllocTRES\r\n1|zoë|0|01:00:00|gres/gpu=2\r\n1.0||0|01:00:00|gres/gpu=2\r\n2|b|0|01:00:00|cpu=1\r\n"

@@ -45,7 +45,7 @@ func (w waiting) booked() string {
 	if !w.now.Before(b.Start) {
 		return lead
 	}
-	why, remedy := "Its run time would reach into that.", ""
+	why, remedy := "Its run time, or its quota's maxRuntime, would reach into that.", ""
 	if w.Runtime == 0 {
 		why = "It has not said that it ends before then."
 	}

@@ -5,6 +5,9 @@ import (
 	"strings"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
+
+	"gangline.dev/gangline/internal/request"
 	"gangline.dev/gangline/pkg/apis/v1alpha1"
 	"gangline.dev/gangline/pkg/quota"
 )
@@ -37,26 +40,27 @@ func TimedOut(name string, limit quota.TimeLimit) string {
 	return sentences("Timed out: gang", name, "has reached", limitOf("maxRuntime", limit)+".", "It does not start again by itself.")
 }
 
-// AfterTimeOut says why the new pods of a gang that has timed out wait. Pod is the one whose deletion ends
-// that, or empty while the old ones are still ending.
-func AfterTimeOut(name, namespace, pod string) string {
+// AfterTimeOut says why the new pods of a gang that has timed out wait. Pod is the one to mark in order to end
+// that, or nil while the old ones are still ending.
+func AfterTimeOut(name string, pod *corev1.Pod) string {
 	why := sentences("Timed out: the pods of gang", name, "replace some that were ended at their owner's maxRuntime, so they do not start.")
-	if pod == "" {
+	if pod == nil {
 		return why
 	}
-	return sentences(why, "To run it again:", deletion(namespace, pod))
+	return sentences(why, "To run it again:", runAgain(pod))
 }
 
 // AfterIdle adds to the reason of a waiting gang that it was evicted for idle GPUs. Pod is as for AfterTimeOut.
-func AfterIdle(reason, namespace, pod string) string {
-	if pod == "" {
+func AfterIdle(reason string, pod *corev1.Pod) string {
+	if pod == nil {
 		return reason
 	}
-	return sentences(reason, "Its earlier pods were evicted for idle GPUs, so it takes only GPUs that are free. To lift that:", deletion(namespace, pod))
+	return sentences(reason, "Its earlier pods were evicted for idle GPUs, so it takes only GPUs that are free. To lift that:", runAgain(pod))
 }
 
-func deletion(namespace, pod string) string {
-	return "kubectl delete pod " + pod + " --namespace " + namespace
+// runAgain does not advise deleting the pod, which a Job would count as a failure.
+func runAgain(pod *corev1.Pod) string {
+	return fmt.Sprintf("kubectl annotate pod %s --namespace %s %s=%s", pod.Name, pod.Namespace, v1alpha1.AnnotationRunAgain, request.RunAgainValue(pod))
 }
 
 // IdleGPUs warns a pod that it may be evicted from some time on. WithOthers is true if it goes only with its gang.

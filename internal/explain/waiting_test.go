@@ -191,7 +191,7 @@ func TestWaiting(t *testing.T) {
 		"booked: too long": {
 			gang.Reason{Cause: gang.Booked, Demand: whole, Runtime: 2 * time.Hour, Booking: &gang.Booking{Name: "power", Start: noon, End: noon.Add(4 * time.Hour)}, Remedy: &gang.Remedy{EndsBy: noon}},
 			"Waiting behind a booking: " + needs + ", and the room that it would take is kept by maintenance booking power from Mar 1 12:00 UTC (within 60 minutes) to Mar 1 16:00 UTC (in 5 hours). " +
-				"Its run time would reach into that. With a gangline.dev/max-runtime that ends before the booking starts, it would start now.",
+				"Its run time, or its quota's maxRuntime, would reach into that. With a gangline.dev/max-runtime that ends before the booking starts, it would start now.",
 		},
 		"booked: begun": {
 			gang.Reason{Cause: gang.Booked, Demand: whole, Booking: &gang.Booking{Name: "demo", End: noon, Groups: map[string]bool{"vision": true}}, Remedy: &gang.Remedy{EndsBy: noon}},

@@ -27,7 +27,7 @@ var (
 		v1alpha1.AnnotationNVLink, v1alpha1.AnnotationWithin, v1alpha1.AnnotationSegmentSize, v1alpha1.AnnotationSegmentWithin,
 		v1alpha1.AnnotationGangSize, v1alpha1.AnnotationMaxRuntime, v1alpha1.AnnotationGPUComputePercent,
 	}
-	ownKeys  = []string{v1alpha1.AnnotationOwner, v1alpha1.AnnotationOwnerGroups, v1alpha1.AnnotationGPUs, v1alpha1.AnnotationPlacement, v1alpha1.AnnotationTerms, v1alpha1.AnnotationRouted}
+	ownKeys  = []string{v1alpha1.AnnotationOwner, v1alpha1.AnnotationOwnerGroups, v1alpha1.AnnotationGPUs, v1alpha1.AnnotationPlacement, v1alpha1.AnnotationTerms, v1alpha1.AnnotationRouted, v1alpha1.AnnotationRunAgain}
 	policies = map[string]gang.Policy{"preferred": gang.Preferred, "required": gang.Required, "any": gang.Any}
 	unjoined = strings.NewReplacer("-", "", "_", "")
 )

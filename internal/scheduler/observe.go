@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"gangline.dev/gangline/internal/request"
 	"gangline.dev/gangline/internal/scheduler/report"
 	"gangline.dev/gangline/internal/workload"
 	"gangline.dev/gangline/pkg/gang"
@@ -103,6 +104,7 @@ func (all *gangs) observePods(g *gangState, o *lifecycle.Observation, now time.T
 			o.Gated++
 			g.waiting, g.unready = append(g.waiting, p), cmp.Or(g.unready, p)
 		default:
+			seen.Wanted = request.RunsAgain(p.pod)
 			o.Waiting, g.waiting, o.Problem = append(o.Waiting, seen), append(g.waiting, p), cmp.Or(o.Problem, p.problem, p.claims.problem)
 		}
 	}

@@ -35,8 +35,7 @@ func (all *gangs) inWords(g *gangState, r *lifecycle.Reason) string {
 		}
 		return explain.Incomplete(name, r.Have, r.Need, r.Gated)
 	case lifecycle.TimedOut:
-		namespace, pod := g.restrictingPod()
-		return explain.AfterTimeOut(name, namespace, pod)
+		return explain.AfterTimeOut(name, g.restrictingPod())
 	case lifecycle.Retrying:
 		return explain.Retrying(name, filters.PodOf(r.Failure.Member).Name, r.Failure.Node, r.Failure.Cause)
 	}
@@ -83,8 +82,7 @@ func (all *gangs) rewordLater(now time.Time) {
 func (all *gangs) wait(g *gangState, why reason) {
 	why.message = g.changes.withCause(why.message)
 	if g.life.Comeback.Cause == lifecycle.Idle {
-		namespace, pod := g.restrictingPod()
-		why.message = explain.AfterIdle(why.message, namespace, pod)
+		why.message = explain.AfterIdle(why.message, g.restrictingPod())
 	}
 	g.why = why
 	m := g.message(why.message, g.waiting)

@@ -111,11 +111,11 @@ func (g *gangState) outlook() (reason, message string) {
 	return reason, message
 }
 
-// restrictingPod returns the waiting pod whose deletion lifts what a gang's last stop has taken from it. The
-// name is empty if there is none yet.
-func (g *gangState) restrictingPod() (namespace, name string) {
+// restrictingPod returns the waiting pod through which a person lifts what a gang's last stop has taken from it, or
+// nil if there is none yet.
+func (g *gangState) restrictingPod() *corev1.Pod {
 	if p := g.pods[types.UID(g.life.Comeback.Pod)]; p != nil {
-		return p.pod.Namespace, p.pod.Name
+		return p.pod
 	}
-	return "", ""
+	return nil
 }

@@ -17,3 +17,10 @@ func (b *Books) TimeLimits(u quota.User) quota.TimeLimits {
 	b.updatePeople()
 	return b.ledger.TimeLimits(u)
 }
+
+// Floors returns those that a user stands on, with their use now.
+func (b *Books) Floors(u quota.User) quota.Floors {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.ledger.Floors(u)
+}

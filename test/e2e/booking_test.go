@@ -130,6 +130,15 @@ func TestBookedGPUsAreTheirPeoplesAndStayPut(t *testing.T) {
 		}
 	}
 
+	for yaml, want := range map[string]string{
+		bookingYAML("second", -365*24*time.Hour, time.Hour, "nodeSelector: {}"):                          "more than a day ago",
+		strings.ReplaceAll(bookingYAML("second", time.Minute, time.Hour, "nodeSelector: {}"), `Z"`, `"`): "with its seconds and zone",
+	} {
+		if out, err := c.book(yaml); err == nil || !strings.Contains(out+err.Error(), want) {
+			t.Errorf("got %q and %v, want a refusal with %q", out, err, want)
+		}
+	}
+
 	// An overlap that a label makes is past the webhook.
 	c.must(hasParts(c.mustBook(bookingYAML("later", time.Minute, time.Hour, "nodeSelector: {repair: due}")), "No node matches"))
 	c.kubectl("label", "node", nodes[1], "repair=due")

@@ -63,8 +63,8 @@ func TestJobsEndForGoodAtTheirOwnersMaxRuntime(t *testing.T) {
 		return hasParts(fmt.Sprint(train.Status.Conditions), string(batchv1.JobFailed), batchv1.JobReasonDeadlineExceeded)
 	})
 	c.waitSuspension(c.jobNamed("bounded"), true, false)
-	c.waitReason("lab-0", "Timed out", "kubectl delete pod lab-0")
-	held := c.waitReplacement("notebook", "Timed out", "To run it again: kubectl delete pod")
+	advice := c.waitReason("lab-0", "Timed out", "kubectl annotate pod lab-0")
+	held := c.waitReplacement("notebook", "Timed out", "To run it again: kubectl annotate pod")
 	c.waitProgress("notebook", "names the pod", func(p v1alpha1.GangProgress) bool { return p.Comeback.Pod == string(held.UID) })
 
 	c.setQuota("team", "{users: [%s], maxRuntime: 48h}", a.user())
@@ -77,6 +77,9 @@ func TestJobsEndForGoodAtTheirOwnersMaxRuntime(t *testing.T) {
 	c.waitReason(held.Name, "Timed out")
 	a.delete(held)
 	c.waitRecord("notebook", "runs again", func(s *v1alpha1.GangStatus) bool { return s.Phase == v1alpha1.GangRunning && s.Starts == 2 })
+	_, command, _ := strings.Cut(advice, "kubectl ")
+	a.kubectl(strings.Fields(command)...)
+	c.waitRunning("lab-0", 1)
 	c.wantUndisturbed(older...)
 }
 

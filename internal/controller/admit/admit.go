@@ -66,6 +66,7 @@ type Books interface {
 	Names(quota.User) bool
 	PriorityClasses(quota.User) quota.Classes
 	TimeLimits(quota.User) quota.TimeLimits
+	Floors(quota.User) quota.Floors
 	// Holds returns what a pod is charged.
 	Holds(types.UID) quota.Resources
 	Models() []string

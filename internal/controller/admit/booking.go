@@ -39,7 +39,11 @@ type bookingReview struct {
 // reviewBooking refuses a booking that overlaps another or can never apply, and warns of one that is not met now.
 func (br *bookingReview) reviewBooking(ctx context.Context, req admission.Request) admission.Response {
 	var r, old v1alpha1.GPUReservation
-	if err := json.Unmarshal(req.Object.Raw, &r); err != nil || r.Spec.NodeSelector == nil || r.Spec.GPUs < 0 || !r.Spec.Start.Before(&r.Spec.End) {
+	err := json.Unmarshal(req.Object.Raw, &r)
+	if unread, ok := errors.AsType[*time.ParseError](err); ok {
+		return admission.Denied(fmt.Sprintf("%.64q is not a time with its seconds and zone, such as 2036-03-08T08:00:00Z or 2036-03-08T09:00:00+01:00", unread.Value))
+	}
+	if err != nil || r.Spec.NodeSelector == nil || r.Spec.GPUs < 0 || !r.Spec.Start.Before(&r.Spec.End) {
 		// The schema is checked next, and names the field.
 		return admission.Allowed("")
 	}
@@ -52,6 +56,10 @@ func (br *bookingReview) reviewBooking(ctx context.Context, req admission.Reques
 	}
 	if !now.Before(r.Spec.End.Time) {
 		return admission.Denied("spec.end has passed: it is " + now.UTC().Format(time.RFC3339) + " now")
+	}
+	// A slip in the month or the year would stop other people's work at once.
+	if now.Sub(r.Spec.Start.Time) > 24*time.Hour && !r.Spec.Start.Equal(&old.Spec.Start) {
+		return admission.Denied("spec.start is more than a day ago. To begin at once, use " + now.UTC().Format(time.RFC3339))
 	}
 	r.Status = old.Status
 	request, result, err := br.try(ctx, &r, now)

@@ -56,6 +56,7 @@ type books struct {
 	loading error
 	classes quota.Classes
 	times   quota.TimeLimits
+	floors  quota.Floors
 	// named is the one service account that a quota names.
 	named string
 }

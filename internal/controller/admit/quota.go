@@ -27,7 +27,7 @@ type quotaCheck struct {
 }
 
 // checkQuota returns an error if a new object must be refused, or else a warning, which may be empty.
-func (q *quotaCheck) checkQuota(ctx context.Context, s *submission, allowances []quota.Allowance) (string, error) {
+func (q *quotaCheck) checkQuota(ctx context.Context, s *submission, owner quota.User, allowances []quota.Allowance) (string, error) {
 	least, whole := q.asks(ctx, s, s.object)
 	over := refusals(allowances, least, false)
 	for _, r := range over {
@@ -35,7 +35,11 @@ func (q *quotaCheck) checkQuota(ctx context.Context, s *submission, allowances [
 			return "", errors.New(explain.OverQuota(r.Refusal, s.subject()))
 		}
 	}
-	if s.kind.Later || s.object.suspended {
+	// A job that is within a floor takes a team's total back from those who borrow it.
+	waits := func(r refusal) bool {
+		return r.Kind != quota.Total || r.Name != quota.GPU || !q.books.Floors(owner).Holding(r.Ask).Exists()
+	}
+	if s.kind.Later || s.object.suspended || len(over) > 0 && !slices.ContainsFunc(over, waits) {
 		return "", nil
 	}
 	for _, r := range over {

@@ -94,11 +94,12 @@ func (h *handler) check(ctx context.Context, s *submission, annotations map[stri
 	if len(allowances) == 0 {
 		return warnings, nil
 	}
-	judge := h.quotas.checkQuota
-	if s.old != nil {
-		judge = h.quotas.checkQuotaOfEdit
+	var warning string
+	if s.old == nil {
+		warning, err = h.quotas.checkQuota(ctx, s, owner, allowances)
+	} else {
+		warning, err = h.quotas.checkQuotaOfEdit(ctx, s, allowances)
 	}
-	warning, err := judge(ctx, s, allowances)
 	if warning != "" {
 		warnings = append(warnings, warning)
 	}

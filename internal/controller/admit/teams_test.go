@@ -29,3 +29,13 @@ func TestParentThatWouldBreakTheTreeIsRefused(t *testing.T) {
 		}
 	}
 }
+
+func (b books) Floors(quota.User) quota.Floors { return b.floors }
+
+func TestJobWithinAFloorIsNotToldToWaitForATotal(t *testing.T) {
+	full := quota.Allowance{Kind: quota.Total, Quota: "lab", Name: quota.GPU, Limit: 12000, Used: 12000, Reject: true}
+	for floor, verdict := range map[int64]string{4000: "accepted", 3000: "refused: UserQuota lab"} {
+		job := manifest("Pod", "", "schedulerName: gangline, "+asking("nvidia.com/gpu: 4"))
+		expect(t, submit(t, call{by: "ann", object: job, books: books{limits: []quota.Allowance{full}, floors: quota.Floors{{GPUs: floor}}}}), verdict)
+	}
+}

@@ -31,6 +31,9 @@ const (
 	// AnnotationGPUComputePercent caps the time that a share's kernels get, from 1 to 100, on a node
 	// that can do so.
 	AnnotationGPUComputePercent = "gangline.dev/gpu-compute-percent"
+	// AnnotationRunAgain lets a gang queue as usual after a stop for its run time or for idle GPUs. It is set on a
+	// waiting pod, to the beginning of that pod's UID, so that a template cannot have it.
+	AnnotationRunAgain = "gangline.dev/run-again"
 )
 
 // Pod annotations that Gangline sets.

@@ -75,6 +75,13 @@ func TestChosenGPUsDisturbLeast(t *testing.T) {
 			w.Occupy("a", "n2", Span(0, 5))
 			w.Occupy("b", "n2", Span(6, 7))
 		}, "n2:6,7"},
+		"one large gang, and not the small ones too": {4, func(w *World) {
+			w.Fill("n0", 8)
+			w.Fill("n1", 8)
+			w.Occupy("a", "n2", Span(0, 0))
+			w.Occupy("b", "n2", Span(1, 1))
+			w.Occupy("c", "n2", Span(2, 7))
+		}, "n2:4-7"},
 		"not another scheduler's pod": {8, func(w *World) {
 			w.OccupyForeign("a", "n0", Span(0, 0))
 			w.OccupyForeign("b", "n1", Span(0, 0))

@@ -226,12 +226,8 @@ func (ch chooser) offer(n *cluster.Node, size int, avoided []taken) (best part, 
 		ask.Need = gang.Linked(size, n.Wiring.Room(topology.FirstN(len(n.UUIDs)), topology.Ask{GPUs: size, Need: topology.Ring}) > 0)
 	}
 	work := ch.workOn(n)
-	for spared := range len(work) + 1 {
-		free := allowed
-		for _, w := range work[spared:] {
-			free &^= w.gpus
-		}
-		gpus, ok := n.Wiring.Pick(free, ask)
+	for first := range len(work) + 1 {
+		gpus, ok := pickSparing(n, allowed, work, first, ask)
 		if !ok {
 			continue
 		}
@@ -246,6 +242,21 @@ func (ch chooser) offer(n *cluster.Node, size int, avoided []taken) (best part, 
 		}
 	}
 	return best, found
+}
+
+// pickSparing picks from the GPUs that are free or that the first of some work has. Then it spares as much of
+// that work as it can, since the last to be taken may be enough by itself.
+func pickSparing(n *cluster.Node, allowed topology.Set, work []part, first int, ask topology.Ask) (gpus topology.Set, ok bool) {
+	for _, w := range work[first:] {
+		allowed &^= w.gpus
+	}
+	gpus, ok = n.Wiring.Pick(allowed, ask)
+	for i := first - 2; ok && i >= 0; i-- {
+		if fewer, enough := n.Wiring.Pick(allowed&^work[i].gpus, ask); enough {
+			gpus, allowed = fewer, allowed&^work[i].gpus
+		}
+	}
+	return gpus, ok
 }
 
 // foreignWeight makes a pod of another scheduler the last thing to book over, since nothing stops it.

@@ -113,7 +113,8 @@ func (s *Shares) Advance(now time.Time) (changed bool) {
 	for name, all := range s.users {
 		for _, m := range all {
 			was := m.counted
-			m.catchUp(now, s.halfLife)
+			// Counting up to now would make the order depend on when the queue happens to be asked.
+			m.catchUp(step, s.halfLife)
 			m.count(s.halfLife)
 			changed = changed || m.counted != was
 		}

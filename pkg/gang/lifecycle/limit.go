@@ -2,6 +2,7 @@ package lifecycle
 
 import (
 	"cmp"
+	"slices"
 	"time"
 
 	"gangline.dev/gangline/pkg/gang"
@@ -79,7 +80,7 @@ const (
 )
 
 // restricted returns the comeback with what a stop for one of those causes takes from it. That lasts
-// until the first of the new pods is deleted, which shows that a person wants the gang to run.
+// until one of the new pods is marked, or the first is deleted, which shows that a person wants the gang to run.
 func (c Comeback) restricted(stop *Stop, o Observation) Comeback {
 	if stop != nil && stop.Cause != "" && c.Due && c.Cause == "" {
 		c = Comeback{Age: stop.At, Due: true, Cause: stop.Cause}
@@ -91,6 +92,8 @@ func (c Comeback) restricted(stop *Stop, o Observation) Comeback {
 		return Comeback{}
 	case len(o.Waiting) > 0 && !o.Spec.Recreates:
 		// No controller has made these pods.
+		return Comeback{}
+	case slices.ContainsFunc(o.Waiting, func(p Pod) bool { return p.Wanted }):
 		return Comeback{}
 	case o.Leaving > 0:
 		// The controller may still be replacing pods.

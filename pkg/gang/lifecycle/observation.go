@@ -51,6 +51,8 @@ type Pod struct {
 	GiveUpAt time.Time
 	// Rejoins is true if the other members can go on while this one is replaced.
 	Rejoins bool
+	// Wanted is true if a person has marked it to run again.
+	Wanted bool
 }
 
 // Spec is what a gang's workload and pods ask for.
