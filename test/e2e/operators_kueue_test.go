@@ -69,19 +69,24 @@ func TestOperatorsJobsThatKueueAdmitsStartWholeAndStayTheirSubmitters(t *testing
 	c.install(kueueOperator)
 	defer c.uninstall(kueueOperator)
 
-	t.Run("preempted by Gangline", func(t *testing.T) {
-		c := newCluster(t)
-		jobs := slices.DeleteFunc(c.samplesOf(slices.Concat(builtInKinds, operatorKinds)...), func(j *stoppedJob) bool { return j.name == "rayservice" })
-		for _, j := range jobs {
-			j.addKueueQueue()
-			j.objects.workload().SetLabels(map[string]string{kueueQueueLabel: "team"})
-			if j.name == "rayjob" {
-				// Kueue accepts no other RayJob.
-				subtree(j.objects.workload().Object, "spec")["shutdownAfterJobFinishes"] = true
+	for _, way := range []struct {
+		name string
+		stop func(*cluster, []*stoppedJob, ...nodeOption)
+	}{{"preempted by Gangline", preemptThrice}, {"ended at a maxRuntime", timeOutAll}} {
+		t.Run(way.name, func(t *testing.T) {
+			c := newCluster(t)
+			jobs := slices.DeleteFunc(c.samplesOf(slices.Concat(builtInKinds, operatorKinds)...), func(j *stoppedJob) bool { return j.name == "rayservice" })
+			for _, j := range jobs {
+				j.addKueueQueue()
+				j.objects.workload().SetLabels(map[string]string{kueueQueueLabel: "team"})
+				if j.name == "rayjob" {
+					// Kueue accepts no other RayJob.
+					subtree(j.objects.workload().Object, "spec")["shutdownAfterJobFinishes"] = true
+				}
 			}
-		}
-		preemptThrice(c, jobs, nodeLabel(poolLabel, "gpu"))
-	})
+			way.stop(c, jobs, nodeLabel(poolLabel, "gpu"))
+		})
+	}
 
 	for _, k := range slices.Concat(builtInKinds, operatorKinds) {
 		if k.name == "rayservice" {

@@ -86,16 +86,16 @@ func waitAllAfresh(c *cluster, jobs []*stoppedJob) (times []string) {
 	return times
 }
 
-// preemptThrice runs jobs side by side with one GPU a pod, has one urgent gang take all their GPUs
-// three times, and then lets them finish.
-func preemptThrice(c *cluster, jobs []*stoppedJob, options ...nodeOption) {
+// submitSideBySide adds nodes for some jobs with one GPU a pod, submits them, and returns how many nodes that took.
+func submitSideBySide(c, owner *cluster, jobs []*stoppedJob, options ...nodeOption) (nodes int) {
 	c.t.Helper()
-	pods, owner := 0, c.workloadUser("a")
+	pods := 0
 	for _, j := range jobs {
 		pods += j.pods
 	}
-	nodes := (pods + 7) / 8
+	nodes = (pods + 7) / 8
 	c.addOperatorNodes(nodes, options...)
+	c.passScheduler()
 	for _, j := range jobs {
 		for _, o := range j.objects {
 			eachPodSpec(o.Object, func(spec tree) {
@@ -106,6 +106,14 @@ func preemptThrice(c *cluster, jobs []*stoppedJob, options ...nodeOption) {
 		}
 		owner.in(j.ns).submitAll(j.objects)
 	}
+	return nodes
+}
+
+// preemptThrice runs jobs side by side, has one urgent gang take all their GPUs three times, and then lets them finish.
+func preemptThrice(c *cluster, jobs []*stoppedJob, options ...nodeOption) {
+	c.t.Helper()
+	owner := c.workloadUser("a")
+	nodes := submitSideBySide(c, owner, jobs, options...)
 	waitAllAfresh(c, jobs)
 
 	for round := range 3 {
