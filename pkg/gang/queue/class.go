@@ -75,6 +75,8 @@ type class struct {
 	last  outcome
 	rank  rank
 	want  want
+	// futile is true if its last search found that no waiting would give it room, whatever other teams reserve.
+	futile bool
 	// optionalAt is when it may have its next optional search.
 	optionalAt time.Time
 	// putOff marks the lists of the agenda that it is in.

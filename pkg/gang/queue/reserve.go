@@ -194,6 +194,7 @@ func (r reserver) search(limit quota.Kind) *gang.Hold {
 	if r.turn.txn.Meter.Stopped() {
 		return nil
 	}
+	r.noteWhetherFutile(h)
 	if h == nil {
 		// A search that gave up has a rest of its own.
 		if !r.turn.txn.Meter.Cut() {

@@ -246,6 +246,10 @@ func TestGangThatWouldNotReserveKeepsNoOtherTeamFromReserving(t *testing.T) {
 	for name, submit := range map[string]func(*World){
 		"it can never fit":  func(w *World) { w.Submit("ahead", 9, 8, By("light-0")) },
 		"it never reserves": func(w *World) { w.Submit("ahead", 1, 8, By("light-0"), func(g *gang.Gang) { g.NeverReserves = true }) },
+		"no waiting helps it": func(w *World) {
+			w.Taken["n1"] = NodeCPUs
+			w.Submit("ahead", 1, 8, By("light-0"), CPUs(1), On("n1"))
+		},
 		"a booking bars it": func(w *World) {
 			book(w, "repair", "n0", 0, 2*day, 3*day)
 			w.Submit("ahead", 3, 8, By("light-0"), Runtime(5*day))
@@ -253,8 +257,8 @@ func TestGangThatWouldNotReserveKeepsNoOtherTeamFromReserving(t *testing.T) {
 	} {
 		w := overShare(t)
 		submit(w)
-		w.Submit("first", 1, 8, By("heavy-0"))
-		w.Submit("second", 1, 8, By("heavy-0"))
+		w.Submit("first", 1, 8, By("heavy-0"), On("n2"))
+		w.Submit("second", 1, 8, By("heavy-0"), On("n1"))
 		w.Run()
 		w.Pass(time.Hour)
 		w.Run()

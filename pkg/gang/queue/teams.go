@@ -53,10 +53,24 @@ func (t *turn) noteShutOut() {
 	}
 }
 
+// noteWhetherFutile follows a search for a reservation. A gang may fit the empty cluster and never this one, as
+// when it needs a neighbour that does not exist.
+func (r reserver) noteWhetherFutile(found *gang.Hold) {
+	txn, c := r.turn.txn, r.turn.entry.class
+	c.futile = false
+	if found != nil || !c.want.places {
+		return
+	}
+	passes, nodes := txn.Rights.Passes, txn.Nodes
+	txn.Rights.Passes, txn.Nodes = nil, txn.Cluster.Nodes.All()
+	c.futile = r.request.Reserve() == nil && !txn.Meter.Stopped()
+	txn.Rights.Passes, txn.Nodes = passes, nodes
+}
+
 // competes reports whether a class has a reservation, or would take one.
 func (c *class) competes(now time.Time) bool {
 	e := c.entries[0]
-	return c.want != (want{}) && e.deferred == nil && !now.Before(e.wait.RestsUntil)
+	return c.want != (want{}) && !c.futile && e.deferred == nil && !now.Before(e.wait.RestsUntil)
 }
 
 // narrow keeps the turn to the nodes that the gang may reserve, and reports whether it may reserve at all.
