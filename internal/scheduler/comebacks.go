@@ -3,6 +3,7 @@ package scheduler
 import (
 	"cmp"
 	"slices"
+	"strings"
 	"time"
 
 	"k8s.io/apimachinery/pkg/util/cache"
@@ -12,6 +13,9 @@ import (
 
 // comebackKeptFor is how long a stopped gang's turn waits for its new pods.
 const comebackKeptFor = 24 * time.Hour
+
+// ofLonePods begins the series of pods that stand alone. Any other series has one gang at a time.
+const ofLonePods = "alone/"
 
 // comebacks passes on what a stopped gang keeps to the gang of its new pods. That may be the same
 // gang after a time without pods, or another of its series.
@@ -33,7 +37,7 @@ func seriesOf(p *podState) string {
 		return cmp.Or(of.Series, of.Key)
 	}
 	if controller := controllerOf(p); controller != "" {
-		return "alone/" + string(controller)
+		return ofLonePods + string(controller)
 	}
 	return ""
 }
@@ -87,10 +91,28 @@ func (all *gangs) succeed(g *gangState) {
 	}
 	before, found := all.comebacks.take(g.series, func(key string) bool { return all.byKey[key] != nil && len(all.byKey[key].waiting) > 0 })
 	if !found {
+		if !strings.HasPrefix(g.series, ofLonePods) {
+			// The stopped gang's controller may go on making pods for a moment after it has been replaced.
+			g.life.Comeback = all.comebacks.of(g.series)[0].comeback
+		}
 		return
 	}
 	if old := all.byKey[before.key]; old != nil && old != g {
 		old.series = ""
 	}
 	g.life.Comeback = before.comeback
+}
+
+// noteComeback follows a step of a gang. Once a series of whole gangs has come back, none of them is due.
+func (all *gangs) noteComeback(g *gangState, wasDue bool) {
+	all.comebacks.note(g.series, g.key, g.life.Comeback)
+	if !wasDue || g.life.Comeback.Due || strings.HasPrefix(g.series, ofLonePods) {
+		return
+	}
+	for _, stopped := range all.comebacks.of(g.series) {
+		if old := all.byKey[stopped.key]; old != nil {
+			old.series = ""
+		}
+	}
+	all.comebacks.set(g.series, nil)
 }

@@ -138,6 +138,7 @@ func (all *gangs) reviewStale(now time.Time) (reviewed bool) {
 func (all *gangs) review(g *gangState, now time.Time) lifecycle.Observation {
 	o := all.observe(g, now)
 	life, do := lifecycle.Step(all.settings, g.life, o, now)
+	wasDue := g.life.Comeback.Due
 	g.life = life
 	all.placeholders.keep(g.key, life.Holds)
 	all.wake(g, do.Wake)
@@ -151,7 +152,7 @@ func (all *gangs) review(g *gangState, now time.Time) lifecycle.Observation {
 		g.fixTerms(o.Placed)
 		all.priorities.tell(all.reporter, g)
 	}
-	all.comebacks.note(g.series, g.key, life.Comeback)
+	all.noteComeback(g, wasDue)
 	if len(o.Placed)+len(life.Holds) > 0 && life.HasTerms() {
 		all.cluster.SetTerms(g.key, all.stops.withoutVitalExtras(g, life.Terms))
 	}

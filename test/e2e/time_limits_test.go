@@ -74,11 +74,13 @@ func TestJobsEndForGoodAtTheirOwnersMaxRuntime(t *testing.T) {
 	c.eventually("why gives the new end", func() error {
 		return hasParts(strings.Join(strings.Fields(c.gangline("why", "bounded")), " "), "will be ended for good", "48h")
 	})
-	c.waitReason(held.Name, "Timed out")
-	a.delete(held)
+	runAgain := func(advice string) {
+		_, command, _ := strings.Cut(advice, "kubectl ")
+		a.kubectl(strings.Fields(command)...)
+	}
+	runAgain(c.waitReason(held.Name, "Timed out"))
 	c.waitRecord("notebook", "runs again", func(s *v1alpha1.GangStatus) bool { return s.Phase == v1alpha1.GangRunning && s.Starts == 2 })
-	_, command, _ := strings.Cut(advice, "kubectl ")
-	a.kubectl(strings.Fields(command)...)
+	runAgain(advice)
 	c.waitRunning("lab-0", 1)
 	c.wantUndisturbed(older...)
 }

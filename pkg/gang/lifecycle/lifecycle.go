@@ -158,7 +158,7 @@ func (s *step) assess() situation {
 	if o.Leaving == 0 {
 		s.state.Stop = nil
 	}
-	s.state.Comeback = s.state.Comeback.after(unfinished, o).restricted(unfinished, o)
+	s.state.Comeback = s.state.Comeback.after(unfinished, o).restricted(unfinished, o, s.now)
 	if s.state.Comeback.restarts() && unfinished != nil {
 		s.keepForRestart()
 	}

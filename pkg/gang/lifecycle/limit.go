@@ -79,9 +79,14 @@ const (
 	Idle gang.Cause = "Idle"
 )
 
+// settlesIn is how long after a stop a controller may still delete the pods that it has only just made, as
+// a LeaderWorkerSet's does when it hears late of the old ones.
+const settlesIn = time.Minute
+
 // restricted returns the comeback with what a stop for one of those causes takes from it. That lasts
-// until one of the new pods is marked, or the first is deleted, which shows that a person wants the gang to run.
-func (c Comeback) restricted(stop *Stop, o Observation) Comeback {
+// until one of the new pods is marked, or the first is deleted once things have settled. Either shows
+// that a person wants the gang to run.
+func (c Comeback) restricted(stop *Stop, o Observation, now time.Time) Comeback {
 	if stop != nil && stop.Cause != "" && c.Due && c.Cause == "" {
 		c = Comeback{Age: stop.At, Due: true, Cause: stop.Cause}
 	}
@@ -97,10 +102,13 @@ func (c Comeback) restricted(stop *Stop, o Observation) Comeback {
 		return Comeback{}
 	case o.Leaving > 0:
 		// The controller may still be replacing pods.
-	case c.Pod == "" && len(o.Waiting) > 0:
-		c.Pod = o.Waiting[0].Member.ID
-	case c.Pod != "" && !o.waits(c.Pod):
+	case o.waits(c.Pod):
+	case c.Pod != "" && now.Sub(cmp.Or(c.podSince, c.Age)) >= settlesIn:
 		return Comeback{}
+	case len(o.Waiting) > 0:
+		c.Pod, c.podSince = o.Waiting[0].Member.ID, now
+	default:
+		c.Pod = ""
 	}
 	return c
 }

@@ -93,6 +93,14 @@ func TestWhatAStopTakesFromTheNewPods(t *testing.T) {
 			{99 * hour, seen(2, "", "w0c w1c", byController), "Incomplete TimedOut"},
 			{99 * hour, seen(2, "", "w0d w1c", byController), "Queued needs 2 of [w0d w1c]"},
 		},
+		"but not if their controller deletes them at once": {
+			stopped(TimedOut),
+			{hour, seen(2, "", "w0b", byController), "Incomplete TimedOut"},
+			{hour + time.Second, seen(2, "", ""), "Incomplete"},
+			{hour + 50*time.Second, seen(2, "", "w0c w1c", byController), "Incomplete TimedOut"},
+			{hour + 100*time.Second, seen(2, "", "w0d w1d", byController), "Incomplete TimedOut"},
+			{2 * hour, seen(2, "", "w0e w1d", byController), "Queued needs 2 of [w0e w1d]"},
+		},
 		"or until the workload has been suspended and resumed": {
 			stopped(TimedOut),
 			{hour, seen(2, "", "", halted), "Failed"},

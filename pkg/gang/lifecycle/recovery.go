@@ -25,6 +25,8 @@ type Comeback struct {
 	// Cause is that of the stop while it restricts the new pods, and Pod the ID of the one whose deletion ends that.
 	Cause gang.Cause
 	Pod   string
+	// podSince is when this leader chose that pod, or zero.
+	podSince time.Time
 }
 
 // after returns the comeback of a gang that is as observed. Stop is the one that was under way, if any.
