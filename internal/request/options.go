@@ -25,7 +25,7 @@ const Century = 100 * 365 * 24 * time.Hour
 var (
 	userKeys = []string{
 		v1alpha1.AnnotationNVLink, v1alpha1.AnnotationWithin, v1alpha1.AnnotationSegmentSize, v1alpha1.AnnotationSegmentWithin,
-		v1alpha1.AnnotationGangSize, v1alpha1.AnnotationMaxRuntime, v1alpha1.AnnotationGPUComputePercent,
+		v1alpha1.AnnotationGangSize, v1alpha1.AnnotationMaxRuntime, v1alpha1.AnnotationMovable, v1alpha1.AnnotationGPUComputePercent,
 	}
 	ownKeys  = []string{v1alpha1.AnnotationOwner, v1alpha1.AnnotationOwnerGroups, v1alpha1.AnnotationGPUs, v1alpha1.AnnotationPlacement, v1alpha1.AnnotationTerms, v1alpha1.AnnotationRouted, v1alpha1.AnnotationRunAgain}
 	policies = map[string]gang.Policy{"preferred": gang.Preferred, "required": gang.Required, "any": gang.Any}
@@ -44,6 +44,8 @@ type Options struct {
 	GangSize int
 	// MaxRuntime is 0 when it is not known, and at most a Century.
 	MaxRuntime time.Duration
+	// Movable is true for a pod that may be stopped and started elsewhere.
+	Movable bool
 	// ComputePercent is 0 when a share's compute is not capped.
 	ComputePercent int
 	// Routed is true for a pod that did not name Gangline, and comes to it only for its owner's quota.
@@ -111,6 +113,11 @@ func (o *Options) set(key, raw string, levels []string) error {
 			return bad(fmt.Sprintf("a duration above zero and up to %.0fh, in h, m or s, such as 90m or 48h", Century.Hours()))
 		}
 		o.MaxRuntime = min(d, Century)
+	case v1alpha1.AnnotationMovable:
+		if value() != "true" && value() != "false" {
+			return bad(`"true" or "false"`)
+		}
+		o.Movable = value() == "true"
 	case v1alpha1.AnnotationGPUComputePercent:
 		n, err := strconv.Atoi(strings.TrimSuffix(value(), "%"))
 		if err != nil || n < 1 || n > 100 {

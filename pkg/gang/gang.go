@@ -81,6 +81,10 @@ type Gang struct {
 	NeverPreempts bool
 	// NeverReserves marks a gang that takes only what happens to be free.
 	NeverReserves bool
+	// Movable lets it start on the places of other gangs' reservations, as their guest.
+	Movable bool
+	// MovedFrom is the Key that it had when it was moved, if that was another.
+	MovedFrom string
 	// Wait seeds the queue's clocks if the gang is not in the queue yet.
 	Wait Wait
 }
@@ -172,6 +176,21 @@ type Terms struct {
 	Ends time.Time
 	// Extras has the IDs of the members above its minimum, the first to be given up first.
 	Extras []string
+	// Hosts are those of the plans that it started with.
+	Hosts []string
+	// Movable is nil for a gang that may not be moved.
+	Movable *Movable
+}
+
+// MoveEvery is the least time from one move of a gang to the next.
+const MoveEvery = time.Hour
+
+// Movable says how a running gang would come back after a move.
+type Movable struct {
+	// Gang has a waiting member for each that runs, and needs them all.
+	Gang *Gang
+	// Moved is when it was last moved, or zero.
+	Moved time.Time
 }
 
 // Member is one pod of a gang, or a placeholder for one. Only its Pod may change once it is in a

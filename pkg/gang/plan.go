@@ -42,6 +42,8 @@ type Plan struct {
 	// at a few, and MoreRivals then says so.
 	Rivals     int
 	MoreRivals bool
+	// Hosts has the UIDs of the gangs whose reservations it takes as a guest. They may stop it at any time.
+	Hosts []string
 }
 
 // Extent is the tightest scope that holds a gang.
@@ -68,7 +70,8 @@ type HoldKind string
 const (
 	// Reservation is places and quota that a gang waits to come free. It is not charged, and some gangs may pass it.
 	Reservation HoldKind = "Reservation"
-	// Eviction is the room that a gang's victims are leaving. Only a higher priority may take it.
+	// Eviction is the room that a gang's victims are leaving, which only a higher priority may take, or
+	// else the new places of a gang that is being moved.
 	Eviction HoldKind = "Eviction"
 	// Kept is the places of a running gang's missing members, each occupied by a placeholder.
 	Kept HoldKind = "Kept"
@@ -80,6 +83,9 @@ type Hold struct {
 	// Gang, Name and UID are the Key, the Name and the UID of that gang.
 	Gang, Name, UID string
 	Priority        int32
+	// Moves is true if other gangs are being moved out of its way. Moved is true if it is the new places of
+	// such a gang, which nobody may take.
+	Moves, Moved bool
 	// Places are in the order of a plan.
 	Places []Place
 	// Quota is the kind of limit that a reservation waits for, if any. Such a reservation keeps only
@@ -111,12 +117,18 @@ type Victim struct {
 	Gang    string
 	Members []*Member
 	Grounds Grounds
+	// To is the new places of a gang that is Moved.
+	To *Hold
 }
 
 // Grounds say why a gang may be evicted for another.
 type Grounds string
 
 const (
+	// Guest is a gang that started on the newcomer's reservation.
+	Guest Grounds = "Guest"
+	// Moved is a movable gang that has other places to go to.
+	Moved Grounds = "Moved"
 	// Idle is a gang, an extra or a pod of another scheduler whose GPUs have all been idle for too long.
 	Idle Grounds = "Idle"
 	// Overrun is a gang that has run longer than it said.

@@ -155,8 +155,8 @@ type HoldSummary struct {
 	Start time.Time
 	// From is set if the reservation keeps nothing from others yet, and says when it will.
 	From time.Time
-	// Evicted is true if they were evicted for it.
-	Evicted bool
+	// Evicted is true if they were stopped for it. Moves and Moved are those of its Hold.
+	Evicted, Moves, Moved bool
 }
 
 // Demand is a number of members of one size.

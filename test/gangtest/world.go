@@ -87,7 +87,7 @@ func (w *World) Gang(key string, members, gpus int, options ...Option) *gang.Gan
 		}
 		group.Waiting = append(group.Waiting, m)
 	}
-	g := &gang.Gang{Key: key, Name: key, Groups: []gang.Group{group}, Since: w.Now.Add(time.Duration(w.Made))}
+	g := &gang.Gang{Key: key, Name: key, UID: key, Groups: []gang.Group{group}, Since: w.Now.Add(time.Duration(w.Made))}
 	for _, o := range options {
 		o(g)
 	}

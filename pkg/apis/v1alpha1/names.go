@@ -28,6 +28,8 @@ const (
 	AnnotationGangSize = "gangline.dev/gang-size"
 	// AnnotationMaxRuntime is a duration that the gang expects to end within.
 	AnnotationMaxRuntime = "gangline.dev/max-runtime"
+	// AnnotationMovable is "true" for a gang that resumes from a checkpoint, and may be stopped and started elsewhere.
+	AnnotationMovable = "gangline.dev/movable"
 	// AnnotationGPUComputePercent caps the time that a share's kernels get, from 1 to 100, on a node
 	// that can do so.
 	AnnotationGPUComputePercent = "gangline.dev/gpu-compute-percent"

@@ -39,7 +39,7 @@ func New(levels []string) *Cluster {
 		Nodes:   Nodes{byName: map[string]*Node{}, capacity: quota.Resources{}},
 		Network: newNetwork(levels),
 		Roster:  Roster{ledger: ledger, byID: map[string]*Occupant{}, byGang: map[string][]*Occupant{}},
-		Terms:   Terms{byGang: map[string]gang.Terms{}, priorities: map[int32]int{}},
+		Terms:   Terms{byGang: map[string]gang.Terms{}, priorities: map[int32]int{}, guests: map[string]int{}},
 		ledger:  ledger,
 		holds:   map[*gang.Hold][]quota.Charge{},
 	}

@@ -98,7 +98,13 @@ func (c *Copier) Cluster() *Cluster {
 	from, to := c.from, new(*c.from)
 	to.ledger = from.ledger.Copy()
 	to.Terms.byGang, to.Terms.priorities = maps.Clone(from.Terms.byGang), maps.Clone(from.Terms.priorities)
-	to.Terms.idle = maps.Clone(from.Terms.idle)
+	to.Terms.idle, to.Terms.guests = maps.Clone(from.Terms.idle), maps.Clone(from.Terms.guests)
+	for key, t := range from.Terms.byGang {
+		if t.Movable != nil {
+			t.Movable = &gang.Movable{Gang: c.Gang(t.Movable.Gang), Moved: t.Movable.Moved}
+			to.Terms.byGang[key] = t
+		}
+	}
 	// Changes are only ever appended.
 	to.Changes.listed = slices.Clip(from.Changes.listed)
 	to.Empty = Empty{nodes: &to.Nodes, levels: from.Empty.levels}

@@ -14,6 +14,9 @@ type Terms struct {
 	priorities map[int32]int
 	// elastic counts the gangs that have extras, and timedPods the occupants whose own terms have an end.
 	elastic, timedPods int
+	// movable counts the gangs that may be moved, and guests those of each host.
+	movable int
+	guests  map[string]int
 	// firstEnd is the earliest that any gang has stated, unless it is stale.
 	firstEnd      time.Time
 	firstEndStale bool
@@ -29,6 +32,12 @@ func (ts *Terms) Of(key string) (gang.Terms, bool) {
 
 // AnyExtras reports whether any gang has members above its minimum.
 func (ts *Terms) AnyExtras() bool { return ts.elastic > 0 }
+
+// AnyMovable reports whether any gang may be moved.
+func (ts *Terms) AnyMovable() bool { return ts.movable > 0 }
+
+// AnyGuestOf reports whether any gang started on a reservation of the gang with this UID.
+func (ts *Terms) AnyGuestOf(host string) bool { return ts.guests[host] > 0 }
 
 // AnyIdle reports whether any occupant may be evicted for its idle GPUs.
 func (ts *Terms) AnyIdle() bool { return len(ts.idle) > 0 }
@@ -97,6 +106,15 @@ func (ts *Terms) count(t gang.Terms, by int) {
 	if len(t.Extras) > 0 {
 		ts.elastic += by
 	}
+	if t.Movable != nil {
+		ts.movable += by
+	}
+	for _, host := range t.Hosts {
+		ts.guests[host] += by
+		if ts.guests[host] == 0 {
+			delete(ts.guests, host)
+		}
+	}
 }
 
 // SetTerms records the terms of a gang that has occupants, until the last of them is removed.
@@ -105,7 +123,8 @@ func (c *Cluster) SetTerms(key string, t gang.Terms) {
 		return
 	}
 	old, had := c.Terms.Of(key)
-	if !had || old.Priority != t.Priority || !old.Ends.Equal(t.Ends) || !slices.Equal(old.Extras, t.Extras) {
+	if !had || old.Priority != t.Priority || !old.Ends.Equal(t.Ends) || !slices.Equal(old.Extras, t.Extras) ||
+		(old.Movable == nil) != (t.Movable == nil) || !slices.Equal(old.Hosts, t.Hosts) {
 		c.Changes.All++
 	}
 	c.Terms.end(key)
@@ -113,7 +132,8 @@ func (c *Cluster) SetTerms(key string, t gang.Terms) {
 	c.Terms.count(t, 1)
 }
 
-// Start occupies a plan's places. A gang that is not running yet gets the terms that it asked for.
+// Start occupies a plan's places. A gang that is not running yet gets the terms that it asked for. No
+// gang may be moved until the caller has set its terms again.
 func (c *Cluster) Start(p *gang.Plan, now time.Time) {
 	g := p.Gang
 	t, running := c.Terms.Of(g.Key)
@@ -139,6 +159,7 @@ func (c *Cluster) Start(p *gang.Plan, now time.Time) {
 		}
 	}
 	slices.Reverse(extras)
-	t.Extras = append(extras, t.Extras...)
+	t.Extras, t.Movable = append(extras, t.Extras...), nil
+	t.Hosts = slices.Compact(slices.Sorted(slices.Values(slices.Concat(t.Hosts, p.Hosts))))
 	c.SetTerms(g.Key, t)
 }

@@ -23,7 +23,7 @@ var (
 		cluster.Node.Wiring cluster.Node.UUIDs cluster.Node.Domains cluster.Node.MemoryGiB cluster.Node.Inventory cluster.Node.Resources
 		cluster.Network.levels cluster.Empty.levels cluster.Changes.listed cluster.Occupant.Terms cluster.Occupant.allocation
 		cluster.Bookings.all cluster.bookedPlace.booking gang.BookedPlace.UUIDs
-		gang.Member.Pod gang.Member.Charge gang.Choice.Charge gang.Place.UUIDs gang.Place.Devices gang.Terms.Extras gang.Segments.Skipped
+		gang.Member.Pod gang.Member.Charge gang.Choice.Charge gang.Place.UUIDs gang.Place.Devices gang.Terms.Extras gang.Terms.Hosts gang.Segments.Skipped
 		devices.Claim.Requests devices.Claim.Constraints
 		queue.entry.reserved queue.entry.deferred
 		quota.User.Groups quota.Charge.Resources quota.Ledger.people quota.Ledger.namespaces quota.Ledger.outlook quota.holder.limits
@@ -48,6 +48,7 @@ var (
 		queue.wakeups.queue quota.Ledger.accounts quota.Ledger.holders quota.Ledger.totals quota.Quota.team
 		quota.Team.Parent quota.Team.Teams quota.Team.quota quota.holder.account quota.holder.quotas quota.holder.team quota.holder.totals
 		quota.rules.byGroup quota.rules.byUser quota.rules.defaults quota.rules.groupsByDigest quota.rules.quotas quota.rules.root quota.sums.high
+		cluster.Terms.guests gang.Terms.Movable gang.Movable.Gang queue.Moves.holds queue.Moves.byGang
 		quota.sums.low quota.usage.models quota.usage.resources`)
 )
 

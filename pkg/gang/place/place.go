@@ -54,28 +54,6 @@ func Preview(c *cluster.Cluster, g *gang.Gang, filters gang.Filters, patient boo
 	return nil, failure.Reason(txn)
 }
 
-// Confirm reports whether a gang can take exactly these places, which were chosen earlier.
-func Confirm(txn *cluster.Txn, g *gang.Gang, places []gang.Place) bool {
-	defer txn.RollBack(txn.Mark())
-	members := make([][]*gang.Member, len(g.Groups))
-	for _, p := range places {
-		members[p.Member.Group] = append(members[p.Member.Group], p.Member)
-	}
-	needs := newNeeds(txn, g, members, false)
-	needs.Vacate(txn)
-	if needs.CheckQuota(txn) != nil {
-		return false
-	}
-	check := newChecker(txn, needs)
-	for _, p := range places {
-		n := txn.Cluster.Nodes.Get(p.Node)
-		if n == nil || !check.addAgain(p.Member, n, n.SetOf(p.UUIDs)) {
-			return false
-		}
-	}
-	return true
-}
-
 // choose places the gang with the first of its choices of devices that fits. Without a plan, the Failure
 // is that of the first choice that could ever fit.
 func choose(txn *cluster.Txn, r Request) (plan *gang.Plan, last *Failure) {

@@ -113,7 +113,7 @@ type classKey struct {
 // kindOf returns a text that is equal for gangs that fit or fail alike, or "" if that cannot be told.
 func kindOf(g *gang.Gang) string {
 	var b strings.Builder
-	fmt.Fprintf(&b, "%d %d %d %t %t", g.NVLink, g.Priority, g.Runtime, g.NeverPreempts, g.NeverReserves)
+	fmt.Fprintf(&b, "%d %d %d %t %t %t", g.NVLink, g.Priority, g.Runtime, g.NeverPreempts, g.NeverReserves, g.Movable)
 	for _, group := range g.Groups {
 		fmt.Fprintf(&b, "; %d %d %q %t", len(group.Waiting), group.Need, group.Within, group.Ranked)
 		segments := &group.Segments

@@ -46,6 +46,10 @@ func CopyOf(from *Queue) *Copy {
 	for h, e := range from.holds.of {
 		q.holds.of[c.cluster.Hold(h)] = c.entries[e]
 	}
+	q.Moves = Moves{holds: &q.holds, byGang: map[string]*gang.Hold{}}
+	for key, h := range from.Moves.byGang {
+		q.Moves.byGang[key] = c.cluster.Hold(h)
+	}
 	a := &q.agenda
 	a.order, a.timers, a.screen, a.resumed = &q.line.order, &q.line.timers, &screen{queue: q}, c.class(a.resumed)
 	for u, list := range a.later.lists {

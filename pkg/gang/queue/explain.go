@@ -160,6 +160,7 @@ func (t *turn) explain(noHolds *cluster.Txn) *gang.Reason {
 		return booked
 	}
 	t.txn.Meter.Allow(cluster.Allowance{Effort: quickTry})
+	t.rights.guest = t.queue.mayBeGuest(t.entry)
 	plan, failure := place.Place(t.txn, request)
 	t.tried = t.txn.Meter.Spent()
 	if plan != nil {

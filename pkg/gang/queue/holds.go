@@ -84,10 +84,14 @@ func (hs *holds) drop(e *entry) {
 	if e.hold == nil {
 		return
 	}
-	hs.cluster.RemoveHold(e.hold)
-	hs.note(e.hold, true)
-	delete(hs.of, e.hold)
+	hs.release(e.hold)
 	e.hold, e.reserved = nil, nil
+}
+
+func (hs *holds) release(h *gang.Hold) {
+	hs.cluster.RemoveHold(h)
+	hs.note(h, true)
+	delete(hs.of, h)
 	hs.ended++
 }
 
@@ -113,6 +117,14 @@ func (hs *holds) passOn(e *entry) {
 		hs.drop(e)
 		return
 	}
+	if h.Moved {
+		if places := placesFor(g, h.Places); places != nil {
+			copy(h.Places, places)
+		} else {
+			hs.drop(e)
+		}
+		return
+	}
 	members := map[gang.Kind][]*gang.Member{}
 	for _, m := range g.Waiting() {
 		for choice := m; choice != nil; choice = choice.Next() {
@@ -130,11 +142,11 @@ func (hs *holds) passOn(e *entry) {
 	h.Name, h.Priority = g.Name, g.Priority
 }
 
-// awaitAlso lets the reservations that a plan backfills wait for its members.
-func (hs *holds) awaitAlso(plan *gang.Plan, backfills func(*gang.Hold) bool) {
+// awaitAlso lets some of the reservations on a plan's nodes wait for its members.
+func (hs *holds) awaitAlso(plan *gang.Plan, awaits func(*gang.Hold) bool) {
 	for _, a := range plan.Assignments {
 		for _, h := range slices.Compact(hs.cluster.Nodes.Get(a.Node).Holds()) {
-			if backfills(h) {
+			if awaits(h) {
 				h.Awaited = append(h.Awaited, a.Member.ID)
 			}
 		}
@@ -142,7 +154,8 @@ func (hs *holds) awaitAlso(plan *gang.Plan, backfills func(*gang.Hold) bool) {
 }
 
 func (hs *holds) summary(h *gang.Hold) *gang.HoldSummary {
-	s := &gang.HoldSummary{Gang: h.Name, UID: h.UID, Awaited: len(hs.cluster.Roster.Find(h.Awaited)), Start: h.Start, Evicted: h.Kind == gang.Eviction}
+	s := &gang.HoldSummary{Gang: h.Name, UID: h.UID, Awaited: len(hs.cluster.Roster.Find(h.Awaited)), Start: h.Start}
+	s.Evicted, s.Moves, s.Moved = h.Kind == gang.Eviction, h.Moves, h.Moved
 	if h.Quota != "" {
 		return s
 	}

@@ -1,5 +1,5 @@
-// Package queue decides which waiting gang goes next, and whether it starts, evicts, reserves or
-// only waits. It plans a gang again only after something has changed that could help it.
+// Package queue decides which waiting gang goes next, and whether it starts, moves or evicts others,
+// reserves or only waits. It plans a gang again only after something has changed that could help it.
 //
 // A turn has two parts: a try to start, and a search for victims or a reservation. Wake-ups say which
 // classes of gangs are owed which part, a screen spares most of them the try, and the agenda puts
@@ -46,6 +46,8 @@ type Settings struct {
 // Queue is the line of gangs that wait for a cluster: by priority, then by the fair shares of
 // their owners, then by age.
 type Queue struct {
+	Moves Moves
+
 	cluster     *cluster.Cluster
 	settings    Settings
 	line        line
@@ -85,7 +87,7 @@ func New(c *cluster.Cluster, s Settings) *Queue {
 		cluster: c, settings: s, line: newLine(c, fair.New(c, s.HalfLife)), away: map[string]time.Time{}, teamTurns: teamTurns{map[string]time.Time{}},
 		holds: holds{cluster: c, of: map[*gang.Hold]*entry{}, stalled: map[string]time.Time{}},
 	}
-	q.wakeups = wakeups{queue: q}
+	q.Moves, q.wakeups = Moves{holds: &q.holds, byGang: map[string]*gang.Hold{}}, wakeups{queue: q}
 	q.agenda = agenda{order: &q.line.order, timers: &q.line.timers, screen: &screen{queue: q}}
 	return q
 }
@@ -109,6 +111,7 @@ func (q *Queue) Set(g *gang.Gang) {
 	}
 	e.gang = g
 	q.holds.passOn(e)
+	q.Moves.handOver(e)
 	at := q.line.add(e)
 	q.agenda.owe(e.class, at, owed{try: mustTry, search: urgentSearch})
 	q.agenda.renew()
@@ -160,14 +163,15 @@ func (q *Queue) RetryOutOfHours() {
 // Due returns when Next has work to do even if nothing else changes, or the zero time for never.
 func (q *Queue) Due() time.Time {
 	if len(q.line.entries) == 0 {
-		return time.Time{}
+		return q.Moves.firstEnd()
 	}
-	return gang.Earlier(q.wakeups.next(), q.growAt)
+	return gang.Earlier(gang.Earlier(q.wakeups.next(), q.growAt), q.Moves.firstEnd())
 }
 
 // Next gives the gangs that are due their turns, in order, until one can start or evicts others. When none
 // is due, it goes on with those that were put off.
 func (q *Queue) Next(now time.Time, filters gang.Filters) Decision {
+	q.Moves.expire(now)
 	q.noteLowest()
 	q.wakeups.catchUp(now, filters)
 	q.growAt = time.Time{}

@@ -91,7 +91,7 @@ func (r reserver) renewed(limit quota.Kind) *gang.Hold {
 		}
 		q.searches.left--
 		r.turn.lookedAround = true
-		return r.request.Move(held)
+		return r.request.Nearer(held)
 	}
 	if !r.takeSearch() {
 		return held

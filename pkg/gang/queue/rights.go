@@ -18,6 +18,8 @@ type rights struct {
 	runtime time.Duration
 	// floor is the nearest that its owner would still be within with it, if any.
 	floor quota.Floor
+	// guest is true while it is tried as a guest.
+	guest bool
 }
 
 func newRights(q *Queue, e *entry, now time.Time) rights {
@@ -26,7 +28,8 @@ func newRights(q *Queue, e *entry, now time.Time) rights {
 
 // passes reports whether the gang may start in the places of another gang's hold.
 func (r *rights) passes(h *gang.Hold) bool {
-	return h.Kind == gang.Reservation && (r.entry.gang.Resuming || r.entitledTo(h) || r.backfills(h)) || r.outranks(h)
+	return h.Kind == gang.Reservation && (r.entry.gang.Resuming || r.entitledTo(h) || r.backfills(h)) || r.outranks(h) ||
+		r.guest && r.queue.takesGuests(h)
 }
 
 // entitledTo reports whether the gang's floor lets it have the places of a hold. A team's floor is no
@@ -47,7 +50,7 @@ func (r *rights) backfills(h *gang.Hold) bool {
 func (r *rights) outranks(h *gang.Hold) bool {
 	g := r.entry.gang
 	switch {
-	case r.entry.class.key.stage == growing || g.Priority < h.Priority:
+	case r.entry.class.key.stage == growing || g.Priority < h.Priority || h.Moved:
 		return false
 	case h.Kind == gang.Eviction:
 		// A gang that never evicts must not have others evict for it. And a gang without a floor against the holder
@@ -131,8 +134,8 @@ func (r *rights) outlook() (o quota.Outlook) {
 // passesQuota reports whether the gang may use the quota that a reservation keeps.
 func (r *rights) passesQuota(h *gang.Hold) bool {
 	g := r.entry.gang
-	if r.entry.holds(gang.Eviction) && g.Priority >= h.Priority {
-		// Its victims are leaving already.
+	if r.entry.holds(gang.Eviction) && g.Priority >= h.Priority || r.entry.moved() {
+		// Its victims, or its own old pods, are leaving already.
 		return true
 	}
 	// A guarantee is against other users, and lets nobody's small gangs starve their own large one.

@@ -88,6 +88,7 @@ func (s *screen) passes(e *entry, now time.Time, filters gang.Filters) bool {
 	}
 	// These are no fewer rights than it would have in its turn.
 	r := newRights(s.queue, e, now)
+	r.guest = s.queue.mayBeGuest(e)
 	if e.class.rank.hasFloor {
 		r.floor = s.queue.cluster.Ledger().Floors(e.gang.Owner()).Holding(max(1, int64(least.Members*least.GPUs)*1000))
 	}

@@ -85,6 +85,9 @@ func (t *turn) nearestFloor() quota.Floor {
 func (t *turn) take(search bool) (Decision, *gang.Hold) {
 	e, meter := t.entry, &t.txn.Meter
 	meter.Allow(e.tries.allowance(quickTry))
+	if t.awaitsItsMove() {
+		return Decision{}, e.hold
+	}
 	plan, failure := t.try()
 	if plan != nil {
 		return Decision{Plan: plan}, nil
@@ -132,7 +135,16 @@ func (t *turn) try() (*gang.Plan, *place.Failure) {
 	q, e := t.queue, t.entry
 	// Extras take only what nobody else waits for, and in turns with those of other gangs.
 	extras := len(q.line.entries) == 1 || t.grows() && q.line.growers == 1
-	plan, failure := place.Place(t.txn, place.Request{Gang: e.gang, Patient: t.patient, Extras: extras})
+	if e.moved() {
+		if plan := place.At(t.txn, e.gang, e.hold.Places); plan != nil {
+			return plan, nil
+		}
+	}
+	request := place.Request{Gang: e.gang, Patient: t.patient, Extras: extras}
+	plan, failure := place.Place(t.txn, request)
+	if plan == nil {
+		plan = t.tryAsGuest(request, failure)
+	}
 	if plan != nil {
 		q.holds.awaitAlso(plan, t.rights.backfills)
 		return plan, nil
@@ -164,7 +176,7 @@ func (t *turn) search(failure *place.Failure) (*gang.Hold, *gang.Preemption) {
 	if mayReserve && e.searches.gaveUp && e.searches.failures%2 == 1 && !e.holds(gang.Eviction) {
 		return reserver{t, r}.reserve(), nil
 	}
-	hold, preemption := t.makeRoom(r)
+	hold, preemption := roomMaker{t, r}.makeRoom()
 	if hold == nil && mayReserve && !t.txn.Meter.Stopped() {
 		hold = reserver{t, r}.reserve()
 	}
@@ -196,65 +208,4 @@ func (t *turn) startInPart() *gang.Plan {
 	}
 	plan.Gang = e.gang
 	return plan
-}
-
-// makeRoom returns the hold of a gang that waits for victims, and any that must be evicted now.
-func (t *turn) makeRoom(r victims.Request) (*gang.Hold, *gang.Preemption) {
-	q, e, g := t.queue, t.entry, t.entry.gang
-	evicted := e.holds(gang.Eviction)
-	// A gang with a stuck victim gives up its hold, so that the other GPUs do not stand idle.
-	t.noteStuck(r)
-	if len(e.stuck) > 0 {
-		return nil, nil
-	}
-	// The hold stands only while a victim is still expected to go. One that is stuck on a node which
-	// the gang cannot use may have the quota that it counts on.
-	if evicted && t.awaitsVictims() && len(r.Stuck(e.hold)) == 0 && !r.Lingers(e.hold) && r.StillGood(e.hold) {
-		return e.hold, nil
-	}
-	terms := &q.cluster.Terms
-	outranks := g.Priority > q.lowest || terms.AnyBelow(g.Priority)
-	mayHaveVictims := t.rights.floor.Exists() || terms.AnyBelow(g.Priority) || terms.AnyExtras() || terms.AnyIdle() || t.starving && terms.MayHaveOverrun(&t.timer)
-	if g.NeverPreempts || !mayHaveVictims && (!outranks || !q.cluster.Roster.AnyLeaving()) {
-		return nil, nil
-	}
-	policy := victims.Policy{Floor: t.rights.floor, Starving: t.starving, MinRuntime: q.settings.MinRuntime}
-	if t.patient {
-		// Evictions settle for GPUs without links by the gang's age, whether it was crowded out or not.
-		policy.HoldsOutUntil = g.Since.Add(q.settings.NVLinkWait)
-	}
-	// Nobody is evicted from places that a booking may forbid by the time that the victims have gone.
-	stay := t.txn.Rights.Stay
-	t.txn.Rights.Stay = stay.StartingBy(t.timer.Now.Add(q.settings.MaxGrace))
-	room, chosen, budget := r.Evict(policy)
-	t.txn.Rights.Stay = stay
-	t.outcome.budget = budget
-	// Where others are leaving anyway, only a gang that could evict whoever came next may keep them out.
-	if room == nil || len(chosen) == 0 && !evicted && !outranks && !t.rights.floor.Exists() {
-		return nil, nil
-	}
-	hold := room.Hold(t.txn, gang.Eviction)
-	e.forLinks, e.forFloor = room.Patient, t.rights.floor.Exists() || t.rights.floorAtStake(hold)
-	if len(chosen) == 0 {
-		return hold, nil
-	}
-	if evicted && slices.ContainsFunc(chosen, func(v gang.Victim) bool { return v.Gang == "" }) {
-		e.raids++
-	}
-	q.cluster.Evict(chosen)
-	return hold, &gang.Preemption{Gang: g, Victims: chosen}
-}
-
-// noteStuck updates the entry's list of victims that are long overdue on a node that it could use.
-func (t *turn) noteStuck(r victims.Request) {
-	e := t.entry
-	if e.holds(gang.Eviction) {
-		for _, o := range r.Stuck(e.hold) {
-			e.stuck = append(e.stuck, o.Member.ID)
-		}
-	}
-	e.stuck = slices.DeleteFunc(e.stuck, func(id string) bool {
-		o := t.queue.cluster.Roster.Get(id)
-		return o == nil || !r.Failure.Needs().Lead().Eligible(t.txn, o.Host())
-	})
 }

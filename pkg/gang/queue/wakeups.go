@@ -159,8 +159,10 @@ func (w *wakeups) wakeFor(o *openings, since uint64, filters gang.Filters) {
 	for name := range o.nodes {
 		if n := q.cluster.Nodes.Get(name); n != nil {
 			for _, h := range n.Holds() {
-				e := q.holds.of[h]
-				q.agenda.owe(e.class, 0, owed{try: tryOpened, search: searchForHold(e), since: since})
+				// The places of a gang that is being moved may have no entry yet.
+				if e := q.holds.of[h]; e != nil {
+					q.agenda.owe(e.class, 0, owed{try: tryOpened, search: searchForHold(e), since: since})
+				}
 			}
 		}
 	}

@@ -18,21 +18,25 @@ type Policy struct {
 	Starving bool
 	// MinRuntime is how long a gang runs before it may be evicted.
 	MinRuntime time.Duration
-	// HoldsOutUntil is when a gang that prefers NVLink begins to accept room without links.
-	HoldsOutUntil time.Time
+	// HoldsOut has a gang that prefers NVLink turn down room without links.
+	HoldsOut bool
 }
 
 // evictor is one search for victims.
 type evictor struct {
 	request Request
 	policy  Policy
+	// gentle keeps the search to the gang's guests, and to gangs that may be moved if moves is true.
+	gentle, moves bool
+	// largestFree is the most GPUs that a moved member could get on one node.
+	largestFree int
 }
 
 // Evict returns the room that costs least to make, or nil, and its victims. There are none if the
 // gang fits once the occupants have gone that are leaving anyway. If there is no room only because of
 // disruption budgets, budget names one of them.
 func (r Request) Evict(p Policy) (room *Room, victims []gang.Victim, budget string) {
-	e := evictor{r, p}
+	e := evictor{request: r, policy: p}
 	if r.Failure.Hopeless(r.Txn) || e.tooFewTargets() {
 		return nil, nil, ""
 	}
@@ -45,7 +49,6 @@ func (r Request) Evict(p Policy) (room *Room, victims []gang.Victim, budget stri
 	needs := r.Failure.Needs()
 	needs.Vacate(r.Txn)
 	limits := newLimits(r.Txn, targets, needs.Charges())
-	r.Timer.Set(p.HoldsOutUntil)
 	room = e.search(targets, limits, needs.Lead())
 	// A guarantee breaks a budget only if it cannot be met otherwise.
 	if room == nil && limits.budgetRefused && unshieldBorrowed(targets) {
@@ -55,7 +58,7 @@ func (r Request) Evict(p Policy) (room *Room, victims []gang.Victim, budget stri
 		return nil, nil, ""
 	}
 	if room == nil {
-		return nil, nil, limits.budgetInTheWay(r.clearing(r.Timer.Now.Before(p.HoldsOutUntil)), r.likelyFirst(weigh(targets)))
+		return nil, nil, limits.budgetInTheWay(r.clearing(p.HoldsOut), r.likelyFirst(weigh(targets)))
 	}
 	return room, victimsOf(room, targets), ""
 }
@@ -76,7 +79,7 @@ func unshieldBorrowed(targets []*target) (found bool) {
 // search takes in targets of more and more worth, until they are enough.
 func (e evictor) search(targets []*target, limits *limits, lead place.Lead) *Room {
 	// A gang that has stopped holding out for NVLink still gets it if evictions can give it.
-	patiences := slices.Compact([]bool{e.request.Gang.NVLink == gang.Preferred, e.request.Timer.Now.Before(e.policy.HoldsOutUntil)})
+	patiences := slices.Compact([]bool{e.request.Gang.NVLink == gang.Preferred, e.policy.HoldsOut})
 	for i, patient := range patiences {
 		for end := 1; end <= len(targets); end++ {
 			if end < len(targets) && targets[end].worth == targets[end-1].worth {

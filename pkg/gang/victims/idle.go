@@ -26,16 +26,3 @@ func (e evictor) idleTarget(t gang.Terms, members ...*cluster.Occupant) *target 
 	made.borrowed = e.borrows(members)
 	return made
 }
-
-// idleOccupants returns those of the targets that are taken for being idle.
-func idleOccupants(targets []*target) map[*cluster.Occupant]bool {
-	idle := map[*cluster.Occupant]bool{}
-	for _, t := range targets {
-		if t.grounds == gang.Idle {
-			for _, o := range t.candidate.occupants {
-				idle[o] = true
-			}
-		}
-	}
-	return idle
-}

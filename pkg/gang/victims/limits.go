@@ -1,6 +1,7 @@
 package victims
 
 import (
+	"gangline.dev/gangline/pkg/gang"
 	"gangline.dev/gangline/pkg/gang/cluster"
 	"gangline.dev/gangline/pkg/quota"
 )
@@ -42,10 +43,16 @@ func newLimits(txn *cluster.Txn, targets []*target, newcomer []quota.Charge) *li
 			add(unsure, o.Charge())
 		}
 	}
-	// Nor do idle GPUs, which no guarantee protects.
-	idle := idleOccupants(targets)
-	for o := range idle {
-		add(unsure, o.Charge())
+	// Nor do idle GPUs and those of guests, which no guarantee protects. A gang that is moved loses none.
+	exempt := map[*cluster.Occupant]bool{}
+	for _, t := range targets {
+		for _, o := range t.candidate.occupants {
+			lost := t.grounds == gang.Idle || t.grounds == gang.Guest
+			if lost && !exempt[o] {
+				add(unsure, o.Charge())
+			}
+			exempt[o] = exempt[o] || lost || t.grounds == gang.Moved
+		}
 	}
 	for _, charges := range txn.Cluster.Holds() {
 		add(unsure, charges...)
@@ -60,7 +67,7 @@ func newLimits(txn *cluster.Txn, targets []*target, newcomer []quota.Charge) *li
 			for _, f := range ledger.Floors(o.Member.Owner) {
 				on := limitOf(f)
 				// A team's floor does not protect its people from each other.
-				if _, shared := gain[on]; !idle[o] && (!shared || f.Team == nil) {
+				if _, shared := gain[on]; !exempt[o] && (!shared || f.Team == nil) {
 					used := f.Used - unsure[on]
 					l.note(o, on, o.Charge().Resources[quota.GPU], used+gain[on]-min(used, f.GPUs))
 				}

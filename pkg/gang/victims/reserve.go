@@ -34,9 +34,9 @@ func (r Request) Reserve() *gang.Hold {
 	return r.reservation(r.soonest())
 }
 
-// Move returns a reservation that is surely nearer than the one that stands, or else that one. A
+// Nearer returns a reservation that is surely nearer than the one that stands, or else that one. A
 // reservation that moved about would never see its nodes empty.
-func (r Request) Move(held *gang.Hold) *gang.Hold {
+func (r Request) Nearer(held *gang.Hold) *gang.Hold {
 	if room := r.soonest(); room != nil && nearer(lossOf(room.candidates), r.waitFor(held)) {
 		return r.reservation(room)
 	}
@@ -157,7 +157,12 @@ func (r Request) departures(gangs iter.Seq2[string, []*cluster.Occupant]) (all [
 			}
 		} else if key != r.Gang.Key && len(staying) > 0 {
 			terms, _ := r.Txn.Cluster.Terms.Of(key)
-			add(terms.Started, terms.Ends, staying...)
+			if slices.Contains(terms.Hosts, r.Gang.UID) {
+				// A guest goes when it is told to.
+				all = append(all, new(newCandidate(staying...)))
+			} else {
+				add(terms.Started, terms.Ends, staying...)
+			}
 		}
 	}
 	r.Txn.Meter.Spend(2*len(all), cluster.Weighing)

@@ -33,6 +33,8 @@ func (w worth) compare(other worth) int {
 const (
 	leavingAnyway = iota
 	leavingSlowly
+	guestGang
+	movedGang
 	idleGPUs
 	overrunGang
 	extraMember
@@ -61,16 +63,23 @@ func (e evictor) targets(among func([]*cluster.Occupant) bool) (all []*target) {
 		}
 		staying, leaving := e.request.split(occupants)
 		for _, o := range leaving {
-			if key != e.request.Gang.Key && e.request.couldHurry(o) && e.mayHurry(o) {
+			if key != e.request.Gang.Key && !e.gentle && e.request.couldHurry(o) && e.mayHurry(o) {
 				all = append(all, e.newTarget(leavingSlowly, gang.Terminating, *o.Terms, o))
 			} else if !e.request.lingers(o) {
 				all = append(all, &target{candidate: newCandidate(o)})
 			}
 		}
-		if key == "" {
+		terms, hasTerms := c.Terms.Of(key)
+		switch {
+		case key == "" && !e.gentle:
 			all = e.appendForeign(all, staying)
-		} else if terms, ok := c.Terms.Of(key); ok && key != e.request.Gang.Key && len(staying) > 0 {
+		case !hasTerms || key == e.request.Gang.Key || len(staying) == 0:
+		case slices.Contains(terms.Hosts, e.request.Gang.UID):
+			all = append(all, e.guestTarget(terms, staying))
+		case !e.gentle:
 			all = e.appendTargets(all, staying, terms)
+		case len(leaving) == 0 && e.mayMove(terms, staying):
+			all = append(all, e.moveTarget(terms, staying))
 		}
 	}
 	e.request.Txn.Meter.Spend(4*c.Roster.Len(), cluster.Glance)
@@ -94,8 +103,7 @@ func sortTargets(all []*target) {
 
 // newTarget returns the target of some members that run on these terms.
 func (e evictor) newTarget(kind int, grounds gang.Grounds, t gang.Terms, members ...*cluster.Occupant) *target {
-	// Each pod counts a little, so that one without GPUs is not thought to be free.
-	gpus := float64(thousandthsOf(members))/1000 + float64(len(members))/1e6
+	gpus := sizeOf(members)
 	made := &target{candidate: newCandidate(members...), worth: worth{kind, t.Priority, grounds != gang.KeptPlace}, grounds: grounds}
 	made.size = gpus * e.slowness(members)
 	made.candidate.loss.work = gpus * e.request.Timer.Now.Sub(t.Started).Seconds()
@@ -114,6 +122,11 @@ func (e evictor) slowness(members []*cluster.Occupant) float64 {
 		}
 	}
 	return max(1, min(grace, cmp.Or(e.request.MaxGrace, grace)).Minutes())
+}
+
+// sizeOf counts GPUs. Each pod counts a little too, so that one without GPUs is not thought to be free.
+func sizeOf(members []*cluster.Occupant) float64 {
+	return float64(thousandthsOf(members))/1000 + float64(len(members))/1e6
 }
 
 func thousandthsOf(members []*cluster.Occupant) (gpus int64) {

@@ -1,4 +1,4 @@
-// Package victims finds the occupants that must go for a gang to fit: those to evict, or those to
+// Package victims finds the occupants that must go for a gang to fit: those to evict, to move or to
 // wait for. It asks package place about each choice, so what it finds obeys the same rules.
 //
 // It returns holds and victims, and changes nothing. It must not know of the queue: which rights a
@@ -54,12 +54,20 @@ type Room struct {
 // Hold returns a hold on the room, which awaits those occupants.
 func (r *Room) Hold(txn *cluster.Txn, kind gang.HoldKind) *gang.Hold {
 	h := txn.NewHold(kind, r.plan)
+	h.Awaited = r.awaited()
+	return h
+}
+
+// Plan returns the places that the gang would get.
+func (r *Room) Plan() *gang.Plan { return r.plan }
+
+func (r *Room) awaited() (ids []string) {
 	for _, c := range r.candidates {
 		for _, o := range c.occupants {
-			h.Awaited = append(h.Awaited, o.Member.ID)
+			ids = append(ids, o.Member.ID)
 		}
 	}
-	return h
+	return ids
 }
 
 // StillGood reports whether the gang can have what its hold keeps once the awaited occupants have left.
