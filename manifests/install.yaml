@@ -71,6 +71,603 @@ spec:
               GangQueueStatus is the scheduler's view at one moment. Its lists are cut to keep the object under
               1 MiB; the counts are always whole.
             properties:
+              defrag:
+                description: Defrag is absent until it has been worked out.
+                properties:
+                  asOf:
+                    description: AsOf is set if jobs or nodes have changed since this
+                      was worked out, and says when that was.
+                    format: date-time
+                    type: string
+                  gangs:
+                    description: Gangs has the waiting gangs that moves would start,
+                      and the others that wait for scattered GPUs.
+                    items:
+                      description: DefragGang is what moves would do for a waiting
+                        gang.
+                      properties:
+                        alike:
+                          description: Alike counts the gangs behind it that ask for
+                            the same, and have the same outcome.
+                          format: int32
+                          type: integer
+                        arrayUID:
+                          description: ArrayUID is that of the controller of a pod
+                            that is a gang by itself. The pods of a sweep share it.
+                          type: string
+                        at:
+                          description: At is when the moves are due, or when the gang
+                            starts without any. It is absent for now.
+                          format: date-time
+                          type: string
+                        cause:
+                          description: Cause is why it waits.
+                          type: string
+                        gpus:
+                          format: int32
+                          type: integer
+                        kind:
+                          description: Kind is that of the workload, if one is known.
+                          type: string
+                        latest:
+                          description: Latest is true if it may be sooner.
+                          type: boolean
+                        memoryGiB:
+                          description: MemoryGiB adds up the members' shares of GPUs.
+                          format: int32
+                          type: integer
+                        moreMoves:
+                          description: MoreMoves counts those that are not listed.
+                          format: int32
+                          type: integer
+                        moves:
+                          items:
+                            description: DefragMove is a running gang that would go
+                              elsewhere.
+                            properties:
+                              arrayUID:
+                                description: ArrayUID is that of the controller of
+                                  a pod that is a gang by itself. The pods of a sweep
+                                  share it.
+                                type: string
+                              from:
+                                items:
+                                  description: Place is what a gang holds on one node.
+                                  properties:
+                                    byPod:
+                                      description: ByPod splits GPUs among the gang's
+                                        pods, where several of them have GPUs on this
+                                        node.
+                                      items:
+                                        items:
+                                          format: int32
+                                          type: integer
+                                        type: array
+                                      type: array
+                                    gpus:
+                                      description: GPUs has the indexes of its whole
+                                        GPUs.
+                                      items:
+                                        format: int32
+                                        type: integer
+                                      type: array
+                                    node:
+                                      type: string
+                                    shares:
+                                      items:
+                                        description: GPUShare is part of one GPU.
+                                        properties:
+                                          gpu:
+                                            format: int32
+                                            type: integer
+                                          memoryGiB:
+                                            format: int32
+                                            type: integer
+                                        required:
+                                        - gpu
+                                        - memoryGiB
+                                        type: object
+                                      type: array
+                                    unnamed:
+                                      description: Unnamed counts its further whole
+                                        GPUs, whose indexes are not known.
+                                      format: int32
+                                      type: integer
+                                  required:
+                                  - node
+                                  type: object
+                                type: array
+                              gpus:
+                                format: int32
+                                type: integer
+                              kind:
+                                description: Kind is that of the workload, if one
+                                  is known.
+                                type: string
+                              memoryGiB:
+                                description: MemoryGiB adds up the members' shares
+                                  of GPUs.
+                                format: int32
+                                type: integer
+                              movable:
+                                description: Movable is false for a gang that would
+                                  have to be made so.
+                                type: boolean
+                              name:
+                                description: Name is never stored, and is filled in
+                                  like Namespace.
+                                type: string
+                              namespace:
+                                description: Namespace is never stored. kubectl gangline
+                                  fills it in for a caller who may read the gang.
+                                type: string
+                              owner:
+                                description: |-
+                                  Owner is the account that is charged. A service account or a namespace names a namespace, so
+                                  those are never stored, and are filled in like Namespace.
+                                type: string
+                              podUID:
+                                description: PodUID is that of one of its pods, if
+                                  it has any.
+                                type: string
+                              pods:
+                                description: Pods and GPUs count the members that
+                                  wait, or those that have places.
+                                format: int32
+                                type: integer
+                              priority:
+                                format: int32
+                                type: integer
+                              since:
+                                description: Since is when the gang began to wait,
+                                  or to run.
+                                format: date-time
+                                type: string
+                              to:
+                                description: To is absent for a gang that runs on
+                                  the waiting gang's reservation, and would only be
+                                  stopped.
+                                items:
+                                  description: Place is what a gang holds on one node.
+                                  properties:
+                                    byPod:
+                                      description: ByPod splits GPUs among the gang's
+                                        pods, where several of them have GPUs on this
+                                        node.
+                                      items:
+                                        items:
+                                          format: int32
+                                          type: integer
+                                        type: array
+                                      type: array
+                                    gpus:
+                                      description: GPUs has the indexes of its whole
+                                        GPUs.
+                                      items:
+                                        format: int32
+                                        type: integer
+                                      type: array
+                                    node:
+                                      type: string
+                                    shares:
+                                      items:
+                                        description: GPUShare is part of one GPU.
+                                        properties:
+                                          gpu:
+                                            format: int32
+                                            type: integer
+                                          memoryGiB:
+                                            format: int32
+                                            type: integer
+                                        required:
+                                        - gpu
+                                        - memoryGiB
+                                        type: object
+                                      type: array
+                                    unnamed:
+                                      description: Unnamed counts its further whole
+                                        GPUs, whose indexes are not known.
+                                      format: int32
+                                      type: integer
+                                  required:
+                                  - node
+                                  type: object
+                                type: array
+                              uid:
+                                description: UID is that of the gang's workload. For
+                                  a gang that is not a whole workload, it is that
+                                  of its oldest pod.
+                                type: string
+                            required:
+                            - from
+                            - movable
+                            - pods
+                            type: object
+                          type: array
+                        name:
+                          description: Name is never stored, and is filled in like
+                            Namespace.
+                          type: string
+                        namespace:
+                          description: Namespace is never stored. kubectl gangline
+                            fills it in for a caller who may read the gang.
+                          type: string
+                        opens:
+                          description: Opens is the room.
+                          items:
+                            description: Place is what a gang holds on one node.
+                            properties:
+                              byPod:
+                                description: ByPod splits GPUs among the gang's pods,
+                                  where several of them have GPUs on this node.
+                                items:
+                                  items:
+                                    format: int32
+                                    type: integer
+                                  type: array
+                                type: array
+                              gpus:
+                                description: GPUs has the indexes of its whole GPUs.
+                                items:
+                                  format: int32
+                                  type: integer
+                                type: array
+                              node:
+                                type: string
+                              shares:
+                                items:
+                                  description: GPUShare is part of one GPU.
+                                  properties:
+                                    gpu:
+                                      format: int32
+                                      type: integer
+                                    memoryGiB:
+                                      format: int32
+                                      type: integer
+                                  required:
+                                  - gpu
+                                  - memoryGiB
+                                  type: object
+                                type: array
+                              unnamed:
+                                description: Unnamed counts its further whole GPUs,
+                                  whose indexes are not known.
+                                format: int32
+                                type: integer
+                            required:
+                            - node
+                            type: object
+                          type: array
+                        outcome:
+                          description: Outcome is Moves, UnderWay, IfMovable, Budget,
+                            NotNeeded, NeverPreempts, None or Unknown.
+                          type: string
+                        owner:
+                          description: |-
+                            Owner is the account that is charged. A service account or a namespace names a namespace, so
+                            those are never stored, and are filled in like Namespace.
+                          type: string
+                        podUID:
+                          description: PodUID is that of one of its pods, if it has
+                            any.
+                          type: string
+                        pods:
+                          description: Pods and GPUs count the members that wait,
+                            or those that have places.
+                          format: int32
+                          type: integer
+                        priority:
+                          format: int32
+                          type: integer
+                        since:
+                          description: Since is when the gang began to wait, or to
+                            run.
+                          format: date-time
+                          type: string
+                        uid:
+                          description: UID is that of the gang's workload. For a gang
+                            that is not a whole workload, it is that of its oldest
+                            pod.
+                          type: string
+                        unchecked:
+                          description: |-
+                            Unchecked is true if one of the gangs has rules that were left out: pod affinity, spread, host ports,
+                            claims, or volumes that only some nodes reach.
+                          type: boolean
+                      required:
+                      - outcome
+                      - pods
+                      type: object
+                    type: array
+                  pools:
+                    description: Pools is given while no gang waits for scattered
+                      GPUs.
+                    items:
+                      description: DefragPool is the open nodes that have one number
+                        of GPUs of one model.
+                      properties:
+                        freeNodes:
+                          description: FreeNodes counts those that nothing holds GPUs
+                            of.
+                          format: int32
+                          type: integer
+                        largestLinked:
+                          description: LargestLinked is the largest linked set that
+                            a gang could have on the others now.
+                          format: int32
+                          type: integer
+                        model:
+                          type: string
+                        nodeGPUs:
+                          description: NodeGPUs is that number.
+                          format: int32
+                          type: integer
+                        nodes:
+                          format: int32
+                          type: integer
+                        openings:
+                          description: |-
+                            Openings has the most that moves would open on one of the others, and then any more that they would if
+                            all gangs were movable.
+                          items:
+                            description: DefragOutcome is the moves that would open
+                              some room, or why there are none.
+                            properties:
+                              at:
+                                description: At is when the moves are due, or when
+                                  the gang starts without any. It is absent for now.
+                                format: date-time
+                                type: string
+                              latest:
+                                description: Latest is true if it may be sooner.
+                                type: boolean
+                              moreMoves:
+                                description: MoreMoves counts those that are not listed.
+                                format: int32
+                                type: integer
+                              moves:
+                                items:
+                                  description: DefragMove is a running gang that would
+                                    go elsewhere.
+                                  properties:
+                                    arrayUID:
+                                      description: ArrayUID is that of the controller
+                                        of a pod that is a gang by itself. The pods
+                                        of a sweep share it.
+                                      type: string
+                                    from:
+                                      items:
+                                        description: Place is what a gang holds on
+                                          one node.
+                                        properties:
+                                          byPod:
+                                            description: ByPod splits GPUs among the
+                                              gang's pods, where several of them have
+                                              GPUs on this node.
+                                            items:
+                                              items:
+                                                format: int32
+                                                type: integer
+                                              type: array
+                                            type: array
+                                          gpus:
+                                            description: GPUs has the indexes of its
+                                              whole GPUs.
+                                            items:
+                                              format: int32
+                                              type: integer
+                                            type: array
+                                          node:
+                                            type: string
+                                          shares:
+                                            items:
+                                              description: GPUShare is part of one
+                                                GPU.
+                                              properties:
+                                                gpu:
+                                                  format: int32
+                                                  type: integer
+                                                memoryGiB:
+                                                  format: int32
+                                                  type: integer
+                                              required:
+                                              - gpu
+                                              - memoryGiB
+                                              type: object
+                                            type: array
+                                          unnamed:
+                                            description: Unnamed counts its further
+                                              whole GPUs, whose indexes are not known.
+                                            format: int32
+                                            type: integer
+                                        required:
+                                        - node
+                                        type: object
+                                      type: array
+                                    gpus:
+                                      format: int32
+                                      type: integer
+                                    kind:
+                                      description: Kind is that of the workload, if
+                                        one is known.
+                                      type: string
+                                    memoryGiB:
+                                      description: MemoryGiB adds up the members'
+                                        shares of GPUs.
+                                      format: int32
+                                      type: integer
+                                    movable:
+                                      description: Movable is false for a gang that
+                                        would have to be made so.
+                                      type: boolean
+                                    name:
+                                      description: Name is never stored, and is filled
+                                        in like Namespace.
+                                      type: string
+                                    namespace:
+                                      description: Namespace is never stored. kubectl
+                                        gangline fills it in for a caller who may
+                                        read the gang.
+                                      type: string
+                                    owner:
+                                      description: |-
+                                        Owner is the account that is charged. A service account or a namespace names a namespace, so
+                                        those are never stored, and are filled in like Namespace.
+                                      type: string
+                                    podUID:
+                                      description: PodUID is that of one of its pods,
+                                        if it has any.
+                                      type: string
+                                    pods:
+                                      description: Pods and GPUs count the members
+                                        that wait, or those that have places.
+                                      format: int32
+                                      type: integer
+                                    priority:
+                                      format: int32
+                                      type: integer
+                                    since:
+                                      description: Since is when the gang began to
+                                        wait, or to run.
+                                      format: date-time
+                                      type: string
+                                    to:
+                                      description: To is absent for a gang that runs
+                                        on the waiting gang's reservation, and would
+                                        only be stopped.
+                                      items:
+                                        description: Place is what a gang holds on
+                                          one node.
+                                        properties:
+                                          byPod:
+                                            description: ByPod splits GPUs among the
+                                              gang's pods, where several of them have
+                                              GPUs on this node.
+                                            items:
+                                              items:
+                                                format: int32
+                                                type: integer
+                                              type: array
+                                            type: array
+                                          gpus:
+                                            description: GPUs has the indexes of its
+                                              whole GPUs.
+                                            items:
+                                              format: int32
+                                              type: integer
+                                            type: array
+                                          node:
+                                            type: string
+                                          shares:
+                                            items:
+                                              description: GPUShare is part of one
+                                                GPU.
+                                              properties:
+                                                gpu:
+                                                  format: int32
+                                                  type: integer
+                                                memoryGiB:
+                                                  format: int32
+                                                  type: integer
+                                              required:
+                                              - gpu
+                                              - memoryGiB
+                                              type: object
+                                            type: array
+                                          unnamed:
+                                            description: Unnamed counts its further
+                                              whole GPUs, whose indexes are not known.
+                                            format: int32
+                                            type: integer
+                                        required:
+                                        - node
+                                        type: object
+                                      type: array
+                                    uid:
+                                      description: UID is that of the gang's workload.
+                                        For a gang that is not a whole workload, it
+                                        is that of its oldest pod.
+                                      type: string
+                                  required:
+                                  - from
+                                  - movable
+                                  - pods
+                                  type: object
+                                type: array
+                              opens:
+                                description: Opens is the room.
+                                items:
+                                  description: Place is what a gang holds on one node.
+                                  properties:
+                                    byPod:
+                                      description: ByPod splits GPUs among the gang's
+                                        pods, where several of them have GPUs on this
+                                        node.
+                                      items:
+                                        items:
+                                          format: int32
+                                          type: integer
+                                        type: array
+                                      type: array
+                                    gpus:
+                                      description: GPUs has the indexes of its whole
+                                        GPUs.
+                                      items:
+                                        format: int32
+                                        type: integer
+                                      type: array
+                                    node:
+                                      type: string
+                                    shares:
+                                      items:
+                                        description: GPUShare is part of one GPU.
+                                        properties:
+                                          gpu:
+                                            format: int32
+                                            type: integer
+                                          memoryGiB:
+                                            format: int32
+                                            type: integer
+                                        required:
+                                        - gpu
+                                        - memoryGiB
+                                        type: object
+                                      type: array
+                                    unnamed:
+                                      description: Unnamed counts its further whole
+                                        GPUs, whose indexes are not known.
+                                      format: int32
+                                      type: integer
+                                  required:
+                                  - node
+                                  type: object
+                                type: array
+                              outcome:
+                                description: Outcome is Moves, UnderWay, IfMovable,
+                                  Budget, NotNeeded, NeverPreempts, None or Unknown.
+                                type: string
+                              unchecked:
+                                description: |-
+                                  Unchecked is true if one of the gangs has rules that were left out: pod affinity, spread, host ports,
+                                  claims, or volumes that only some nodes reach.
+                                type: boolean
+                            required:
+                            - outcome
+                            type: object
+                          type: array
+                      required:
+                      - freeNodes
+                      - largestLinked
+                      - nodeGPUs
+                      - nodes
+                      type: object
+                    type: array
+                  unexamined:
+                    description: Unexamined counts the further gangs that wait for
+                      scattered GPUs.
+                    format: int32
+                    type: integer
+                type: object
               estimatesAsOf:
                 description: |-
                   EstimatesAsOf is set if jobs or nodes have changed since the estimates of the waiting gangs were made, and

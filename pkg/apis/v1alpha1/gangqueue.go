@@ -77,6 +77,9 @@ type GangQueueStatus struct {
 	// Shares is what the order of the line goes by.
 	// +optional
 	Shares FairShares `json:"shares,omitzero"`
+	// Defrag is absent until it has been worked out.
+	// +optional
+	Defrag *Defrag `json:"defrag,omitempty"`
 }
 
 // NodePool is the nodes that some node selector, node affinity and tolerations allow.
