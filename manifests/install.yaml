@@ -823,6 +823,10 @@ spec:
                     gpus:
                       format: int32
                       type: integer
+                    guest:
+                      description: Guest marks a gang that runs on the reservation
+                        of one that waits, and is stopped when that needs the room.
+                      type: boolean
                     kept:
                       description: Kept counts those of its Pods that are only places,
                         kept for members that have no pod on a node.
@@ -881,6 +885,10 @@ spec:
                       description: MemoryGiB adds up the members' shares of GPUs.
                       format: int32
                       type: integer
+                    moving:
+                      description: Moving marks a gang that is being moved. Its kept
+                        places are the new ones.
+                      type: boolean
                     name:
                       description: Name is never stored, and is filled in like Namespace.
                       type: string
@@ -1148,6 +1156,10 @@ spec:
                             nothing is kept yet, and says when that begins.
                           format: date-time
                           type: string
+                        moved:
+                          description: Moved is true if they are the new places of
+                            a gang that is being moved, which no other may take.
+                          type: boolean
                         nodes:
                           description: Nodes is empty while the gang waits for quota,
                             and only that is kept.
@@ -1448,6 +1460,88 @@ spec:
                           description: First is true if the gang goes first in line,
                             because it has lost hardware.
                           type: boolean
+                        move:
+                          description: Move is set from a move until the gang has
+                            places again.
+                          properties:
+                            awaited:
+                              description: Awaited has the UIDs of the pods that must
+                                end before the gang starts again.
+                              items:
+                                type: string
+                              type: array
+                            key:
+                              description: Key, Name and UID are those that the gang
+                                had when it was stopped.
+                              type: string
+                            name:
+                              type: string
+                            owner:
+                              additionalProperties:
+                                type: string
+                              description: Owner has the annotations that say who
+                                is charged for the places.
+                              type: object
+                            places:
+                              items:
+                                description: MovePlace is the new place of one pod.
+                                properties:
+                                  devices:
+                                    description: Devices has what its claims get beside
+                                      whole GPUs.
+                                    items:
+                                      type: string
+                                    type: array
+                                  gpus:
+                                    description: GPUs counts its whole GPUs, whether
+                                      it requests or claims them.
+                                    format: int32
+                                    type: integer
+                                  node:
+                                    type: string
+                                  rank:
+                                    format: int32
+                                    type: integer
+                                  requests:
+                                    additionalProperties:
+                                      anyOf:
+                                      - type: integer
+                                      - type: string
+                                      pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                                      x-kubernetes-int-or-string: true
+                                    description: Requests is what the pod asks for.
+                                    type: object
+                                  role:
+                                    type: string
+                                  uuids:
+                                    description: UUIDs are those of its GPUs.
+                                    items:
+                                      type: string
+                                    type: array
+                                required:
+                                - node
+                                type: object
+                              type: array
+                            priority:
+                              format: int32
+                              type: integer
+                            uid:
+                              type: string
+                            until:
+                              description: Until is when the places are given up.
+                              format: date-time
+                              type: string
+                          required:
+                          - key
+                          - name
+                          - places
+                          - uid
+                          - until
+                          type: object
+                        moved:
+                          description: Moved is when the gang was last moved.
+                          format: date-time
+                          type: string
                         pod:
                           description: Pod is the UID of the new pod whose deletion
                             ends that.
@@ -1548,6 +1642,10 @@ spec:
                           description: CrowdedOut is true once the gang was found
                             not to fit even on GPUs without links.
                           type: boolean
+                        host:
+                          description: Host is the UID by which its guests know the
+                            gang, if the gang has another by now.
+                          type: string
                         lapses:
                           description: Lapses counts the gang's reservations that
                             ran out.

@@ -321,7 +321,7 @@ func (s *story) follow(earlier v1alpha1.GangStatus) {
 func laneOf(before, after Note, told bool) lane {
 	a, b := before.Progress, after.Progress
 	switch {
-	case a.Shortfall != b.Shortfall || !a.ShortSince.Equal(&b.ShortSince) || a.Stop != b.Stop || a.Comeback != b.Comeback ||
+	case a.Shortfall != b.Shortfall || !a.ShortSince.Equal(&b.ShortSince) || a.Stop != b.Stop || !reflect.DeepEqual(a.Comeback, b.Comeback) ||
 		!a.Warned.Equal(&b.Warned) || !slices.EqualFunc(a.Kept, b.Kept, sameKept):
 		return laneUrgent
 	case told || before.HeldGPUs != after.HeldGPUs || !slices.Equal(before.Places, after.Places):

@@ -813,6 +813,10 @@ spec:
                     gpus:
                       format: int32
                       type: integer
+                    guest:
+                      description: Guest marks a gang that runs on the reservation
+                        of one that waits, and is stopped when that needs the room.
+                      type: boolean
                     kept:
                       description: Kept counts those of its Pods that are only places,
                         kept for members that have no pod on a node.
@@ -871,6 +875,10 @@ spec:
                       description: MemoryGiB adds up the members' shares of GPUs.
                       format: int32
                       type: integer
+                    moving:
+                      description: Moving marks a gang that is being moved. Its kept
+                        places are the new ones.
+                      type: boolean
                     name:
                       description: Name is never stored, and is filled in like Namespace.
                       type: string
@@ -1138,6 +1146,10 @@ spec:
                             nothing is kept yet, and says when that begins.
                           format: date-time
                           type: string
+                        moved:
+                          description: Moved is true if they are the new places of
+                            a gang that is being moved, which no other may take.
+                          type: boolean
                         nodes:
                           description: Nodes is empty while the gang waits for quota,
                             and only that is kept.

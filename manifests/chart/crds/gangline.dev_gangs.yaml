@@ -209,6 +209,88 @@ spec:
                           description: First is true if the gang goes first in line,
                             because it has lost hardware.
                           type: boolean
+                        move:
+                          description: Move is set from a move until the gang has
+                            places again.
+                          properties:
+                            awaited:
+                              description: Awaited has the UIDs of the pods that must
+                                end before the gang starts again.
+                              items:
+                                type: string
+                              type: array
+                            key:
+                              description: Key, Name and UID are those that the gang
+                                had when it was stopped.
+                              type: string
+                            name:
+                              type: string
+                            owner:
+                              additionalProperties:
+                                type: string
+                              description: Owner has the annotations that say who
+                                is charged for the places.
+                              type: object
+                            places:
+                              items:
+                                description: MovePlace is the new place of one pod.
+                                properties:
+                                  devices:
+                                    description: Devices has what its claims get beside
+                                      whole GPUs.
+                                    items:
+                                      type: string
+                                    type: array
+                                  gpus:
+                                    description: GPUs counts its whole GPUs, whether
+                                      it requests or claims them.
+                                    format: int32
+                                    type: integer
+                                  node:
+                                    type: string
+                                  rank:
+                                    format: int32
+                                    type: integer
+                                  requests:
+                                    additionalProperties:
+                                      anyOf:
+                                      - type: integer
+                                      - type: string
+                                      pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                                      x-kubernetes-int-or-string: true
+                                    description: Requests is what the pod asks for.
+                                    type: object
+                                  role:
+                                    type: string
+                                  uuids:
+                                    description: UUIDs are those of its GPUs.
+                                    items:
+                                      type: string
+                                    type: array
+                                required:
+                                - node
+                                type: object
+                              type: array
+                            priority:
+                              format: int32
+                              type: integer
+                            uid:
+                              type: string
+                            until:
+                              description: Until is when the places are given up.
+                              format: date-time
+                              type: string
+                          required:
+                          - key
+                          - name
+                          - places
+                          - uid
+                          - until
+                          type: object
+                        moved:
+                          description: Moved is when the gang was last moved.
+                          format: date-time
+                          type: string
                         pod:
                           description: Pod is the UID of the new pod whose deletion
                             ends that.
@@ -309,6 +391,10 @@ spec:
                           description: CrowdedOut is true once the gang was found
                             not to fit even on GPUs without links.
                           type: boolean
+                        host:
+                          description: Host is the UID by which its guests know the
+                            gang, if the gang has another by now.
+                          type: string
                         lapses:
                           description: Lapses counts the gang's reservations that
                             ran out.

@@ -228,6 +228,52 @@ type GangComeback struct {
 	// Pod is the UID of the new pod whose deletion ends that.
 	// +optional
 	Pod string `json:"pod,omitempty"`
+	// Moved is when the gang was last moved.
+	// +optional
+	Moved metav1.Time `json:"moved,omitzero"`
+	// Move is set from a move until the gang has places again.
+	// +optional
+	Move *GangMove `json:"move,omitempty"`
+}
+
+// GangMove is the new places that are kept for a gang that is being moved.
+type GangMove struct {
+	// Key, Name and UID are those that the gang had when it was stopped.
+	Key  string `json:"key"`
+	Name string `json:"name"`
+	UID  string `json:"uid"`
+	// +optional
+	Priority int32 `json:"priority,omitempty"`
+	// Owner has the annotations that say who is charged for the places.
+	// +optional
+	Owner  map[string]string `json:"owner,omitempty"`
+	Places []MovePlace       `json:"places"`
+	// Awaited has the UIDs of the pods that must end before the gang starts again.
+	// +optional
+	Awaited []string `json:"awaited,omitempty"`
+	// Until is when the places are given up.
+	Until metav1.Time `json:"until"`
+}
+
+// MovePlace is the new place of one pod.
+type MovePlace struct {
+	// +optional
+	Role string `json:"role,omitempty"`
+	// +optional
+	Rank int32  `json:"rank,omitempty"`
+	Node string `json:"node"`
+	// GPUs counts its whole GPUs, whether it requests or claims them.
+	// +optional
+	GPUs int32 `json:"gpus,omitempty"`
+	// UUIDs are those of its GPUs.
+	// +optional
+	UUIDs []string `json:"uuids,omitempty"`
+	// Devices has what its claims get beside whole GPUs.
+	// +optional
+	Devices []string `json:"devices,omitempty"`
+	// Requests is what the pod asks for.
+	// +optional
+	Requests corev1.ResourceList `json:"requests,omitempty"`
 }
 
 // GangWait has the clocks of a waiting gang.
@@ -248,6 +294,9 @@ type GangWait struct {
 	// RestsUntil is when it may reserve again.
 	// +optional
 	RestsUntil metav1.Time `json:"restsUntil,omitzero"`
+	// Host is the UID by which its guests know the gang, if the gang has another by now.
+	// +optional
+	Host string `json:"host,omitempty"`
 }
 
 // KeptPlace is a place that is kept for a member without a pod.

@@ -202,6 +202,9 @@ type Reservation struct {
 	// Preempted is true if their occupants were evicted for the gang.
 	// +optional
 	Preempted bool `json:"preempted,omitempty"`
+	// Moved is true if they are the new places of a gang that is being moved, which no other may take.
+	// +optional
+	Moved bool `json:"moved,omitempty"`
 }
 
 // RunningGang is a gang that has places.
@@ -213,6 +216,12 @@ type RunningGang struct {
 	// Degraded marks a gang that is below its minimum, or has a member on failed hardware.
 	// +optional
 	Degraded bool `json:"degraded,omitempty"`
+	// Guest marks a gang that runs on the reservation of one that waits, and is stopped when that needs the room.
+	// +optional
+	Guest bool `json:"guest,omitempty"`
+	// Moving marks a gang that is being moved. Its kept places are the new ones.
+	// +optional
+	Moving bool `json:"moving,omitempty"`
 	// Ends is when the gang has said that it will have ended.
 	// +optional
 	Ends   *metav1.Time `json:"ends,omitempty"`
