@@ -1222,6 +1222,10 @@ spec:
                             runs on them has said when it ends.
                           format: date-time
                           type: string
+                        takesGuests:
+                          description: TakesGuests is true while a movable gang may
+                            start on them.
+                          type: boolean
                       type: object
                     since:
                       description: Since is when the gang began to wait, or to run.

@@ -199,6 +199,9 @@ type Reservation struct {
 	// Start is when they will be free, if all that runs on them has said when it ends.
 	// +optional
 	Start *metav1.Time `json:"start,omitempty"`
+	// TakesGuests is true while a movable gang may start on them.
+	// +optional
+	TakesGuests bool `json:"takesGuests,omitempty"`
 	// Preempted is true if their occupants were evicted for the gang.
 	// +optional
 	Preempted bool `json:"preempted,omitempty"`
