@@ -3934,6 +3934,7 @@ data:
               - gangline-system
               - gpu-operator
               - nvidia-gpu-operator
+              topologyWait: 30s
               unreachableFor: 1m
               usageHalfLife: 168h
 ---
@@ -4983,7 +4984,7 @@ spec:
         app.kubernetes.io/component: scheduler
       annotations:
         # The scheduler reads its configuration once, so a change must restart it.
-        checksum/config: b1e3ad42264f6451e4b77dfb5448af09ae37e1c21ed726272d6951c3395e1633
+        checksum/config: 4b98792c9bf4684d8ced69f184bb177ec28622f20ae106cc051ed444ce960f21
     spec:
       serviceAccountName: gangline-scheduler
       priorityClassName: "system-cluster-critical"

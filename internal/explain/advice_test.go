@@ -153,7 +153,7 @@ var claims = map[string]func(s *scene, found []string) bool{
 		s.edit(NVLink(gang.Any))
 		return !s.starts()
 	},
-	`^(Can never fit|No eligible node)`: func(s *scene, _ []string) bool {
+	`^(Does not fit the present nodes|No eligible node)`: func(s *scene, _ []string) bool {
 		s.endOthers()
 		s.mendGPUs()
 		s.liftQuota()
@@ -272,7 +272,7 @@ func TestTheFiguresAreThoseOfTheWholeGang(t *testing.T) {
 			leave(w, 8, 8)
 			w.Cordoned["n1"] = true
 			w.Submit("job", 3, 8)
-		}, "Can never fit"},
+		}, "Does not fit the present nodes"},
 		"a segment has lost its room": {func(w *World) {
 			leave(w, 8, 7, 7)
 			w.Submit("job", 4, 4, Segments(2, gang.WithinNVLink))
@@ -285,12 +285,12 @@ func TestTheFiguresAreThoseOfTheWholeGang(t *testing.T) {
 		"its segments are too large": {func(w *World) {
 			leave(w, 8, 8)
 			w.Submit("job", 4, 4, Segments(3, gang.WithinNode), withMaster)
-		}, "Can never fit: gang job needs 4 pods x 4 GPUs in segments of 3, each within one node, and 1 of its 2 segments fits, even if"},
+		}, "Does not fit the present nodes: gang job needs 4 pods x 4 GPUs in segments of 3, each within one node, and 1 of its 2 segments fits, even if"},
 		"it is over quota for now, and too large for ever": {func(w *World) {
 			leave(w, 0, 8)
 			w.Cluster.Ledger().SetQuotas([]quota.Quota{{Name: "team", Default: true, PerUser: GPULimit(24)}})
 			w.Submit("job", 3, 8)
-		}, "Can never fit"},
+		}, "Does not fit the present nodes"},
 	} {
 		w := NewWorld(t)
 		c.given(w)

@@ -92,7 +92,7 @@ func TestShares(t *testing.T) {
 		},
 		{
 			ShareTooLarge(100, 80),
-			"it asks for 100 GiB of one GPU, and the largest GPU has 80 GiB: set gangline.dev/gpu-memory-gib to 80 or less, or ask for whole GPUs with nvidia.com/gpu",
+			"It asks for 100 GiB of one GPU, and the largest GPU has 80 GiB, so it waits until larger ones join. Or set gangline.dev/gpu-memory-gib to 80 or less, or ask for whole GPUs with nvidia.com/gpu.",
 		},
 		{
 			BadMaxShares("many"),

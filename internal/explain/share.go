@@ -42,9 +42,9 @@ func OverShare(usedMiB int64, allowedGiB int, grace time.Duration) string {
 		grace, usedMiB, allowedGiB<<10, v1alpha1.ResourceGPUMemory, (usedMiB+1023)>>10)
 }
 
-// ShareTooLarge refuses a share that no GPU of the cluster could hold.
+// ShareTooLarge warns of a share that no present GPU could hold.
 func ShareTooLarge(gib, largest int) string {
-	return fmt.Sprintf("it asks for %d GiB of one GPU, and the largest GPU has %d GiB: set %s to %[2]d or less, or ask for whole GPUs with %[4]s",
+	return fmt.Sprintf("It asks for %d GiB of one GPU, and the largest GPU has %d GiB, so it waits until larger ones join. Or set %s to %[2]d or less, or ask for whole GPUs with %[4]s.",
 		gib, largest, v1alpha1.ResourceGPUMemory, v1alpha1.ResourceGPU)
 }
 

@@ -14,11 +14,11 @@ import (
 var headlines = map[gang.Cause]string{
 	gang.OverQuota:       "Over quota",
 	gang.NoEligibleNode:  "No eligible node",
-	gang.NeverFits:       "Can never fit",
-	gang.NeverLinked:     "Can never be linked",
+	gang.NeverFits:       "Nodes too few or small",
+	gang.NeverLinked:     "Nodes lack the links",
 	gang.NeverWithin:     "No domain is large enough",
-	gang.NeverApart:      "Can never be kept apart",
-	gang.NeverInSegments: "Segments can never fit",
+	gang.NeverApart:      "Too few nodes apart",
+	gang.NeverInSegments: "Domains lack segments",
 	gang.TooFewSegments:  "Too few segments fit",
 	gang.NotApart:        "No room on nodes apart",
 	gang.GPUsUnavailable: "GPUs out of use",
@@ -34,6 +34,7 @@ var headlines = map[gang.Cause]string{
 	gang.Reserved:        "Behind a reservation",
 	gang.Booked:          "Behind a booking",
 	gang.Preempting:      "Preempting others",
+	gang.NoTopology:      "Waiting for a topology",
 	"Incomplete":         "Pods are missing",
 	"Blocked":            "Cannot be scheduled",
 	"TimedOut":           "Timed out",
@@ -89,7 +90,7 @@ func Reservation(r *v1alpha1.Reservation, now time.Time) string {
 // Nodes names the first few of some nodes.
 func Nodes(names []string) string { return First(4, names) }
 
-// NeedsChange reports whether waiting alone will never remove a cause.
+// NeedsChange reports whether only a change to the job, or to the nodes, removes a cause.
 func NeedsChange(cause string) bool {
 	return gang.Cause(cause).Never() || cause == "Blocked" || cause == "TimedOut"
 }
@@ -101,6 +102,8 @@ func WhyIdle(closed string, offered, all int) string {
 		return fmt.Sprintf("the kubelet offers only %d of the node's %d GPUs", offered, all)
 	case "NotReady":
 		return "the node is not ready"
+	case "New":
+		return "the node is new, and its GPUTopology is awaited"
 	case "Avoided":
 		return "the node is avoided, since it has rejected pods"
 	}

@@ -24,11 +24,19 @@ func Waiting(name string, r *gang.Reason, now time.Time) string {
 		return sentences(othersHold(name, w.needs(), r.Hold, now), w.remedy())
 	case gang.Booked:
 		return sentences(w.booked(), ownHold(r.Hold, now))
+	case gang.NoTopology:
+		return sentences("Waiting for a GPUTopology:", w.needs()+", and would fit with the new", agree(len(r.Awaited), "node", "nodes"), Nodes(r.Awaited)+",",
+			"whose GPUs the agent has yet to describe. Without that, they are used by count after a short wait.")
 	case gang.Preempting:
 		return sentences("Waiting for pods to end:", w.needs()+", and starts on", Nodes(r.Hold.Nodes), "when",
 			Counted(r.Hold.Awaited, "more pod"), agree(r.Hold.Awaited, "has", "have"), "ended. The GPUs are kept for it.")
 	}
 	return sentences(w.obstacle(), w.remedy(), w.alsoBooked(), w.settles(), budgetInTheWay(name, r.Budget), gaveUp(r), ownHold(r.Hold, now))
+}
+
+// AlsoOverQuota adds to the reason of a gang that does not fit the present nodes.
+func AlsoOverQuota(reason string) string {
+	return sentences(reason, "More nodes alone would not start it: with the gangs ahead of it, it is also over quota.")
 }
 
 // HasTimes reports whether the words for a reason change as time passes.
@@ -94,17 +102,21 @@ func (w waiting) obstacle() string {
 	return sentences("Waiting for room:", needs+w.within()+".", free+" and the pods fit apart,", together, w.lacking(), detail)
 }
 
-// never words a cause that no waiting removes.
+// never words a cause that the end of other gangs would not remove. Whether nodes can be added is not known.
 func (w waiting) never() string {
 	const (
-		lead   = "Can never fit:"
-		change = "Only a change to the job or to the nodes can help."
+		lead   = "Does not fit the present nodes:"
+		change = "It waits until suitable nodes join, or the job is changed."
 	)
 	needs, holds := w.needs(), fmt.Sprintf("%d of %d even when empty.", w.Fit, w.members())
 	switch w.Cause {
 	case gang.NoEligibleNode:
+		if len(w.Refusals) == 0 {
+			return sentences("No eligible node:", needs+", but no node offers", v1alpha1.ResourceGPU+".",
+				"It waits until one does. If GPU nodes have joined, check that the agent runs on them.")
+		}
 		return sentences("No eligible node:", needs+",", listed("but every node is ruled out for "+w.blamed()+":", w.Refusals),
-			"Only a change to the pods' selector, tolerations or requests, or to the nodes, can help.")
+			"It waits until suitable nodes join, or the pods' selector, tolerations or requests are changed.")
 	case gang.NeverLinked:
 		largest := ""
 		if w.Largest > 0 {
@@ -127,8 +139,6 @@ func (w waiting) never() string {
 		why = ", but no node shares its GPUs."
 	case ask.MemoryGiB > w.Largest:
 		why = fmt.Sprintf(", but the largest GPU that can be shared has %d GiB.", w.Largest)
-	case ask.GPUs() > 0 && w.Largest == 0:
-		why = ", but no node offers " + v1alpha1.ResourceGPU + ". Check that the agent runs on the GPU nodes."
 	case ask.GPUs() > w.Largest:
 		why = fmt.Sprintf(", but the largest eligible node has %d.", w.Largest)
 	}

@@ -17,7 +17,7 @@ func TestWaiting(t *testing.T) {
 	const needsLinked = "gang train/bert needs 2 pods x 4 linked GPUs"
 	const needsShare = "gang train/bert needs 1 pod x 40 GiB of a GPU"
 	const setAny = "Set gangline.dev/nvlink: any to start now."
-	const change = " Only a change to the job or to the nodes can help."
+	const change = " It waits until suitable nodes join, or the job is changed."
 	four, forty := gang.DevicesFor(4, 0), gang.DevicesFor(0, 40)
 	cases := map[string]struct {
 		reason gang.Reason
@@ -32,49 +32,54 @@ func TestWaiting(t *testing.T) {
 				{Text: "a", Nodes: 5}, {Text: "b", Nodes: 2}, {Text: "c", Nodes: 1}, {Text: "d", Nodes: 1}, {Text: "e", Nodes: 1},
 			}},
 			"No eligible node: " + needs + ", but every node is ruled out for it: a (5 nodes); b (2 nodes); c (1 node); and 2 other causes. " +
-				"Only a change to the pods' selector, tolerations or requests, or to the nodes, can help.",
+				"It waits until suitable nodes join, or the pods' selector, tolerations or requests are changed.",
 		},
 		"never fits: too few nodes": {
 			gang.Reason{Cause: gang.NeverFits, Demand: whole, Ask: four, Fit: 1, Largest: 4, Refusals: taint, Remedy: &gang.Remedy{Members: 1}},
-			"Can never fit: " + needs + ", and the eligible nodes hold 1 of 2 even when empty. Ruled out: untolerated taint (3 nodes)." + change + " With 1 pod it would start now.",
+			"Does not fit the present nodes: " + needs + ", and the eligible nodes hold 1 of 2 even when empty. Ruled out: untolerated taint (3 nodes)." + change + " With 1 pod it would start now.",
 		},
 		"never fits: small nodes": {
 			gang.Reason{Cause: gang.NeverFits, Demand: whole, Ask: four, Largest: 3},
-			"Can never fit: " + needs + ", but the largest eligible node has 3." + change,
+			"Does not fit the present nodes: " + needs + ", but the largest eligible node has 3." + change,
 		},
-		"never fits: no GPUs": {
-			gang.Reason{Cause: gang.NeverFits, Demand: whole, Ask: four},
-			"Can never fit: " + needs + ", but no node offers nvidia.com/gpu. Check that the agent runs on the GPU nodes." + change,
+		"no node has GPUs": {
+			gang.Reason{Cause: gang.NoEligibleNode, Demand: whole, Ask: four},
+			"No eligible node: " + needs + ", but no node offers nvidia.com/gpu. It waits until one does. If GPU nodes have joined, check that the agent runs on them.",
+		},
+		"new nodes": {
+			gang.Reason{Cause: gang.NoTopology, Demand: whole, Awaited: []string{"n1", "n2"}},
+			"Waiting for a GPUTopology: " + needs + ", and would fit with the new nodes n1, n2, whose GPUs the agent has yet to describe. " +
+				"Without that, they are used by count after a short wait.",
 		},
 		"never fits: mixed sizes": {
 			gang.Reason{Cause: gang.NeverFits, Demand: []gang.Demand{{Members: 1}, {Members: 2, GPUs: 4}, {Members: 3, GPUs: 1}}, Ask: four, Fit: 4, Together: true},
-			"Can never fit: gang train/bert needs 1 pod and 2 pods x 4 GPUs and 3 pods x 1 GPU, and the eligible nodes hold 4 of 6 even when empty." + change,
+			"Does not fit the present nodes: gang train/bert needs 1 pod and 2 pods x 4 GPUs and 3 pods x 1 GPU, and the eligible nodes hold 4 of 6 even when empty." + change,
 		},
 		"never fits: no sharing": {
 			gang.Reason{Cause: gang.NeverFits, Ask: forty, Demand: share},
-			"Can never fit: " + needsShare + ", but no node shares its GPUs." + change,
+			"Does not fit the present nodes: " + needsShare + ", but no node shares its GPUs." + change,
 		},
 		"never fits: small GPUs": {
 			gang.Reason{Cause: gang.NeverFits, Ask: forty, Demand: share, Largest: 32},
-			"Can never fit: " + needsShare + ", but the largest GPU that can be shared has 32 GiB." + change,
+			"Does not fit the present nodes: " + needsShare + ", but the largest GPU that can be shared has 32 GiB." + change,
 		},
 		"never linked": {
 			gang.Reason{Cause: gang.NeverLinked, Demand: whole, Largest: 3},
-			"Can never fit: " + needsLinked + ", and the eligible nodes hold 0 of 2 even when empty. The largest linked set on any of them is 3. " +
+			"Does not fit the present nodes: " + needsLinked + ", and the eligible nodes hold 0 of 2 even when empty. The largest linked set on any of them is 3. " +
 				"A node without a GPUTopology does not count." + change,
 		},
 		"never linked: no topology": {
 			gang.Reason{Cause: gang.NeverLinked, Demand: whole},
-			"Can never fit: " + needsLinked + ", and the eligible nodes hold 0 of 2 even when empty. " +
+			"Does not fit the present nodes: " + needsLinked + ", and the eligible nodes hold 0 of 2 even when empty. " +
 				"A node without a GPUTopology does not count." + change,
 		},
 		"never within": {
 			gang.Reason{Cause: gang.NeverWithin, Demand: whole, Within: gang.WithinNVLink, Fit: 1, Where: "c7"},
-			"Can never fit: " + needs + " within one NVLink domain, and the largest (c7) holds 1 of 2 even when empty." + change,
+			"Does not fit the present nodes: " + needs + " within one NVLink domain, and the largest (c7) holds 1 of 2 even when empty." + change,
 		},
 		"never apart": {
 			gang.Reason{Cause: gang.NeverApart, Demand: whole, Within: "zone", Fit: 1, Detail: "example.com/rack"},
-			"Can never fit: " + needs + ", each with another value of the node label example.com/rack (pod anti-affinity) and all within one zone, " +
+			"Does not fit the present nodes: " + needs + ", each with another value of the node label example.com/rack (pod anti-affinity) and all within one zone, " +
 				"and the eligible nodes hold 1 of 2 even when empty." + change,
 		},
 		"not apart": {
@@ -96,7 +101,7 @@ func TestWaiting(t *testing.T) {
 		},
 		"never fits: too few CPUs": {
 			gang.Reason{Cause: gang.NeverFits, Demand: whole, Ask: four, Fit: 1, Largest: 8, BeyondGPUs: true},
-			"Can never fit: " + needs + ", and the eligible nodes hold 1 of 2 even when empty. They have the GPUs, but too little else: CPUs, memory, host ports, claimed devices or room for pods." + change,
+			"Does not fit the present nodes: " + needs + ", and the eligible nodes hold 1 of 2 even when empty. They have the GPUs, but too little else: CPUs, memory, host ports, claimed devices or room for pods." + change,
 		},
 		"too few GPUs": {
 			gang.Reason{Cause: gang.TooFewGPUs, Demand: whole, Free: 1, Lacking: 8, Refusals: taint},
@@ -159,8 +164,8 @@ func TestWaiting(t *testing.T) {
 		},
 		"never in segments": {
 			gang.Reason{Cause: gang.NeverInSegments, Demand: whole, Within: "zone", Segments: gang.SegmentFit{Size: 1, Within: "rack", Count: 2, Fit: 1}},
-			"Can never fit: " + needs + " within one zone in segments of 1, each within one rack, and 1 of its 2 segments fits, even if no other job runs. " +
-				"Only a change to the job or to the nodes can help.",
+			"Does not fit the present nodes: " + needs + " within one zone in segments of 1, each within one rack, and 1 of its 2 segments fits, even if no other job runs. " +
+				"It waits until suitable nodes join, or the job is changed.",
 		},
 		"no share": {
 			gang.Reason{Cause: gang.NoShare, Demand: share, Largest: 12, Where: "n1"},

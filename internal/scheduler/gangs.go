@@ -32,6 +32,7 @@ type gangs struct {
 	placeholders *placeholders
 	reporter     *report.Reporter
 	reasons      *report.Reasons
+	scaling      *scaling
 	records      *records
 	priorities   priorities
 	limits       timeLimits
@@ -80,6 +81,7 @@ type gangState struct {
 	object  corev1.ObjectReference
 	wakeAt  time.Time
 	why     reason
+	marks   marks
 }
 
 // ensure returns a gang's state, which it makes if the gang is new.
@@ -168,6 +170,7 @@ func (all *gangs) review(g *gangState, now time.Time) lifecycle.Observation {
 		return o
 	}
 	all.queue.Delete(g.key)
+	all.scaling.forget(g)
 	switch {
 	case do.Expire:
 		all.limits.expire(g, g.podsOf(o.Placed), now)

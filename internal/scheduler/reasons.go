@@ -3,6 +3,8 @@ package scheduler
 import (
 	"time"
 
+	"k8s.io/apimachinery/pkg/types"
+
 	"gangline.dev/gangline/internal/explain"
 	"gangline.dev/gangline/internal/scheduler/filters"
 	"gangline.dev/gangline/internal/workload"
@@ -57,7 +59,8 @@ func (all *gangs) explain(key string, r *gang.Reason, now time.Time) {
 	if r.Cause != gang.Reserved {
 		why.hold = r.Hold
 	}
-	all.wait(g, why)
+	g.setReason(why)
+	all.scaling.note(g)
 	all.records.explained(g, now)
 }
 
@@ -78,19 +81,39 @@ func (all *gangs) rewordLater(now time.Time) {
 	})
 }
 
-// wait tells a gang's waiting pods, and their workload, why they wait.
+// wait tells the waiting pods of a gang that is not in line, and their workload, why they wait.
 func (all *gangs) wait(g *gangState, why reason) {
+	g.setReason(why)
+	all.scaling.forget(g)
+	all.sendReason(g)
+}
+
+func (g *gangState) setReason(why reason) {
 	why.message = g.changes.withCause(why.message)
 	if g.life.Comeback.Cause == lifecycle.Idle {
 		why.message = explain.AfterIdle(why.message, g.restrictingPod())
 	}
 	g.why = why
-	m := g.message(why.message, g.waiting)
-	m.Cause = string(why.cause)
+}
+
+// sendReason has a gang's reason and marks written.
+func (all *gangs) sendReason(g *gangState) {
+	m := g.message(g.why.message, g.waiting)
+	m.Cause, m.Nominated = string(g.why.cause), g.marks.nominated
+	if g.marks.OverQuota && g.why.cause.Never() {
+		m.Text = explain.AlsoOverQuota(m.Text)
+	}
+	if members := g.needsNodes(); len(members) > 0 {
+		m.NeedNodes = make(map[types.UID]bool, len(members))
+		for _, member := range members {
+			m.NeedNodes[types.UID(member.ID)] = true
+		}
+	}
 	all.reasons.Set(g.key, m)
 }
 
 func (all *gangs) stopWaiting(g *gangState) {
 	g.why = reason{}
+	all.scaling.forget(g)
 	all.reasons.Forget(g.key)
 }

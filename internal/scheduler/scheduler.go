@@ -123,6 +123,7 @@ func newScheduler(ctx context.Context, args runtime.Object, handle fwk.Handle, c
 	s.binder = newBinder(log, profile, s.gangs, s.metrics, settings.StorageWait.Duration)
 	s.pods = newPods(s.gangs, s.binder, catalog, handle.ClientSet().ResourceV1())
 	s.calendar = newCalendar(s.gangs, own, settings.ReserveFor.Duration)
+	s.gangs.scaling = &scaling{gangs: s.gangs, calendar: s.calendar, explained: map[*gangState]bool{}}
 	s.idle = &idlePods{gangs: s.gangs, pods: s.pods.byUID, byNode: map[string]*idleNode{}}
 	s.idle.follow = func() error { return watch.FollowGPUUsages(ctx, own.REST, s.inbox) }
 	s.gates = gates.New(state, s.queue, s.reporter, catalog)
@@ -191,10 +192,16 @@ func (s *scheduler) next(log klog.Logger) (framework.QueuedEntityInfo, error) {
 		}
 		publishAt := s.view.publish(now, s.binder.attempts > 0)
 		gatesAt := s.gates.Decide(now)
+		waitsEndAt := s.nodes.EndWaits(now)
 		busy := s.decide(now)
+		s.gangs.scaling.changed = s.gangs.scaling.changed || busy
+		var scalingAt time.Time
+		if s.binder.current == nil {
+			scalingAt = s.gangs.scaling.review(now, func() gang.Filters { return s.filters.NewRound(s.ctx, nil) })
+		}
 		s.view.pace.changed = s.view.pace.changed || busy
 		if !busy {
-			s.inbox.Wait(s.ctx, s.queue.Due(), s.alarms.first(), s.calendar.dueAt, publishAt, gatesAt)
+			s.inbox.Wait(s.ctx, s.queue.Due(), s.alarms.first(), s.calendar.dueAt, publishAt, gatesAt, waitsEndAt, scalingAt)
 		}
 	}
 	return nil, nil
@@ -229,7 +236,7 @@ func (s *scheduler) absorb(n *watch.News) {
 		return
 	}
 	now := time.Now()
-	s.view.pace.changed = true
+	s.view.pace.changed, s.gangs.scaling.changed = true, true
 	limitsChanged := s.quotas.absorb(n, now)
 	if limitsChanged {
 		s.gangs.limits.reconsider()

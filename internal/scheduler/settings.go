@@ -47,6 +47,8 @@ type settings struct {
 	AvoidFor metav1.Duration `json:"avoidFor"`
 	// UnreachableFor is how long a node is unreachable before its gangs are moved off it. Zero is for ever.
 	UnreachableFor metav1.Duration `json:"unreachableFor"`
+	// TopologyWait is how long a new node's GPUs wait for its GPUTopology before they are used by count.
+	TopologyWait metav1.Duration `json:"topologyWait"`
 	// StorageWait is how long a gang may hold its places while its volumes and ResourceClaims are made ready.
 	StorageWait metav1.Duration `json:"storageWait"`
 	// KeepRecordsFor is how long the record of a gang that has ended is kept, and MaxEndedRecords how many such.
@@ -80,6 +82,7 @@ func parseSettings(args runtime.Object) (settings, error) {
 		ReserveFor:   metav1.Duration{Duration: 12 * time.Hour},
 		ReleaseAfter: metav1.Duration{Duration: 5 * time.Minute},
 		StorageWait:  metav1.Duration{Duration: 2 * time.Minute},
+		TopologyWait: metav1.Duration{Duration: 30 * time.Second},
 		AvoidFor:     metav1.Duration{Duration: 2 * time.Minute},
 
 		UsageHalfLife:  metav1.Duration{Duration: fair.DefaultHalfLife},
@@ -109,7 +112,7 @@ func (s settings) validate() error {
 	for name, d := range map[string]metav1.Duration{
 		"nvlinkWait": s.NVLinkWait, "holdFor": s.HoldFor, "reserveAfter": s.ReserveAfter,
 		"reserveFor": s.ReserveFor, "minRuntime": s.MinRuntime, "releaseAfter": s.ReleaseAfter, "avoidFor": s.AvoidFor,
-		"unreachableFor": s.UnreachableFor, "maxGracePeriod": s.MaxGracePeriod,
+		"unreachableFor": s.UnreachableFor, "maxGracePeriod": s.MaxGracePeriod, "topologyWait": s.TopologyWait,
 		"storageWait": s.StorageWait, "keepRecordsFor": s.KeepRecordsFor, "usageHalfLife": s.UsageHalfLife,
 	} {
 		if d.Duration < 0 || d.Duration > longestSetting {
@@ -174,7 +177,7 @@ func (s settings) forRecords() record.Settings {
 }
 
 func (s settings) forNodes() nodes.Settings {
-	n := nodes.Settings{CliqueLabels: s.CliqueLabels, AvoidFor: s.AvoidFor.Duration, UnreachableFor: s.UnreachableFor.Duration}
+	n := nodes.Settings{CliqueLabels: s.CliqueLabels, AvoidFor: s.AvoidFor.Duration, UnreachableFor: s.UnreachableFor.Duration, TopologyWait: s.TopologyWait.Duration}
 	for _, l := range s.Levels {
 		n.LevelLabels = append(n.LevelLabels, l.Labels)
 	}

@@ -108,6 +108,9 @@ func raySubmitterTemplate(spec fields) fields {
 	return field[fields](spec, "submitterPodTemplate")
 }
 
+// GrowsOnDemand reports whether a pod above its gang's minimum exists only while there is work for it, as Ray's do.
+func GrowsOnDemand(pod *corev1.Pod) bool { return pod.Labels[rayTypeLabel] != "" }
+
 func autoscales(spec fields) bool { return field[bool](spec, "enableInTreeAutoscaling") }
 
 // rayRoles always leaves the first rank to a submitter, so that no rank depends on the RayJob.

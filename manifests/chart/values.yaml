@@ -37,6 +37,8 @@ scheduler:
     avoidFor: 2m
     # How long a node is unreachable before its gangs are moved off it; 0s for never.
     unreachableFor: 1m
+    # How long a new node's GPUs wait for its GPUTopology before they are used by count.
+    topologyWait: 30s
     # How long a gang may hold its places while its volumes and ResourceClaims are made ready.
     storageWait: 2m
     # How long the record of a gang that has ended is kept, and the most such records in the cluster.

@@ -18,6 +18,7 @@ package gang
 import (
 	"cmp"
 	"maps"
+	"math"
 	"slices"
 	"time"
 
@@ -305,8 +306,15 @@ func (d Devices) GPUs() int {
 	return 0
 }
 
+// LeastCharge is Charge on the largest GPU that can be shared. A share that no present GPU holds may get one of any size.
+func (d Devices) LeastCharge(requests quota.Resources, largestGiB int) quota.Resources {
+	if d.MemoryGiB > largestGiB {
+		largestGiB = math.MaxInt
+	}
+	return d.Charge(requests, largestGiB)
+}
+
 // Charge returns a pod's requests with the price of its share, if it has one, on a GPU of this size.
-// On the largest GPU that can be shared, that is the least that the pod can be charged.
 func (d Devices) Charge(requests quota.Resources, gpuGiB int) quota.Resources {
 	if d.Class != SharedGPU || d.Claim.Count(devices.Instance) > 0 {
 		return requests

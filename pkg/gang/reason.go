@@ -14,7 +14,7 @@ type Cause string
 const (
 	// OverQuota: Quota.
 	OverQuota Cause = "OverQuota"
-	// NoEligibleNode means that filters refuse the members on every node, even empty: Refusals.
+	// NoEligibleNode means that filters refuse the members on every node, even empty, or that no node has GPUs: Refusals.
 	NoEligibleNode Cause = "NoEligibleNode"
 	// NeverFits means that the eligible nodes are too few or too small: Fit, Largest, Refusals, BeyondGPUs, Together.
 	NeverFits Cause = "NeverFits"
@@ -55,11 +55,22 @@ const (
 	Reserved Cause = "Reserved"
 	// Preempting means that the gang waits for its victims to end: Hold.
 	Preempting Cause = "Preempting"
+	// NoTopology means that the gang would fit with new nodes whose wiring is not known yet: Awaited.
+	NoTopology Cause = "NoTopology"
 )
 
 // Never reports whether only a change to the gang or to the cluster's nodes can remove the cause.
 func (c Cause) Never() bool {
 	return c == NoEligibleNode || c == NeverFits || c == NeverLinked || c == NeverWithin || c == NeverApart || c == NeverInSegments
+}
+
+// LacksNodes reports whether more nodes of the right kind would remove the cause. It may hide another that they would not.
+func (c Cause) LacksNodes() bool {
+	switch c {
+	case GPUsUnavailable, NodesClosed, TooFewGPUs, Fragmented, Refused, NoLinkedSet, NoDomain, NotApart, TooFewSegments, NotTogether, NoShare, Reserved, Booked:
+		return true
+	}
+	return c.Never()
 }
 
 // Reason says why a gang waits.
@@ -86,6 +97,8 @@ type Reason struct {
 	Largest int
 	// Where names the node or domain that comes closest.
 	Where string
+	// Awaited names the new nodes that the gang would use.
+	Awaited []string
 	// Detail is a node's fault or a filter's refusal.
 	Detail string
 	// Refusals lists why nodes were ruled out, the commonest first.

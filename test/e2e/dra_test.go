@@ -88,7 +88,7 @@ func TestAClusterHasBothKindsOfNode(t *testing.T) {
 	c := newCluster(t)
 	byClaim, byPlugin := c.addBareNode("hgx-h100", throughDRA()), c.addBareNode("hgx-h100")
 	c.create(c.job("claims", 2, 0, c.claimingGPUs(8)), c.pod("typo", 0, fromTemplate("nothing")))
-	c.waitReason("claims", "Can never fit", "hold 1 of 2", "no GPUs for ResourceClaims (1 node)")
+	c.waitReason("claims", "Does not fit the present nodes", "hold 1 of 2", "no GPUs for ResourceClaims (1 node)")
 	c.waitReason("typo", "Waiting for a claim", "its ResourceClaimTemplate nothing does not exist")
 	c.waitNothingAllocated()
 

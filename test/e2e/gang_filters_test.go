@@ -108,7 +108,7 @@ func TestAGangThatMustKeepApartIsToldWhetherItEverCan(t *testing.T) {
 	busy := c.waitBound("busy", 1)
 
 	c.create(c.gang("wide", 3, 1, labelled("app", "x"), awayFrom("x", "row"), selecting("pool", "ours"))...)
-	c.waitReason("wide", "Can never fit", "another value of the node label row", "2 of 3 even when empty")
+	c.waitReason("wide", "Does not fit the present nodes", "another value of the node label row", "2 of 3 even when empty")
 	c.updateNode(spare, func(n *v1.Node) { n.Labels["pool"] = "ours" })
 	c.waitReason("wide", "Waiting for nodes apart", "2 of 3 fit now")
 	c.finish(v1.PodSucceeded, busy...)

@@ -94,7 +94,7 @@ func TestGangsUseTheFewestCliques(t *testing.T) {
 	c.finish(v1.PodSucceeded, pods...)
 
 	c.create(c.job("never", 24, 4, keptWithin("nvlink")), c.job("later", 18, 4, keptWithin("NVLink")))
-	c.waitReason("never", "Can never fit", "within one NVLink domain", "holds 18 of 24")
+	c.waitReason("never", "Does not fit the present nodes", "within one NVLink domain", "holds 18 of 24")
 	c.waitReason("later", "Waiting for one NVLink domain", "the best (a) could hold 17 of 18")
 }
 
@@ -148,7 +148,7 @@ func TestGangTakesTheSmallestRackThatHoldsItAndReplacementsReturn(t *testing.T) 
 	}
 
 	c.create(c.job("one-rack", 6, 8, keptWithin("rack")))
-	c.waitReason("one-rack", "Can never fit", "within one rack", "the largest (large) holds 5 of 6")
+	c.waitReason("one-rack", "Does not fit the present nodes", "within one rack", "the largest (large) holds 5 of 6")
 }
 
 func TestLevelsAreASetting(t *testing.T) {

@@ -283,7 +283,7 @@ func TestPreferredDoesNotWaitForLinksThatNoEligibleNodeHas(t *testing.T) {
 	c.create(c.pod("preferred", 4, selecting("pool", "cheap")), c.pod("required", 4, selecting("pool", "cheap"), nvlink("required")))
 
 	c.waitBound("preferred", 1)
-	c.waitReason("required", "Can never fit", "largest linked set on any of them is 2")
+	c.waitReason("required", "Does not fit the present nodes", "largest linked set on any of them is 2")
 }
 
 func TestNodeWithoutTopologyIsUsedByCountAndLast(t *testing.T) {

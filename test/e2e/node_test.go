@@ -98,7 +98,7 @@ func TestANodeThatReturnsAsAnotherMachineIsSeenAfresh(t *testing.T) {
 	c := newCluster(t)
 	name := c.addNode("pcie")
 	c.create(c.pod("linked", 4, nvlink("required")))
-	c.waitReason("linked", "Can never fit")
+	c.waitReason("linked", "Does not fit the present nodes")
 
 	c.removeNode(name)
 	c.addNode("dgx1-v100", nodeNamed(name))

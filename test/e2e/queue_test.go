@@ -75,7 +75,7 @@ func TestStreamOfSmallJobsDoesNotStarveALargeGang(t *testing.T) {
 	c.configure(control.Scheduler, "reserveAfter: 5m", "reserveAfter: 1s")
 	c.addBareNodes(2, "hgx-h100")
 	c.create(c.gang("impossible", 3, 8)...)
-	c.waitReason("impossible", "Can never fit")
+	c.waitReason("impossible", "Does not fit the present nodes")
 	small := func(i int) string { return fmt.Sprint("small-", i) }
 	for i := range 16 {
 		c.create(c.pod(small(i), 1))
@@ -93,7 +93,7 @@ func TestStreamOfSmallJobsDoesNotStarveALargeGang(t *testing.T) {
 	}
 
 	c.waitBound("large", 2)
-	if reason := c.waitReason("impossible", "Can never fit"); strings.Contains(reason, "reserved") {
+	if reason := c.waitReason("impossible", "Does not fit the present nodes"); strings.Contains(reason, "reserved") {
 		t.Errorf("the impossible gang says: %s", reason)
 	}
 }

@@ -16,7 +16,7 @@ import (
 	"gangline.dev/gangline/pkg/quota"
 )
 
-var closures = map[string]string{"Cordoned": "cordoned", "NotReady": "not ready", "Avoided": "avoided after failures"}
+var closures = map[string]string{"Cordoned": "cordoned", "NotReady": "not ready", "Avoided": "avoided after failures", "New": "new, and its GPUTopology is awaited"}
 
 // listedNode is a node's entry in the GangQueue, and its place there.
 type listedNode struct {

@@ -51,7 +51,7 @@ func (l sharedLimits) check(members []*gang.Member) *quota.Refusal {
 	}
 	ask := quota.Resources{}
 	for _, m := range members {
-		ask.Add(m.Devices.Charge(m.Charge, l.largestGPU), 1)
+		ask.Add(m.Devices.LeastCharge(m.Charge, l.largestGPU), 1)
 	}
 	for _, a := range l.allowances {
 		if refusal := a.Check(ask); refusal != nil {
@@ -83,7 +83,7 @@ func entitlementOf(s *view.Snapshot, ledger *quota.Ledger, j *Job, largestGPU in
 	}
 	var asked int64
 	for _, m := range j.needed() {
-		asked += m.Devices.Charge(m.Charge, largestGPU)[quota.GPU]
+		asked += m.Devices.LeastCharge(m.Charge, largestGPU)[quota.GPU]
 	}
 	e := entitlement{floors.Holding(asked), map[string]bool{}}
 	if e.floor.Team != nil {

@@ -108,7 +108,7 @@ func TestMistakesAreRefusedOrWarnedOf(t *testing.T) {
 		{"a compute cap without a share", "bob", pod(`gangline.dev/gpu-compute-percent: "50"`, ours(1)), "warned: " + explain.ComputeWithoutShare},
 		{"a share with a unit", "bob", pod("", "schedulerName: gangline, "+asking(share+"10Gi")), "refused: takes no unit: write 10"},
 		{"a share on another scheduler", "bob", pod("", asking(share+"10")), "refused: " + explain.ShareNeedsGangline},
-		{"a share larger than any GPU", "bob", pod("", "schedulerName: gangline, "+asking(share+"81")), "refused: " + explain.ShareTooLarge(81, 80)},
+		{"a share larger than any GPU", "bob", pod("", "schedulerName: gangline, "+asking(share+"81")), "warned: " + explain.ShareTooLarge(81, 80)},
 		{"an unreadable template of ours", "bob", torch("schedulerName: gangline, containers: main"), "refused: is not a pod template"},
 		{"an unreadable template of another's", "bob", torch("containers: main"), "accepted"},
 		{"a TrainingJob without containers", "bob", manifest("TrainingJob", "", "trainer: {template: {}}"), "refused: spec.trainer.template: it has no spec.containers"},

@@ -1,10 +1,8 @@
 package admit
 
 import (
-	"cmp"
 	"context"
 	"errors"
-	"math"
 	"slices"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -31,7 +29,7 @@ func (q *quotaCheck) checkQuota(ctx context.Context, s *submission, owner quota.
 	least, whole := q.asks(ctx, s, s.object)
 	over := refusals(allowances, least, false)
 	for _, r := range over {
-		if r.Never {
+		if r.Never && r.onAnyGPU(least) {
 			return "", errors.New(explain.OverQuota(r.Refusal, s.subject()))
 		}
 	}
@@ -46,6 +44,9 @@ func (q *quotaCheck) checkQuota(ctx context.Context, s *submission, owner quota.
 		if r.Reject && !s.byOperator() {
 			return "", errors.New(explain.QuotaRejected(r.Refusal, s.subject()))
 		}
+	}
+	if at := slices.IndexFunc(over, func(r refusal) bool { return r.Never }); at >= 0 {
+		return explain.OverQuota(over[at].Refusal, s.subject()) + " It is accepted only because nodes with larger GPUs may join.", nil
 	}
 	if len(over) > 0 {
 		return explain.QuotaAccepted(over[0].Refusal, s.subject(), over[0].waits), nil
@@ -73,6 +74,9 @@ func (q *quotaCheck) checkQuotaOfEdit(ctx context.Context, s *submission, allowa
 			continue
 		}
 		warning = explain.OverQuota(r.Refusal, s.subject())
+		if !r.onAnyGPU(least) {
+			continue
+		}
 		before, _ := q.asks(ctx, s, s.old)
 		if was := refusals([]quota.Allowance{r.Allowance}, before, false); len(was) == 0 || was[0].Ask < r.Ask {
 			return "", errors.New(warning)
@@ -96,6 +100,8 @@ func (q *quotaCheck) onSoleModel(allowances []quota.Allowance) []quota.Allowance
 type ask struct {
 	// byModel is keyed by the GPU model that the pods' nodeSelector names, or by "".
 	byModel map[string]quota.Resources
+	// sharePrices has the part of each that shares make up, which would be less on larger GPUs than the cluster has.
+	sharePrices map[string]int64
 	// waits is true if the pods wait until they fit.
 	waits bool
 }
@@ -132,11 +138,13 @@ func (b bypass) drafts(o *object) []*workload.Draft {
 // ask counts each share as the least fraction of a GPU that it can turn out to be, and each claim likewise.
 func (q *quotaCheck) ask(s *submission, batches ...workload.Batch) ask {
 	shared := map[string]bool{}
-	k := ask{byModel: map[string]quota.Resources{}, waits: q.bypass.waitsForQuota(&batches[0].Pod.Spec)}
+	k := ask{byModel: map[string]quota.Resources{}, sharePrices: map[string]int64{}, waits: q.bypass.waitsForQuota(&batches[0].Pod.Spec)}
 	for _, b := range batches {
 		share, model := gang.DevicesFor(0, request.MemoryGiB(&b.Pod.Spec)), b.Pod.Spec.NodeSelector[request.ModelLabel]
-		// While no GPU's size is known, a share may be of one of any size.
-		each := share.Charge(accounting.Requests(b.Pod), cmp.Or(q.books.LargestGPU(), math.MaxInt))
+		each := share.LeastCharge(accounting.Requests(b.Pod), q.books.LargestGPU())
+		if share.MemoryGiB > 0 {
+			k.sharePrices[model] += (each[quota.GPU] - share.LeastCharge(nil, 0)[quota.GPU]) * int64(b.Pods)
+		}
 		if k.byModel[model] == nil {
 			k.byModel[model] = quota.Resources{}
 		}
@@ -158,6 +166,20 @@ func (q *quotaCheck) ask(s *submission, batches ...workload.Batch) ask {
 type refusal struct {
 	*quota.Refusal
 	waits bool
+}
+
+// onAnyGPU reports whether some ask would pass the refusal's limit even with its shares on GPUs of any size.
+func (r refusal) onAnyGPU(asks []ask) bool {
+	cheapest := make([]ask, len(asks))
+	for i, k := range asks {
+		cheapest[i].byModel = map[string]quota.Resources{}
+		for model, requests := range k.byModel {
+			cheapest[i].byModel[model] = quota.Resources{quota.GPU: -k.sharePrices[model]}
+			cheapest[i].byModel[model].Add(requests, 1)
+		}
+	}
+	again := refusals([]quota.Allowance{r.Allowance}, cheapest, false)
+	return len(again) > 0 && again[0].Never
 }
 
 // refusals has the largest ask that each allowance refuses. A limit on a model binds the pods that

@@ -114,7 +114,11 @@ func (h *handler) checkAnnotations(s *submission) ([]string, error) {
 		if err := cmp.Or(err, h.checkShare(&t.Spec)); err != nil {
 			return nil, fmt.Errorf("%s: %w", s.subject(), err)
 		}
-		if options.ComputePercent > 0 && request.MemoryGiB(&t.Spec) == 0 {
+		gib := request.MemoryGiB(&t.Spec)
+		if largest := h.books.LargestGPU(); largest > 0 && gib > largest && h.books.Ready() == nil {
+			warnings = append(warnings, explain.ShareTooLarge(gib, largest))
+		}
+		if options.ComputePercent > 0 && gib == 0 {
 			warnings = append(warnings, explain.ComputeWithoutShare)
 		}
 		if options != (request.Options{}) && !options.Routed && !h.bypass.reachesScheduler(&t.Spec) {
@@ -131,15 +135,11 @@ func (h *handler) checkAnnotations(s *submission) ([]string, error) {
 
 // checkShare refuses a share that could never start.
 func (h *handler) checkShare(spec *corev1.PodSpec) error {
-	gib := request.MemoryGiB(spec)
-	if err := request.CheckShare(spec); err != nil || gib == 0 {
+	if err := request.CheckShare(spec); err != nil || request.MemoryGiB(spec) == 0 {
 		return err
 	}
 	if !h.bypass.reachesScheduler(spec) {
 		return errors.New(explain.ShareNeedsGangline)
-	}
-	if largest := h.books.LargestGPU(); largest > 0 && gib > largest && h.books.Ready() == nil {
-		return errors.New(explain.ShareTooLarge(gib, largest))
 	}
 	return nil
 }

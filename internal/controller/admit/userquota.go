@@ -106,7 +106,7 @@ func reviewResources(path string, limits quota.Resources, offered func() []strin
 		switch {
 		case slices.Contains(usualResources, name), strings.HasPrefix(name, corev1.ResourceHugePagesPrefix):
 		case !strings.Contains(name, "/") || !slices.Contains(offered(), name):
-			warnings = append(warnings, fmt.Sprintf("%s: %.64q is no resource that pods request here, so it limits nothing. %s", path, name, suggest(name)))
+			warnings = append(warnings, fmt.Sprintf("%s: %.64q is no resource that pods request here, so it limits nothing on the present nodes. %s", path, name, suggest(name)))
 		}
 	}
 	return warnings

@@ -29,6 +29,8 @@ type Settings struct {
 	AvoidFor time.Duration
 	// UnreachableFor is how long a node is silent before its pods are given up. Zero is for ever.
 	UnreachableFor time.Duration
+	// TopologyWait is how long a new node's GPUs wait for its GPUTopology.
+	TopologyWait time.Duration
 }
 
 // Teller records an event.
@@ -45,6 +47,8 @@ type Set struct {
 	// silent has the nodes that cannot be reached.
 	silent    map[string]outage.Silence
 	hostnames hostnames
+	// awaited has the new nodes whose GPUTopology is waited for.
+	awaited map[string]*node
 	// servesCounts is true if DRA also serves pods that ask for a number of GPUs.
 	servesCounts bool
 }
@@ -60,6 +64,7 @@ type node struct {
 	// spec is what the cluster was last told.
 	spec    cluster.Node
 	strikes strikes
+	arrival arrival
 	// badMaxShares is the unreadable label that the Node was last told of.
 	badMaxShares *string
 }
@@ -77,7 +82,7 @@ type Changes struct {
 // NewSet returns a set that keeps the cluster's nodes up to date.
 func NewSet(log klog.Logger, settings Settings, c *cluster.Cluster, tell Teller) *Set {
 	return &Set{
-		log: log, settings: settings, cluster: c, tell: tell,
+		log: log, settings: settings, cluster: c, tell: tell, awaited: map[string]*node{},
 		byName: map[string]*node{}, silent: map[string]outage.Silence{}, hostnames: hostnames{nodes: map[string][]string{}},
 	}
 }
@@ -139,6 +144,7 @@ func (s *Set) sync(name string, n *node) {
 	if n.object == nil {
 		s.cluster.RemoveNode(name)
 		n.spec = cluster.Node{}
+		delete(s.awaited, name)
 		if n.topology == nil && n.claimable.published == nil {
 			delete(s.byName, name)
 		}
@@ -147,6 +153,7 @@ func (s *Set) sync(name string, n *node) {
 	// Most updates of a node are heartbeats, which must not set the whole queue going.
 	spec := n.describe(s.settings, s.tell)
 	n.addDevices(&spec, s.servesCounts)
+	spec.Awaited = s.awaits(name, n, spec.Allocatable, time.Now())
 	a, b := spec, n.spec
 	a.Wiring, b.Wiring, a.Inventory, b.Inventory = nil, nil, nil, nil
 	if spec.Wiring != n.spec.Wiring || spec.Inventory != n.spec.Inventory || !reflect.DeepEqual(a, b) {
@@ -212,6 +219,8 @@ func (s *Set) Uses(now time.Time) (uses []v1alpha1.NodeUse) {
 			use.Closed = "NotReady"
 		case s.Avoided(name, now) != "":
 			use.Closed = "Avoided"
+		case n.spec.Awaited:
+			use.Closed = "New"
 		}
 		use.Tainted = slices.ContainsFunc(n.object.Spec.Taints, func(t corev1.Taint) bool {
 			return t.Effect != corev1.TaintEffectPreferNoSchedule && t.Key != v1alpha1.ResourceGPU

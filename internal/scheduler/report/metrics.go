@@ -159,7 +159,7 @@ func (m *Metrics) Ended(a *lifecycle.Attempt) {
 func (m *Metrics) TakeCensus(view *v1alpha1.GangQueueStatus, freeOn func(node string) FreeGPUs) {
 	c := &census{
 		running: view.RunningGangs, gpus: view.GPUs, waiting: map[string]waits{}, sets: map[FreeGPUs]int{},
-		closed: map[string]int{"Cordoned": 0, "NotReady": 0, "Avoided": 0},
+		closed: map[string]int{"Cordoned": 0, "NotReady": 0, "Avoided": 0, "New": 0},
 	}
 	for i := range view.Waiting {
 		g := &view.Waiting[i]

@@ -2,12 +2,14 @@ package report
 
 import (
 	"context"
+	"maps"
 	"slices"
 	"sync"
 	"time"
 
 	"golang.org/x/time/rate"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
 )
 
 const (
@@ -21,7 +23,8 @@ const (
 	// renewEvery keeps an event alive: the API server drops it after an hour, and kubectl describe
 	// shows a pod's reason nowhere else.
 	renewEvery = 30 * time.Minute
-	// rewritesPerSecond bounds the pods whose reasons are brought up to date, however long the queue is.
+	// rewritesPerSecond bounds the pods whose reasons are brought up to date, however long the queue is. As many
+	// again may have their marks for autoscalers changed, which must not wait behind new figures.
 	rewritesPerSecond = 20
 	// While pods are being bound, a gang's first pod and its workload get their first reason at once. Its
 	// other pods get theirs at this rate, and those that are left over are looked at again after othersAfter.
@@ -30,8 +33,8 @@ const (
 
 // Reasons keeps waiting pods and their workloads told of why they wait. It is safe for concurrent use.
 type Reasons struct {
-	reporter         *Reporter
-	rewrites, others *rate.Limiter
+	reporter                *Reporter
+	rewrites, marks, others *rate.Limiter
 
 	// mu guards byGang and the fields of each reason.
 	mu     sync.Mutex
@@ -54,12 +57,18 @@ type notice struct {
 	Cause, Text string
 	Pods        []podID
 	workloads   []corev1.ObjectReference
+	needNodes   map[types.UID]bool
+	nominated   map[types.UID]string
 	// workloadsTold is true if they have this text already.
 	workloadsTold bool
 }
 
+func (n *notice) sameMarks(other *notice) bool {
+	return maps.Equal(n.needNodes, other.needNodes) && maps.Equal(n.nominated, other.nominated)
+}
+
 func noticeOf(m Message) notice {
-	n := notice{Cause: m.Cause, Text: m.Text, Pods: make([]podID, len(m.Pods)), workloads: m.workloads()}
+	n := notice{Cause: m.Cause, Text: m.Text, Pods: make([]podID, len(m.Pods)), workloads: m.workloads(), needNodes: m.NeedNodes, nominated: m.Nominated}
 	for i, pod := range m.Pods {
 		n.Pods[i] = idOf(pod)
 	}
@@ -69,7 +78,7 @@ func noticeOf(m Message) notice {
 // NewReasons returns reasons that are written by a reporter.
 func NewReasons(r *Reporter) *Reasons {
 	return &Reasons{
-		reporter: r, byGang: map[string]*reason{},
+		reporter: r, byGang: map[string]*reason{}, marks: rate.NewLimiter(rewritesPerSecond, 10*rewritesPerSecond),
 		rewrites: rate.NewLimiter(rewritesPerSecond, 10*rewritesPerSecond), others: rate.NewLimiter(othersPerSecond, 10*othersPerSecond),
 	}
 }
@@ -88,7 +97,7 @@ func (all *Reasons) Set(key string, m Message) {
 	if r.wanted.Text == r.written.Text {
 		r.wrongSince = time.Now()
 	}
-	if r.wanted.Text != wanted.Text || !slices.Equal(r.wanted.Pods, wanted.Pods) {
+	if r.wanted.Text != wanted.Text || !slices.Equal(r.wanted.Pods, wanted.Pods) || !r.wanted.sameMarks(&wanted) {
 		all.reporter.work.AddAfter(r.task, settleFor)
 	}
 	r.wanted = wanted
@@ -118,7 +127,8 @@ func (all *Reasons) write(ctx context.Context, r *reason) error {
 			all.reporter.work.AddAfter(r.task, othersAfter)
 			break
 		}
-		if err := all.reporter.markWaiting(ctx, pod, wanted.Text, renew); err != nil {
+		if err := all.reporter.markWaiting(ctx, pod, &wanted, renew); err != nil {
+			all.noteInPart(r)
 			return err
 		}
 	}
@@ -141,6 +151,13 @@ func (all *Reasons) write(ctx context.Context, r *reason) error {
 	return nil
 }
 
+// noteInPart has a gang's pods looked at again even if its reason changes back, since some may show another.
+func (all *Reasons) noteInPart(r *reason) {
+	all.mu.Lock()
+	defer all.mu.Unlock()
+	r.written.Pods = nil
+}
+
 // hasTimeFor reports whether a pod's reason can be written now. A first one uses up some of the rate.
 func (all *Reasons) hasTimeFor(id podID) bool {
 	pod := id.in(all.reporter.pods)
@@ -156,6 +173,10 @@ func (all *Reasons) due(r *reason) (wanted notice, renew bool, after time.Durati
 	unsettled := min(time.Duration(len(all.byGang))*wrongForEach, wrongForAtMost) - time.Since(r.wrongSince)
 	switch {
 	case r.wanted.Text == "" || !slices.Equal(r.wanted.Pods, r.written.Pods) || renew:
+	case !r.wanted.sameMarks(&r.written):
+		if !all.marks.AllowN(time.Now(), min(len(r.wanted.Pods), all.marks.Burst())) {
+			after = 5 * firstRewrite
+		}
 	case r.wanted.Text == r.written.Text:
 		after = renewEvery - age
 	case unsettled > 0:

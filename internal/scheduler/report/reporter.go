@@ -10,6 +10,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/kubernetes"
 	corelisters "k8s.io/client-go/listers/core/v1"
 	"k8s.io/client-go/util/workqueue"
@@ -33,6 +34,10 @@ type Message struct {
 	Cause, Text string
 	Pods        []*corev1.Pod
 	Workload    corev1.ObjectReference
+	// NeedNodes has the waiting pods that more nodes would start, and Nominated the nodes of those that wait for
+	// others to end. Neither may change once the message has been handed over.
+	NeedNodes map[types.UID]bool
+	Nominated map[types.UID]string
 }
 
 // Reporter writes events and pod conditions. It is safe for concurrent use.

@@ -16,43 +16,60 @@ import (
 	"gangline.dev/gangline/pkg/apis/v1alpha1"
 )
 
-// waitingReason is kube-scheduler's word, which dashboards and people search for.
-const waitingReason = "FailedScheduling"
+const (
+	// waitingReason is kube-scheduler's word, which dashboards and people search for.
+	waitingReason = "FailedScheduling"
+	// notForNodes is the condition's reason where more nodes would not help. Autoscalers add some for any pod that is
+	// Unschedulable, whatever its scheduler.
+	notForNodes = "Waiting"
+)
 
-// markWaiting puts a reason in a pod's condition and in an event, unless it has moved on or shows
-// that reason already.
-func (r *Reporter) markWaiting(ctx context.Context, id podID, message string, renew bool) error {
+// markWaiting puts a reason in a pod's status and in an event, unless it has moved on or shows that reason already.
+func (r *Reporter) markWaiting(ctx context.Context, id podID, n *notice, renew bool) error {
 	pod := id.in(r.pods)
 	if pod == nil || pod.Spec.NodeName != "" || request.PassedGate(pod) {
 		return nil
 	}
 	old := Condition(pod, corev1.PodScheduled)
-	shown := old != nil && old.Message == message
-	if shown && !renew {
-		return nil
-	}
+	shown := old != nil && old.Message == n.Text
 	// The event goes first, since the condition is what marks the report as made.
-	if err := r.record(ctx, PodReference(pod), corev1.EventTypeWarning, waitingReason, message); err != nil || shown {
-		return err
+	if !shown || renew {
+		if err := r.record(ctx, PodReference(pod), corev1.EventTypeWarning, waitingReason, n.Text); err != nil {
+			return err
+		}
 	}
 	condition := corev1.PodCondition{
-		Type: corev1.PodScheduled, Status: corev1.ConditionFalse, Reason: corev1.PodReasonUnschedulable,
-		Message: message, LastTransitionTime: metav1.Now(), ObservedGeneration: pod.Generation,
+		Type: corev1.PodScheduled, Status: corev1.ConditionFalse, Reason: notForNodes,
+		Message: n.Text, LastTransitionTime: metav1.Now(), ObservedGeneration: pod.Generation,
 	}
-	if request.AtGate(&pod.Spec) {
-		// An autoscaler would add nodes for a pod that is Unschedulable.
+	status := map[string]any{}
+	switch {
+	case request.AtGate(&pod.Spec):
 		condition.Reason = corev1.PodReasonSchedulingGated
+	case n.needNodes[pod.UID]:
+		condition.Reason = corev1.PodReasonUnschedulable
+	}
+	if node := n.nominated[pod.UID]; node != pod.Status.NominatedNodeName {
+		status["nominatedNodeName"] = node
+	}
+	if shown && old.Reason == condition.Reason && len(status) == 0 {
+		return nil
 	}
 	if old != nil && old.Status == condition.Status {
 		condition.LastTransitionTime = old.LastTransitionTime
 	}
+	status["conditions"] = []corev1.PodCondition{condition}
 	// The resource version keeps this from landing on a pod that was bound meanwhile.
-	return r.setCondition(ctx, pod, map[string]any{"resourceVersion": pod.ResourceVersion}, condition)
+	return r.patchStatus(ctx, pod, map[string]any{"resourceVersion": pod.ResourceVersion}, status)
 }
 
 // setCondition sets one of a pod's conditions, if its metadata is as given.
 func (r *Reporter) setCondition(ctx context.Context, pod *corev1.Pod, metadata map[string]any, condition corev1.PodCondition) error {
-	patch, err := json.Marshal(map[string]any{"metadata": metadata, "status": map[string]any{"conditions": []corev1.PodCondition{condition}}})
+	return r.patchStatus(ctx, pod, metadata, map[string]any{"conditions": []corev1.PodCondition{condition}})
+}
+
+func (r *Reporter) patchStatus(ctx context.Context, pod *corev1.Pod, metadata, status map[string]any) error {
+	patch, err := json.Marshal(map[string]any{"metadata": metadata, "status": status})
 	if err != nil {
 		return err
 	}

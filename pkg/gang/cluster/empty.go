@@ -26,6 +26,7 @@ func (e *Empty) setNode(spec Node) {
 	if e.asItIs == nil {
 		return
 	}
+	spec.Awaited = false
 	e.asItIs.SetNode(spec)
 	spec.Unavailable, spec.Allocatable = 0, spec.Installed()-spec.Split.Len()
 	e.repaired.SetNode(spec)

@@ -30,6 +30,8 @@ type Node struct {
 	Model       string
 	// Wiring is nil if it is not known. Such a node's GPUs are used by count, and last.
 	Wiring *topology.Wiring
+	// Awaited is true for a new node whose wiring is expected soon. No member gets its GPUs meanwhile.
+	Awaited bool
 	// UUIDs names each GPU of the wiring.
 	UUIDs []string
 	// Unavailable are the GPUs that no new member may get, and Fault says why.

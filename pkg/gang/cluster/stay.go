@@ -72,7 +72,8 @@ func (s *Stay) barredFrom(b *gang.Booking) time.Time {
 	return b.Closes
 }
 
-func (s *Stay) runsInto(b *gang.Booking) bool {
+// RunsInto reports whether a booking keeps the gang off its places.
+func (s *Stay) RunsInto(b *gang.Booking) bool {
 	return s.from.Before(b.End) && !s.latest.Before(s.barredFrom(b)) && !b.Admits(s.owner)
 }
 
@@ -98,7 +99,7 @@ func (s *Stay) own(n *Node) (gpus topology.Set, whole bool) {
 // barredBy returns what one booking keeps from the gang on a node. In its owner's own booking, work of unknown
 // length may start however soon the next one follows. Otherwise a short booking could be of no use at all.
 func (s *Stay) barredBy(n *Node, booked *bookedPlace) (gpus topology.Set, whole bool) {
-	if !s.runsInto(booked.booking) {
+	if !s.RunsInto(booked.booking) {
 		return 0, false
 	}
 	if s.runtime > 0 || booked.booking.Active(s.from) {

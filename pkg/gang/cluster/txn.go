@@ -7,6 +7,9 @@ import (
 	"gangline.dev/gangline/pkg/topology"
 )
 
+// topologyAwaited is why a node that is Awaited refuses a member.
+const topologyAwaited = "the node is new, and its GPUTopology is awaited"
+
 // Txn tries changes to a cluster and its filters for one gang. The changes are made in place, so
 // they must be undone before the cluster is used in any other way. A Txn is never committed: a plan
 // that it leads to is carried out with Start.
@@ -18,7 +21,9 @@ type Txn struct {
 	Nodes []*Node
 	// Refused is set once the outcome rests on the filters, which may change their answers.
 	Refused bool
-	Meter   Meter
+	// Blind lets members have the GPUs of nodes that are Awaited.
+	Blind bool
+	Meter Meter
 
 	log []change
 	// vacated has the kept places that Vacate has lifted, even if that was rolled back.
@@ -161,6 +166,9 @@ func (t *Txn) Ask(m *gang.Member, n *Node) (refusal string) {
 	t.Meter.Spend(1+2*len(n.state.held), Question)
 	if _, whole := t.Rights.Stay.barred(n); whole {
 		return wholeNodeBooked
+	}
+	if n.Awaited && !t.Blind && m.Devices.Count > 0 {
+		return topologyAwaited
 	}
 	// Those members may shut this one out, but cannot be the neighbours that it requires.
 	if m.Entangled && len(n.state.held) > 0 {

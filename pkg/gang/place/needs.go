@@ -51,7 +51,7 @@ func newNeeds(txn *cluster.Txn, g *gang.Gang, members [][]*gang.Member, patient 
 			i, n.charges = len(n.charges), append(n.charges, quota.Charge{User: m.Owner, Resources: quota.Resources{}})
 			n.limited = n.limited || len(txn.Cluster.Ledger().Models(m.Owner)) > 0
 		}
-		n.charges[i].Resources.Add(m.Devices.Charge(m.Charge, largest), 1)
+		n.charges[i].Resources.Add(m.Devices.LeastCharge(m.Charge, largest), 1)
 	}
 	return n
 }

@@ -133,7 +133,7 @@ func (d diagnosis) whyNever(s survey, sh *shape) *gang.Reason {
 		return s.tooFewValues(gang.NeverApart, sh, func(n *cluster.Node) int { return s.roomIn(sh, n.Emptied()) })
 	}
 	eligible, refusals := s.eligible(sh)
-	if len(eligible) == 0 && len(refusals) > 0 {
+	if len(eligible) == 0 {
 		return &gang.Reason{Cause: gang.NoEligibleNode, Refusals: refusals}
 	}
 

@@ -1,6 +1,7 @@
 package queue
 
 import (
+	"cmp"
 	"time"
 
 	"gangline.dev/gangline/pkg/gang"
@@ -136,6 +137,11 @@ func (q *Queue) reason(e *entry, now time.Time, filters gang.Filters) (*gang.Rea
 	defer t.end()
 	noHolds.Meter.Allow(cluster.Allowance{Effort: quickTry})
 	r := t.explain(noHolds)
+	if r != nil {
+		t.txn.Meter.Allow(cluster.Allowance{Effort: quickTry})
+		r = cmp.Or(place.AwaitsTopology(t.txn, e.gang), r)
+		t.tried += t.txn.Meter.Spent()
+	}
 	if r != nil && r.Cause != gang.Reserved && e.hold != nil {
 		r.Hold = q.holds.summary(e.hold)
 	}
