@@ -162,14 +162,19 @@ func (t *turn) outcomeOf(failure *place.Failure) outcome {
 	}
 }
 
-// search returns the hold that the gang should have, and any victims that must be evicted now.
-func (t *turn) search(failure *place.Failure) (*gang.Hold, *gang.Preemption) {
+// requestAfter returns the gang's request for room.
+func (t *turn) requestAfter(failure *place.Failure) victims.Request {
 	q, e := t.queue, t.entry
-	r := victims.Request{
+	return victims.Request{
 		Txn: t.txn, Gang: e.gang, Failure: failure, Least: &e.least, Timer: &t.timer, Stalled: q.holds.stalled, MaxGrace: q.settings.MaxGrace,
 		// After a lapse, the only linked room may be behind a job that never ends.
 		Settles: e.wait.Lapses > 0,
 	}
+}
+
+// search returns the hold that the gang should have, and any victims that must be evicted now.
+func (t *turn) search(failure *place.Failure) (*gang.Hold, *gang.Preemption) {
+	e, r := t.entry, t.requestAfter(failure)
 	// A resuming gang's members stand idle, and would be released before it had waited for long enough.
 	mayReserve := t.starving && !e.gang.NeverReserves || e.gang.Resuming
 	// A search for victims that uses up all the effort leaves every other turn to the reservation.
