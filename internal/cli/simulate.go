@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math"
 	"os"
 	"path/filepath"
 	"slices"
@@ -56,6 +57,9 @@ func newSimulateCommand() *cobra.Command {
 	f.DurationVar(&s.config.Settings.ReserveAfter, "reserve-after", 5*time.Minute, "the scheduler's setting reserveAfter")
 	f.DurationVar(&s.config.Settings.ReserveFor, "reserve-for", 12*time.Hour, "the scheduler's setting reserveFor")
 	f.DurationVar(&s.config.Settings.HalfLife, "usage-half-life", fair.DefaultHalfLife, "the scheduler's setting usageHalfLife")
+	f.Float64Var(&s.config.Movable.Fraction, "movable", 0, "the `FRACTION` of the small jobs that are movable, from 0 to 1")
+	f.IntVar(&s.config.Movable.MaxGPUs, "movable-up-to", 4, "the most `GPUS` of a job that may be movable")
+	f.DurationVar(&s.config.Movable.Cost, "move-cost", 5*time.Minute, "how much longer a job runs for each move, and each stop on reserved GPUs")
 	f.StringVar(&s.quotas, "quotas", "", "a YAML file of UserQuota objects: limits, teams, weights and time limits for the trace's users")
 	f.StringVar(&s.timeFormat, "time-format", "", "how to read timestamps that leave it open: dmy, mdy, seconds or days")
 	f.BoolVar(&s.compare, "compare", false, "replay the other policies too")
@@ -83,7 +87,7 @@ func (s *simulation) readFlags() (err error) {
 	}
 	options, err := request.Parse(map[string]string{v1alpha1.AnnotationNVLink: s.nvlink}, nil)
 	s.config.NVLink = options.NVLink
-	switch waits := s.config.Settings; {
+	switch waits, movable := s.config.Settings, s.config.Movable; {
 	case err != nil:
 		return fmt.Errorf("--nvlink is %q: use required, preferred or any", s.nvlink)
 	case s.config.Nodes < 1 || s.config.Nodes > simulate.MaxNodes:
@@ -92,6 +96,14 @@ func (s *simulation) readFlags() (err error) {
 		return errors.New("--nvlink-wait, --reserve-after and --reserve-for must be from 0s to a year")
 	case waits.HalfLife != 0 && (waits.HalfLife < fair.ShortestHalfLife || waits.HalfLife > year):
 		return errors.New("--usage-half-life must be 0s, or from 1s to a year")
+	case math.IsNaN(movable.Fraction) || movable.Fraction < 0 || movable.Fraction > 1:
+		return fmt.Errorf("--movable is %v: use a fraction from 0 to 1, such as 0.5 for half of the jobs", movable.Fraction)
+	case movable.MaxGPUs < 1:
+		return fmt.Errorf("--movable-up-to is %d: use 1 or more", movable.MaxGPUs)
+	case movable.Cost < 0 || movable.Cost > 24*time.Hour:
+		return errors.New("--move-cost must be from 0s to 24h")
+	case movable.Fraction > 0 && s.config.Policy != simulate.Gangline && !s.compare && s.chart == "":
+		return fmt.Errorf("--policy %s moves no jobs: leave out --movable, or add --compare", s.config.Policy)
 	case s.trace == "-" && s.source.file == "-":
 		return errors.New("only one of --trace and --machine can be standard input")
 	case s.chart == "":
@@ -242,6 +254,10 @@ func describeResults(title string, history *trace.Trace, results []*simulate.Res
 		}
 		if r.TimedOut > 0 && r == results[0] {
 			remarks = append(remarks, fmt.Sprintf("A quota's maxRuntime ended %s early.", explain.Counted(r.TimedOut, "job")))
+		}
+		if m := r.Movable; m.Jobs > 0 {
+			remarks = append(remarks, fmt.Sprintf("With %s, %s had %s and %s on reserved GPUs, which cost %.0f GPU-hours.",
+				r.Policy, explain.Counted(m.Jobs, "movable job"), explain.Counted(m.Moves, "move"), explain.Counted(m.GuestStops, "stop"), m.LostGPUHours))
 		}
 		if r.Evictions > 0 {
 			remarks = append(remarks, fmt.Sprintf("With %s, guarantees led to %s.", r.Policy, explain.Counted(r.Evictions, "eviction")))

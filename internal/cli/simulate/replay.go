@@ -53,6 +53,8 @@ type Config struct {
 	NVLink   gang.Policy
 	Settings queue.Settings
 	Quotas   []quota.Quota
+	// Movable counts only under Gangline's own policy.
+	Movable Movable
 	// Done, if set, is called for each job that has ended or can never start.
 	Done func()
 }
@@ -76,6 +78,7 @@ type run struct {
 	ring, finished bool
 	gbps           float64
 	evictions      int
+	moves          moves
 }
 
 type replay struct {
@@ -136,6 +139,9 @@ func newReplay(jobs []trace.Job, c Config) *replay {
 		}
 		r.runs[i] = run{Job: &jobs[i], team: ledger.TeamOf(owner), length: length, left: length}
 	}
+	if c.Policy == Gangline {
+		c.Movable.choose(r.runs)
+	}
 	r.Settings.Simulated = true
 	r.queue = queue.New(r.cluster, r.Settings)
 	if c.Policy != Gangline {
@@ -188,6 +194,7 @@ func (r *replay) submit(i int) {
 	gpus := r.Nodes * len(r.Machine.GPUs)
 	if job.GPUs <= gpus && job.Pods <= gpus*maxShares && (possible || !known) {
 		job.gang = r.newGang(strconv.Itoa(i), job.Job)
+		job.gang.Movable = job.moves.allowed
 		if !known {
 			plan, _ := place.Preview(r.empty, job.gang, gang.NoFilters{}, false)
 			possible = plan != nil
@@ -225,7 +232,7 @@ func (r *replay) newGang(key string, job *trace.Job) *gang.Gang {
 		}
 	}
 	return &gang.Gang{
-		Key: key, Groups: []gang.Group{{Waiting: members, Need: len(members)}}, NVLink: r.NVLink, Since: job.Submitted,
+		Key: key, UID: key, Groups: []gang.Group{{Waiting: members, Need: len(members)}}, NVLink: r.NVLink, Since: job.Submitted,
 		Runtime: r.cluster.Ledger().TimeLimits(job.Owner()).Runtime(0),
 	}
 }
@@ -248,7 +255,7 @@ func (r *replay) decide() {
 			r.start(r.runOf(d.Plan.Gang.Key), d.Plan.Assignments)
 		case d.Preemption != nil:
 			for _, victim := range d.Preemption.Victims {
-				r.evict(r.runOf(victim.Gang))
+				r.evict(r.runOf(victim.Gang), victim.Grounds)
 			}
 		case !d.Unfinished:
 			return
@@ -266,6 +273,7 @@ func (r *replay) start(job *run, places []gang.Assignment) {
 		quality := r.wiring.Rate(places[0].GPUs)
 		job.ring, job.gbps = quality.Linkage == topology.Ring, quality.GBps
 	}
+	job.moves.allow(r.cluster, job.gang)
 	r.contests.count(job.team, -1)
 	job.waited += r.now.Sub(job.queued)
 	job.places, job.ends = places, r.now.Add(job.left)
@@ -299,9 +307,14 @@ func (r *replay) countDone() {
 }
 
 // evict puts a job back in line with what is left of its work, as if it had just saved its state.
-func (r *replay) evict(job *run) {
+func (r *replay) evict(job *run, grounds gang.Grounds) {
 	r.stop(job)
 	job.left = job.ends.Sub(r.now)
-	job.evictions++
+	if grounds == gang.Moved || grounds == gang.Guest {
+		job.left += r.Movable.Cost
+		job.moves.note(grounds, r.now, r.Movable.Cost)
+	} else {
+		job.evictions++
+	}
 	r.enqueue(job)
 }

@@ -27,6 +27,7 @@ type Result struct {
 	Fairness float64 `json:"fairness"`
 	Sizes    []Size  `json:"sizes"`
 	Users    []User  `json:"users"`
+	Movable  Moves   `json:"movable,omitzero"`
 	// Teams has each before those below it.
 	Teams []Team `json:"teams,omitempty"`
 }
@@ -114,10 +115,12 @@ func tallyIn[K comparable](tallies map[K]*tally, key K) *tally {
 func (r *replay) result() *Result {
 	var all, multi tally
 	var end time.Time
+	var movable Moves
 	sizes, users, teams := map[float64]*tally{}, map[string]*tally{}, map[*quota.Team]*tally{}
 	for i := range r.runs {
 		job := &r.runs[i]
 		all.add(job)
+		movable.add(job)
 		tallyIn(sizes, job.Size()).add(job)
 		tallyIn(users, job.User).add(job)
 		for t := job.team; t.Parent != nil; t = t.Parent {
@@ -130,7 +133,7 @@ func (r *replay) result() *Result {
 			end = job.ends
 		}
 	}
-	result := &Result{Policy: r.Policy, Nodes: r.Nodes, GPUs: r.Nodes * len(r.Machine.GPUs), Figures: all.figures(), MultiGPU: multi.figures(), Fairness: 1}
+	result := &Result{Policy: r.Policy, Nodes: r.Nodes, GPUs: r.Nodes * len(r.Machine.GPUs), Figures: all.figures(), MultiGPU: multi.figures(), Fairness: 1, Movable: movable}
 	if span := end.Sub(r.runs[0].Submitted); span > 0 {
 		result.Utilization = all.gpuHours / span.Hours() / float64(result.GPUs)
 	}

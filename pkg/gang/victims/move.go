@@ -28,10 +28,15 @@ func (r Request) Clear(p Policy, moves bool) (*Room, []gang.Victim) {
 	}
 	var free int
 	free, e.largestFree = countFree(r.Txn)
-	if !hosts && free < r.Least.Members*r.Least.GPUs || r.Failure.Hopeless(r.Txn) {
+	// Moves free no GPUs, they only bring them together.
+	lacks := r.Least.Members*r.Least.GPUs - free
+	if !hosts && lacks > 0 {
 		return nil, nil
 	}
 	targets := e.targets(func([]*cluster.Occupant) bool { return true })
+	if lacks > freedByOthers(targets) || r.Failure.Hopeless(r.Txn) {
+		return nil, nil
+	}
 	defer r.Txn.RollBack(r.Txn.Mark())
 	needs := r.Failure.Needs()
 	needs.Vacate(r.Txn)
@@ -66,6 +71,18 @@ func countFree(txn *cluster.Txn) (all, largest int) {
 		all, largest = all+stock.Count+stock.Shared.Len(), max(largest, stock.Count)
 	}
 	return all, largest
+}
+
+// freedByOthers returns no less than the GPUs of the targets that are not moved.
+func freedByOthers(targets []*target) (gpus int) {
+	for _, t := range targets {
+		for _, o := range t.candidate.occupants {
+			if t.grounds != gang.Moved {
+				gpus += o.Member.Devices.Count
+			}
+		}
+	}
+	return gpus
 }
 
 // guestTarget returns a gang that has agreed to go, whatever else protects it.
