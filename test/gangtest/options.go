@@ -61,6 +61,9 @@ func Runtime(d time.Duration) Option { return func(g *gang.Gang) { g.Runtime = d
 // NeverPreempts is an Option.
 func NeverPreempts(g *gang.Gang) { g.NeverPreempts = true }
 
+// Movable is an Option.
+func Movable(g *gang.Gang) { g.Movable = true }
+
 // And adds the members of another gang as a further group, and numbers them on.
 func And(other *gang.Gang) Option {
 	return func(g *gang.Gang) {

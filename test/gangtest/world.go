@@ -43,11 +43,15 @@ type World struct {
 	// Guarded has the disruption budget of a gang, and Reasons its last reason, by its key.
 	Guarded map[string]gang.DisruptionBudget
 	Reasons map[string]*gang.Reason
+	// Stopped has the victims of the last Run.
+	Stopped []gang.Victim
 	// Made counts the gangs so far.
 	Made int
 	t    testing.TB
 	// pools has each pool under the names of its nodes, and under each shape that selects it.
 	pools map[string]*gang.Pool
+	// movable has the movable gangs that have started, by key.
+	movable map[string]*gang.Movable
 }
 
 // NewWorld returns one without nodes.
@@ -55,7 +59,7 @@ func NewWorld(t testing.TB, levels ...string) *World {
 	w := &World{
 		Cluster: cluster.New(levels), Now: Epoch, t: t, Taken: map[string]int64{}, tried: map[string]int64{},
 		pools: map[string]*gang.Pool{}, Tainted: map[string]bool{}, Cordoned: map[string]bool{},
-		Guarded: map[string]gang.DisruptionBudget{}, Reasons: map[string]*gang.Reason{},
+		Guarded: map[string]gang.DisruptionBudget{}, Reasons: map[string]*gang.Reason{}, movable: map[string]*gang.Movable{},
 		Settings: queue.Settings{NVLinkWait: 10 * time.Minute, ReserveAfter: 5 * time.Minute, MaxGrace: 15 * time.Minute},
 	}
 	w.NewQueue()
@@ -105,6 +109,7 @@ func (w *World) Occupy(key, node string, gpus topology.Set, options ...Option) {
 	p := gang.Place{Member: g.Waiting()[0], Node: node, UUIDs: w.Cluster.Nodes.Get(node).UUIDsOf(gpus)}
 	w.Cluster.Start(&gang.Plan{Gang: g, Assignments: []gang.Assignment{{Place: p}}}, w.Now)
 	w.Taken[node] += p.Member.Charge["cpu"]
+	w.allowMoves(g)
 }
 
 // OccupyForeign puts a pod of another scheduler on exactly these GPUs. Its ID is the key.
@@ -152,9 +157,13 @@ func (w *World) Next() queue.Decision {
 			w.t.Fatalf("a try left %d CPUs on %s", cpus, node)
 		}
 	}
+	if d.Preemption != nil {
+		w.noteStops(d.Preemption.Victims)
+	}
 	if d.Plan == nil {
 		return d
 	}
+	w.allowMoves(d.Plan.Gang)
 	for _, a := range d.Plan.Assignments {
 		w.Taken[a.Node] += a.Member.Charge["cpu"]
 	}
@@ -169,9 +178,10 @@ func (w *World) Next() queue.Decision {
 }
 
 // Run decides until nothing is left to decide. It returns the gangs that started, and with a minus
-// the victims: a gang, or a member that goes alone.
+// the victims: a gang, or a member that goes alone. A gang that is moved has an arrow instead.
 func (w *World) Run() string {
 	var log []string
+	w.Stopped = nil
 	w.Pass(time.Second)
 	for d := w.Next(); d != (queue.Decision{}); d = w.Next() {
 		if d.Plan != nil {
@@ -180,9 +190,12 @@ func (w *World) Run() string {
 		}
 		var victims []string
 		for _, v := range d.Preemption.Victims {
-			if v.Grounds == gang.Extra || v.Grounds == gang.KeptPlace || v.Gang == "" {
+			switch {
+			case v.Grounds == gang.Extra || v.Grounds == gang.KeptPlace || v.Gang == "":
 				victims = append(victims, "-"+v.Members[0].ID)
-			} else {
+			case v.Grounds == gang.Moved:
+				victims = append(victims, ">"+v.Gang)
+			default:
 				victims = append(victims, "-"+v.Gang)
 			}
 		}

@@ -48,6 +48,10 @@ func TestPhillyJobsGetRingsWithoutWaitingMuchLonger(t *testing.T) {
 	if more := ours.MultiGPU.Wait.Mean - theirs.MultiGPU.Wait.Mean; more > 120 {
 		t.Errorf("jobs of several GPUs wait %.0f s longer than with bin-packing", more)
 	}
+	moving := mustRun(t, jobs, withMovable(dgx1(100, Gangline), 1))
+	if *moving.RingShare < 0.999 || moving.MultiGPU.Wait.Mean > theirs.MultiGPU.Wait.Mean {
+		t.Errorf("with moves the ring share is %.4f, and jobs of several GPUs wait %.0f s", *moving.RingShare, moving.MultiGPU.Wait.Mean)
+	}
 }
 
 func BenchmarkPhilly(b *testing.B) {

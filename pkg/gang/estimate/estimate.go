@@ -70,6 +70,8 @@ type Rerun struct {
 	Gang gang.Gang
 	// Stopped is true if its members are leaving for such a stop already.
 	Stopped bool
+	// Moved is when it was last moved, or zero.
+	Moved time.Time
 }
 
 // AfterIdle takes from a gang what it loses when it is stopped for its idle GPUs.

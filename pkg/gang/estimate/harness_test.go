@@ -168,7 +168,7 @@ func (s *site) estimate(effort estimate.Effort) estimate.Result {
 	reruns := map[string]estimate.Rerun{}
 	for key, g := range s.jobs {
 		_, stopped := s.stopped[key]
-		reruns[key] = estimate.Rerun{Gang: *g, Stopped: stopped}
+		reruns[key] = estimate.Rerun{Gang: *g, Stopped: stopped, Moved: s.LastMove(key)}
 	}
 	return estimate.Forward(queue.CopyOf(s.Queue), rules{filters}, reruns, s.Now, effort, func() bool { return false })
 }

@@ -14,7 +14,7 @@ import (
 	. "gangline.dev/gangline/test/gangtest"
 )
 
-// randomSite has teams, quotas, floors and bookings in some of its seeds, and jobs that came over some hours.
+// randomSite has teams, quotas, floors, bookings and movable jobs in some of its seeds, and jobs that came over some hours.
 func randomSite(t testing.TB, r *rand.Rand, nodes, jobs int, over time.Duration) *site {
 	s := newSite(t, nodes, func(s *queue.Settings) {
 		s.ReserveFor, s.HalfLife = []time.Duration{time.Hour, 12 * time.Hour}[r.IntN(2)], []time.Duration{0, 6 * time.Hour, fair.DefaultHalfLife}[r.IntN(3)]
@@ -54,6 +54,9 @@ func randomSite(t testing.TB, r *rand.Rand, nodes, jobs int, over time.Duration)
 			options = append(options, Minimum((members+1)/2))
 		case 3:
 			options = append(options, NeverPreempts)
+		}
+		if jobs%3 == 0 && i%4 > 0 {
+			options = append(options, Movable)
 		}
 		s.submit(fmt.Sprintf("g%04d", i), members, 1<<r.IntN(4), options...)
 		s.runFor(time.Duration(r.Int64N(2 * int64(over) / int64(jobs))))

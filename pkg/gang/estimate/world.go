@@ -108,6 +108,10 @@ func (w *world) start(plan *gang.Plan) {
 	if terms.Ends.After(w.now) {
 		w.expect(departure{at: terms.Ends, gang: g.Key})
 	}
+	if g.Movable && c.Roster.Staying(g.Key) == len(g.Waiting()) && len(plan.Assignments) == len(g.Waiting()) {
+		terms.Movable = &gang.Movable{Gang: g, Moved: w.reruns[g.Key].Moved}
+		c.SetTerms(g.Key, terms)
+	}
 	rest := *g
 	rest.Groups, rest.Resuming = slices.Clone(g.Groups), false
 	isPlaced := func(m *gang.Member) bool { return c.Roster.Get(m.ID) != nil }
@@ -133,6 +137,9 @@ func (w *world) evict(victims []gang.Victim) {
 		w.line.Queue.Delete(v.Gang)
 		if r, comesBack := w.reruns[v.Gang]; comesBack {
 			r.Stopped = true
+			if v.Grounds == gang.Moved {
+				r.Moved = w.now
+			}
 			if v.Grounds == gang.Idle {
 				r.AfterIdle(w.now)
 			}
@@ -231,6 +238,6 @@ func (w *world) leave(id string) {
 	group.Need = min(group.Need, len(group.Waiting))
 	g.Groups = []gang.Group{group}
 	w.line.Queue.Set(&g)
-	w.reruns[key] = Rerun{Gang: r.Gang}
+	w.reruns[key] = Rerun{Gang: r.Gang, Moved: r.Moved}
 	delete(w.left, key)
 }

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"gangline.dev/gangline/pkg/gang"
+	"gangline.dev/gangline/pkg/gang/cluster"
 )
 
 // Moves keeps the new places of the gangs that are being moved, until those are in line again.
@@ -128,9 +129,9 @@ func (e *entry) moved() bool { return e.hold != nil && e.hold.Moved }
 // be writing their checkpoint, and others may be in its new places.
 func (t *turn) awaitsItsMove() bool {
 	e := t.entry
-	if !e.moved() || !t.timer.Now.Before(e.hold.End) || !t.awaitsVictims() {
+	if !e.moved() || !t.timer.Now.Before(e.hold.End) {
 		return false
 	}
 	t.timer.Set(e.hold.End)
-	return true
+	return slices.ContainsFunc(t.queue.cluster.Roster.Find(e.hold.Awaited), func(o *cluster.Occupant) bool { return o.Leaving })
 }

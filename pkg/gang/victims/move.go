@@ -15,6 +15,9 @@ const (
 	endsSoon = 5 * time.Minute
 	// mostWithoutPlaces is how many gangs one search may find no new places for.
 	mostWithoutPlaces = 16
+	// mostEffort ends the search for new places, of which none can be left out. It is enough for some
+	// hundreds of gangs on a thousand nodes.
+	mostEffort = 500 * time.Millisecond
 )
 
 // Clear returns the room that costs least to make without evicting anybody, or nil, and its victims. It stops the
@@ -144,7 +147,7 @@ func (e evictor) rehouse(room *Room, victims []gang.Victim) (stuck string) {
 		txn.Meter.Spend(len(nodes), cluster.Glance)
 		txn.Nodes = slices.DeleteFunc(slices.Clone(nodes), func(n *cluster.Node) bool { return !m.models[n.Model] })
 		plan, _ := place.Fit(txn, m.gang, false)
-		if plan == nil {
+		if plan == nil || txn.Meter.Stop() || txn.Meter.Spent() > mostEffort {
 			return m.victim.Gang
 		}
 		addPlan(txn, plan)
