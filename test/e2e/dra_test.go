@@ -15,6 +15,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"gangline.dev/gangline/pkg/apis/v1alpha1"
+	"gangline.dev/gangline/test/sandbox/control"
 	"gangline.dev/gangline/test/sandbox/dradevices"
 )
 
@@ -293,6 +294,7 @@ func (c *cluster) allocateByHand(claim *resourcev1.ResourceClaim, pod *v1.Pod, n
 
 func TestClaimsGetNoGPUPastAQuota(t *testing.T) {
 	c := newCluster(t)
+	c.configure(control.Scheduler, "topologyWait: 30s", "topologyWait: 0s")
 	c.addBareNode("hgx-h100", throughDRA(), withoutTopology())
 	c.setQuota("team", "{users: [ann], perUser: {nvidia.com/gpu: 2}}")
 	ann := c.asEditor("ann")

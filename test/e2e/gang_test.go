@@ -288,6 +288,7 @@ func TestPreferredDoesNotWaitForLinksThatNoEligibleNodeHas(t *testing.T) {
 
 func TestNodeWithoutTopologyIsUsedByCountAndLast(t *testing.T) {
 	c := newCluster(t)
+	c.configure(control.Scheduler, "topologyWait: 30s", "topologyWait: 0s")
 	unknown, known := c.addBareNode("hgx-h100", withoutTopology()), c.addBareNode("pcie")
 	c.passNodes(known)
 

@@ -223,8 +223,12 @@ func TestWrongSharesAreRefusedWithTheirFix(t *testing.T) {
 	c.refused(c.tryCreate(c.pod("elsewhere", 0, sharing("10"), defaultScheduler())), "set schedulerName: gangline")
 	c.refused(c.tryCreate(c.job("elsewhere", 1, 0, sharing("10"), defaultScheduler())), "set schedulerName: gangline")
 	c.refused(c.tryCreate(c.pod("percent", 0, sharing("10"), annotated(v1alpha1.AnnotationGPUComputePercent, "0.5"))), "from 1 to 100")
-	c.eventually("a share larger than any GPU is refused", func() error {
-		return hasParts(fmt.Sprint(c.client.Create(c.ctx, c.pod("large", 0, sharing("33")), client.DryRunAll)), "the largest GPU has 32 GiB", "32 or less")
+	c.eventually("a share larger than any GPU gets a warning", func() error {
+		large := c.pod("", 0, sharing("33"))
+		large.GenerateName = "large-"
+		warnings, err := c.submit(large)
+		c.must(err)
+		return hasParts(warnings, "the largest GPU has 32 GiB", "until larger ones join", "32 or less")
 	})
 	c.accepted(c.pod("whole", 1, annotated(v1alpha1.AnnotationGPUComputePercent, "50")), "has no effect on a pod that does not ask for")
 

@@ -181,6 +181,8 @@ func TestQuotaAtSubmit(t *testing.T) {
 		"and its master":          {call{object: training("master: {}"), books: oneCPU}, "refused: needs 1.1"},
 		"a share":                 {call{object: manifest("Pod", "", "schedulerName: gangline, "+asking("gangline.dev/gpu-memory-gib: 20")), books: full}, "warned: needs 0.25 more"},
 
+		"shares that larger GPUs would make fit": {call{object: manifest("Job", "", "parallelism: 9, "+template("schedulerName: gangline, "+asking("gangline.dev/gpu-memory-gib: 80"))), books: sixOfEight}, "warned: larger GPUs may join"},
+
 		"a model that it names":     {call{object: manifest("Pod", "", ours(8)+onV100), books: fourV100("Tesla-V100", "H100")}, "refused: V100 GPUs"},
 		"a model that it may avoid": {call{object: manifest("Pod", "", ours(8)), books: fourV100("Tesla-V100", "H100")}, "accepted"},
 		"the only model":            {call{object: manifest("Pod", "", ours(8)), books: fourV100("Tesla-V100")}, "warned: another model may join"},

@@ -63,7 +63,7 @@ func TestGaugesSumUpTheView(t *testing.T) {
 			"gangline_allocatable_gpus": 32, "gangline_free_gpus": 13, "gangline_fragmented_gpus": 5,
 			"gangline_waiting_gangs Quota": 2, "gangline_waiting_gpus Quota": 24, "gangline_longest_wait_seconds Quota": 60,
 			"gangline_waiting_gangs Unexplained": 1, "gangline_waiting_gpus Unexplained": 1, "gangline_longest_wait_seconds Unexplained": 0,
-			"gangline_closed_nodes Cordoned": 1, "gangline_closed_nodes NotReady": 0, "gangline_closed_nodes Avoided": 0,
+			"gangline_closed_nodes Cordoned": 1, "gangline_closed_nodes NotReady": 0, "gangline_closed_nodes Avoided": 0, "gangline_closed_nodes New": 0,
 			"gangline_free_linked_sets 2": 6, "gangline_free_linked_sets 4": 3, "gangline_free_linked_sets 8": 1,
 		}
 		if got := scrape(t, m); !maps.Equal(got, want) {

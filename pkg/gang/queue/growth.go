@@ -45,12 +45,10 @@ func (gr *Growth) Needs(q *Queue, filters gang.Filters, describe func(*gang.Gang
 	defer b.undo()
 	for _, e := range q.line.inOrderOfQuota() {
 		w := describe(e.gang)
-		var need NodeNeed
-		if members := e.wouldStart(w, filters); len(members) > 0 && ledger.Limited(e.gang.Owner()) {
-			need.Members = b.afford(e, members, w.Model)
-			need.OverQuota = len(need.Members) == 0
-		} else {
-			need.Members = members
+		need := NodeNeed{Members: e.wouldStart(w, filters)}
+		if ledger.Limited(e.gang.Owner()) {
+			paid := b.afford(e, need.Members, b.modelsFor(e.gang, w.Model))
+			need = NodeNeed{Members: paid, OverQuota: len(paid) == 0 && len(need.Members) > 0}
 		}
 		if len(need.Members) == 0 && e.holds(gang.Reservation) {
 			e.reserveIn(&b.outlook)
@@ -120,9 +118,9 @@ func (b *budget) rollBack(mark int) {
 	b.charged = b.charged[:mark]
 }
 
-// afford charges and returns the members that fit their limits on some model: all or none, or the first of some extras.
-func (b *budget) afford(e *entry, members []*gang.Member, selected string) []*gang.Member {
-	for _, model := range b.modelsFor(e.gang, members, selected) {
+// afford charges and returns the members that fit their limits on one of some models: all or none, or the first of some extras.
+func (b *budget) afford(e *entry, members []*gang.Member, models []string) []*gang.Member {
+	for _, model := range models {
 		mark, paid := len(b.charged), 0
 		for paid < len(members) && b.charge(members[paid], model) {
 			paid++
@@ -156,7 +154,8 @@ func (b *budget) charge(m *gang.Member, model string) bool {
 
 // modelsFor returns the GPU models that a gang's new nodes may have: the one that it selects, or else those of
 // the nodes that it can use or last could. If none is known, it returns one that no limit matches.
-func (b *budget) modelsFor(g *gang.Gang, members []*gang.Member, selected string) []string {
+func (b *budget) modelsFor(g *gang.Gang, selected string) []string {
+	members := g.Waiting()
 	at := slices.IndexFunc(members, func(m *gang.Member) bool { return m.Devices.Count > 0 })
 	if selected != "" || at < 0 || len(b.cluster.Ledger().Models(g.Owner())) == 0 {
 		return []string{selected}
