@@ -98,7 +98,7 @@ func TestGangWaitsForTheTopologyOfANewNode(t *testing.T) {
 	}
 
 	c.configure(control.Scheduler, "topologyWait: 1h", "topologyWait: 2s")
-	c.create(c.pod("second", 8))
+	c.create(c.pod("second", 8, nvlink("any")))
 	c.waitMarks("second", "Unschedulable")
 	c.addBareNode("hgx-h100", withoutTopology())
 	c.must(hasParts(placementOf(c.waitBound("second", 1)[0]), "8 GPUs by count"))
