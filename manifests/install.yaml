@@ -4187,7 +4187,7 @@ metadata:
     app.kubernetes.io/name: gangline
     app.kubernetes.io/component: scheduler
 rules:
-  # To remove its scheduling gate. The policy gangline-gate lets it change no container.
+  # To remove its scheduling gate, and to keep autoscalers off running pods. The policy gangline-gate lets it change no container.
   - {apiGroups: [""], resources: [pods], verbs: [patch]}
 ---
 # Source: gangline/templates/metrics-rbac.yaml

@@ -21,6 +21,9 @@ type Needs []Need
 // PodGroups is the one CRD in the chart that is not Gangline's own.
 var PodGroups = schema.GroupVersionResource{Group: "scheduling.x-k8s.io", Version: "v1alpha1", Resource: "podgroups"}
 
+// ProvisioningRequests is cluster-autoscaler's kind, which a cluster may lack.
+var ProvisioningRequests = schema.GroupVersionResource{Group: "autoscaling.x-k8s.io", Version: "v1", Resource: "provisioningrequests"}
+
 var roleBindings = builtIn("rbac.authorization.k8s.io", "rolebindings")
 
 const (
@@ -81,6 +84,12 @@ func Scheduler() Needs {
 // Bookings is what the scheduler also needs to heed bookings. It starts without.
 func Bookings() Needs {
 	return append(watches(ours("gpureservations")), Need{Resource: ours("gpureservations"), Subresource: "status", Verbs: "update"})
+}
+
+// Provisioning is what the scheduler also needs once a provisioning class is named. It starts without.
+func Provisioning() Needs {
+	const verbs = "list create delete"
+	return Needs{{Resource: ProvisioningRequests, Verbs: verbs}, {Resource: builtIn("", "podtemplates"), Verbs: verbs}}
 }
 
 // Claims is what the scheduler also needs while its DynamicResourceAllocation gate is on.

@@ -34,6 +34,13 @@ func ChoosingGPUs(spec *corev1.PodSpec) (names []string) {
 	return names
 }
 
+// Routed reports whether a pod with these annotations named another scheduler, and has to do with
+// Gangline only for its owner's quota.
+func Routed(annotations map[string]string) bool {
+	named := annotations[v1alpha1.AnnotationRouted]
+	return named != "" && named != v1alpha1.SchedulerName
+}
+
 // AtGate reports whether a pod is behind Gangline's scheduling gate.
 func AtGate(spec *corev1.PodSpec) bool {
 	return slices.Contains(spec.SchedulingGates, corev1.PodSchedulingGate{Name: v1alpha1.GateQuota})

@@ -57,7 +57,7 @@ type Options struct {
 // first annotation that is wrong, and what is allowed. The others are still read.
 func Parse(annotations map[string]string, levels []string) (Options, error) {
 	var o Options
-	if named := annotations[v1alpha1.AnnotationRouted]; named != "" && named != v1alpha1.SchedulerName {
+	if Routed(annotations) {
 		// Nobody asked for this pod to wait for linked GPUs.
 		o = Options{Routed: true, NVLink: gang.Any}
 	}

@@ -103,7 +103,9 @@ func (all *gangs) sendReason(g *gangState) {
 	if g.marks.OverQuota && g.why.cause.Never() {
 		m.Text = explain.AlsoOverQuota(m.Text)
 	}
-	if members := g.needsNodes(); len(members) > 0 {
+	if requested := all.scaling.purchases.follow(g); requested {
+		m.Text = explain.WithRequest(m.Text)
+	} else if members := g.needsNodes(); len(members) > 0 {
 		m.NeedNodes = make(map[types.UID]bool, len(members))
 		for _, member := range members {
 			m.NeedNodes[types.UID(member.ID)] = true

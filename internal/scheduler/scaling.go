@@ -21,9 +21,10 @@ const scalingRest, scalingRestPerPod, longestScalingRest = 100 * time.Millisecon
 // scaling works out what the pods of the gangs in line tell autoscalers. It also sends those gangs' reasons,
 // so that a reason and its marks take one write.
 type scaling struct {
-	gangs    *gangs
-	calendar *calendar
-	growth   queue.Growth
+	gangs     *gangs
+	calendar  *calendar
+	growth    queue.Growth
+	purchases purchases
 	// explained has the gangs whose reasons are the queue's, each with whether its reason has yet to be sent.
 	explained map[*gangState]bool
 	// changed is true if anything has happened since the last review.
@@ -54,6 +55,7 @@ func (sc *scaling) note(g *gangState) { sc.explained[g], sc.changed = true, true
 func (sc *scaling) forget(g *gangState) {
 	delete(sc.explained, g)
 	g.marks = marks{}
+	sc.purchases.withdraw(g)
 }
 
 // review brings the marks up to date if that is due, and returns when to ask again.

@@ -124,6 +124,9 @@ func newScheduler(ctx context.Context, args runtime.Object, handle fwk.Handle, c
 	s.pods = newPods(s.gangs, s.binder, catalog, handle.ClientSet().ResourceV1())
 	s.calendar = newCalendar(s.gangs, own, settings.ReserveFor.Duration)
 	s.gangs.scaling = &scaling{gangs: s.gangs, calendar: s.calendar, explained: map[*gangState]bool{}}
+	if s.gangs.scaling.purchases, err = newPurchases(settings.forProvision(), s.gangs, handle.KubeConfig(), s.inbox); err != nil {
+		return nil, err
+	}
 	s.idle = &idlePods{gangs: s.gangs, pods: s.pods.byUID, byNode: map[string]*idleNode{}}
 	s.idle.follow = func() error { return watch.FollowGPUUsages(ctx, own.REST, s.inbox) }
 	s.gates = gates.New(state, s.queue, s.reporter, catalog)
@@ -199,6 +202,7 @@ func (s *scheduler) next(log klog.Logger) (framework.QueuedEntityInfo, error) {
 		if s.binder.current == nil {
 			scalingAt = s.gangs.scaling.review(now, func() gang.Filters { return s.filters.NewRound(s.ctx, nil) })
 		}
+		s.gangs.scaling.purchases.start(s.ctx, !busy && scalingAt.IsZero(), now)
 		s.view.pace.changed = s.view.pace.changed || busy
 		if !busy {
 			s.inbox.Wait(s.ctx, s.queue.Due(), s.alarms.first(), s.calendar.dueAt, publishAt, gatesAt, waitsEndAt, scalingAt)
@@ -249,6 +253,7 @@ func (s *scheduler) absorb(n *watch.News) {
 	s.calendar.absorb(n, now)
 	s.pods.absorbNodes(changes, now)
 	s.pods.absorbObjects(n.Objects)
+	s.gangs.scaling.purchases.absorb()
 	s.idle.absorb(n, limitsChanged, now)
 	for _, o := range n.Outcomes {
 		s.binder.settle(o)

@@ -12,6 +12,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"gangline.dev/gangline/internal/scheduler/nodes"
+	"gangline.dev/gangline/internal/scheduler/provision"
 	"gangline.dev/gangline/internal/scheduler/record"
 	"gangline.dev/gangline/internal/workload"
 	"gangline.dev/gangline/pkg/gang"
@@ -54,6 +55,9 @@ type settings struct {
 	// KeepRecordsFor is how long the record of a gang that has ended is kept, and MaxEndedRecords how many such.
 	KeepRecordsFor  metav1.Duration `json:"keepRecordsFor"`
 	MaxEndedRecords int             `json:"maxEndedRecords"`
+	// ProvisioningClass has gangs ask for nodes in ProvisioningRequests of this class, with ProvisioningParameters.
+	ProvisioningClass      string            `json:"provisioningClass"`
+	ProvisioningParameters map[string]string `json:"provisioningParameters"`
 	// Levels are the network's levels, nearest first.
 	Levels []level `json:"levels"`
 	// CliqueLabels name a node's multi-node NVLink domain where its agent reports none.
@@ -150,7 +154,7 @@ func (s settings) validate() error {
 			return fmt.Errorf("%q is not a label key: %s", label, problems[0])
 		}
 	}
-	return nil
+	return s.forProvision().Validate()
 }
 
 func (s settings) levelNames() []string {
@@ -174,6 +178,10 @@ func (s settings) forLifecycle() lifecycle.Settings {
 
 func (s settings) forRecords() record.Settings {
 	return record.Settings{KeepFor: s.KeepRecordsFor.Duration, MostEnded: s.MaxEndedRecords}
+}
+
+func (s settings) forProvision() provision.Settings {
+	return provision.Settings{Class: s.ProvisioningClass, Parameters: s.ProvisioningParameters}
 }
 
 func (s settings) forNodes() nodes.Settings {

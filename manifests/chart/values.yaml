@@ -44,6 +44,9 @@ scheduler:
     # How long the record of a gang that has ended is kept, and the most such records in the cluster.
     keepRecordsFor: 720h
     maxEndedRecords: 20000
+    # With a class, a gang that needs nodes asks cluster-autoscaler for all of them in one ProvisioningRequest.
+    # provisioningClass: best-effort-atomic-scale-up.autoscaling.x-k8s.io
+    # provisioningParameters: {}
   priorityClassName: system-cluster-critical
   nodeSelector: {kubernetes.io/os: linux}
   tolerations: []

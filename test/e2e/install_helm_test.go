@@ -163,14 +163,15 @@ func TestChartRefusesBadValues(t *testing.T) {
 	c := newCluster(t)
 	for values, named := range map[string]string{
 		"schedular: {}": "schedular",
-		"image: {repository: 'example.com/g:0.1'}":     "repository",
-		"scheduler: {settings: {nvlinkWait: 10}}":      "nvlinkWait",
-		"scheduler: {settings: {holdFor: 2 days}}":     "holdFor",
-		"scheduler: {settings: {levels: [{name: a}]}}": "labels",
-		"agent: {mode: watch}":                         "mode",
-		"agent: {driverRoot: run/nvidia}":              "driverRoot",
-		"controller: {replicas: 0}":                    "replicas",
-		"controller: {bypass: deny}":                   "bypass",
+		"image: {repository: 'example.com/g:0.1'}":      "repository",
+		"scheduler: {settings: {nvlinkWait: 10}}":       "nvlinkWait",
+		"scheduler: {settings: {holdFor: 2 days}}":      "holdFor",
+		"scheduler: {settings: {levels: [{name: a}]}}":  "labels",
+		"scheduler: {settings: {provisioningClass: A}}": "provisioningClass",
+		"agent: {mode: watch}":                          "mode",
+		"agent: {driverRoot: run/nvidia}":               "driverRoot",
+		"controller: {replicas: 0}":                     "replicas",
+		"controller: {bypass: deny}":                    "bypass",
 	} {
 		if out, err := c.tryHelm(values, "template", chartDir, "--kube-version", "1.34.0", "-f", "-"); err == nil || !strings.Contains(out, named) {
 			t.Errorf("%s: got %v, want a refusal that names %s", values, err, named)

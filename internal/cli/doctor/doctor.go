@@ -130,6 +130,7 @@ func Examine(ctx context.Context, config *rest.Config, probeIn string) ([]Findin
 		{"GPUs", e.ofFleet(func(f *fleet) []Finding { return []Finding{f.capacity()} })},
 		{"Conflicts", e.checkConflicts},
 		{"Quotas", e.checkQuotas},
+		{"Autoscaler", e.checkAutoscaler},
 	}
 	results := make([][]Finding, len(checks))
 	var all sync.WaitGroup

@@ -5,7 +5,7 @@ metadata:
   name: gangline-scheduler-gates
   labels: {{- include "gangline.labels" "scheduler" | nindent 4 }}
 rules:
-  # To remove its scheduling gate. The policy gangline-gate lets it change no container.
+  # To remove its scheduling gate, and to keep autoscalers off running pods. The policy gangline-gate lets it change no container.
   - {apiGroups: [""], resources: [pods], verbs: [patch]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
