@@ -17,7 +17,8 @@ const (
 )
 
 // isFault has the reasons of DisruptionTarget that cost a pod its time. It is false where the GPUs were
-// wanted for something else. A pod that is stopped for its own run time or idleness has lost nothing.
+// wanted for something else. A pod that is stopped for its own run time or idleness has lost nothing, and
+// nor has a movable one that is moved or stopped as a guest: it has said that it resumes from a checkpoint.
 var isFault = map[string]bool{
 	corev1.PodReasonPreemptionByScheduler: false,
 	ReasonBooked:                          false,

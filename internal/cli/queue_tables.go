@@ -122,10 +122,13 @@ func (q *queueListing) addRunning(p *page, s *view.Snapshot, entries []view.Runn
 		if e.Degraded {
 			inks[i], marks = inkAmber, append(marks, degradedPart(e))
 		}
+		if e.Guest {
+			marks = append(marks, "guest")
+		}
 		if e.Kept > 0 {
 			inks[i], marks = inkAmber, append(marks, view.KeptMark(&e.RunningGang))
 		}
-		if slices.ContainsFunc(q.Stopped, func(g view.StoppedGang) bool { return g.Namespace == e.Namespace && g.Name == e.Name }) {
+		if !e.Moving && slices.ContainsFunc(q.Stopped, func(g view.StoppedGang) bool { return g.Namespace == e.Namespace && g.Name == e.Name }) {
 			marks = append(marks, "being stopped")
 		}
 		rows = append(rows, runningRow(s, &e.RunningGang, marked(q.nameOf(&e.GangSummary), marks...)))

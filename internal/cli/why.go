@@ -187,6 +187,11 @@ func (w *whyAnswer) addPlacement(g foundGang) {
 	default:
 		subject := subjectOf(w.Gang, &r.GangSummary)
 		w.page.add(inkGreen, fmt.Sprintf("%s does not wait: it was placed %s ago.", subject, ageAt(w.snapshot.Now, r.Since.Time)), "")
+		if r.Guest && len(g.census.Active) == 0 {
+			// Otherwise the placements of its pods say so.
+			w.page.paragraph(inkAmber, "  ", "It runs "+explain.AsGuest+".")
+			w.page.add(inkPlain, "")
+		}
 		if r.Kept > 0 && !r.OnlyKept() {
 			w.page.add(inkPlain, "  "+keptPart(r), "")
 		}

@@ -18,8 +18,8 @@ import (
 	"gangline.dev/gangline/pkg/quota"
 )
 
-// causesWithoutAdvice are those for which no other gang is in the way, or it will soon have gone.
-var causesWithoutAdvice = []string{"", "Blocked", "Incomplete", "Retrying", "TimedOut", string(gang.Preempting), string(gang.Storage)}
+// causesWithoutAdvice are those for which no other gang is in the way.
+var causesWithoutAdvice = []string{"", "Blocked", "Incomplete", "Retrying", "TimedOut", string(gang.Storage)}
 
 // addAdvice says what stands in the way of a gang that waits, and what would start instead.
 func (w *whyAnswer) addAdvice(ctx context.Context, api client.Reader, c *whyCase) error {
@@ -32,7 +32,7 @@ func (w *whyAnswer) addAdvice(ctx context.Context, api client.Reader, c *whyCase
 		return nil
 	}
 	d := workload.Waiting(c.gang.name, c.gang.census, c.owners)
-	if d == nil || slices.Contains(causesWithoutAdvice, w.Waiting.Cause) {
+	if d == nil || slices.Contains(causesWithoutAdvice, w.Waiting.Cause) || gang.Cause(w.Waiting.Cause).HasRoom() {
 		return nil
 	}
 	sight, err := forecast.Look(ctx, api)

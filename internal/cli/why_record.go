@@ -150,7 +150,7 @@ func (w *whyAnswer) addStory(ctx context.Context, api client.Reader, c *whyCase,
 		if err != nil {
 			return err
 		}
-		if event.Reason == "Preempted" || event.Reason == "Reclaimed" {
+		if event.Reason == "Preempted" || event.Reason == "Reclaimed" || event.Reason == "GuestStopped" {
 			w.Preempted = event
 		}
 	}

@@ -12,12 +12,23 @@ import (
 
 // Preempted tells a victim of the gang with this name for whom it is evicted, and why.
 func Preempted(name string, grounds gang.Grounds, by *gang.Gang) string {
-	whom, owner := gangFor(name, by.Name, by.UID), "its owner"
+	if grounds == gang.Guest {
+		return sentences("Stopped for", withOwner(name, by)+":", "gang", name, "ran as a guest on GPUs that were reserved for it.")
+	}
+	owner := "its owner"
 	if neighbours(name, by.Name) {
 		owner = by.Owner().Name
-		whom += " of " + owner
 	}
-	return sentences("Preempted for", whom+":", groundsFor(name, grounds, by, owner))
+	return sentences("Preempted for", withOwner(name, by)+":", groundsFor(name, grounds, by, owner))
+}
+
+// withOwner names a gang to a reader, and its owner too if they are of one namespace.
+func withOwner(reader string, g *gang.Gang) string {
+	whom := gangFor(reader, g.Name, g.UID)
+	if neighbours(reader, g.Name) {
+		whom += " of " + g.Owner().Name
+	}
+	return whom
 }
 
 // PreemptedPod tells a pod of another scheduler for whom it is evicted.
@@ -136,6 +147,9 @@ func ownHold(c *gang.HoldSummary, now time.Time) string {
 // othersHold tells the gang with this name whose hold is in its way.
 func othersHold(name, needs string, c *gang.HoldSummary, now time.Time) string {
 	holder := gangFor(name, c.Gang, c.UID)
+	if c.Moved {
+		return sentences("Waiting for GPUs:", needs+", and the room that it would take is kept for", holder+", which is being moved there.")
+	}
 	if c.Evicted {
 		return sentences("Waiting for GPUs:", needs+", and the room that it would take is kept for", holder+", which starts when the pods there have ended.")
 	}

@@ -27,7 +27,7 @@ func Placement(plan *gang.Plan, a gang.Assignment, hasChannel bool) string {
 	if a.Segment != nil {
 		why = Segment(a.Segment) + "; " + why
 	}
-	return Clip(place(a) + "; " + why + ".")
+	return Noting(Clip(place(a)+"; "+why+"."), guestNote(plan))
 }
 
 // Placed sums a plan up for the job that it belongs to.
@@ -43,7 +43,7 @@ func Placed(name string, plan *gang.Plan) string {
 	if plan.Extent.Members > 1 {
 		places = append(places, Extent(plan, true))
 	}
-	return sentences("Placed", Counted(len(plan.Assignments), "pod"), "of gang", name+":", strings.Join(slices.Compact(places), "; ")+".")
+	return Noting(sentences("Placed", Counted(len(plan.Assignments), "pod"), "of gang", name+":", strings.Join(slices.Compact(places), "; ")+"."), guestNote(plan))
 }
 
 func place(a gang.Assignment) string { return gpusOf(a) + besides(a) }

@@ -35,6 +35,8 @@ var headlines = map[gang.Cause]string{
 	gang.Booked:          "Behind a booking",
 	gang.Preempting:      "Preempting others",
 	gang.NoTopology:      "Waiting for a topology",
+	gang.MovingOthers:    "Moving others",
+	gang.Moving:          "Being moved",
 	"Incomplete":         "Pods are missing",
 	"Blocked":            "Cannot be scheduled",
 	"TimedOut":           "Timed out",

@@ -27,9 +27,8 @@ func Waiting(name string, r *gang.Reason, now time.Time) string {
 	case gang.NoTopology:
 		return sentences("Waiting for a GPUTopology:", w.needs()+", and would fit with the new", agree(len(r.Awaited), "node", "nodes"), Nodes(r.Awaited)+",",
 			"whose GPUs the agent has yet to describe. Without that, they are used by count after a short wait.")
-	case gang.Preempting:
-		return sentences("Waiting for pods to end:", w.needs()+", and starts on", Nodes(r.Hold.Nodes), "when",
-			Counted(r.Hold.Awaited, "more pod"), agree(r.Hold.Awaited, "has", "have"), "ended. The GPUs are kept for it.")
+	case gang.Preempting, gang.MovingOthers, gang.Moving:
+		return w.awaitingPods()
 	}
 	return sentences(w.obstacle(), w.remedy(), w.alsoBooked(), w.settles(), budgetInTheWay(name, r.Budget), gaveUp(r), ownHold(r.Hold, now))
 }
@@ -251,6 +250,8 @@ func (w waiting) remedy() string {
 		return "Remove " + v1alpha1.AnnotationWithin + " to start now."
 	case r.NoSegments:
 		return "Without segments it would start now."
+	case r.Movable:
+		return "If it resumes from a checkpoint, set " + v1alpha1.AnnotationMovable + `: "true" to use that room until it is needed.`
 	case r.Members > 0:
 		return "With " + Counted(r.Members, "pod") + " it would start now."
 	}

@@ -206,6 +206,14 @@ func TestWaiting(t *testing.T) {
 			gang.Reason{Cause: gang.Storage, Demand: whole, Detail: "claim data is not bound"},
 			"Waiting for storage: gang train/bert cannot start, because claim data is not bound. It holds no GPUs meanwhile. kubectl describe pvc tells more.",
 		},
+		"moving others": {
+			gang.Reason{Cause: gang.MovingOthers, Demand: whole, Hold: &gang.HoldSummary{Nodes: []string{"n1"}, Awaited: 3}},
+			"Waiting for other gangs to move: " + needs + ", and starts on n1 when 3 more pods have ended. The GPUs are kept for it.",
+		},
+		"being moved": {
+			gang.Reason{Cause: gang.Moving, Demand: whole, Hold: &gang.HoldSummary{Nodes: []string{"n1"}, Awaited: 1}},
+			"Being moved: " + needs + ", and starts on n1 when 1 more pod has ended. The GPUs are kept for it.",
+		},
 		"preempting": {
 			gang.Reason{Cause: gang.Preempting, Demand: whole, Hold: &gang.HoldSummary{Nodes: []string{"n1"}, Awaited: 3}},
 			"Waiting for pods to end: " + needs + ", and starts on n1 when 3 more pods have ended. The GPUs are kept for it.",

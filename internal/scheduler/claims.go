@@ -83,8 +83,8 @@ func (c *podClaims) readAgain(all bool, namespaces map[string]bool) {
 			if !p.placed() && (all || p.claims.wish.Unready != "") {
 				c.refresh(p)
 			}
-			if g.later != nil {
-				g.later = nil
+			if g.later != nil || p.successor.of != nil {
+				g.later, p.successor = nil, successor{}
 				c.pods.gangs.markStale(g)
 			}
 		}

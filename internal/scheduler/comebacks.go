@@ -69,10 +69,16 @@ func (c comebacks) note(series, key string, comeback lifecycle.Comeback) {
 	c.set(series, stopped)
 }
 
-// take returns the first stopped gang of a series that has no new pods of its own, and unlists it.
-func (c comebacks) take(series string, hasNewPods func(key string) bool) (stoppedGang, bool) {
+// take returns the stopped gang of a series that has the best claim to be followed, the first of equals, and
+// unlists it. One with a claim of 0 is not taken.
+func (c comebacks) take(series string, claimOf func(stoppedGang) int) (stoppedGang, bool) {
 	stopped := c.of(series)
-	i := slices.IndexFunc(stopped, func(s stoppedGang) bool { return !hasNewPods(s.key) })
+	i, best := -1, 0
+	for at, s := range stopped {
+		if claim := claimOf(s); claim > best {
+			i, best = at, claim
+		}
+	}
 	if i < 0 {
 		return stoppedGang{}, false
 	}
@@ -89,7 +95,7 @@ func (all *gangs) succeed(g *gangState) {
 	if p := g.oldestPod(); p == nil || p.placed() {
 		return
 	}
-	before, found := all.comebacks.take(g.series, func(key string) bool { return all.byKey[key] != nil && len(all.byKey[key].waiting) > 0 })
+	before, found := all.comebacks.take(g.series, func(s stoppedGang) int { return all.claimOf(s, g) })
 	if !found {
 		if !strings.HasPrefix(g.series, ofLonePods) {
 			// The stopped gang's controller may go on making pods for a moment after it has been replaced.
@@ -101,6 +107,21 @@ func (all *gangs) succeed(g *gangState) {
 		old.series = ""
 	}
 	g.life.Comeback = before.comeback
+}
+
+// claimOf says how well a new gang fits as the one that follows a stopped gang. New places must not stand idle, and
+// those of a namesake were chosen for its volumes.
+func (all *gangs) claimOf(s stoppedGang, next *gangState) int {
+	switch old, to := all.byKey[s.key], s.comeback.To; {
+	case old != nil && len(old.waiting) > 0:
+		// It has new pods of its own.
+		return 0
+	case to == nil || all.queue.Moves.Of(to.Gang) == nil:
+		return 1
+	case to.Name != next.name:
+		return 2
+	}
+	return 3
 }
 
 // noteComeback follows a step of a gang. Once a series of whole gangs has come back, none of them is due.

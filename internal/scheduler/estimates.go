@@ -6,7 +6,6 @@ import (
 
 	"gangline.dev/gangline/internal/scheduler/estimator"
 	"gangline.dev/gangline/internal/scheduler/watch"
-	"gangline.dev/gangline/pkg/gang"
 	"gangline.dev/gangline/pkg/gang/estimate"
 	"gangline.dev/gangline/pkg/gang/lifecycle"
 )
@@ -30,11 +29,8 @@ func rerunsOf(gangs map[string]*gangState) map[string]estimate.Rerun {
 		if !spec.Recreates || len(g.pods) == 0 || stop.Cause == lifecycle.TimedOut {
 			continue
 		}
-		r := estimate.Rerun{Stopped: g.life.Stop != nil, Gang: gang.Gang{
-			Key: key, Groups: []gang.Group{{Need: spec.Min, Ranked: spec.Ranked, Within: spec.Within, Segments: spec.Segments}},
-			NVLink: spec.NVLink, Priority: spec.Priority, Runtime: spec.Limits.Runtime(spec.Runtime), NeverPreempts: spec.NeverPreempts,
-			Since: cmp.Or(g.life.Comeback.Age, g.oldestPod().created),
-		}}
+		r := estimate.Rerun{Stopped: g.life.Stop != nil, Moved: g.life.Comeback.Moved, Gang: *spec.Gang(key, g.name, nil, spec.Min)}
+		r.Gang.UID, r.Gang.Since = string(g.uid()), cmp.Or(g.life.Comeback.Age, g.oldestPod().created)
 		if stop.Cause == lifecycle.Idle {
 			r.AfterIdle(stop.At)
 		}

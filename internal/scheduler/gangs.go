@@ -38,6 +38,7 @@ type gangs struct {
 	limits       timeLimits
 	stops        stops
 	comebacks    comebacks
+	moves        moves
 	overdue      overdue
 	// resourceQuotas has the gangs that lack pods, by namespace.
 	resourceQuotas resourceQuotas
@@ -65,6 +66,7 @@ type gangState struct {
 	later   laterMembers
 	pacing  pacing
 	limited limited
+	moving  moving
 
 	// news and gone are for the next review. Gone has the pods that left a place without having succeeded.
 	news lifecycle.News
@@ -140,7 +142,7 @@ func (all *gangs) reviewStale(now time.Time) (reviewed bool) {
 func (all *gangs) review(g *gangState, now time.Time) lifecycle.Observation {
 	o := all.observe(g, now)
 	life, do := lifecycle.Step(all.settings, g.life, o, now)
-	wasDue := g.life.Comeback.Due
+	before := g.life.Comeback
 	g.life = life
 	all.placeholders.keep(g.key, life.Holds)
 	all.wake(g, do.Wake)
@@ -154,9 +156,12 @@ func (all *gangs) review(g *gangState, now time.Time) lifecycle.Observation {
 		g.fixTerms(o.Placed)
 		all.priorities.tell(all.reporter, g)
 	}
-	all.noteComeback(g, wasDue)
+	all.noteComeback(g, before.Due)
+	all.moves.follow(g, before.To, o.Abandoned)
 	if len(o.Placed)+len(life.Holds) > 0 && life.HasTerms() {
-		all.cluster.SetTerms(g.key, all.stops.withoutVitalExtras(g, life.Terms))
+		terms := all.stops.withoutVitalExtras(g, life.Terms)
+		terms.Movable = all.moves.offerOf(g, &o)
+		all.cluster.SetTerms(g.key, terms)
 	}
 	if do.Recover == nil {
 		all.tellOfTrouble(g, o, now)
@@ -165,12 +170,13 @@ func (all *gangs) review(g *gangState, now time.Time) lifecycle.Observation {
 		all.limits.warn(g, g.podsOf(o.Placed))
 	}
 	if do.Request != nil {
-		do.Request.UID = string(g.uid())
+		all.moves.enter(g, do.Request)
 		all.queue.Set(do.Request)
 		return o
 	}
 	all.queue.Delete(g.key)
 	all.scaling.forget(g)
+	all.moves.leave(g, now)
 	switch {
 	case do.Expire:
 		all.limits.expire(g, g.podsOf(o.Placed), now)
@@ -189,6 +195,7 @@ func (all *gangs) review(g *gangState, now time.Time) lifecycle.Observation {
 	}
 	if len(g.pods)+len(g.succeeded)+len(life.Holds) == 0 {
 		all.forget(g)
+		all.moves.awaitReturn(life.Comeback.To, now)
 	}
 	return o
 }

@@ -39,18 +39,20 @@ func (all *gangs) observe(g *gangState, now time.Time) lifecycle.Observation {
 // placeLeftBy returns the place of a pod that has gone. One on a node that cannot be reached is not kept.
 func (all *gangs) placeLeftBy(p *podState) gang.Place {
 	place := gang.Place{Member: all.claims.placeholderOf(workload.Placeholder(p.pod, p.pod), p.part)}
-	// Of the choices that its claims had, the place is for the one that it got.
-	for m := place.Member; m != nil; m = m.Next() {
-		if m.Charge[quota.GPU] == p.member.Charge[quota.GPU] {
-			place.Member = m
-			break
-		}
-	}
+	place.Member = cmp.Or(p.choiceThatItGot(place.Member), place.Member)
 	place.Member.ID = lifecycle.PlaceholderID(p.id())
 	if !all.nodes.Unreachable(p.pod.Spec.NodeName) {
 		place.Node, place.UUIDs, place.Devices = p.pod.Spec.NodeName, p.gpus, p.claims.held.Devices
 	}
 	return place
+}
+
+// choiceThatItGot returns a bound pod's placeholder with the one of its claims' choices that the pod has, or nil.
+func (p *podState) choiceThatItGot(m *gang.Member) *gang.Member {
+	for m != nil && m.Charge[quota.GPU] != p.member.Charge[quota.GPU] {
+		m = m.Next()
+	}
+	return m
 }
 
 func (all *gangs) observePods(g *gangState, o *lifecycle.Observation, now time.Time) {
@@ -118,7 +120,7 @@ func (all *gangs) observePods(g *gangState, o *lifecycle.Observation, now time.T
 		Min: spec.Min, Ranked: spec.Ranked || follows, ByRole: spec.Extras != nil, Later: g.later.renew(active[0].part.Gang, spec.Later, all.claims.placeholderOf),
 		NVLink: spec.NVLink, Within: spec.Within, Segments: spec.Segments, Priority: spec.Priority, NeverPreempts: spec.NeverPreempts,
 		Runtime: spec.Runtime, Deadline: spec.Deadline, Limits: g.limited.limits, NeverEdited: spec.NeverEdited,
-		Recreates: spec.Recreates, ReplacesLost: spec.ReplacesLost,
+		Recreates: spec.Recreates, ReplacesLost: spec.ReplacesLost, Movable: spec.Movable,
 	}
 }
 

@@ -36,7 +36,8 @@ type podState struct {
 	priority       int32
 	toldOfPriority bool
 	// promise is the terms on which it has its place.
-	promise *lifecycle.Promise
+	promise   *lifecycle.Promise
+	successor successor
 	// planned is true from when a plan gives it a place until the watch shows it bound.
 	planned bool
 	// gpus has the UUIDs of its GPUs once it is bound.

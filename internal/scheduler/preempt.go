@@ -1,6 +1,7 @@
 package scheduler
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -15,10 +16,13 @@ import (
 	"gangline.dev/gangline/pkg/gang"
 )
 
+// stopReasons has the grounds on which a victim is not called preempted.
+var stopReasons = map[gang.Grounds]string{gang.Idle: report.Reclaimed, gang.Moved: report.Moved, gang.Guest: report.GuestStopped}
+
 // preempt stops the victims that the queue has chosen. Pods has those of other schedulers too.
 func (all *gangs) preempt(p *gang.Preemption, pods map[types.UID]*podState, now time.Time) {
 	newcomer, log := all.byKey[p.Gang.Key], klog.FromContext(all.ctx)
-	var names []string
+	var names, moved []string
 	evicted, placesTaken := 0, map[*gangState]int{}
 	for _, v := range p.Victims {
 		if v.Grounds == gang.Terminating {
@@ -28,10 +32,7 @@ func (all *gangs) preempt(p *gang.Preemption, pods map[types.UID]*podState, now 
 			names, evicted = append(names, explain.HurriedPod(slow.pod.Namespace, slow.pod.Name, p.Gang)), evicted+1
 			continue
 		}
-		reason := report.Preempted
-		if v.Grounds == gang.Idle {
-			reason = report.Reclaimed
-		}
+		reason := cmp.Or(stopReasons[v.Grounds], report.Preempted)
 		if v.Gang == "" {
 			foreign := pods[types.UID(v.Members[0].ID)]
 			log.Info("Preempting a pod of another scheduler", "for", p.Gang.Name, "pod", klog.KObj(foreign.pod))
@@ -55,6 +56,14 @@ func (all *gangs) preempt(p *gang.Preemption, pods map[types.UID]*podState, now 
 				g.news.Taken = append(g.news.Taken, m.ID)
 			}
 		}
+		if v.Grounds == gang.Moved {
+			log.Info("Moving", "for", p.Gang.Name, "gang", g.name, "members", len(v.Members))
+			why := newStop(reason, explain.Moved(g.name, v.To, p.Gang), now)
+			why.To = v.To
+			all.stops.stop(g, victims, why, now)
+			moved = append(moved, explain.Victim(g.name, string(g.uid()), p.Gang))
+			continue
+		}
 		log.Info("Preempting", "for", p.Gang.Name, "gang", g.name, "members", len(v.Members), "grounds", v.Grounds)
 		if len(victims) == 0 {
 			placesTaken[g] += len(v.Members)
@@ -68,14 +77,19 @@ func (all *gangs) preempt(p *gang.Preemption, pods map[types.UID]*podState, now 
 		all.markStale(g)
 		all.reporter.Announce(g.message(explain.PlacesTaken(g.name, places), g.waiting), corev1.EventTypeWarning, "PlacesTaken")
 	}
-	if evicted == 0 {
-		return
+	if evicted+len(moved) > 0 {
+		// The gang is not reviewed for this news: it stays in the queue as it is until its next attempt.
+		newcomer.news.Preempted = true
 	}
-	// The gang is not reviewed for this news: it stays in the queue as it is until its next attempt.
-	newcomer.news.Preempted = true
-	slices.Sort(names)
-	text := explain.Preempting(newcomer.name, evicted, slices.Compact(names))
-	all.reporter.Announce(newcomer.message(text, newcomer.waiting), corev1.EventTypeNormal, "Preempting")
+	if evicted > 0 {
+		slices.Sort(names)
+		text := explain.Preempting(newcomer.name, evicted, slices.Compact(names))
+		all.reporter.Announce(newcomer.message(text, newcomer.waiting), corev1.EventTypeNormal, "Preempting")
+	}
+	if len(moved) > 0 {
+		slices.Sort(moved)
+		all.reporter.Announce(newcomer.message(explain.MovingOthers(newcomer.name, moved), newcomer.waiting), corev1.EventTypeNormal, string(gang.MovingOthers))
+	}
 }
 
 // foreignTerms returns those on which a pod of another scheduler may be evicted, or nil. Deleting a

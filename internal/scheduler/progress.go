@@ -54,21 +54,24 @@ func (all *gangs) waitOf(g *gangState) v1alpha1.GangWait {
 	}
 	return v1alpha1.GangWait{
 		Since: formatAge(g.life.WaitingSince), CrowdedOut: clocks.CrowdedOut, NVLinkSince: metav1.NewTime(clocks.NVLinkSince),
-		Lapses: int32(clocks.Lapses), RestsUntil: metav1.NewTime(clocks.RestsUntil),
+		Lapses: int32(clocks.Lapses), RestsUntil: metav1.NewTime(clocks.RestsUntil), Host: g.moving.formerUID,
 	}
 }
 
 func (g *gangState) comeback() v1alpha1.GangComeback {
 	c := g.life.Comeback
-	stored := v1alpha1.GangComeback{Age: formatAge(c.Age), First: c.First, Cause: string(c.Cause), Pod: c.Pod}
-	if c.Due {
-		stored.Series = g.series
+	stored := v1alpha1.GangComeback{Age: formatAge(c.Age), First: c.First, Cause: string(c.Cause), Pod: c.Pod, Moved: metav1.NewTime(c.Moved)}
+	if c.Due && g.series != "" {
+		stored.Series, stored.Move = g.series, storedMove(c.To)
 	}
 	return stored
 }
 
 func comebackFrom(c v1alpha1.GangComeback) lifecycle.Comeback {
-	return lifecycle.Comeback{Age: parseAge(c.Age), Due: c.Series != "", First: c.First, Cause: gang.Cause(c.Cause), Pod: c.Pod}
+	return lifecycle.Comeback{
+		Age: parseAge(c.Age), Due: c.Series != "", First: c.First, Cause: gang.Cause(c.Cause), Pod: c.Pod,
+		Moved: c.Moved.Time, To: holdFrom(c.Move),
+	}
 }
 
 func formatAge(age time.Time) string {
@@ -125,16 +128,20 @@ func (all *gangs) stateFrom(p v1alpha1.GangProgress, g *gangState, now time.Time
 // keptMember makes the placeholder of a kept place again. A sibling of its role that asks for the same
 // gives it labels, ports and rules. Without one it only takes up its requests.
 func (all *gangs) keptMember(kept v1alpha1.KeptPlace, sibling, owned *podState) *gang.Member {
-	like := &corev1.Pod{Spec: corev1.PodSpec{
-		Containers: []corev1.Container{{Resources: corev1.ResourceRequirements{Requests: kept.Requests}}},
-		Priority:   owned.pod.Spec.Priority, SchedulerName: v1alpha1.SchedulerName,
-	}}
+	like := podRequesting(kept.Requests, owned.pod.Spec.Priority)
 	if sibling != nil && equality.Semantic.DeepEqual(requestsOf(sibling.pod), kept.Requests) {
 		like = sibling.pod
 	}
 	pod := workload.Placeholder(like, owned.pod)
 	pod.Name, pod.UID = kept.ID, types.UID(kept.ID)
 	return all.claims.placeholderOf(pod, workload.Member{Gang: owned.part.Gang, Role: kept.Role, Rank: int(kept.Rank)})
+}
+
+func podRequesting(requests corev1.ResourceList, priority *int32) *corev1.Pod {
+	return &corev1.Pod{Spec: corev1.PodSpec{
+		Containers: []corev1.Container{{Resources: corev1.ResourceRequirements{Requests: requests}}},
+		Priority:   priority, SchedulerName: v1alpha1.SchedulerName,
+	}}
 }
 
 // isVacant reports whether a place can still be kept. A record may be behind, and its GPUs in use by now.

@@ -47,6 +47,10 @@ func (all *gangs) inWords(g *gangState, r *lifecycle.Reason) string {
 // explain passes on the queue's reason why a gang waits.
 func (all *gangs) explain(key string, r *gang.Reason, now time.Time) {
 	g := all.byKey[key]
+	if r.Remedy != nil && r.Remedy.Movable && !all.moves.wouldComeBack(g) {
+		r = new(*r)
+		r.Remedy = nil
+	}
 	why := reason{cause: r.Cause, message: explain.Waiting(g.name, r, now)}
 	if explain.HasTimes(r) {
 		why.timed = r

@@ -67,7 +67,9 @@ func (r *records) load(ctx context.Context) {
 		klog.FromContext(ctx).Error(err, "Waits and kept places start afresh")
 	}
 	for key, progress := range r.inherited {
-		r.gangs.comebacks.note(progress.Comeback.Series, key, comebackFrom(progress.Comeback))
+		comeback := comebackFrom(progress.Comeback)
+		r.gangs.comebacks.note(progress.Comeback.Series, key, comeback)
+		r.gangs.moves.inherit(comeback.To)
 	}
 }
 
@@ -85,6 +87,7 @@ func (r *records) resume(g *gangState, now time.Time) {
 	if found && len(g.pods) > 0 {
 		delete(r.inherited, g.key)
 		g.life, g.recorded.preempted = r.gangs.stateFrom(progress, g, now), progress.Stop.Message
+		g.moving.uid = progress.Wait.Host
 	}
 }
 

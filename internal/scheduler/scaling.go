@@ -71,7 +71,7 @@ func (sc *scaling) review(now time.Time, round func() gang.Filters) time.Time {
 	for g, unsent := range sc.explained {
 		pods += len(g.waiting)
 		next := marks{NodeNeed: needs[g.key]}
-		if g.why.cause == gang.Preempting {
+		if g.why.cause.HasRoom() {
 			next.nominated = nominated[g.key]
 		}
 		unsent = unsent || !next.equal(g.marks)

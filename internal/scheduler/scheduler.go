@@ -113,6 +113,7 @@ func newScheduler(ctx context.Context, args runtime.Object, handle fwk.Handle, c
 		return nil, err
 	}
 	s.gangs.priorities = priorities{state.Ledger(), informers.Scheduling().V1().PriorityClasses().Lister(), settings.SystemNamespaces}
+	s.gangs.moves = moves{gangs: s.gangs, pods: informers.Core().V1().Pods().Lister()}
 	s.gangs.limits = timeLimits{s.gangs, settings.SystemNamespaces}
 	s.gangs.stops = stops{gangs: s.gangs, maxGrace: settings.MaxGracePeriod.Duration}
 	s.gangs.stops.stopper = stop.New(stop.Cluster{
@@ -132,6 +133,7 @@ func newScheduler(ctx context.Context, args runtime.Object, handle fwk.Handle, c
 	s.gates = gates.New(state, s.queue, s.reporter, catalog)
 	s.filters = &filters.Profile{Framework: profile, Snapshot: snapshot, Informers: informers, Evicted: s.pods.evicted, Claims: catalog.Claims, SharedClaims: s.pods.claims.localTo}
 	s.filters.Storage, s.filters.Placed, s.filters.Binding = s.binder.storage, s.binder.placed, s.binder.binding
+	s.filters.LeftBehind = s.gangs.moves.leftBehind
 	s.view = &view{gangs: s.gangs, filters: s.filters, metrics: s.metrics, publisher: report.NewPublisher(own, names)}
 	s.view.estimator = newEstimator(s)
 	s.watches, err = watch.New(informers, handle.ClientSet(), own.REST, s.inbox)
@@ -173,6 +175,7 @@ func (s *scheduler) next(log klog.Logger) (framework.QueuedEntityInfo, error) {
 		// alone would end the waits that the gang has inherited.
 		if !s.loading(now) {
 			s.gangs.stops.finishInherited(now)
+			s.gangs.moves.restore(now)
 			rang := s.alarms.ring(now)
 			s.pods.claims.settle(now)
 			reviewed := s.gangs.reviewStale(now)

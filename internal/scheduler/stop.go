@@ -53,7 +53,12 @@ func (s *stops) finishInherited(now time.Time) {
 			continue
 		}
 		if p.leaving() {
-			s.keepSoundPlace(p, stopOf(p), now)
+			why := stopOf(p)
+			s.keepSoundPlace(p, why, now)
+			if why.Moves {
+				// The record may not have been written.
+				p.gang.news.Stopped = &why
+			}
 		} else {
 			byGang[p.gang] = append(byGang[p.gang], p)
 		}

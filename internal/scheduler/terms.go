@@ -30,13 +30,16 @@ type storedPromise struct {
 	LimitFrom  time.Time       `json:"limitFrom,omitzero"`
 	Extra      bool            `json:"extra,omitempty"`
 	Expendable bool            `json:"expendable,omitempty"`
+	Movable    bool            `json:"movable,omitempty"`
+	Moved      time.Time       `json:"moved,omitzero"`
+	Hosts      []string        `json:"hosts,omitempty"`
 }
 
 func formatPromise(p lifecycle.Promise) string {
 	// Only a time after the year 9999 fails to marshal, and a run time stops at a few centuries.
 	text, _ := json.Marshal(storedPromise{
 		Gang: p.Gang, Minimum: p.Minimum, Priority: p.Priority, Started: p.Started.UTC(), Runtime: metav1.Duration{Duration: p.Runtime},
-		Deadline: p.Deadline.UTC(), Extra: p.Extra, Expendable: p.Expendable,
+		Deadline: p.Deadline.UTC(), Extra: p.Extra, Expendable: p.Expendable, Movable: p.Movable, Moved: p.Moved.UTC(), Hosts: p.Hosts,
 		Limit: metav1.Duration{Duration: p.Limit.Length}, LimitQuota: p.Limit.Quota, LimitFrom: p.LimitFrom.UTC(),
 	})
 	return string(text)
@@ -50,7 +53,7 @@ func promiseOn(pod *corev1.Pod) *lifecycle.Promise {
 	}
 	return &lifecycle.Promise{
 		Gang: s.Gang, Minimum: s.Minimum, Priority: s.Priority, Started: s.Started, Runtime: min(s.Runtime.Duration, request.Century),
-		Deadline: s.Deadline, Extra: s.Extra, Expendable: s.Expendable,
+		Deadline: s.Deadline, Extra: s.Extra, Expendable: s.Expendable, Movable: s.Movable, Moved: s.Moved, Hosts: s.Hosts,
 		Limit: quota.TimeLimit{Length: min(s.Limit.Duration, request.Century), Quota: s.LimitQuota}, LimitFrom: s.LimitFrom,
 	}
 }
@@ -79,7 +82,9 @@ func (p *podState) ownTerms() *gang.Terms {
 func (g *gangState) promiser(plan *gang.Plan, terms gang.Terms) func(*gang.Member) lifecycle.Promise {
 	extras := sets.New(terms.Extras...)
 	return func(m *gang.Member) lifecycle.Promise {
-		return g.life.Promise(extras.Has(m.ID), m.Replaces != "" || plan.Gang.Resuming)
+		p := g.life.Promise(extras.Has(m.ID), m.Replaces != "" || plan.Gang.Resuming)
+		p.Hosts = terms.Hosts
+		return p
 	}
 }
 

@@ -1,6 +1,7 @@
 package scheduler
 
 import (
+	"reflect"
 	"testing"
 	"time"
 
@@ -28,8 +29,11 @@ func TestPromiseIsReadAsItWasWritten(t *testing.T) {
 		`{"gang":"g","minimum":2,"priority":-5,"started":"2026-01-01T00:00:00Z","runtime":"5s","deadline":"2026-01-01T01:00:00Z","extra":true}`: {
 			Gang: "g", Minimum: 2, Priority: -5, Started: at, Runtime: 5 * time.Second, Deadline: at.Add(time.Hour), Extra: true,
 		},
+		`{"gang":"g","minimum":1,"priority":0,"movable":true,"moved":"2026-01-01T00:00:00Z","hosts":["a"]}`: {
+			Gang: "g", Minimum: 1, Movable: true, Moved: at, Hosts: []string{"a"},
+		},
 	} {
-		if got := promiseOn(with(text)); formatPromise(want) != text || got == nil || *got != want {
+		if got := promiseOn(with(text)); formatPromise(want) != text || got == nil || !reflect.DeepEqual(*got, want) {
 			t.Errorf("%s is read as %+v, and written as %s", text, got, formatPromise(want))
 		}
 	}

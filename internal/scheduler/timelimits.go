@@ -24,7 +24,7 @@ var reasonTimedOut = report.EvictionEvents[report.TimedOut]
 
 // newStop returns a stop with one of the reasons in package report.
 func newStop(reason, message string, at time.Time) lifecycle.Stop {
-	return lifecycle.Stop{Reason: reason, Message: message, At: at, ForHardware: reason == report.Recovered, Cause: stopCauses[reason]}
+	return lifecycle.Stop{Reason: reason, Message: message, At: at, ForHardware: reason == report.Recovered, Cause: stopCauses[reason], Moves: reason == report.Moved}
 }
 
 // timeLimits says which limits a pod has, and carries out what the life cycle decides about maxRuntime.

@@ -8,6 +8,7 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"gangline.dev/gangline/internal/explain"
 	"gangline.dev/gangline/internal/request"
@@ -195,7 +196,7 @@ func (v *view) waitingGang(g *gangState) v1alpha1.WaitingGang {
 		count(&w.GangSummary, p.member)
 	}
 	if h := g.why.hold; h != nil {
-		w.Reservation = &v1alpha1.Reservation{Nodes: h.Nodes, From: timeOrNil(h.From), Start: timeOrNil(h.Start), Preempted: h.Evicted}
+		w.Reservation = &v1alpha1.Reservation{Nodes: h.Nodes, From: timeOrNil(h.From), Start: timeOrNil(h.Start), Preempted: h.Evicted, Moved: h.Moved}
 	}
 	return w
 }
@@ -252,8 +253,11 @@ func (v *view) placesOf(h *gang.Hold) []v1alpha1.Place {
 func (v *view) runningGangs() (all []v1alpha1.RunningGang) {
 	indexes := map[string]int{}
 	var holdings []holding
-	kept := map[int]holding{}
-	for o, gpus := range v.gangs.cluster.Occupants() {
+	kept, hosts := map[int]holding{}, sets.New[string]()
+	for h := range v.gangs.cluster.Holds() {
+		hosts.Insert(h.UID)
+	}
+	for o, gpus := range v.gangs.moves.withNewPlaces(v.gangs.cluster.Occupants()) {
 		if o.Member.Gang == "" && o.Member.Devices.Count == 0 && gpus == 0 && o.Member.Charge[quota.GPU] == 0 {
 			// This is a claim on devices other than GPUs.
 			continue
@@ -262,7 +266,7 @@ func (v *view) runningGangs() (all []v1alpha1.RunningGang) {
 		at, seen := indexes[key]
 		if !seen {
 			at, indexes[key] = len(all), len(all)
-			all, holdings = append(all, v.runningGang(o.Member)), append(holdings, holding{})
+			all, holdings = append(all, v.runningGang(o.Member, hosts)), append(holdings, holding{})
 		}
 		count(&all[at].GangSummary, o.Member)
 		holdings[at].add(o.Node, o.Member.Devices, gpus)
@@ -286,9 +290,16 @@ func (v *view) runningGangs() (all []v1alpha1.RunningGang) {
 	return all
 }
 
-func (v *view) runningGang(m *gang.Member) v1alpha1.RunningGang {
+// runningGang begins the description of a member's gang. Hosts has the UIDs of the gangs that have holds.
+func (v *view) runningGang(m *gang.Member, hosts sets.Set[string]) v1alpha1.RunningGang {
 	g := v.gangs.byKey[m.Gang]
 	r := v1alpha1.RunningGang{GangSummary: v.summary(g, m)}
+	to := v.gangs.queue.Moves.Of(m.Gang)
+	r.Moving = to != nil
+	if g == nil && r.Moving {
+		r.UID, r.Priority, r.Since = types.UID(to.UID), to.Priority, metav1.NewTime(v.gangs.moves.podlessSince[to.Gang])
+		return r
+	}
 	if g == nil {
 		// One of Gangline's own has no gang once it has outstayed its grace period.
 		pod := filters.PodOf(m)
@@ -296,7 +307,7 @@ func (v *view) runningGang(m *gang.Member) v1alpha1.RunningGang {
 		return r
 	}
 	terms := g.life.Terms
-	r.Degraded = g.life.Phase == lifecycle.Degraded
+	r.Degraded, r.Guest = g.life.Phase == lifecycle.Degraded, slices.ContainsFunc(terms.Hosts, hosts.Has)
 	r.Priority, r.Since, r.Ends = terms.Priority, metav1.NewTime(terms.Started), timeOrNil(terms.Ends)
 	return r
 }

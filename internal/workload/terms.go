@@ -18,6 +18,8 @@ import (
 // wish lets one pod's annotations stand for its gang, since users often annotate one template of
 // several. Of two NVLink policies, required wins. Two scopes are an error.
 func (s *Spec) wish(o request.Options) error {
+	// Only a pod itself can say that it may be stopped.
+	s.Movable = s.Movable && o.Movable
 	if o.NVLink == gang.Required || s.NVLink == gang.Preferred {
 		s.NVLink = o.NVLink
 	}
@@ -28,8 +30,9 @@ func (s *Spec) wish(o request.Options) error {
 	return s.wishSegments(o)
 }
 
-// readWishes sets NVLink, Within and Segments from the active pods and the later ones, and returns the first error.
+// readWishes sets NVLink, Within, Segments and Movable from the active pods and the later ones, and returns the first error.
 func (s *Spec) readWishes(c Census) (first error) {
+	s.Movable = true
 	for _, p := range c.Active {
 		err := s.wish(p.Options)
 		first = cmp.Or(first, err)

@@ -125,6 +125,8 @@ type Spec struct {
 	Recreates bool
 	// ReplacesLost is true if the workload is known to make a new pod for each that the minimum loses.
 	ReplacesLost bool
+	// Movable is true if all pods say so, later ones included, and all are known to come back after a stop.
+	Movable bool
 
 	// NVLink, Within and Segments are merged from the annotations of all pods, later ones included.
 	NVLink   gang.Policy
@@ -234,7 +236,8 @@ func (g Gang) Describe(objects Objects, c Census) (Spec, error) {
 	spec.readWorkload(objects)
 	spec.Recreates = recreates(objects, c)
 	spec.ReplacesLost = replacesLost(spec, c)
-	return spec, cmp.Or(err, conflict)
+	loading := spec.readMovable(objects, c)
+	return spec, cmp.Or(err, conflict, loading)
 }
 
 // members returns the part of the Spec that says which pods the gang needs.

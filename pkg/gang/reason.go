@@ -57,6 +57,10 @@ const (
 	Preempting Cause = "Preempting"
 	// NoTopology means that the gang would fit with new nodes whose wiring is not known yet: Awaited.
 	NoTopology Cause = "NoTopology"
+	// MovingOthers means that the gang waits for the pods of gangs that are moved out of its way: Hold.
+	MovingOthers Cause = "MovingOthers"
+	// Moving means that the gang is moved, and waits for the old pods of that move: Hold.
+	Moving Cause = "Moving"
 )
 
 // Never reports whether only a change to the gang or to the cluster's nodes can remove the cause.
@@ -72,6 +76,9 @@ func (c Cause) LacksNodes() bool {
 	}
 	return c.Never()
 }
+
+// HasRoom reports whether the gang's places are held for it, and it waits only for pods to end.
+func (c Cause) HasRoom() bool { return c == Preempting || c == MovingOthers || c == Moving }
 
 // Reason says why a gang waits.
 type Reason struct {
@@ -129,12 +136,15 @@ type Remedy struct {
 	Members int
 	// EndsBy gives it a run time that is over by then.
 	EndsBy time.Time
+	// Movable lets it be a guest.
+	Movable bool
 }
 
 // Apply returns the gang as it would be with the change.
 func (r *Remedy) Apply(g *Gang, now time.Time) *Gang {
 	changed := *g
 	changed.Groups = slices.Clone(g.Groups)
+	changed.Movable = g.Movable || r.Movable
 	if r.AnyLinks {
 		changed.NVLink = Any
 	}

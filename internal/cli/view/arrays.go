@@ -99,6 +99,7 @@ func (s *Snapshot) RunningEntries() (entries []RunningEntry) {
 func (e *RunningEntry) add(g *v1alpha1.RunningGang) {
 	addUp(&e.GangSummary, &g.GangSummary)
 	e.Gangs, e.Degraded, e.Kept = append(e.Gangs, g), e.Degraded || g.Degraded, e.Kept+g.Kept
+	e.Guest, e.Moving = e.Guest && g.Guest, e.Moving && g.Moving
 	e.KeptPlaces = append(slices.Clip(e.KeptPlaces), g.KeptPlaces...)
 	// If one gang has not said when it ends, the array's end is not known.
 	if g.Ends == nil || e.Ends != nil && e.Ends.Before(g.Ends) {

@@ -36,6 +36,8 @@ func KeptMark(g *v1alpha1.RunningGang) string {
 	switch {
 	case g.Kept == 0:
 		return ""
+	case g.Moving:
+		return "being moved, new places kept"
 	case g.OnlyKept():
 		return "no pod runs, places kept"
 	}

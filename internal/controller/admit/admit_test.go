@@ -105,6 +105,8 @@ func TestMistakesAreRefusedOrWarnedOf(t *testing.T) {
 		{"work that is none of Gangline's", "bob", pod("gangline.dev/nvlink: maybe", asking("")), "accepted"},
 		{"annotations without the scheduler", "bob", pod("gangline.dev/nvlink: any", asking("nvidia.com/gpu: 1")), "warned: no effect unless Gangline schedules the pod"},
 		{"annotations on the Job", "bob", manifest("Job", "annotations: {gangline.dev/nvlink: any}", template(ours(1))), "warned: put them in its pod template"},
+		{"a movable bare pod", "bob", pod(`gangline.dev/movable: "true"`, ours(1)), "warned: " + explain.MovableBarePod},
+		{"movable on the Job", "bob", manifest("Job", `annotations: {gangline.dev/movable: "true"}`, template(ours(1))), "warned: put them in its pod template"},
 		{"a compute cap without a share", "bob", pod(`gangline.dev/gpu-compute-percent: "50"`, ours(1)), "warned: " + explain.ComputeWithoutShare},
 		{"a share with a unit", "bob", pod("", "schedulerName: gangline, "+asking(share+"10Gi")), "refused: takes no unit: write 10"},
 		{"a share on another scheduler", "bob", pod("", asking(share+"10")), "refused: " + explain.ShareNeedsGangline},

@@ -121,6 +121,9 @@ func (h *handler) checkAnnotations(s *submission) ([]string, error) {
 		if options.ComputePercent > 0 && gib == 0 {
 			warnings = append(warnings, explain.ComputeWithoutShare)
 		}
+		if options.Movable && s.kind.isPod() && metav1.GetControllerOfNoCopy(&s.object.meta) == nil {
+			warnings = append(warnings, explain.MovableBarePod)
+		}
 		if options != (request.Options{}) && !options.Routed && !h.bypass.reachesScheduler(&t.Spec) {
 			warnings = append(warnings, "Gangline's annotations have no effect unless Gangline schedules the pod: set schedulerName: "+v1alpha1.SchedulerName+", and no nodeName.")
 		}

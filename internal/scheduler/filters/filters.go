@@ -46,6 +46,8 @@ type Profile struct {
 	Storage *volumes.Listers
 	// Placed returns where the pods of the gang with a key are, but for those that are ending.
 	Placed func(key string) []gang.Place
+	// LeftBehind returns the pods that would stay on their nodes if the gang with a key were moved, if it may be.
+	LeftBehind func(key string) (pods []*corev1.Pod, movable bool)
 	// Binding yields the pods that wait for their volumes in an attempt, each with its node.
 	Binding iter.Seq2[*corev1.Pod, string]
 

@@ -29,12 +29,25 @@ func (f *Round) storageOf(m *gang.Member) *volumes.Ledger {
 func (f *Round) tied(m *gang.Member) (node, refusal string) {
 	// No waiting member with a claim is tried on a node before this has been asked about it.
 	if f.mounted[m.Gang] == nil {
-		f.mounted[m.Gang] = volumes.Mounted{}
-		for _, p := range f.profile.Placed(m.Gang) {
-			f.mounted[m.Gang].Add(PodOf(p.Member), p.Node)
-		}
+		f.mounted[m.Gang] = f.profile.mountedBeside(m.Gang)
 	}
 	return f.storage.Tied(PodOf(m), f.mounted[m.Gang])
+}
+
+// mountedBeside returns the claims of the pods that a gang's waiting members must go along with. A gang that
+// is moved gives up its own places, but cannot take a disk away from another pod.
+func (p *Profile) mountedBeside(key string) volumes.Mounted {
+	mounted := volumes.Mounted{}
+	others, movable := p.LeftBehind(key)
+	for _, pod := range others {
+		mounted.Add(pod, pod.Spec.NodeName)
+	}
+	if !movable {
+		for _, place := range p.Placed(key) {
+			mounted.Add(PodOf(place.Member), place.Node)
+		}
+	}
+	return mounted
 }
 
 // volumesFit returns why a member cannot have its volumes on a node, or "".

@@ -8,24 +8,28 @@ import (
 
 // The reasons of the DisruptionTarget condition on the pods that Gangline stops.
 const (
-	Preempted = corev1.PodReasonPreemptionByScheduler
-	Released  = accounting.ReasonReleased
-	Recovered = accounting.ReasonRecovered
-	GaveWay   = "GaveWayByScheduler"
-	Booked    = accounting.ReasonBooked
-	TimedOut  = "TimedOutByScheduler"
-	Reclaimed = "ReclaimedByScheduler"
+	Preempted    = corev1.PodReasonPreemptionByScheduler
+	Released     = accounting.ReasonReleased
+	Recovered    = accounting.ReasonRecovered
+	GaveWay      = "GaveWayByScheduler"
+	Booked       = accounting.ReasonBooked
+	TimedOut     = "TimedOutByScheduler"
+	Reclaimed    = "ReclaimedByScheduler"
+	Moved        = "MovedByScheduler"
+	GuestStopped = "GuestStoppedByScheduler"
 )
 
 // EvictionEvents has the reason of the event that goes with each reason of the condition.
 var EvictionEvents = map[string]string{
-	Preempted: "Preempted",
-	Released:  "Released",
-	Recovered: "HardwareFailed",
-	GaveWay:   "GaveWay",
-	Booked:    "Booked",
-	TimedOut:  "TimedOut",
-	Reclaimed: "Reclaimed",
+	Preempted:    "Preempted",
+	Released:     "Released",
+	Recovered:    "HardwareFailed",
+	GaveWay:      "GaveWay",
+	Booked:       "Booked",
+	TimedOut:     "TimedOut",
+	Reclaimed:    "Reclaimed",
+	Moved:        "Moved",
+	GuestStopped: "GuestStopped",
 }
 
 // EvictionOf returns the condition with which this or an earlier leader marked a victim, or nil.

@@ -48,10 +48,10 @@ type Metrics struct {
 	// census is nil in a standby.
 	census atomic.Pointer[census]
 
-	waited, bandwidth    prometheus.Histogram
-	planned              *prometheus.HistogramVec
-	multiGPU, preempted  *prometheus.CounterVec
-	failedPlans, started prometheus.Counter
+	waited, bandwidth           prometheus.Histogram
+	planned                     *prometheus.HistogramVec
+	multiGPU, preempted         *prometheus.CounterVec
+	failedPlans, started, moves prometheus.Counter
 }
 
 // census is the part of a GangQueue that the gauges come from. It never changes once it is stored.
@@ -96,13 +96,14 @@ func NewMetrics() *Metrics {
 	m.preempted = with.NewCounterVec(prometheus.CounterOpts{
 		Name: "gangline_preemptions_total", Help: "Gangs, and members above a gang's minimum, that were evicted for another gang.",
 	}, []string{"grounds"})
+	m.moves = with.NewCounter(prometheus.CounterOpts{Name: "gangline_moves_total", Help: "Movable gangs that were stopped to start again elsewhere."})
 	m.started = with.NewCounter(prometheus.CounterOpts{Name: "gangline_bound_pods_total", Help: "Pods that were bound by a plan that succeeded."})
 	m.failedPlans = with.NewCounter(prometheus.CounterOpts{Name: "gangline_failed_plans_total", Help: "Plans that were dropped because a member could not be reserved or bound."})
 	// A series that is born at 1 shows no increase.
 	for _, links := range []string{linksRing, linksConnected, linksNone, linksUnknown} {
 		m.multiGPU.WithLabelValues(links)
 	}
-	for _, grounds := range []gang.Grounds{gang.Idle, gang.Overrun, gang.Extra, gang.LowerPriority, gang.Borrowed} {
+	for _, grounds := range []gang.Grounds{gang.Idle, gang.Overrun, gang.Extra, gang.LowerPriority, gang.Borrowed, gang.Guest} {
 		m.preempted.WithLabelValues(string(grounds))
 	}
 	return m
@@ -121,7 +122,11 @@ func (m *Metrics) Decided(d queue.Decision, since time.Time) {
 	} else if d.Preemption != nil {
 		result = "preempting"
 		for _, v := range d.Preemption.Victims {
-			m.preempted.WithLabelValues(string(v.Grounds)).Inc()
+			if v.Grounds == gang.Moved {
+				m.moves.Inc()
+			} else {
+				m.preempted.WithLabelValues(string(v.Grounds)).Inc()
+			}
 		}
 	}
 	m.planned.WithLabelValues(result).Observe(time.Since(since).Seconds())

@@ -55,7 +55,7 @@ type Stopper struct {
 // maxGrace where somebody waits, or where it would let the pod outlast its time limit.
 func GraceOf(pod *corev1.Pod, reason string, maxGrace time.Duration) time.Duration {
 	grace := workload.Grace(&pod.Spec)
-	if slices.Contains([]string{report.Preempted, report.Booked, report.Reclaimed, report.TimedOut}, reason) {
+	if slices.Contains([]string{report.Preempted, report.Booked, report.Reclaimed, report.TimedOut, report.Moved, report.GuestStopped}, reason) {
 		return min(grace, maxGrace)
 	}
 	return grace

@@ -62,6 +62,9 @@ type Stop struct {
 	ForHardware bool
 	// Cause is TimedOut or Idle, or else empty.
 	Cause gang.Cause
+	// Moves is true if the gang is stopped to start elsewhere. To is its new places, if they are known.
+	Moves bool
+	To    *gang.Hold
 }
 
 // Recovery gets a gang off hardware that has failed.
@@ -173,6 +176,7 @@ func (s *step) assess() situation {
 	}
 
 	s.state.Terms, s.state.offer = o.terms(len(s.state.Holds) > 0, s.now)
+	s.rememberMove()
 	if !s.state.known {
 		s.inherit(unfinished)
 	}

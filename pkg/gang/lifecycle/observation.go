@@ -81,6 +81,16 @@ type Spec struct {
 	// Recreates is true if something will make the gang's pods again after a stop. ReplacesLost is
 	// true if the workload is also known to want back each member of its minimum that it loses.
 	Recreates, ReplacesLost bool
+	// Movable is true if all its pods say so, and a stop would cost their workload nothing else.
+	Movable bool
+}
+
+// Gang returns the gang as it asks to start afresh, with members of which it needs so many.
+func (s Spec) Gang(key, name string, members []*gang.Member, need int) *gang.Gang {
+	return &gang.Gang{
+		Key: key, Name: name, Groups: []gang.Group{{Waiting: members, Need: need, Ranked: s.Ranked, Within: s.Within, Segments: s.Segments}},
+		NVLink: s.NVLink, Priority: s.Priority, Runtime: s.Limits.Runtime(s.Runtime), NeverPreempts: s.NeverPreempts, Movable: s.Movable,
+	}
 }
 
 // News is what has happened to a gang since its last step.

@@ -29,6 +29,11 @@ type Promise struct {
 	// Expendable is true of a pod whose loss would not have failed its workload then. It counts once the pod
 	// is an extra, as a worker becomes that was placed before its master. The caller sets it.
 	Expendable bool
+	// Movable is true if the gang was movable at its start, and Moved is when it had last been moved, or zero.
+	Movable bool
+	Moved   time.Time
+	// Hosts has the gangs that may stop it as their guest. The caller sets it from the plan.
+	Hosts []string
 }
 
 // Ends returns when the pod has overrun, given the time of its bind, or zero if it stated no run time.
@@ -68,6 +73,7 @@ func (o Observation) stated() Promise {
 // asked returns the terms that the gang would start on now.
 func (o Observation) asked() Promise {
 	p := o.stated()
+	p.Movable = o.Spec.Movable
 	if limits := o.Spec.Limits; limits.MaxRuntime.Length > 0 {
 		p.Runtime, p.Limit = limits.Runtime(p.Runtime), limits.MaxRuntime
 	}
@@ -113,6 +119,7 @@ func (o Observation) terms(keepsPlaces bool, now time.Time) (gang.Terms, offer) 
 	for _, pod := range deciding {
 		p, bound := o.promiseOf(pod), cmp.Or(pod.Bound, now)
 		run.Priority, run.Minimum = min(run.Priority, p.Priority), min(run.Minimum, p.Minimum)
+		run.Movable, run.Moved, run.Hosts = run.Movable && p.Movable, latest(run.Moved, p.Moved), union(run.Hosts, p.Hosts)
 		run.Started = gang.Earlier(gang.Earlier(run.Started, bound), p.Started)
 		if p.Runtime > 0 {
 			run.Runtime = min(cmp.Or(run.Runtime, p.Runtime), p.Runtime)
@@ -123,7 +130,7 @@ func (o Observation) terms(keepsPlaces bool, now time.Time) (gang.Terms, offer) 
 		// A workload's deadline may be known only after its pods were placed.
 		ends = gang.Earlier(ends, o.Spec.Deadline)
 	}
-	terms, next := gang.Terms{Priority: run.Priority, Started: run.Started, Ends: ends, Extras: o.extras(run.Minimum)}, offer{promise: run, ends: ends}
+	terms, next := gang.Terms{Priority: run.Priority, Started: run.Started, Ends: ends, Extras: o.extras(run.Minimum), Hosts: run.Hosts}, offer{promise: run, ends: ends}
 	if !slices.ContainsFunc(deciding, usesGPUs) && slices.ContainsFunc(o.Waiting, usesGPUs) {
 		// A head or a launcher does not settle the terms of workers that no place was kept for.
 		next.promise.Priority = o.Spec.Priority

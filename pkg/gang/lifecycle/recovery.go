@@ -25,6 +25,9 @@ type Comeback struct {
 	// Cause is that of the stop while it restricts the new pods, and Pod the ID of the one whose deletion ends that.
 	Cause gang.Cause
 	Pod   string
+	// Moved is when the gang was last moved, or zero. To is the new places of a move while the comeback is due.
+	Moved time.Time
+	To    *gang.Hold
 	// podSince is when this leader chose that pod, or zero.
 	podSince time.Time
 }
@@ -44,6 +47,9 @@ func (c Comeback) after(stop *Stop, o Observation) Comeback {
 		return Comeback{}
 	case c.Age.IsZero():
 		c.Age = o.LeavingMade
+	}
+	if stop.Moves {
+		c.Moved, c.To = stop.At, stop.To
 	}
 	c.Due = true
 	return c

@@ -62,14 +62,15 @@ func (s *step) request() (*gang.Gang, *Reason) {
 		s.state.WaitingSince = readySince(o.Waiting, need, s.now)
 	}
 	offered, wasIdle := s.state.offer.promise, s.state.Comeback.Cause == Idle
-	group := gang.Group{Waiting: members, Need: need, Ranked: o.Spec.Ranked, Within: o.Spec.Within, Segments: o.Spec.Segments}
-	return &gang.Gang{
-		Key: o.Key, Name: o.Name, Groups: []gang.Group{group},
-		NVLink: o.Spec.NVLink, Priority: min(offered.Priority, o.Spec.Priority), Runtime: offered.Runtime, Since: s.state.WaitingSince, Wait: s.state.Wait,
-		Resuming:      s.state.Shortfall.Why() != "" || s.state.Comeback.First,
-		NeverPreempts: o.Spec.NeverPreempts || len(o.Waiting) == 0 || s.now.Before(backoff.evictsAgainAt) || wasIdle,
-		NeverReserves: wasIdle,
-	}, nil
+	g := o.Spec.Gang(o.Key, o.Name, members, need)
+	g.Priority, g.Runtime, g.Since, g.Wait = min(offered.Priority, g.Priority), offered.Runtime, s.state.WaitingSince, s.state.Wait
+	g.Resuming = s.state.Shortfall.Why() != "" || s.state.Comeback.First
+	g.NeverPreempts = g.NeverPreempts || len(o.Waiting) == 0 || s.now.Before(backoff.evictsAgainAt) || wasIdle
+	g.NeverReserves = wasIdle
+	if to := s.state.Comeback.To; to != nil {
+		g.MovedFrom = to.Gang
+	}
+	return g, nil
 }
 
 func replacesOne(m *gang.Member) bool { return m.Replaces != "" }

@@ -131,6 +131,11 @@ func (q *Queue) reason(e *entry, now time.Time, filters gang.Filters) (*gang.Rea
 	noHolds := q.cluster.Begin(filters)
 	if e.holds(gang.Eviction) {
 		r := &gang.Reason{Cause: gang.Preempting, Demand: place.NeedsOf(noHolds, e.gang).Demands(), Hold: q.holds.summary(e.hold)}
+		if e.hold.Moved {
+			r.Cause = gang.Moving
+		} else if e.hold.Moves {
+			r.Cause = gang.MovingOthers
+		}
 		return r, noHolds.Meter.Spent()
 	}
 	t := newTurn(q, e, now, filters)

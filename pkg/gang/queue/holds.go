@@ -139,7 +139,7 @@ func (hs *holds) passOn(e *entry) {
 		}
 		h.Places[i].Member, members[p.Member.Kind()] = alike[0], alike[1:]
 	}
-	h.Name, h.Priority = g.Name, g.Priority
+	h.Name, h.UID, h.Priority = g.Name, g.UID, g.Priority
 }
 
 // awaitAlso lets some of the reservations on a plan's nodes wait for its members.

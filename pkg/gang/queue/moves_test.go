@@ -183,7 +183,7 @@ func TestNewPodsOfAMovedGangWaitForTheOldAndMayHaveAnotherKey(t *testing.T) {
 	w.Pass(w.Settings.ReserveAfter)
 	w.Expect(">a >b")
 	w.Submit("a2", 1, 1, func(g *gang.Gang) { g.MovedFrom = "a" })
-	if r := w.ExpectCause("a2", gang.Preempting); !r.Hold.Moved || w.Queue.Moves.Of("a") != nil {
+	if r := w.ExpectCause("a2", gang.Moving); !r.Hold.Moved || w.Queue.Moves.Of("a") != nil {
 		t.Errorf("it waits with the hold %+v", r.Hold)
 	}
 	w.Drain()

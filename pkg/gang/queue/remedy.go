@@ -20,6 +20,7 @@ func (t *turn) findRemedy(r *gang.Reason) *gang.Remedy {
 	for _, remedy := range t.remediesFor(r) {
 		changed := remedy.Apply(t.entry.gang, t.timer.Now)
 		t.rights.runtime, t.txn.Rights.Stay = changed.Runtime, t.queue.cluster.StayOf(changed, t.timer.Now)
+		t.rights.guest = changed.Movable
 		t.queue.cluster.Ledger().Assume(t.rights.outlook())
 		// A job that is submitted anew holds out for NVLink anew.
 		if plan, _ := place.Fit(t.txn, changed, true); plan != nil {
@@ -34,10 +35,16 @@ func (t *turn) remediesFor(r *gang.Reason) (remedies []gang.Remedy) {
 	g := t.entry.gang
 	switch r.Cause {
 	case gang.Reserved:
-		if r.Hold.Evicted || !r.Hold.Start.After(t.timer.Now) {
+		if r.Hold.Evicted {
 			return nil
 		}
-		return []gang.Remedy{{EndsBy: r.Hold.Start}}
+		if r.Hold.Start.After(t.timer.Now) {
+			remedies = append(remedies, gang.Remedy{EndsBy: r.Hold.Start})
+		}
+		if !g.Movable {
+			remedies = append(remedies, gang.Remedy{Movable: true})
+		}
+		return remedies
 	case gang.Booked:
 		if !r.Booking.Start.After(t.timer.Now) {
 			return nil

@@ -34,6 +34,7 @@ func (m roomMaker) makeRoom() (*gang.Hold, *gang.Preemption) {
 	}
 	hold := room.Hold(t.txn, gang.Eviction)
 	e.forLinks, e.forFloor = room.Patient, t.rights.floor.Exists() || t.rights.floorAtStake(hold)
+	hold.Moves = evicted && e.hold.Moves
 	if len(chosen) == 0 {
 		return hold, nil
 	}

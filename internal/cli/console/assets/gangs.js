@@ -28,8 +28,8 @@ export function matches(...texts) {
 }
 
 const age = g => span(g.since, store.state.now);
-const marks = g => [g.array && badge('Array'), g.degraded && badge('Degraded', 'bad'), g.keptMark && badge(g.keptMark.replace(/^no/, 'No'), 'warn'),
-  g.foreign && badge('Another scheduler')];
+const marks = g => [g.array && badge('Array'), g.degraded && badge('Degraded', 'bad'), g.keptMark && badge(g.keptMark.replace(/^./, first => first.toUpperCase()), 'warn'),
+  g.guest && badge('Guest'), g.foreign && badge('Another scheduler')];
 
 // The message of an array is that of its first gang in line.
 const reason = g => [

@@ -1,0 +1,137 @@
+package scheduler
+
+import (
+	"iter"
+	"slices"
+	"time"
+
+	corelisters "k8s.io/client-go/listers/core/v1"
+
+	"gangline.dev/gangline/pkg/gang"
+	"gangline.dev/gangline/pkg/gang/cluster"
+	"gangline.dev/gangline/pkg/topology"
+)
+
+// returnsWithin is how long the new places of a gang wait for its next pods once the old ones have gone.
+const returnsWithin = 2 * time.Minute
+
+// moves has the queue keep a moved gang's new places until its new pods have them, and no longer.
+type moves struct {
+	gangs *gangs
+	pods  corelisters.PodLister
+	// inherited has the new places that an earlier leader had recorded, until they are held again.
+	inherited []*gang.Hold
+	// podlessSince has, by its old key, since when each moved gang has had no pods.
+	podlessSince map[string]time.Time
+}
+
+// moving is what a gang remembers of moves and guests.
+type moving struct {
+	// hasPlaces is true while its entry in the queue has taken over the places that it is moved to.
+	hasPlaces bool
+	// uid is the one with which it is in line. FormerUID is the same if the gang has another by now, and else empty.
+	uid, formerUID string
+}
+
+// enter comes before a gang's request goes into the queue.
+func (ms *moves) enter(g *gangState, request *gang.Gang) {
+	m, all := &g.moving, ms.gangs
+	// A gang's UID may be that of a pod, which can be replaced. Its guests must still know it.
+	if present := string(g.uid()); m.uid == present || !ms.hasGuests(m.uid) {
+		m.uid, m.formerUID = present, ""
+	} else {
+		m.formerUID = m.uid
+	}
+	request.UID = m.uid
+	m.hasPlaces = m.hasPlaces || all.queue.Moves.Of(request.MovedFrom) != nil
+}
+
+// hasGuests reports whether any gang runs as a guest of one with this UID. A new leader may not have reviewed those yet.
+func (ms *moves) hasGuests(uid string) bool {
+	return uid != "" && (ms.gangs.cluster.Terms.AnyGuestOf(uid) || !ms.gangs.records.started)
+}
+
+// leave comes after a gang has been taken out of the queue. A controller may replace its new pods once more, and an
+// attempt may fail, so the places go back to waiting for it.
+func (ms *moves) leave(g *gangState, now time.Time) {
+	to := g.life.Comeback.To
+	if g.moving.hasPlaces && to != nil && now.Before(to.End) {
+		ms.gangs.queue.Moves.Hold(to)
+	}
+	g.moving.hasPlaces = false
+}
+
+// follow comes after a step of a gang. To is the places that it was being moved to before, if any.
+func (ms *moves) follow(g *gangState, to *gang.Hold, abandoned bool) {
+	if to != nil && (abandoned || g.life.Comeback.To == nil) {
+		ms.gangs.queue.Moves.End(to.Gang)
+		g.life.Comeback.To = nil
+	}
+}
+
+// awaitReturn gives up the new places, if any, of a gang that has no pods, unless it soon has.
+func (ms *moves) awaitReturn(to *gang.Hold, now time.Time) {
+	if to == nil {
+		return
+	}
+	if ms.podlessSince == nil {
+		ms.podlessSince = map[string]time.Time{}
+	}
+	key := to.Gang
+	ms.podlessSince[key] = now
+	ms.gangs.alarms.set(now.Add(returnsWithin), func(time.Time) {
+		if !ms.podlessSince[key].Equal(now) {
+			return
+		}
+		delete(ms.podlessSince, key)
+		if ms.gangs.byKey[key] == nil {
+			ms.gangs.queue.Moves.End(key)
+		}
+	})
+}
+
+// inherit notes new places from a record, which may be nil.
+func (ms *moves) inherit(to *gang.Hold) {
+	if to != nil {
+		ms.inherited = append(ms.inherited, to)
+	}
+}
+
+// restore holds the inherited places again, once the nodes and pods are known and before any gang is reviewed.
+func (ms *moves) restore(now time.Time) {
+	all := ms.gangs
+	for _, to := range ms.inherited {
+		// The record may be behind. Once the old pods have gone, whoever is in the places has a right to them.
+		taken := len(all.cluster.Roster.Find(to.Awaited)) == 0 && slices.ContainsFunc(to.Places, func(p gang.Place) bool { return !all.isVacant(p) })
+		if taken || !now.Before(to.End) {
+			continue
+		}
+		all.queue.Moves.Hold(to)
+		if all.byKey[to.Gang] == nil {
+			ms.awaitReturn(to, now)
+		}
+	}
+	ms.inherited = nil
+}
+
+// withNewPlaces yields the occupants, and then the new places of the moved gangs that are not in line as if they were some.
+func (ms *moves) withNewPlaces(occupants iter.Seq2[cluster.Occupant, topology.Set]) iter.Seq2[cluster.Occupant, topology.Set] {
+	return func(yield func(cluster.Occupant, topology.Set) bool) {
+		for o, gpus := range occupants {
+			if !yield(o, gpus) {
+				return
+			}
+		}
+		c := ms.gangs.cluster
+		for h := range c.Holds() {
+			if ms.gangs.queue.Moves.Of(h.Gang) != h {
+				continue
+			}
+			for _, p := range h.Places {
+				if !yield(cluster.Occupant{Place: p}, c.Nodes.Get(p.Node).SetOf(p.UUIDs)) {
+					return
+				}
+			}
+		}
+	}
+}
