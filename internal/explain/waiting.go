@@ -110,6 +110,9 @@ func (w waiting) never() string {
 	needs, holds := w.needs(), fmt.Sprintf("%d of %d even when empty.", w.Fit, w.members())
 	switch w.Cause {
 	case gang.NoEligibleNode:
+		if len(w.Refusals) == 0 && w.Ask.Count == 0 {
+			return sentences("No eligible node:", needs+", but the cluster has no nodes. It waits until some join.")
+		}
 		if len(w.Refusals) == 0 {
 			return sentences("No eligible node:", needs+", but no node offers", v1alpha1.ResourceGPU+".",
 				"It waits until one does. If GPU nodes have joined, check that the agent runs on them.")

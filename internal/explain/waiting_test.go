@@ -46,6 +46,10 @@ func TestWaiting(t *testing.T) {
 			gang.Reason{Cause: gang.NoEligibleNode, Demand: whole, Ask: four},
 			"No eligible node: " + needs + ", but no node offers nvidia.com/gpu. It waits until one does. If GPU nodes have joined, check that the agent runs on them.",
 		},
+		"no nodes at all": {
+			gang.Reason{Cause: gang.NoEligibleNode, Demand: []gang.Demand{{Members: 1}}},
+			"No eligible node: gang train/bert needs 1 pod, but the cluster has no nodes. It waits until some join.",
+		},
 		"new nodes": {
 			gang.Reason{Cause: gang.NoTopology, Demand: whole, Awaited: []string{"n1", "n2"}},
 			"Waiting for a GPUTopology: " + needs + ", and would fit with the new nodes n1, n2, whose GPUs the agent has yet to describe. " +

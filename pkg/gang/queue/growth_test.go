@@ -211,3 +211,15 @@ func TestAGangWaitsForTheTopologyOfANewNode(t *testing.T) {
 	w.Expect("plain")
 	w.ExpectCause("linked", gang.NeverLinked)
 }
+
+func BenchmarkNodeNeedsOfALongLine(b *testing.B) {
+	w := NewWorld(b)
+	w.Cluster.Ledger().SetQuotas([]quota.Quota{{Name: "q", Default: true, PerUser: GPULimit(64)}})
+	for i := range 10_000 {
+		w.Submit(fmt.Sprint("g", i), 1, 1<<(i%4), By(fmt.Sprint("user-", i%50)))
+	}
+	var growth queue.Growth
+	for b.Loop() {
+		growth.Needs(w.Queue, w, func(*gang.Gang) queue.Waiter { return queue.Waiter{Cause: gang.TooFewGPUs} })
+	}
+}
