@@ -91,6 +91,7 @@ func newReviewer(tb testing.TB, object runtime.Object, apiVersion, kind string, 
 	r.placeholders.cache = kubecache.New(ctx, nil, false, false)
 	r.priorities, r.stops = priorities{ledger: state.Ledger()}, stops{gangs: r.gangs}
 	r.limits, r.moves = timeLimits{gangs: r.gangs}, moves{gangs: r.gangs}
+	r.scaling = &scaling{gangs: r.gangs, explained: map[*gangState]bool{}}
 	r.records = newRecords(nil, record.Settings{}, r.gangs)
 	r.pods = newPods(r.gangs, &binder{}, dra.NewCatalog(), nil)
 	r.pods.cache = r.placeholders.cache
