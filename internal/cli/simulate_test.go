@@ -106,15 +106,19 @@ func TestSimulateCountsWhatItSkips(t *testing.T) {
 
 func TestSimulateNamesWhatIsWrong(t *testing.T) {
 	for args, want := range map[string]string{
-		"--policy best":           "gangline binpack spread",
-		"--nvlink yes":            "required, preferred or any",
-		"--nodes 0":               "--nodes is 0",
-		"--machine dgx9":          "neither a file nor a built-in machine",
-		"--trace none.csv":        "none.csv: no such file",
-		"--trace -":               `standard input: line 2: duration is "long"`,
-		"--chart chart.png":       ".svg",
-		"--chart none/chart.svg":  "--chart: stat none",
-		"--quotas ../../Makefile": "not YAML",
+		"--policy best":               "gangline binpack spread",
+		"--nvlink yes":                "required, preferred or any",
+		"--movable 50":                "a fraction from 0 to 1",
+		"--movable NaN":               "a fraction from 0 to 1",
+		"--move-cost -1s":             "from 0s to 24h",
+		"--movable 1 --policy spread": "moves no jobs",
+		"--nodes 0":                   "--nodes is 0",
+		"--machine dgx9":              "neither a file nor a built-in machine",
+		"--trace none.csv":            "none.csv: no such file",
+		"--trace -":                   `standard input: line 2: duration is "long"`,
+		"--chart chart.png":           ".svg",
+		"--chart none/chart.svg":      "--chart: stat none",
+		"--quotas ../../Makefile":     "not YAML",
 		"--quotas ../../manifests/examples/job.yaml": "no UserQuota",
 	} {
 		if _, _, err := runSimulate("timestamp,duration,num_gpus\n0,long,1", sample+" "+args); err == nil || !strings.Contains(err.Error(), want) {
