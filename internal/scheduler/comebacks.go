@@ -92,7 +92,16 @@ func (all *gangs) succeed(g *gangState) {
 	if g.life.Phase != "" || g.life.Comeback.Due || len(all.comebacks.of(g.series)) == 0 {
 		return
 	}
-	if p := g.oldestPod(); p == nil || p.placed() {
+	if len(g.pods) == 0 {
+		// News that a stopped pod has ended well may come after its gang was forgotten, and brings that back.
+		for _, stopped := range all.comebacks.of(g.series) {
+			if stopped.key == g.key {
+				g.life.Comeback = stopped.comeback
+			}
+		}
+		return
+	}
+	if g.oldestPod().placed() {
 		return
 	}
 	before, found := all.comebacks.take(g.series, func(s stoppedGang) int { return all.claimOf(s, g) })

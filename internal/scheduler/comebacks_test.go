@@ -37,3 +37,18 @@ func TestAStopPassesToTheNextGangWhileTheOldOneStillGetsPods(t *testing.T) {
 		}
 	}
 }
+
+func TestLateNewsOfAStoppedPodLosesNoComeback(t *testing.T) {
+	timedOut := lifecycle.Comeback{Age: time.Now(), Due: true, Cause: lifecycle.TimedOut}
+	all := &gangs{byKey: map[string]*gangState{}, comebacks: newComebacks()}
+	all.comebacks.note("set", "set", timedOut)
+	ended := &podState{pod: &corev1.Pod{Spec: corev1.PodSpec{NodeName: "node"}}}
+	g := &gangState{key: "set", series: "set", succeeded: map[types.UID]*podState{"pod": ended}}
+
+	all.succeed(g)
+	all.noteComeback(g, g.life.Comeback.Due)
+
+	if g.life.Comeback != timedOut || len(all.comebacks.of("set")) != 1 {
+		t.Errorf("the gang has the comeback %+v, and its series %+v", g.life.Comeback, all.comebacks.of("set"))
+	}
+}
