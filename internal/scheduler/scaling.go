@@ -15,8 +15,8 @@ import (
 	"gangline.dev/gangline/pkg/gang/queue"
 )
 
-// A review of the whole line is followed by a rest, which is some fifty times what it costs for each waiting pod.
-const scalingRest, scalingRestPerPod, longestScalingRest = 100 * time.Millisecond, 50 * time.Microsecond, 2 * time.Second
+// A review of the whole line is followed by a rest, which grows with the waiting pods as its cost does.
+const scalingRest, scalingRestPerPod, longestScalingRest = 100 * time.Millisecond, 100 * time.Microsecond, 2 * time.Second
 
 // scaling works out what the pods of the gangs in line tell autoscalers. It also sends those gangs' reasons,
 // so that a reason and its marks take one write.
