@@ -1,8 +1,10 @@
 package scheduler
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"maps"
 	"net/http"
 	"strings"
 	"time"
@@ -14,6 +16,7 @@ import (
 	"k8s.io/klog/v2"
 	fwk "k8s.io/kube-scheduler/framework"
 
+	"gangline.dev/gangline/internal/scheduler/drain"
 	"gangline.dev/gangline/internal/scheduler/report"
 	"gangline.dev/gangline/internal/scheduler/watch"
 	"gangline.dev/gangline/pkg/apis/v1alpha1"
@@ -26,7 +29,7 @@ const (
 	rebindEvery = 500 * time.Millisecond
 )
 
-// Bind writes the node, the GPUs, the placement and the terms in one request.
+// Bind writes the node, the GPUs, the placement, the terms and what keeps autoscalers away in one request.
 //
 // A bind that got no answer may still have happened, or be about to. Giving its GPUs away could
 // book them twice, so it is repeated until the API server says one way or the other.
@@ -37,6 +40,9 @@ func (p plugin) Bind(ctx context.Context, state fwk.CycleState, pod *corev1.Pod,
 		Target:     corev1.ObjectReference{Kind: "Node", Name: node},
 	}
 	defer takeTurn(b.attempt.turns, p.binds)()
+	// A bind overwrites annotations, and the pod may have been edited while it waited for its volumes or its turn.
+	latest := cmp.Or(report.Latest(p.pods, pod), pod)
+	maps.Copy(request.Annotations, drain.Protection(latest, mayBeDrained(&b.promise)))
 	unanswered := false
 	err := wait.PollUntilContextCancel(ctx, rebindEvery, true, func(ctx context.Context) (bool, error) {
 		ctx, cancel := context.WithTimeout(ctx, report.RequestTimeout)

@@ -6,6 +6,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
+	corelisters "k8s.io/client-go/listers/core/v1"
 	"k8s.io/klog/v2"
 	fwk "k8s.io/kube-scheduler/framework"
 
@@ -36,12 +37,14 @@ type plugin struct {
 
 	inbox    *watch.Inbox
 	reporter *report.Reporter
+	pods     corelisters.PodLister
 	// binds has a token for each bind in flight.
 	binds chan struct{}
 }
 
 func (s *scheduler) plugin() plugin {
-	return plugin{binder: s.binder, cluster: s.gangs.cluster, nodes: s.nodes, inbox: s.inbox, reporter: s.reporter, binds: make(chan struct{}, maxBinds)}
+	pods := s.binder.framework.SharedInformerFactory().Core().V1().Pods().Lister()
+	return plugin{binder: s.binder, cluster: s.gangs.cluster, nodes: s.nodes, inbox: s.inbox, reporter: s.reporter, pods: pods, binds: make(chan struct{}, maxBinds)}
 }
 
 var (

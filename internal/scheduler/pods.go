@@ -17,6 +17,7 @@ import (
 	"gangline.dev/gangline/internal/explain"
 	"gangline.dev/gangline/internal/request"
 	"gangline.dev/gangline/internal/scheduler/dra"
+	"gangline.dev/gangline/internal/scheduler/drain"
 	"gangline.dev/gangline/internal/scheduler/nodes"
 	"gangline.dev/gangline/internal/scheduler/report"
 	"gangline.dev/gangline/internal/scheduler/watch"
@@ -40,6 +41,8 @@ type pods struct {
 	binder *binder
 	cache  kubecache.Cache
 	claims *podClaims
+	// protector is for the pods that were bound before this leader saw them.
+	protector *drain.Protector
 
 	// byUID has the unfinished pods that use Gangline, GPUs or ResourceClaims, and succeeded Gangline's that ended well.
 	byUID, succeeded map[types.UID]*podState
@@ -159,6 +162,7 @@ func (all *pods) set(pod *corev1.Pod, now time.Time) {
 	}
 	if ours && bound && old == nil {
 		all.gangs.stops.inherit(p)
+		all.protector.Protect(pod, mayBeDrained(promiseOn(pod)))
 	}
 	if pod.Status.Phase == corev1.PodRunning {
 		all.gangs.nodes.Started(pod)

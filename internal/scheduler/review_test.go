@@ -25,6 +25,7 @@ import (
 
 	"gangline.dev/gangline/internal/request"
 	"gangline.dev/gangline/internal/scheduler/dra"
+	"gangline.dev/gangline/internal/scheduler/drain"
 	"gangline.dev/gangline/internal/scheduler/nodes"
 	"gangline.dev/gangline/internal/scheduler/record"
 	"gangline.dev/gangline/internal/scheduler/report"
@@ -94,6 +95,7 @@ func newReviewer(tb testing.TB, object runtime.Object, apiVersion, kind string, 
 	r.scaling = &scaling{gangs: r.gangs, explained: map[*gangState]bool{}}
 	r.records = newRecords(nil, record.Settings{}, r.gangs)
 	r.pods = newPods(r.gangs, &binder{}, dra.NewCatalog(), nil)
+	r.pods.protector = drain.NewProtector(nil, nil)
 	r.pods.cache = r.placeholders.cache
 	// The workload's kind and the dry run of its pods are read in the background.
 	r.put(r.pod(0))

@@ -29,6 +29,7 @@ import (
 	"gangline.dev/gangline/internal/apiclient"
 	"gangline.dev/gangline/internal/people"
 	"gangline.dev/gangline/internal/scheduler/dra"
+	"gangline.dev/gangline/internal/scheduler/drain"
 	"gangline.dev/gangline/internal/scheduler/filters"
 	"gangline.dev/gangline/internal/scheduler/gates"
 	"gangline.dev/gangline/internal/scheduler/nodes"
@@ -123,6 +124,7 @@ func newScheduler(ctx context.Context, args runtime.Object, handle fwk.Handle, c
 	s.gangs.records = newRecords(own, settings.forRecords(), s.gangs)
 	s.binder = newBinder(log, profile, s.gangs, s.metrics, settings.StorageWait.Duration)
 	s.pods = newPods(s.gangs, s.binder, catalog, handle.ClientSet().ResourceV1())
+	s.pods.protector = drain.NewProtector(reports.CoreV1(), informers.Core().V1().Pods().Lister())
 	s.calendar = newCalendar(s.gangs, own, settings.ReserveFor.Duration)
 	s.gangs.scaling = &scaling{gangs: s.gangs, calendar: s.calendar, explained: map[*gangState]bool{}}
 	if s.gangs.scaling.purchases, err = newPurchases(settings.forProvision(), s.gangs, handle.KubeConfig(), s.inbox); err != nil {
@@ -228,6 +230,7 @@ func (s *scheduler) lead() {
 	s.gangs.records.load(s.ctx)
 	s.reporter.Start(s.ctx)
 	go s.view.publisher.Run(s.ctx)
+	go s.pods.protector.Run(s.ctx)
 	go s.gangs.stops.stopper.Inherit(s.ctx)
 	go s.gangs.stops.stopper.ClearLeftovers(s.ctx)
 	now := time.Now()

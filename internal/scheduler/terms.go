@@ -66,6 +66,10 @@ func (p *podState) promised() *lifecycle.Promise {
 	return p.promise
 }
 
+// mayBeDrained reports whether a pod with this promise, which may be nil, is left to autoscalers. They evict
+// it without suspending its workload, so being movable is not enough.
+func mayBeDrained(p *lifecycle.Promise) bool { return p != nil && p.Movable && p.Expendable }
+
 // ownTerms returns those of a bound pod by itself. Its gang's may be of a later run, or unknown to this leader.
 func (p *podState) ownTerms() *gang.Terms {
 	t := &gang.Terms{Priority: p.priority, Started: boundAt(p.pod)}

@@ -170,7 +170,7 @@ func TestAnEndedRequestIsMadeAgainEverMoreSlowly(t *testing.T) {
 		w := newWorld(t)
 		o, _ := w.ask("a", "train", 4)
 		w.after(settleFor)
-		for _, minutes := range []time.Duration{1, 2, 4, 8, 16, 30, 30} {
+		for _, minutes := range []int{1, 2, 4, 8, 16, 30, 30} {
 			switch end {
 			case "deleted":
 				delete(w.requests, o.id)
@@ -182,7 +182,7 @@ func TestAnEndedRequestIsMadeAgainEverMoreSlowly(t *testing.T) {
 			}
 			w.after(0)
 			w.told(notProvidedEvent, end, "asks again in")
-			w.after(minutes*time.Minute - time.Second)
+			w.after(time.Duration(minutes)*time.Minute - time.Second)
 			w.has(end + ": during the back-off")
 			if _, requested := w.ask("a", "train", 4); !requested {
 				t.Fatalf("%s: the pods would be bought for one by one", end)
