@@ -41,7 +41,8 @@ func (s *Set) awaits(name string, n *node, gpus int, now time.Time) bool {
 	a.over = a.over || n.topology != nil || !a.until.IsZero() && !now.Before(a.until)
 	if a.over || a.until.IsZero() {
 		delete(s.awaited, name)
-		return false
+		// A node that is not ready yet counts too, since the filters may see its taint go before this set does.
+		return !a.over && gpus > 0 && now.Sub(created) < newFor
 	}
 	s.awaited[name] = n
 	return true

@@ -51,6 +51,9 @@ func TestHowLongANodeWaitsForItsTopology(t *testing.T) {
 					topologies["n"] = &v1alpha1.GPUTopology{}
 				}
 				s.Absorb(map[string]*corev1.Node{"n": node}, topologies, time.Now())
+				if is == notReady && state.Nodes.Get("n").Awaited != (c.want > 0) {
+					t.Errorf("%s: while it is not ready, awaited is %t", name, c.want == 0)
+				}
 			}
 			began := time.Now()
 			for next := s.EndWaits(began); !next.IsZero() && state.Nodes.Get("n").Awaited; next = s.EndWaits(time.Now()) {
