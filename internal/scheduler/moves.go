@@ -1,6 +1,7 @@
 package scheduler
 
 import (
+	"cmp"
 	"iter"
 	"slices"
 	"time"
@@ -9,6 +10,7 @@ import (
 
 	"gangline.dev/gangline/pkg/gang"
 	"gangline.dev/gangline/pkg/gang/cluster"
+	"gangline.dev/gangline/pkg/gang/lifecycle"
 	"gangline.dev/gangline/pkg/topology"
 )
 
@@ -94,6 +96,21 @@ func (ms *moves) awaitReturn(to *gang.Hold, now time.Time) {
 func (ms *moves) inherit(to *gang.Hold) {
 	if to != nil {
 		ms.inherited = append(ms.inherited, to)
+	}
+}
+
+// expect lists the comeback of a gang that is being moved before its next review. Its new pods may be of another
+// gang, which may be reviewed first.
+func (ms *moves) expect(g *gangState, why lifecycle.Stop) {
+	age := cmp.Or(g.life.Comeback.Age, g.oldestPod().created)
+	ms.gangs.comebacks.note(g.series, g.key, lifecycle.Comeback{Age: age, Due: true, Moved: why.At, To: why.To})
+}
+
+// recall learns of a move from a pod that is ending for it, since the record may not have been written.
+func (ms *moves) recall(g *gangState, why lifecycle.Stop) {
+	if g.news.Stopped == nil && ms.gangs.records.inherited[g.key].Stop.Reason == "" {
+		g.news.Stopped = &why
+		ms.expect(g, why)
 	}
 }
 

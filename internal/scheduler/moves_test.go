@@ -162,3 +162,23 @@ func TestAHostKeepsItsUIDWhileItHasGuests(t *testing.T) {
 		}
 	}
 }
+
+func TestANewLeaderLearnsOfAMoveFromThePodsAlone(t *testing.T) {
+	r := reviewingMovable(t, func(*corev1.PodSpec) {})
+	at := metav1.NewTime(r.now.Add(-time.Second))
+	for _, p := range r.gang().pods {
+		pod := p.pod.DeepCopy()
+		pod.DeletionTimestamp = new(metav1.NewTime(r.now.Add(time.Hour)))
+		pod.Status.Conditions = []corev1.PodCondition{{Type: corev1.DisruptionTarget, Status: corev1.ConditionTrue, Reason: report.Moved, LastTransitionTime: at}}
+		r.put(pod)
+		r.stops.inherit(p)
+	}
+	r.stops.finishInherited(r.now)
+	if listed := r.comebacks.of(r.gang().series); len(listed) != 1 || !listed[0].comeback.Moved.Equal(at.Time) {
+		t.Errorf("a gang that follows it would find %+v", listed)
+	}
+	r.turn(0)
+	if c := r.gang().life.Comeback; !c.Due || !c.Moved.Equal(at.Time) {
+		t.Errorf("its comeback is %+v", c)
+	}
+}

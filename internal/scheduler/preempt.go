@@ -61,6 +61,7 @@ func (all *gangs) preempt(p *gang.Preemption, pods map[types.UID]*podState, now 
 			why := newStop(reason, explain.Moved(g.name, v.To, p.Gang), now)
 			why.To = v.To
 			all.stops.stop(g, victims, why, now)
+			all.moves.expect(g, why)
 			moved = append(moved, explain.Victim(g.name, string(g.uid()), p.Gang))
 			continue
 		}

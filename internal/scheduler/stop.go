@@ -56,8 +56,7 @@ func (s *stops) finishInherited(now time.Time) {
 			why := stopOf(p)
 			s.keepSoundPlace(p, why, now)
 			if why.Moves {
-				// The record may not have been written.
-				p.gang.news.Stopped = &why
+				s.gangs.moves.recall(p.gang, why)
 			}
 		} else {
 			byGang[p.gang] = append(byGang[p.gang], p)
@@ -77,8 +76,8 @@ func stopOf(victim *podState) lifecycle.Stop {
 
 // finish is stop, for a stop that an earlier leader began.
 func (s *stops) finish(g *gangState, victims []*podState, why lifecycle.Stop, now time.Time) {
-	if why.Cause == lifecycle.TimedOut {
-		// The pods that were not marked yet have timed out with the others.
+	if why.Cause == lifecycle.TimedOut || why.Moves {
+		// The pods that were not marked yet have timed out, or move, with the others.
 		victims = slices.DeleteFunc(slices.Collect(maps.Values(g.pods)), func(p *podState) bool { return p.leaving() || !p.placed() })
 	}
 	for _, p := range victims {

@@ -18,8 +18,6 @@ import (
 // wish lets one pod's annotations stand for its gang, since users often annotate one template of
 // several. Of two NVLink policies, required wins. Two scopes are an error.
 func (s *Spec) wish(o request.Options) error {
-	// Only a pod itself can say that it may be stopped.
-	s.Movable = s.Movable && o.Movable
 	if o.NVLink == gang.Required || s.NVLink == gang.Preferred {
 		s.NVLink = o.NVLink
 	}
@@ -32,8 +30,11 @@ func (s *Spec) wish(o request.Options) error {
 
 // readWishes sets NVLink, Within, Segments and Movable from the active pods and the later ones, and returns the first error.
 func (s *Spec) readWishes(c Census) (first error) {
-	s.Movable = true
+	// Each template must say that it is movable. A TrainingJob's master has none, and hands its state on.
+	hasNoSay := func(role string) bool { return s.Object.Kind == "TrainingJob" && role == v1alpha1.RoleMaster }
+	s.Movable = slices.ContainsFunc(c.Active, func(p Pod) bool { return p.Options.Movable })
 	for _, p := range c.Active {
+		s.Movable = s.Movable && (p.Options.Movable || hasNoSay(p.Role))
 		err := s.wish(p.Options)
 		first = cmp.Or(first, err)
 	}
@@ -42,6 +43,7 @@ func (s *Spec) readWishes(c Census) (first error) {
 			continue
 		}
 		options, unreadable := OptionsOf(l.Pod, c.Levels)
+		s.Movable = s.Movable && (options.Movable || hasNoSay(l.Role))
 		conflict := s.wish(options)
 		first = cmp.Or(first, unreadable, conflict)
 	}

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	v1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"gangline.dev/gangline/pkg/apis/v1alpha1"
@@ -59,7 +60,8 @@ func TestMovesOpenANodeOnlyWhenThatIsEnoughAndSurviveTheScheduler(t *testing.T) 
 	nodes := c.scatter("dgx1-v100", []client.Object{small("a"), small("b")}, []client.Object{small("c"), small("d")})
 
 	// With one job on each node that has taken its word back, no moves are enough.
-	a := c.podsOf("a")[0].Name
+	old := slices.Concat(c.podsOf("a"), c.podsOf("b"))
+	a := old[0].Name
 	c.kubectl("annotate", "pod", a, c.podsOf("c")[0].Name, v1alpha1.AnnotationMovable+"-")
 	c.create(c.jobWithoutRetries("big", 1, 8))
 	c.waitReason("big", "It has reserved")
@@ -67,10 +69,9 @@ func TestMovesOpenANodeOnlyWhenThatIsEnoughAndSurviveTheScheduler(t *testing.T) 
 
 	c.kubectl("annotate", "pod", a, v1alpha1.AnnotationMovable+"=true")
 	c.waitReason("big", "Waiting for other gangs to move", "2 more pods")
-	// They come by name.
-	old := c.waitTerminating(2)
 	from, to, moved := nodes[0], nodes[1], []string{"a", "b"}
 	for _, name := range moved {
+		c.waitSuspendedByGangline(c.jobNamed(name))
 		c.waitEvent(name, "Moved to make room for gang "+c.ns+"/big", "starts again on "+to)
 		c.waitProgress(name, "has its new places", func(p v1alpha1.GangProgress) bool { return p.Comeback.Move != nil })
 	}
@@ -141,7 +142,8 @@ func TestGuestRunsOnReservedGPUsUntilTheyAreNeeded(t *testing.T) {
 	c.create(c.pod("host", 8))
 	c.waitReason("host", "It has reserved")
 
-	c.create(c.jobWithoutRetries("plain", 1, 1), c.pod("bare", 1, movable()), c.jobWithoutRetries("guest", 1, 2, movable()))
+	plain, bare := c.jobWithoutRetries("plain", 1, 1), c.pod("bare", 1, movable())
+	c.create(plain, bare, c.jobWithoutRetries("guest", 1, 2, movable()))
 
 	c.waitReason("plain", "Waiting behind a reservation", v1alpha1.AnnotationMovable)
 	if reason := c.waitReason("bare", "Waiting behind a reservation"); strings.Contains(reason, v1alpha1.AnnotationMovable) {
@@ -151,6 +153,10 @@ func TestGuestRunsOnReservedGPUsUntilTheyAreNeeded(t *testing.T) {
 	c.eventually("the guest is known as one", func() error {
 		return hasParts(strings.Join(strings.Fields(c.gangline("why", "guest")+c.gangline("queue", "--running")), " "), "runs as a guest", "guest (guest)")
 	})
+
+	c.delete(plain, bare)
+	c.waitGone("plain")
+	c.waitGone("bare")
 
 	// It cannot take its word back, and a new leader knows of it.
 	c.kubectl("annotate", "pod", guest.Name, v1alpha1.AnnotationMovable+"-")
@@ -165,6 +171,29 @@ func TestGuestRunsOnReservedGPUsUntilTheyAreNeeded(t *testing.T) {
 		return s.Phase == v1alpha1.GangQueued && strings.HasSuffix(storyOf(s), "Started Stopped/GuestStopped")
 	})
 	c.wantNoCountedFailure()
+}
+
+func TestTrainingJobIsMovedWithItsMaster(t *testing.T) {
+	c := newCluster(t)
+	c.addBareNode("hgx-h100")
+	job := c.withEveryRole(c.trainingJob("ctr", 2, 1))
+	job.Spec.BackoffLimit = new(int32(0))
+	for _, template := range []*v1.PodTemplateSpec{&job.Spec.Trainer.Template, &job.Spec.ParameterServer.Template} {
+		metav1.SetMetaDataAnnotation(&template.ObjectMeta, v1alpha1.AnnotationMovable, "true")
+	}
+	c.create(job)
+	c.waitTrainers("ctr", 2, 0)
+	to := c.addBareNode("hgx-h100")
+	c.create(c.pod("fixed", 1, selecting(v1.LabelHostname, to), c.urgent()))
+	c.waitRunning("fixed", 1)
+
+	c.create(c.pod("urgent", 8, c.urgent()))
+
+	c.waitRecord("ctr", "tells of a start after a move", func(s *v1alpha1.GangStatus) bool { return strings.Contains(storyOf(s), "Stopped/Moved Started") })
+	c.waitRunning("urgent", 1)
+	if status := c.waitTrainers("ctr", 2, 0); len(status.Failures) > 0 {
+		t.Errorf("after a move the status is %+v", status)
+	}
 }
 
 func TestAJobIsMovedOnlyWhereItsDevicesAndDisksCanFollow(t *testing.T) {

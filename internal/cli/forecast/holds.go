@@ -71,6 +71,8 @@ func (h *hold) binds(j *Job, entitled entitlement, now time.Time) (binds bool, d
 	switch {
 	case view.GangName(&w.GangSummary) == j.Name(), !r.Preempted && (entitled.toPlacesOf(w) || backfills):
 		return false, ""
+	case r.Moved:
+		return true, ""
 	case j.unknownClass:
 		return false, doubtPriority
 	case j.gang.Priority <= w.Priority:
@@ -83,7 +85,7 @@ func (h *hold) binds(j *Job, entitled entitlement, now time.Time) (binds bool, d
 
 func (h *hold) summary() *gang.HoldSummary {
 	w := h.waiting
-	s := &gang.HoldSummary{Gang: w.Namespace + "/" + w.Name, UID: string(w.UID), Nodes: w.Reservation.Nodes, Evicted: w.Reservation.Preempted}
+	s := &gang.HoldSummary{Gang: w.Namespace + "/" + w.Name, UID: string(w.UID), Nodes: w.Reservation.Nodes, Evicted: w.Reservation.Preempted, Moved: w.Reservation.Moved}
 	if start := w.Reservation.Start; start != nil {
 		s.Start = start.Time
 	}
