@@ -41,9 +41,11 @@ type fittedGang struct {
 	Fits    bool             `json:"fits"`
 	Verdict forecast.Verdict `json:"verdict"`
 	Pods    []plannedPod     `json:"pods,omitempty"`
-	Cause   string           `json:"cause,omitempty"`
-	Message string           `json:"message,omitempty"`
-	Unknown []string         `json:"unknown,omitempty"`
+	// Guest is true if it would start on GPUs that are reserved for another gang.
+	Guest   bool     `json:"guest,omitempty"`
+	Cause   string   `json:"cause,omitempty"`
+	Message string   `json:"message,omitempty"`
+	Unknown []string `json:"unknown,omitempty"`
 	suggestions
 	Warnings []string `json:"warnings,omitempty"`
 }
@@ -217,7 +219,7 @@ func (f *fitter) try(job *forecast.Job, kind string) fittedGang {
 		}
 		p.add(inkGreen, subject+verdict, "")
 		addPlan(p, job, o.Plan)
-		g.Pods = plannedPods(o.Plan)
+		g.Pods, g.Guest = plannedPods(o.Plan), len(o.Plan.Hosts) > 0
 	case o.Verdict == forecast.Unknown && !o.MayPreempt:
 		p.add(inkAmber, subject+" may or may not start now: the answer is unknown.", "")
 		p.paragraph(inkPlain, "  ", o.Message)

@@ -78,6 +78,10 @@ func addPlan(p *page, job *forecast.Job, plan *gang.Plan) {
 		numbers[role]++
 	}
 	addFirstRows(p, rows)
+	if len(plan.Hosts) > 0 {
+		p.add(inkPlain, "")
+		p.paragraph(inkAmber, "  ", "As it is movable, it would be a guest on GPUs that are reserved for another gang, and be stopped if that gang needs them.")
+	}
 	if plan.Extent.Members > 1 && plan.Gang.Need() == 1 {
 		p.add(inkPlain, "", "  Its pods need not start together.")
 	} else if plan.Extent.Members > 1 {

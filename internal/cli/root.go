@@ -38,7 +38,7 @@ func New() *cobra.Command {
 	root.PersistentFlags().StringSliceVar(&c.namesFrom, "names-from", nil, "further namespaces whose jobs you may read, to be shown by name")
 	root.AddCommand(
 		newQueueCommand(c), newWhyCommand(c), newFitCommand(c), newNodesCommand(c), newTopCommand(c), newQuotaCommand(c),
-		newHistoryCommand(c), newReportCommand(c), newTopologyCommand(c), newSimulateCommand(), newDoctorCommand(c), newConsoleCommand(c),
+		newDefragCommand(c), newHistoryCommand(c), newReportCommand(c), newTopologyCommand(c), newSimulateCommand(), newDoctorCommand(c), newConsoleCommand(c),
 	)
 	return root
 }

@@ -144,6 +144,7 @@ func (all *gangs) review(g *gangState, now time.Time) lifecycle.Observation {
 	life, do := lifecycle.Step(all.settings, g.life, o, now)
 	before := g.life.Comeback
 	g.life = life
+	g.noteWhole(&o)
 	all.placeholders.keep(g.key, life.Holds)
 	all.wake(g, do.Wake)
 	if o.Attempting {

@@ -23,9 +23,14 @@ type successor struct {
 	of *gang.Member
 }
 
+// noteWhole follows each step of a gang.
+func (g *gangState) noteWhole(o *lifecycle.Observation) {
+	g.moving.whole = g.life.RunsWhole(*o) && g.changes.spec.Rollout == nil && len(g.changes.spec.Surplus) == 0
+}
+
 // offerOf returns how a gang that has just been stepped would come back after a move, or nil if it may not be moved.
 func (ms *moves) offerOf(g *gangState, o *lifecycle.Observation) *gang.Movable {
-	if !g.life.MayMove(*o) || g.changes.spec.Rollout != nil || len(g.changes.spec.Surplus) > 0 {
+	if !g.moving.whole || !g.life.MayMove(*o) {
 		return nil
 	}
 	pods := g.podsOf(o.Placed)
@@ -98,8 +103,10 @@ func (ms *moves) leftBehind(key string) (pods []*corev1.Pod, movable bool) {
 }
 
 // wouldComeBack reports whether a waiting gang would be movable if its pods said so.
-func (ms *moves) wouldComeBack(g *gangState) bool {
-	return g.spec.Recreates && !slices.ContainsFunc(g.waiting, func(p *podState) bool {
+func (ms *moves) wouldComeBack(g *gangState) bool { return ms.allComeBack(g, g.waiting) }
+
+func (ms *moves) allComeBack(g *gangState, pods []*podState) bool {
+	return g.spec.Recreates && !slices.ContainsFunc(pods, func(p *podState) bool {
 		// The advice can do without a workload that is still loading.
 		comesBack, _ := workload.ComesBack(p.pod, ms.gangs.readers.objects)
 		return !comesBack

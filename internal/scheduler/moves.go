@@ -29,6 +29,8 @@ type moves struct {
 
 // moving is what a gang remembers of moves and guests.
 type moving struct {
+	// whole is true while nothing in the gang's state keeps it from being moved.
+	whole bool
 	// hasPlaces is true while its entry in the queue has taken over the places that it is moved to.
 	hasPlaces bool
 	// uid is the one with which it is in line. FormerUID is the same if the gang has another by now, and else empty.

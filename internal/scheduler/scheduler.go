@@ -137,7 +137,7 @@ func newScheduler(ctx context.Context, args runtime.Object, handle fwk.Handle, c
 	s.filters.Storage, s.filters.Placed, s.filters.Binding = s.binder.storage, s.binder.placed, s.binder.binding
 	s.filters.LeftBehind = s.gangs.moves.leftBehind
 	s.view = &view{gangs: s.gangs, filters: s.filters, metrics: s.metrics, publisher: report.NewPublisher(own, names)}
-	s.view.estimator = newEstimator(s)
+	s.view.estimator, s.view.defrag = newEstimator(s), newDefragView(s)
 	s.watches, err = watch.New(informers, handle.ClientSet(), own.REST, s.inbox)
 	if err == nil && handle.SharedDRAManager() != nil {
 		err = s.watches.FollowClaims(informers)
@@ -269,6 +269,7 @@ func (s *scheduler) absorb(n *watch.News) {
 		s.queue.Retry()
 	} else if n.OthersChanged {
 		s.queue.RetryRefused()
+		s.view.defrag.surveyor.Outdate()
 	}
 }
 

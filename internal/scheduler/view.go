@@ -33,6 +33,7 @@ type view struct {
 	publisher *report.Publisher
 	metrics   *report.Metrics
 	estimator *estimator.Estimator
+	defrag    *defragView
 	pace      viewPace
 }
 
@@ -43,7 +44,7 @@ func (v *view) publish(now time.Time, binding bool) time.Time {
 	}
 	status := &v1alpha1.GangQueueStatus{Levels: v.gangs.levels, Running: v.runningGangs(), Nodes: v.gangs.nodes.Uses(now)}
 	status.Waiting = v.waitingGangs(&pools{status: status, numbers: map[*gang.Pool]int32{}}, now)
-	status.EstimatesAsOf = v.estimator.AsOf(now)
+	status.EstimatesAsOf, status.Defrag = v.estimator.AsOf(now), v.defrag.describe(now)
 	status.Shares = describeShares(v.gangs.cluster.Ledger(), v.gangs.queue.Shares())
 	status.WaitingGangs, status.RunningGangs, status.GPUNodes = int32(len(status.Waiting)), int32(len(status.Running)), int32(len(status.Nodes))
 	hasKept := map[string]bool{}
@@ -169,7 +170,7 @@ func (v *view) waitingGangs(pools *pools, now time.Time) (all []v1alpha1.Waiting
 		describeOwner(&w, inLine.Owner(), v.gangs.cluster.Ledger(), v.gangs.queue.Shares())
 		w.Pool, w.Estimate = pools.number(v.poolOf(g)), v.estimator.Of(inLine, g.why.hold, now)
 		if h := holds[g.key]; h != nil && h.Quota == "" && w.Reservation != nil {
-			w.Reservation.Places = v.placesOf(h)
+			w.Reservation.Places, w.Reservation.TakesGuests = v.placesOf(h), v.gangs.queue.TakesGuests(h)
 		}
 		w.Position, w.Priority, w.Since = int32(len(all)+1), inLine.Priority, metav1.NewTime(inLine.Since)
 		all, queued[g.key] = append(all, w), true

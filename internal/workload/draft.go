@@ -31,6 +31,8 @@ type Draft struct {
 
 	group    group
 	gangSize int
+	// comesBack is ComesBack for the pods of workloads that are still to be submitted.
+	comesBack bool
 }
 
 // Batch is a number of pods that are alike.
@@ -68,6 +70,7 @@ func (d *Draft) Least() []Batch {
 // wishes and the run time that they state. Levels is as for request.Parse.
 func (d *Draft) Members(key string, levels []string) ([]*gang.Member, Spec, error) {
 	spec := d.Spec
+	spec.Movable = spec.Movable || d.comesBack
 	if d.Pods() > mostDrafted {
 		return nil, spec, fmt.Errorf("it has %d pods, and no more than %d can be tried at once", d.Pods(), mostDrafted)
 	}

@@ -218,3 +218,23 @@ func TestWaiting(t *testing.T) {
 		}
 	}
 }
+
+func TestOnlyADraftWhosePodsComeBackIsMovable(t *testing.T) {
+	const says = `metadata: {annotations: {gangline.dev/movable: "true"}}`
+	bare := object("v1", "Pod", "p", "spec: {}")
+	bare.SetAnnotations(map[string]string{"gangline.dev/movable": "true"})
+	for o, want := range map[*unstructured.Unstructured]bool{
+		object(batchAPI, "Job", "says", "spec: {template: {"+says+"}}"):   true,
+		object(batchAPI, "Job", "silent", "spec: {template: $ours}"):      false,
+		object(appsAPI, "DaemonSet", "d", "spec: {template: {"+says+"}}"): false,
+		bare: false,
+	} {
+		drafts, err := Drafts(store{o}, store{o})
+		if err != nil {
+			t.Fatal(err)
+		}
+		if _, spec, err := drafts[0].Members("key", nil); err != nil || spec.Movable != want {
+			t.Errorf("%s %s: movable is %t, %v", o.GetKind(), o.GetName(), spec.Movable, err)
+		}
+	}
+}

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"gangline.dev/gangline/pkg/apis/v1alpha1"
 )
@@ -19,6 +20,11 @@ func ComesBack(pod *corev1.Pod, objects Objects) (bool, error) {
 	}
 	how, err := StoppingOf(pod, objects)
 	return err == nil && (how.Deletion == Harmless || how.Workload.UID != ""), err
+}
+
+// podsComeBack is ComesBack for the pods that an object would make, if it is of a kind that Drafts reads.
+func podsComeBack(o *unstructured.Unstructured) bool {
+	return o.GetKind() != "Pod" && o.GetKind() != "DaemonSet" && (o.GetKind() != "RayJob" || maySuspendRayJob(o))
 }
 
 // readMovable leaves Movable true only for a gang all of whose pods come back.

@@ -117,12 +117,14 @@ func Drafts(objects []*unstructured.Unstructured, declared Objects) ([]*Draft, e
 			return nil, err
 		}
 		for _, d := range drafts {
+			d.comesBack = podsComeBack(o)
 			first := byGroup[named{d.group, d.Gang}]
 			if first == nil || d.group.name == "" {
 				byGroup[named{d.group, d.Gang}], all = d, append(all, d)
 				continue
 			}
 			first.Batches, first.gangSize = append(first.Batches, d.Batches...), max(first.gangSize, d.gangSize)
+			first.comesBack = first.comesBack && d.comesBack
 		}
 	}
 	for _, d := range all {

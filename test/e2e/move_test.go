@@ -141,6 +141,7 @@ func TestGuestRunsOnReservedGPUsUntilTheyAreNeeded(t *testing.T) {
 	first := c.waitRunning("first", 1)
 	c.create(c.pod("host", 8))
 	c.waitReason("host", "It has reserved")
+	c.pluginSays("fit -o json -f "+c.jobFile("next", 1, 2, movable()), `"verdict": "Starts"`, `"guest": true`)
 
 	plain, bare := c.jobWithoutRetries("plain", 1, 1), c.pod("bare", 1, movable())
 	c.create(plain, bare, c.jobWithoutRetries("guest", 1, 2, movable()))

@@ -214,7 +214,7 @@ func TestAUserOfOneNamespaceFindsNoOtherNamespacesNames(t *testing.T) {
 		"queue": {"", "-A --running"}, "why": {"my-job", "my-small", "my-share"}, "fit": {"-f " + c.jobFile("my-next", 1, 1, onSpare)},
 		"nodes": {""}, "top": {"", strings.TrimPrefix(topOfAll, "top ")}, "quota": {"", "--all"}, "quota list": {""},
 		"topology show": {node}, "topology pick": {spare + " --gpus 1"}, "doctor": {""},
-		"quota teams": {""}, "history": {""}, "report": {"--by team,namespace,model", "--by user"},
+		"defrag": {""}, "quota teams": {""}, "history": {""}, "report": {"--by team,namespace,model", "--by user"},
 		// These write, read no cluster, or are run apart.
 		"": nil, "topology": nil, "quota set": nil, "quota add-user": nil, "quota remove-user": nil, "quota delete": nil, "simulate": nil, "console": nil,
 	}

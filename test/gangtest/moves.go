@@ -13,7 +13,12 @@ func (w *World) allowMoves(g *gang.Gang) {
 	if !g.Movable || w.Cluster.Roster.Staying(g.Key) != len(g.Waiting()) {
 		return
 	}
-	m := &gang.Movable{Gang: g, Moved: w.LastMove(g.Key)}
+	w.MakeMovable(&gang.Movable{Gang: g, Moved: w.LastMove(g.Key)})
+}
+
+// MakeMovable lets the queue move a gang that runs.
+func (w *World) MakeMovable(m *gang.Movable) {
+	g := m.Gang
 	terms, _ := w.Cluster.Terms.Of(g.Key)
 	terms.Movable, w.movable[g.Key] = m, m
 	w.Cluster.SetTerms(g.Key, terms)

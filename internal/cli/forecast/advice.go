@@ -70,6 +70,8 @@ func (f *Forecast) advise(waiting *Job, w *v1alpha1.WaitingGang, runs bool) Advi
 	j, cause := *waiting, gang.Cause(w.Cause)
 	j.kind = cmp.Or(w.Kind, j.kind)
 	j.doubts = slices.Clone(j.doubts)
+	// A gang that has running pods is no guest.
+	j.gang.Movable = j.gang.Movable && !runs
 	if pools := f.snapshot.Queue.Pools; w.Pool > 0 && int(w.Pool) <= len(pools) {
 		j.pool = &pools[w.Pool-1]
 	}

@@ -90,6 +90,8 @@ type trial struct {
 	// ended has the running gangs that count as gone. With it, other pods' CPUs and memory and the
 	// shared limits are left out, since it is not known how much of them would come free.
 	ended sets.Set[*v1alpha1.RunningGang]
+	// notAsGuest keeps a movable job off reserved GPUs too.
+	notAsGuest bool
 }
 
 // Try says whether a job would start now.
@@ -154,6 +156,8 @@ func (f *Forecast) begin(j *Job, t trial, met *doubts) (*stage, sharedLimits) {
 	if t.ended != nil {
 		return s, sharedLimits{}
 	}
+	// A guest gets a reservation's places, and not its quota.
+	t.notAsGuest = true
 	keepQuota := slices.DeleteFunc(heed(f.holds, j, entitlement{}, now, t, new(doubts)).list, func(h *hold) bool {
 		return !h.waiting.Reservation.Preempted && entitled.toQuotaOf(h.waiting)
 	})
@@ -162,6 +166,19 @@ func (f *Forecast) begin(j *Job, t trial, met *doubts) (*stage, sharedLimits) {
 
 // plan returns places for those of a job's pods that would start now, or nil.
 func (f *Forecast) plan(j *Job, t trial, met *doubts) *gang.Plan {
+	own := t
+	own.notAsGuest = true
+	plan := f.planOnce(j, own, met)
+	if guest := f.asGuest(j, plan); guest != nil {
+		if more := f.planOnce(guest, t, met); more != nil && (plan == nil || len(more.Assignments) > len(plan.Assignments)) {
+			more.Hosts = f.hostsOf(more)
+			return more
+		}
+	}
+	return plan
+}
+
+func (f *Forecast) planOnce(j *Job, t trial, met *doubts) *gang.Plan {
 	if len(j.group.Waiting) == 0 {
 		return &gang.Plan{Gang: j.whole()}
 	}

@@ -103,6 +103,10 @@ type heededHolds struct {
 func heed(all []*hold, j *Job, entitled entitlement, now time.Time, t trial, met *doubts) heededHolds {
 	heeded := heededHolds{unsized: map[string]bool{}, unplaced: map[string]bool{}}
 	for _, h := range all {
+		// Once the gangs that it waits for have ended, a reservation takes no guests.
+		if j.gang.Movable && h.waiting.Reservation.TakesGuests && !t.notAsGuest && t.ended == nil {
+			continue
+		}
 		binds, doubt := h.binds(j, entitled, now)
 		met.add(doubt)
 		if !binds && (doubt == "" || t.atBest) {

@@ -31,6 +31,8 @@ type Job struct {
 	missingClass string
 	// asksForLinks is true if its pods ask for NVLink in so many words, and not only by default.
 	asksForLinks bool
+	// podsAlone is true if each of its pods is a gang by itself.
+	podsAlone bool
 	// apartBy has the node labels by which any of its pods keeps others away.
 	apartBy []string
 	claimed claimed
@@ -73,12 +75,15 @@ func (f *Forecast) Job(d *workload.Draft, owner quota.User) (*Job, error) {
 		return nil, fmt.Errorf("%s: %w", d.Gang, err)
 	}
 	j := &Job{
-		gang:  gang.Gang{Key: key, Name: d.Gang, NVLink: spec.NVLink},
+		gang:  gang.Gang{Key: key, Name: d.Gang, NVLink: spec.NVLink, Movable: spec.Movable},
 		group: gang.Group{Waiting: members, Need: spec.Min, Ranked: spec.Ranked, Within: spec.Within, Segments: spec.Segments},
 		owner: owner, kind: cmp.Or(d.Kind, d.Spec.Object.Kind), asksForLinks: spec.Within == gang.WithinNVLink || spec.Segments.Within == gang.WithinNVLink,
 	}
 	for _, b := range d.Batches {
 		j.doubts.addUnchecked(&b.Pod.Spec)
+		// Members has reported a wrong annotation.
+		options, _ := request.Parse(b.Pod.Annotations, nil)
+		j.podsAlone = options.GangSize == 1
 		j.apartBy = append(j.apartBy, workload.ApartBy(b.Pod)...)
 		j.asksForLinks = j.asksForLinks || spec.NVLink != gang.Any && b.Pod.Annotations[v1alpha1.AnnotationNVLink] != ""
 	}

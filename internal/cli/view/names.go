@@ -156,6 +156,7 @@ func (s *Snapshot) join(n *Names, owners workload.Objects, earlier map[types.UID
 	for i := range q.Waiting {
 		fill(&q.Waiting[i].GangSummary, false)
 	}
+	joinDefrag(q, func(g *v1alpha1.GangSummary) { fill(g, false) })
 	for i := range q.Waiting {
 		g := &q.Waiting[i]
 		if pod := n.Pods[g.PodUID]; pod != nil {

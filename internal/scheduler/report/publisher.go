@@ -19,6 +19,8 @@ import (
 const (
 	// The lists of the GangQueue share these many bytes. What one leaves is the next one's.
 	waitingBytes, nodeBytes, runningBytes = 400 << 10, 350 << 10, 250 << 10
+	// defragBytes is the most that the moves take of the running gangs' bytes.
+	defragBytes = 48 << 10
 	// estimateBytes is the most that an estimate takes.
 	firstEstimates, estimateBytes = 200, 90
 	republishEvery                = 5 * time.Second
@@ -80,11 +82,24 @@ func cut(view *v1alpha1.GangQueueStatus) {
 	view.Waiting = apiclient.KeepWithin(view.Waiting, &left)
 	left += nodeBytes
 	view.Nodes = apiclient.KeepWithin(view.Nodes, &left)
-	left += runningBytes
+	left += runningBytes - cutDefrag(view.Defrag)
 	view.Running = apiclient.KeepWithin(view.Running, &left)
 	for i := firstEstimates; i < min(len(view.Waiting), firstEstimates+left/estimateBytes); i++ {
 		view.Waiting[i].Estimate = further[i-firstEstimates]
 	}
+}
+
+// cutDefrag shortens the lists of a Defrag, which may be nil, and returns their bytes.
+func cutDefrag(d *v1alpha1.Defrag) int {
+	if d == nil {
+		return 0
+	}
+	left, all := defragBytes, d.Gangs
+	d.Gangs, d.Pools = apiclient.KeepWithin(all, &left), apiclient.KeepWithin(d.Pools, &left)
+	for i := len(d.Gangs); i < len(all); i++ {
+		d.Unexamined += 1 + all[i].Alike
+	}
+	return defragBytes - left
 }
 
 func (p *Publisher) write(ctx context.Context, view v1alpha1.GangQueueStatus) error {

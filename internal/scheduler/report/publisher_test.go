@@ -162,3 +162,16 @@ func TestEstimatesTakeFewGangsOffTheListAndNoBytesPastItsBounds(t *testing.T) {
 		}
 	}
 }
+
+func TestMovesTakeNoBytesPastTheBoundsAndCountWhatIsCut(t *testing.T) {
+	long := []v1alpha1.Place{{Node: strings.Repeat("x", 1000)}}
+	view := &v1alpha1.GangQueueStatus{
+		Running: slices.Repeat([]v1alpha1.RunningGang{{Places: long}}, 2000),
+		Defrag:  &v1alpha1.Defrag{Gangs: slices.Repeat([]v1alpha1.DefragGang{{Alike: 1, DefragOutcome: v1alpha1.DefragOutcome{Opens: long}}}, 100)},
+	}
+	cut(view)
+	text, _ := json.Marshal(view)
+	if d := view.Defrag; len(text) > waitingBytes+nodeBytes+runningBytes+1000 || len(d.Gangs) < 10 || 2*len(d.Gangs)+int(d.Unexamined) != 200 {
+		t.Errorf("%d bytes with %d gangs, and %d left out", len(text), len(d.Gangs), d.Unexamined)
+	}
+}

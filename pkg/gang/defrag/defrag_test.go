@@ -37,13 +37,11 @@ func (w *world) run(node string, movable bool, sets ...topology.Set) {
 		w.Occupy(key, node, gpus)
 		again := &gang.Movable{Gang: w.Gang(key, 1, gpus.Len())}
 		again.Gang.Waiting()[0].ID += "+"
-		if !movable {
+		if movable {
+			w.MakeMovable(again)
+		} else {
 			w.unmarked = append(w.unmarked, again)
-			continue
 		}
-		terms, _ := w.Cluster.Terms.Of(key)
-		terms.Movable = again
-		w.Cluster.SetTerms(key, terms)
 	}
 }
 
@@ -219,7 +217,7 @@ func TestMovesThatAreUnderWay(t *testing.T) {
 	scatter(w, true)
 	w.Submit("big", 1, 8)
 	w.Pass(w.Settings.ReserveAfter)
-	w.Expect("-n0-0")
+	w.Expect(">n0-0")
 	if got, want := toldAll(w.survey()), "big: UnderWay"; got != want {
 		t.Errorf("got %q, want %q", got, want)
 	}
@@ -282,9 +280,8 @@ func TestTheQueueDoesWhatTheSurveySays(t *testing.T) {
 		}
 		if o.Verdict == defrag.IfMovable {
 			for _, again := range w.unmarked {
-				if terms, _ := w.Cluster.Terms.Of(again.Gang.Key); want[again.Gang.Key] != "" {
-					terms.Movable = again
-					w.Cluster.SetTerms(again.Gang.Key, terms)
+				if want[again.Gang.Key] != "" {
+					w.MakeMovable(again)
 				}
 			}
 		}

@@ -45,7 +45,11 @@ func (s *stage) inquire(all []*inquiry) {
 			firsts, behind[c.class] = append(firsts, c), nil
 		}
 	}
+	// Half the effort is kept for saying why some get no moves.
+	kept := s.in.Effort / 2
+	s.in.Effort -= kept
 	left := s.pass(firsts, s.in.Rules, Moves, behind)
+	s.in.Effort += kept
 	for _, c := range left {
 		s.explain(c)
 		shared := c.outcome

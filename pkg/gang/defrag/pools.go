@@ -36,8 +36,8 @@ type Pool struct {
 func (s *stage) pools() (all []Pool) {
 	room := 0
 	for _, n := range s.line.Cluster.Nodes.All() {
-		// Only a pod with a claim gets the GPUs of such a node.
-		if n.Allocatable == 0 || s.in.Closed[n.Name] || n.Delivery == cluster.ByClaim {
+		// The probe has no claim, which some nodes require.
+		if n.Allocatable == 0 || s.in.Closed[n.Name] || n.Awaited || n.Delivery == cluster.ByClaim {
 			continue
 		}
 		at := slices.IndexFunc(all, func(p Pool) bool { return p.Model == n.Model && p.NodeGPUs == n.Installed() })

@@ -8,7 +8,12 @@ import (
 // MayMove reports whether a gang, as a step has left it, runs whole on sound hardware, started as movable, and
 // still says so. A pod that waits would take the new places from those that are moved.
 func (s State) MayMove(o Observation) bool {
-	if !o.Spec.Movable || !s.offer.promise.Movable || s.Phase != Running || s.Stop != nil || o.Attempting || o.Problem != nil {
+	return o.Spec.Movable && s.offer.promise.Movable && s.RunsWhole(o)
+}
+
+// RunsWhole is MayMove for a gang that may not have said so.
+func (s State) RunsWhole(o Observation) bool {
+	if s.Phase != Running || s.Stop != nil || o.Attempting || o.Problem != nil {
 		return false
 	}
 	return len(o.Placed) >= o.Spec.Min && len(o.Waiting)+o.Gated+o.Leaving+len(o.Spec.Later)+len(s.Holds) == 0
