@@ -8,6 +8,7 @@ import (
 
 	corelisters "k8s.io/client-go/listers/core/v1"
 
+	"gangline.dev/gangline/pkg/apis/v1alpha1"
 	"gangline.dev/gangline/pkg/gang"
 	"gangline.dev/gangline/pkg/gang/cluster"
 	"gangline.dev/gangline/pkg/gang/lifecycle"
@@ -153,4 +154,17 @@ func (ms *moves) withNewPlaces(occupants iter.Seq2[cluster.Occupant, topology.Se
 			}
 		}
 	}
+}
+
+// takeFromFree has a new place count as any kept one does in a view's nodes, which are in order of name.
+func takeFromFree(nodes []v1alpha1.NodeUse, place v1alpha1.Place) {
+	at, found := slices.BinarySearchFunc(nodes, place.Node, func(n v1alpha1.NodeUse, name string) int { return cmp.Compare(n.Name, name) })
+	if !found {
+		return
+	}
+	n := &nodes[at]
+	left := slices.DeleteFunc(slices.Clone(n.Free), func(gpu int32) bool {
+		return slices.Contains(place.GPUs, gpu) || slices.ContainsFunc(place.Shares, func(s v1alpha1.GPUShare) bool { return s.GPU == gpu })
+	})
+	n.FreeGPUs, n.Free = max(0, n.FreeGPUs-int32(len(n.Free)-len(left))-place.Unnamed), left
 }

@@ -55,6 +55,9 @@ func (v *view) publish(now time.Time, binding bool) time.Time {
 		}
 		for _, place := range g.KeptPlaces {
 			hasKept[place.Node] = true
+			if g.Moving {
+				takeFromFree(status.Nodes, place)
+			}
 		}
 	}
 	for i := range status.Nodes {

@@ -84,7 +84,9 @@ func TestMovesOpenANodeOnlyWhenThatIsEnoughAndSurviveTheScheduler(t *testing.T) 
 	thief := c.pod("thief", 5, nvlink("any"), c.withPriority(0, v1.PreemptNever), selecting(v1.LabelHostname, to))
 	c.create(thief)
 	c.waitReason("thief", "which is being moved there")
-	c.eventually("the queue shows the move", func() error { return hasParts(c.gangline("queue", "--running"), "b (being moved, new places kept)") })
+	c.eventually("the queue shows the move", func() error {
+		return hasParts(c.gangline("queue", "--running"), "b (being moved, new places kept)", "12 of 16 GPUs free")
+	})
 	c.delete(thief)
 	c.finish(v1.PodFailed, old[1])
 
