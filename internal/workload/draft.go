@@ -89,6 +89,7 @@ func (d *Draft) Members(key string, levels []string) ([]*gang.Member, Spec, erro
 		if err := spec.wish(options); err != nil {
 			return nil, spec, err
 		}
+		spec.Movable = spec.Movable && agreesToMove(cmp.Or(d.Kind, spec.Object.Kind), b.Role, options)
 		pod := b.Pod.DeepCopy()
 		pod.Spec.NodeName = ""
 		if pod.UID == "" {

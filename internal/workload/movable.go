@@ -6,6 +6,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	"gangline.dev/gangline/internal/request"
 	"gangline.dev/gangline/pkg/apis/v1alpha1"
 )
 
@@ -20,6 +21,12 @@ func ComesBack(pod *corev1.Pod, objects Objects) (bool, error) {
 	}
 	how, err := StoppingOf(pod, objects)
 	return err == nil && (how.Deletion == Harmless || how.Workload.UID != ""), err
+}
+
+// agreesToMove reports whether a pod lets its gang be movable. Each template must say so. A TrainingJob's master has
+// none, and hands its state on.
+func agreesToMove(kind, role string, o request.Options) bool {
+	return o.Movable || kind == "TrainingJob" && role == v1alpha1.RoleMaster
 }
 
 // podsComeBack is ComesBack for the pods that an object would make, if it is of a kind that Drafts reads.

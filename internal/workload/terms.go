@@ -30,11 +30,9 @@ func (s *Spec) wish(o request.Options) error {
 
 // readWishes sets NVLink, Within, Segments and Movable from the active pods and the later ones, and returns the first error.
 func (s *Spec) readWishes(c Census) (first error) {
-	// Each template must say that it is movable. A TrainingJob's master has none, and hands its state on.
-	hasNoSay := func(role string) bool { return s.Object.Kind == "TrainingJob" && role == v1alpha1.RoleMaster }
 	s.Movable = slices.ContainsFunc(c.Active, func(p Pod) bool { return p.Options.Movable })
 	for _, p := range c.Active {
-		s.Movable = s.Movable && (p.Options.Movable || hasNoSay(p.Role))
+		s.Movable = s.Movable && agreesToMove(s.Object.Kind, p.Role, p.Options)
 		err := s.wish(p.Options)
 		first = cmp.Or(first, err)
 	}
@@ -43,7 +41,7 @@ func (s *Spec) readWishes(c Census) (first error) {
 			continue
 		}
 		options, unreadable := OptionsOf(l.Pod, c.Levels)
-		s.Movable = s.Movable && (options.Movable || hasNoSay(l.Role))
+		s.Movable = s.Movable && agreesToMove(s.Object.Kind, l.Role, options)
 		conflict := s.wish(options)
 		first = cmp.Or(first, unreadable, conflict)
 	}
