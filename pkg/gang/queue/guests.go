@@ -13,8 +13,8 @@ func (q *Queue) mayBeGuest(e *entry) bool {
 	return e.gang.Movable && !e.holds(gang.Eviction) && q.cluster.Roster.Staying(e.gang.Key) == 0
 }
 
-// takesGuests reports whether a hold is a reservation that waits for somebody who is not leaving yet.
-func (q *Queue) takesGuests(h *gang.Hold) bool {
+// TakesGuests reports whether a hold is a reservation that waits for somebody who is neither leaving nor its guest.
+func (q *Queue) TakesGuests(h *gang.Hold) bool {
 	return h.Kind == gang.Reservation && slices.ContainsFunc(h.Awaited, func(id string) bool {
 		o := q.cluster.Roster.Get(id)
 		if o == nil || o.Leaving {
@@ -23,6 +23,19 @@ func (q *Queue) takesGuests(h *gang.Hold) bool {
 		terms, _ := q.cluster.Terms.Of(o.Member.Gang)
 		return !slices.Contains(terms.Hosts, h.UID)
 	})
+}
+
+// welcomeAt is TakesGuests, worked out once for each hold. A try asks for every held place, and a hold may await thousands.
+func (r *rights) welcomeAt(h *gang.Hold) bool {
+	welcome, known := r.welcome[h]
+	if !known {
+		if r.welcome == nil {
+			r.welcome = map[*gang.Hold]bool{}
+		}
+		welcome = r.queue.TakesGuests(h)
+		r.welcome[h] = welcome
+	}
+	return welcome
 }
 
 // tryAsGuest returns a plan on reserved places for a gang that has failed on the others, or nil.
@@ -38,7 +51,7 @@ func (t *turn) tryAsGuest(request place.Request, failure *place.Failure) *gang.P
 		return nil
 	}
 	q.holds.awaitAlso(plan, func(h *gang.Hold) bool {
-		hosts := t.txn.Rights.Heeds(h) && q.takesGuests(h)
+		hosts := t.txn.Rights.Heeds(h) && t.rights.welcomeAt(h)
 		if hosts && !slices.Contains(plan.Hosts, h.UID) {
 			plan.Hosts = append(plan.Hosts, h.UID)
 		}

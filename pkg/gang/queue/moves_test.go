@@ -450,3 +450,30 @@ func BenchmarkMoves(b *testing.B) {
 		})
 	}
 }
+
+// A gang has reserved 1,000 nodes, and all but the last of the gangs in its way have ended.
+func BenchmarkGuests(b *testing.B) {
+	w := NewWorld(b)
+	w.AddNodes(1000, "hgx-h100")
+	for _, n := range w.Cluster.Nodes.All() {
+		for gpu := range 4 {
+			w.Occupy(fmt.Sprint("g", w.Made), n.Name, Span(gpu, gpu))
+		}
+	}
+	w.Submit("big", 1000, 8)
+	w.Pass(w.Settings.ReserveAfter)
+	w.Expect("")
+	for h := range w.Cluster.Holds() {
+		for _, id := range h.Awaited[:len(h.Awaited)-1] {
+			w.Cluster.Remove(id)
+		}
+	}
+	w.Expect("")
+	for b.Loop() {
+		w.Submit("guest", 1, 2, Movable)
+		if d := w.Next(); d.Plan == nil || len(d.Plan.Hosts) != 1 {
+			b.Fatalf("the queue decided %+v", d)
+		}
+		w.Finish("guest")
+	}
+}

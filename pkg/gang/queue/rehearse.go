@@ -42,6 +42,3 @@ func (c *Copy) Rehearse(key string, now time.Time, filters gang.Filters) Rehears
 
 // Class returns a value that is equal for the gangs in line that fit or fail alike.
 func (c *Copy) Class(key string) any { return c.Queue.line.entries[key].class }
-
-// TakesGuests reports whether a movable gang may start in the places of a hold.
-func (q *Queue) TakesGuests(h *gang.Hold) bool { return q.takesGuests(h) }

@@ -18,8 +18,9 @@ type rights struct {
 	runtime time.Duration
 	// floor is the nearest that its owner would still be within with it, if any.
 	floor quota.Floor
-	// guest is true while it is tried as a guest.
-	guest bool
+	// guest is true while it is tried as a guest. Welcome has the answers of welcomeAt so far.
+	guest   bool
+	welcome map[*gang.Hold]bool
 }
 
 func newRights(q *Queue, e *entry, now time.Time) rights {
@@ -29,7 +30,7 @@ func newRights(q *Queue, e *entry, now time.Time) rights {
 // passes reports whether the gang may start in the places of another gang's hold.
 func (r *rights) passes(h *gang.Hold) bool {
 	return h.Kind == gang.Reservation && (r.entry.gang.Resuming || r.entitledTo(h) || r.backfills(h)) || r.outranks(h) ||
-		r.guest && r.queue.takesGuests(h)
+		r.guest && r.welcomeAt(h)
 }
 
 // entitledTo reports whether the gang's floor lets it have the places of a hold. A team's floor is no
