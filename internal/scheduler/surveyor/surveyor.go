@@ -24,6 +24,8 @@ const (
 	oneIn = 50
 	// longestSurvey ends one that a loaded machine slows down.
 	longestSurvey = 2 * time.Second
+	// longestRest bounds the time from one survey to the next. One may have taken long only because the machine stalled.
+	longestRest = 30 * time.Second
 	// renewEvery is how often a cluster that seems the same is surveyed again. The time counts too.
 	renewEvery = 15 * time.Second
 )
@@ -67,9 +69,10 @@ func (s *Surveyor) Update(ctx context.Context, causes map[string]gang.Cause, now
 	last, isNews, due := s.last, true, now
 	if last != nil {
 		last.Outdated = last.Outdated || last.changes != s.changes() || !maps.Equal(last.causes, causes)
-		isNews, due = last.Outdated, last.Made.Add(oneIn*last.took)
+		rest := min(oneIn*last.took, longestRest)
+		isNews, due = last.Outdated, last.Made.Add(rest)
 		if !isNews {
-			due = last.Made.Add(max(oneIn*last.took, renewEvery))
+			due = last.Made.Add(max(rest, renewEvery))
 		}
 	}
 	if s.underWay == nil && !now.Before(due) {

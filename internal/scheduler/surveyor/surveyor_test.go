@@ -62,7 +62,7 @@ func TestSurveysFollowChangesAndRestInBetween(t *testing.T) {
 		expect("after a change to a budget", r.after(t, 0), 3, 0, false)
 		r.Finish("a")
 		expect("while it rests", r.after(t, 0), 3, 0, true)
-		expect("after its rest", r.after(t, oneIn*time.Second), 4, 1, false)
+		expect("after its rest", r.after(t, longestRest), 4, 1, false)
 	})
 }
 
@@ -74,7 +74,7 @@ func TestAPanicEndsOnlyTheSurvey(t *testing.T) {
 			t.Fatalf("it has a result: %+v", s.Result)
 		}
 		r.during = func() {}
-		if s := r.after(t, oneIn*longestSurvey); s.Result == nil {
+		if s := r.after(t, longestRest); s.Result == nil {
 			t.Error("no further survey was made")
 		}
 	})
