@@ -23,6 +23,8 @@ type successor struct {
 	of *gang.Member
 }
 
+func successorID(pod *corev1.Pod) string { return lifecycle.PlaceholderID("after-" + string(pod.UID)) }
+
 // noteWhole follows each step of a gang.
 func (g *gangState) noteWhole(o *lifecycle.Observation) {
 	g.moving.whole = g.life.RunsWhole(*o) && g.changes.spec.Rollout == nil && len(g.changes.spec.Surplus) == 0
@@ -61,7 +63,7 @@ func (ms *moves) successorOf(p *podState) *gang.Member {
 	if pod := workload.Successor(p.pod); pod != nil {
 		// No choice matches if a template of its claims has been deleted or replaced.
 		if m := p.choiceThatItGot(ms.gangs.claims.placeholderOf(pod, p.part)); m != nil {
-			m.ID, m.Otherwise = lifecycle.PlaceholderID("after-"+p.id()), nil
+			m.ID, m.Otherwise = successorID(p.pod), nil
 			p.successor.member = m
 		}
 	}

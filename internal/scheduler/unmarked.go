@@ -9,7 +9,6 @@ import (
 	"gangline.dev/gangline/internal/workload"
 	"gangline.dev/gangline/pkg/gang"
 	"gangline.dev/gangline/pkg/gang/cluster"
-	"gangline.dev/gangline/pkg/gang/lifecycle"
 )
 
 // unmarkedGang is a running gang that would be movable if it had said so.
@@ -84,7 +83,7 @@ func (u unmarkedGang) complete() bool {
 			return false
 		}
 		m := workload.MemberOf(next, u.parts[i])
-		m.ID = lifecycle.PlaceholderID("after-" + string(pod.UID))
+		m.ID = successorID(pod)
 		group.Waiting = append(group.Waiting, m)
 	}
 	return true

@@ -261,7 +261,7 @@ func (v *view) runningGangs() (all []v1alpha1.RunningGang) {
 	for h := range v.gangs.cluster.Holds() {
 		hosts.Insert(h.UID)
 	}
-	for o, gpus := range v.gangs.moves.withNewPlaces(v.gangs.cluster.Occupants()) {
+	for o, gpus := range v.withNewPlaces(v.gangs.cluster.Occupants()) {
 		if o.Member.Gang == "" && o.Member.Devices.Count == 0 && gpus == 0 && o.Member.Charge[quota.GPU] == 0 {
 			// This is a claim on devices other than GPUs.
 			continue
