@@ -79,6 +79,7 @@ func TestMovesOpenANodeOnlyWhenThatIsEnoughAndSurviveTheScheduler(t *testing.T) 
 	// The new leader lets nobody have the new places, which leave four GPUs free.
 	c.do(control.Kill, control.Scheduler)
 	c.finish(v1.PodFailed, old[0])
+	c.waitGone(a)
 	c.do(control.Start, control.Scheduler)
 	c.waitReason("a", "Being moved", "starts on "+to+" when 1 more pod has ended")
 	thief := c.pod("thief", 5, nvlink("any"), c.withPriority(0, v1.PreemptNever), selecting(v1.LabelHostname, to))
@@ -160,6 +161,7 @@ func TestGuestRunsOnReservedGPUsUntilTheyAreNeeded(t *testing.T) {
 	c.delete(plain, bare)
 	c.waitGone("plain")
 	c.waitGone("bare")
+	c.waitStory("guest", "Running: Started")
 
 	// It cannot take its word back, and a new leader knows of it.
 	c.kubectl("annotate", "pod", guest.Name, v1alpha1.AnnotationMovable+"-")

@@ -209,6 +209,7 @@ func TestAUserOfOneNamespaceFindsNoOtherNamespacesNames(t *testing.T) {
 	topOfAll := "top --namespace= --names-from=" + c.ns
 	c.pluginSays(topOfAll, private+"urgent", private+"running", "my-share")
 	c.pluginSays("quota --all", "namespace:"+robots.ns)
+	c.pluginSays("defrag", "This command moves nothing")
 
 	uses := map[string][]string{
 		"queue": {"", "-A --running"}, "why": {"my-job", "my-small", "my-share"}, "fit": {"-f " + c.jobFile("my-next", 1, 1, onSpare)},

@@ -8,6 +8,7 @@ import (
 	v1 "k8s.io/api/core/v1"
 
 	"gangline.dev/gangline/pkg/apis/v1alpha1"
+	"gangline.dev/gangline/test/sandbox/control"
 )
 
 // movableKinds takes one pod template for both.
@@ -29,14 +30,20 @@ spec:
 func TestOperatorsJobSetAndLeaderWorkerSetAreMoved(t *testing.T) {
 	c := newOperatorCluster(t, jobSetOperator, lwsOperator)
 	from := c.addBareNode("hgx-h100")
-	c.apply(fmt.Sprintf(movableKinds, `{metadata: {annotations: {`+v1alpha1.AnnotationMovable+`: "true"}}, spec: {schedulerName: gangline,
+	c.apply(fmt.Sprintf(movableKinds, `{metadata: {annotations: {`+v1alpha1.AnnotationMovable+`: "true"}}, spec: {schedulerName: gangline, terminationGracePeriodSeconds: 600,
     containers: [{name: main, image: "trainer:1", resources: {limits: {nvidia.com/gpu: 1}}}]}}`))
 	c.waitRunning("", 4)
+	c.kubectl("annotate", "pods", "--all", control.AnnotationTerminateFor+"=1h")
 	to := c.addBareNode("hgx-h100")
 	c.create(c.pod("fixed", 4, selecting(v1.LabelHostname, to)))
 	c.waitRunning("fixed", 1)
 
 	c.create(c.pod("urgent", 8, c.urgent()))
+
+	// LeaderWorkerSet deletes a leader by name when a worker is deleted. That must not come so late that it hits the next one.
+	old := c.waitTerminating(4)
+	c.waitReason("urgent", "Waiting for other gangs to move", "4 more pods")
+	c.finish(v1.PodFailed, old...)
 
 	if got := c.waitRunning("urgent", 1)[0].Spec.NodeName; got != from {
 		t.Errorf("the large pod runs on %s, want %s", got, from)
