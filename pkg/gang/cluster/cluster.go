@@ -39,7 +39,7 @@ func New(levels []string) *Cluster {
 		Nodes:   Nodes{byName: map[string]*Node{}, capacity: quota.Resources{}},
 		Network: newNetwork(levels),
 		Roster:  Roster{ledger: ledger, byID: map[string]*Occupant{}, byGang: map[string][]*Occupant{}},
-		Terms:   Terms{byGang: map[string]gang.Terms{}, priorities: map[int32]int{}, guests: map[string]int{}},
+		Terms:   Terms{byGang: map[string]gang.Terms{}, priorities: map[int32]int{}, guests: map[string]int{}, formerHosts: map[string][]string{}},
 		ledger:  ledger,
 		holds:   map[*gang.Hold][]quota.Charge{},
 	}
@@ -118,6 +118,7 @@ func (c *Cluster) tidy(gone *Occupant) {
 	c.Terms.countOwn(gone.Terms, -1)
 	if key := gone.Member.Gang; len(c.Roster.Of(key)) == 0 {
 		c.Terms.end(key)
+		delete(c.Terms.formerHosts, key)
 	}
 }
 

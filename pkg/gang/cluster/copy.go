@@ -99,6 +99,7 @@ func (c *Copier) Cluster() *Cluster {
 	to.ledger = from.ledger.Copy()
 	to.Terms.byGang, to.Terms.priorities = maps.Clone(from.Terms.byGang), maps.Clone(from.Terms.priorities)
 	to.Terms.idle, to.Terms.guests = maps.Clone(from.Terms.idle), maps.Clone(from.Terms.guests)
+	to.Terms.formerHosts = maps.Clone(from.Terms.formerHosts)
 	for key, t := range from.Terms.byGang {
 		if t.Movable != nil {
 			t.Movable = &gang.Movable{Gang: c.Gang(t.Movable.Gang), Moved: t.Movable.Moved}

@@ -17,6 +17,8 @@ type Terms struct {
 	// movable counts the gangs that may be moved, and guests those of each host.
 	movable int
 	guests  map[string]int
+	// formerHosts has, by the key of a guest, those of its hosts that have started since. It is their guest no more.
+	formerHosts map[string][]string
 	// firstEnd is the earliest that any gang has stated, unless it is stale.
 	firstEnd      time.Time
 	firstEndStale bool
@@ -122,6 +124,9 @@ func (c *Cluster) SetTerms(key string, t gang.Terms) {
 	if key == "" || len(c.Roster.Of(key)) == 0 {
 		return
 	}
+	if former := c.Terms.formerHosts[key]; len(former) > 0 {
+		t.Hosts = slices.DeleteFunc(slices.Clone(t.Hosts), func(host string) bool { return slices.Contains(former, host) })
+	}
 	old, had := c.Terms.Of(key)
 	if !had || old.Priority != t.Priority || !old.Ends.Equal(t.Ends) || !slices.Equal(old.Extras, t.Extras) ||
 		(old.Movable == nil) != (t.Movable == nil) || !slices.Equal(old.Hosts, t.Hosts) {
@@ -139,6 +144,7 @@ func (c *Cluster) Start(p *gang.Plan, now time.Time) {
 	t, running := c.Terms.Of(g.Key)
 	runs := func(o *Occupant) bool { return !o.Leaving && !o.kept }
 	if !running || !slices.ContainsFunc(c.Roster.Of(g.Key), runs) {
+		delete(c.Terms.formerHosts, g.Key)
 		t = gang.Terms{Priority: g.Priority, Started: now}
 		if g.Runtime > 0 {
 			t.Ends = now.Add(g.Runtime)
@@ -162,4 +168,18 @@ func (c *Cluster) Start(p *gang.Plan, now time.Time) {
 	t.Extras, t.Movable = append(extras, t.Extras...), nil
 	t.Hosts = slices.Compact(slices.Sorted(slices.Values(slices.Concat(t.Hosts, p.Hosts))))
 	c.SetTerms(g.Key, t)
+	c.releaseGuests(g.UID)
+}
+
+// releaseGuests follows the start of a host. Those who were not in its way must not be stopped if it ever waits again.
+func (c *Cluster) releaseGuests(host string) {
+	if !c.Terms.AnyGuestOf(host) {
+		return
+	}
+	for key, t := range c.Terms.byGang {
+		if slices.Contains(t.Hosts, host) {
+			c.Terms.formerHosts[key] = append(slices.Clip(c.Terms.formerHosts[key]), host)
+			c.SetTerms(key, t)
+		}
+	}
 }

@@ -30,7 +30,7 @@ var (
 		quota.Quota.Users quota.Quota.Groups quota.Quota.PerUser quota.Quota.Total quota.Quota.Models quota.Quota.Hours quota.Quota.Guaranteed
 		quota.Quota.PriorityClasses quota.Quota.TotalGuaranteed quota.Quota.MaxRuntime quota.Quota.ReclaimIdleAfter`)
 	// sharedValues are maps that are copied, and whose values are shared.
-	sharedValues = strings.Fields(`cluster.Cluster.holds quota.Ledger.spent`)
+	sharedValues = strings.Fields(`cluster.Cluster.holds cluster.Terms.formerHosts quota.Ledger.spent`)
 	// dropped are caches, which a copy starts without.
 	dropped = strings.Fields(`cluster.nodeState.claimed queue.class.reasons queue.screen.pools`)
 	own     = strings.Fields(`

@@ -263,6 +263,22 @@ func TestOnlyItsHostStopsAGuest(t *testing.T) {
 	w.Expect("")
 }
 
+func TestAGuestIsOneNoMoreOnceItsHostHasStarted(t *testing.T) {
+	w := reserving(t)
+	w.Submit("guest", 1, 1, Movable)
+	w.Expect("guest")
+	promised, _ := w.Cluster.Terms.Of("guest")
+	w.AddNodes(1, "hgx-h100")
+	w.Expect("big")
+	w.Cluster.SetTerms("guest", promised)
+
+	w.Finish("big", "long")
+	w.Occupy("other", "n1", Span(0, 7))
+	w.Submit("big", 1, 8)
+	w.Pass(w.Settings.ReserveAfter)
+	w.Expect("")
+}
+
 // On nodes with a switch any GPUs are linked, so counting finds the fewest GPUs to move.
 func TestTheFewestGPUsAreMoved(t *testing.T) {
 	possible, missed, tooMany := 0, 0, 0
