@@ -66,6 +66,7 @@ func newCluster(t *testing.T) (*cluster, *Reporter) {
 		}
 		c.writes[write] = append(c.writes[write], time.Since(began))
 		if pod, ok := object.(*corev1.Pod); ok {
+			pod.ResourceVersion = fmt.Sprint(len(c.writes[write]))
 			err = c.cache.Update(pod)
 		}
 		return true, object, err

@@ -75,3 +75,25 @@ func TestMarksThatKeepChangingAreWrittenAtABoundedRate(t *testing.T) {
 		}
 	})
 }
+
+func TestAMarkThatChangesBackIsWrittenThoughTheWatchLags(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		api, r := newCluster(t)
+		all, m := NewReasons(r), api.addGang("train", 1).saying("NoRoom", "full")
+		mark := func(needNodes map[types.UID]bool) (cached any) {
+			m.NeedNodes = needNodes
+			all.Set("train", m)
+			pass(settleFor)
+			return api.cache.List()[0]
+		}
+		before := mark(nil)
+		after := mark(map[types.UID]bool{"train-0": true})
+		api.check(api.cache.Update(before))
+		mark(nil)
+		api.check(api.cache.Update(after))
+		pass(time.Minute)
+		if got := api.marks(m); got[0] != "Waiting/" {
+			t.Errorf("the pod shows %q", got)
+		}
+	})
+}

@@ -11,6 +11,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/cache"
 	"k8s.io/client-go/kubernetes"
 	corelisters "k8s.io/client-go/listers/core/v1"
 	"k8s.io/client-go/util/workqueue"
@@ -48,6 +49,8 @@ type Reporter struct {
 	work, urgent tasks
 	binds        *binds
 	events       events
+	// replaced has, by UID, the resource version of a waiting pod from before its reason was last written.
+	replaced *cache.Expiring
 }
 
 type tasks = workqueue.TypedDelayingInterface[*task]
@@ -65,7 +68,7 @@ type task struct {
 // NewReporter returns a reporter that writes nothing until it is started.
 func NewReporter(client kubernetes.Interface, pods corelisters.PodLister) *Reporter {
 	return &Reporter{
-		client: client, pods: pods, binds: newBinds(), events: events{unwritten: map[eventKey]*event{}},
+		client: client, pods: pods, binds: newBinds(), replaced: cache.NewExpiring(), events: events{unwritten: map[eventKey]*event{}},
 		work: workqueue.NewTypedDelayingQueue[*task](), urgent: workqueue.NewTypedDelayingQueue[*task](),
 	}
 }

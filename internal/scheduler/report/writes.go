@@ -4,7 +4,9 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
 	"strings"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -23,6 +25,11 @@ const (
 	// Unschedulable, whatever its scheduler.
 	notForNodes = "Waiting"
 )
+
+// watchLagsAtMost is how long the watch of pods is expected to take at the worst to show a write.
+const watchLagsAtMost = 5 * time.Minute
+
+var errWatchBehind = errors.New("the watch has yet to show the last write to a pod")
 
 // markWaiting puts a reason in a pod's status and in an event, unless it has moved on or shows that reason already.
 func (r *Reporter) markWaiting(ctx context.Context, id podID, n *notice, renew bool) error {
@@ -53,6 +60,9 @@ func (r *Reporter) markWaiting(ctx context.Context, id podID, n *notice, renew b
 		status["nominatedNodeName"] = node
 	}
 	if shown && old.Reason == condition.Reason && len(status) == 0 {
+		if version, _ := r.replaced.Get(pod.UID); version == pod.ResourceVersion {
+			return errWatchBehind
+		}
 		return nil
 	}
 	if old != nil && old.Status == condition.Status {
@@ -60,12 +70,11 @@ func (r *Reporter) markWaiting(ctx context.Context, id podID, n *notice, renew b
 	}
 	status["conditions"] = []corev1.PodCondition{condition}
 	// The resource version keeps this from landing on a pod that was bound meanwhile.
-	return r.patchStatus(ctx, pod, map[string]any{"resourceVersion": pod.ResourceVersion}, status)
-}
-
-// setCondition sets one of a pod's conditions, if its metadata is as given.
-func (r *Reporter) setCondition(ctx context.Context, pod *corev1.Pod, metadata map[string]any, condition corev1.PodCondition) error {
-	return r.patchStatus(ctx, pod, metadata, map[string]any{"conditions": []corev1.PodCondition{condition}})
+	err := r.patchStatus(ctx, pod, map[string]any{"resourceVersion": pod.ResourceVersion}, status)
+	if err == nil {
+		r.replaced.Set(pod.UID, pod.ResourceVersion, watchLagsAtMost)
+	}
+	return err
 }
 
 func (r *Reporter) patchStatus(ctx context.Context, pod *corev1.Pod, metadata, status map[string]any) error {
