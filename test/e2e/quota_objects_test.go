@@ -77,14 +77,14 @@ type warningList struct{ strings.Builder }
 func (w *warningList) HandleWarningHeader(_ int, _, text string) { w.WriteString(text + "\n") }
 
 // submit creates an object, and returns the warnings that kubectl would print.
-func (c *cluster) submit(object client.Object) (string, error) {
+func (c *cluster) submit(object client.Object, options ...client.CreateOption) (string, error) {
 	c.t.Helper()
 	var warnings warningList
 	config := rest.CopyConfig(c.config)
 	config.WarningHandler = &warnings
 	api, err := client.New(config, client.Options{Scheme: c.client.Scheme(), Mapper: c.client.RESTMapper()})
 	c.must(err)
-	err = api.Create(c.ctx, object)
+	err = api.Create(c.ctx, object, options...)
 	return warnings.String(), err
 }
 

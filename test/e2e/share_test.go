@@ -197,7 +197,9 @@ func TestSharesCountAsTheirFractionOfAGPU(t *testing.T) {
 	a := c.person("a")
 	c.setQuota("one", `{users: [%s], perUser: {nvidia.com/gpu: 1}}`, a.user())
 	c.eventually("the webhook knows the GPUs", func() error {
-		return hasParts(fmt.Sprint(a.client.Create(c.ctx, a.job("five", 5, 0, sharing("8")), client.DryRunAll)), "1.25", "UserQuota one")
+		warnings, err := a.submit(a.job("five", 5, 0, sharing("8")), client.DryRunAll)
+		c.must(err)
+		return hasParts(warnings, "1.25", "UserQuota one", "nodes with larger GPUs may join")
 	})
 	a.create(a.shares("quarter", 4, "8")...)
 	c.waitRunning("", 4)
