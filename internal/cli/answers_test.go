@@ -9,7 +9,10 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	"gangline.dev/gangline/internal/cli/view"
+	"gangline.dev/gangline/internal/machines"
 	"gangline.dev/gangline/pkg/apis/v1alpha1"
+	"gangline.dev/gangline/pkg/topology"
 )
 
 func TestKeptPlacesAreNotShownAsRunning(t *testing.T) {
@@ -36,6 +39,42 @@ func TestKeptPlacesAreNotShownAsRunning(t *testing.T) {
 	w := &whyAnswer{page: &a.page, snapshot: s, Running: &s.Queue.Running[0], Waiting: &v1alpha1.WaitingGang{Cause: "TooFewGPUs"}}
 	w.addReason("ns/all", true)
 	expectPrinted(t, a, "", "None of its pods runs. Places are kept for 2 pods, 8 GPUs.")
+}
+
+func TestAGangInMidMoveKeepsItsSize(t *testing.T) {
+	old, next := v1alpha1.Place{Node: "a", Unnamed: 4}, v1alpha1.Place{Node: "b", Unnamed: 4}
+	moving := v1alpha1.RunningGang{
+		GangSummary: v1alpha1.GangSummary{Owner: "ann", Pods: 4, GPUs: 8}, Moving: true,
+		Places: []v1alpha1.Place{old, next}, Kept: 2, KeptPlaces: []v1alpha1.Place{next},
+	}
+	s := snapshotOf(v1alpha1.GangQueueStatus{Nodes: []v1alpha1.NodeUse{{Name: "a", GPUs: 8}, {Name: "b", GPUs: 8}}, Running: []v1alpha1.RunningGang{moving}})
+	a, err := describeNodes(s, nil, false)
+	if err != nil {
+		t.Fatal(err)
+	}
+	expectPrinted(t, a, "", "(ann; 2 pods, 4 GPUs;")
+
+	const row = "(being moved, new places kept) ann 2 pods, 4 GPUs"
+	expectPrinted(t, (&queueListing{running: true}).describe(s), "", row)
+	a = &answer{}
+	a.table("", runningRows(s, []*v1alpha1.RunningGang{&moving}, "GANG", view.GangName))
+	(&whyAnswer{Gang: "ns/a", page: &a.page, snapshot: s, Running: &moving}).addPlacement(foundGang{})
+	expectPrinted(t, a, "", row, "(2 pods, 4 GPUs, owner ann) is being moved")
+
+	stays := v1alpha1.RunningGang{GangSummary: v1alpha1.GangSummary{Pods: 1, GPUs: 1}}
+	if got := view.SizeOf(&moving, &stays); got != "3 pods, 5 GPUs" {
+		t.Errorf("an array of which a part moves has %s", got)
+	}
+}
+
+func TestNodesDoesNotCallAConnectedSetLinked(t *testing.T) {
+	machine, _ := machines.BuiltIn("dgx1-v100")
+	for want, free := range map[string][]int{"4 (0,1,4,6), no ring": {0, 1, 4, 6}, "4 (0-3)": {0, 1, 2, 3}} {
+		n := &view.Node{LargestLinked: free, Wiring: new(topology.Wirings).Of(machine)}
+		if cells := nodeCells(n, nil, false); cells[len(cells)-1] != want {
+			t.Errorf("got %q, want %q", cells, want)
+		}
+	}
 }
 
 func TestWhySuspectsTheSchedulerOnlyAfterAMoment(t *testing.T) {

@@ -103,7 +103,7 @@ func addDefragPool(p *page, pool *v1alpha1.DefragPool) {
 		return
 	}
 	if pool.FreeNodes < pool.Nodes {
-		p.add(inkPlain, "  No moves would open more now, and making more jobs movable would not help.")
+		p.paragraph(inkPlain, "  ", explain.NoMovesInPool)
 	}
 	p.add(inkPlain, "")
 }

@@ -231,7 +231,7 @@ func (f *fitter) try(job *forecast.Job, kind string) fittedGang {
 	default:
 		verdict := " would not start now."
 		if o.MayPreempt {
-			verdict = " does not fit on what is free, and may preempt other jobs. If it does not:"
+			verdict = " does not fit on what is free, and " + forecast.MayMakeRoom(o.Cause) + ". If it does not:"
 		} else if len(o.Doubts) > 0 {
 			verdict = " would not start now, even in the best case, which is this:"
 		}

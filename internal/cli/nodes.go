@@ -26,7 +26,7 @@ func newNodesCommand(c *cluster) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:     "nodes [NODE...]",
 		Aliases: []string{"node"},
-		Short:   "List every GPU, who holds it, and each node's largest free linked set",
+		Short:   "List every GPU, who holds it, and the most free GPUs that NVLink connects",
 		Example: `  kubectl gangline nodes
   kubectl gangline nodes node-3 -o wide`,
 		ValidArgsFunction: completeNodes(c),
@@ -58,9 +58,9 @@ func describeNodes(s *view.Snapshot, names []string, wide bool) (*answer, error)
 		a.add(inkPlain, "No node has GPUs. If some should, check that Gangline's agent runs on them.")
 		return a, nil
 	}
-	rows := [][]string{{"NODE", "MODEL", "FREE", "LARGEST LINKED", "GPUS", "HELD BY"}}
+	rows := [][]string{{"NODE", "MODEL", "FREE", "LARGEST CONNECTED", "GPUS", "HELD BY"}}
 	if wide {
-		rows[0] = []string{"NODE", "MODEL", "FABRIC", "NETWORK", "FREE", "LARGEST LINKED", "GPU", "MEMORY", "HELD BY"}
+		rows[0] = []string{"NODE", "MODEL", "FABRIC", "NETWORK", "FREE", "LARGEST CONNECTED", "GPU", "MEMORY", "HELD BY"}
 	}
 	var inks []string
 	for i := range nodes {
@@ -141,13 +141,16 @@ func nodeCells(n *view.Node, levels []string, wide bool) []string {
 	if n.Delivery != "" {
 		marks = append(marks, "DRA")
 	}
-	name, linked := marked(n.Name, marks...), "-"
+	name, connected := marked(n.Name, marks...), "-"
 	if set := view.SetOf(n.LargestLinked); set.Len() > 1 {
-		linked = fmt.Sprintf("%d (%s)", set.Len(), set)
+		connected = fmt.Sprintf("%d (%s)", set.Len(), set)
+		if n.Wiring.Rate(set).Linkage < topology.Ring {
+			connected += ", no ring"
+		}
 	} else if n.Wiring == nil && n.FreeGPUs > 0 {
-		linked = "unknown"
+		connected = "unknown"
 	} else if set != 0 {
-		linked = "1"
+		connected = "1"
 	}
 	cells := []string{name, cmp.Or(strings.TrimPrefix(n.Model, "NVIDIA "), "-")}
 	if wide {
@@ -162,7 +165,7 @@ func nodeCells(n *view.Node, levels []string, wide bool) []string {
 		}
 		cells = append(cells, cmp.Or(n.Fabric, "-"), cmp.Or(strings.Join(network, ","), "-"))
 	}
-	return append(cells, fmt.Sprintf("%d/%d", n.FreeGPUs, n.TotalGPUs), linked)
+	return append(cells, fmt.Sprintf("%d/%d", n.FreeGPUs, n.TotalGPUs), connected)
 }
 
 // gpuGroup is the GPUs of a node that are in the same use.
@@ -227,7 +230,7 @@ func holderText(holders []view.Holder, now time.Time) string {
 			about = append(about, h.Owner)
 		}
 		if g := h.Running; g != nil && g.Name == "" {
-			about = append(about, explain.Size(&g.GangSummary), "ends: "+endsAt(now, g))
+			about = append(about, view.SizeOf(g), "ends: "+endsAt(now, g))
 		}
 		if h.Running != nil && h.Running.Degraded {
 			about = append(about, "degraded")

@@ -131,7 +131,7 @@ func (q *queueListing) addRunning(p *page, s *view.Snapshot, entries []view.Runn
 		if !e.Moving && slices.ContainsFunc(q.Stopped, func(g view.StoppedGang) bool { return g.Namespace == e.Namespace && g.Name == e.Name }) {
 			marks = append(marks, "being stopped")
 		}
-		rows = append(rows, runningRow(s, &e.RunningGang, marked(q.nameOf(&e.GangSummary), marks...)))
+		rows = append(rows, runningRow(s, &e.RunningGang, marked(q.nameOf(&e.GangSummary), marks...), view.SizeOf(e.Gangs...)))
 	}
 	p.add(inkPlain, "")
 	p.table("", rows, inks...)
@@ -155,15 +155,15 @@ func runningRows(s *view.Snapshot, gangs []*v1alpha1.RunningGang, title string, 
 		if g.Kept > 0 {
 			marks = append(marks, view.KeptMark(g))
 		}
-		rows = append(rows, runningRow(s, g, marked(nameOf(&g.GangSummary), marks...)))
+		rows = append(rows, runningRow(s, g, marked(nameOf(&g.GangSummary), marks...), view.SizeOf(g)))
 	}
 	return rows
 }
 
-func runningRow(s *view.Snapshot, g *v1alpha1.RunningGang, name string) []string {
+func runningRow(s *view.Snapshot, g *v1alpha1.RunningGang, name, size string) []string {
 	var nodes []string
 	for _, place := range g.Places {
 		nodes = append(nodes, place.Node)
 	}
-	return []string{name, cmp.Or(g.Owner, "-"), explain.Size(&g.GangSummary), ageAt(s.Now, g.Since.Time), endsAt(s.Now, g), explain.Nodes(nodes)}
+	return []string{name, cmp.Or(g.Owner, "-"), size, ageAt(s.Now, g.Since.Time), endsAt(s.Now, g), explain.Nodes(nodes)}
 }

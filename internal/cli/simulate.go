@@ -79,7 +79,8 @@ func oneOf[T ~string](flag, value string, allowed []T) (T, error) {
 	return "", fmt.Errorf("--%s is %q: use one of %s", flag, value, strings.Trim(fmt.Sprint(allowed), "[]"))
 }
 
-func (s *simulation) readFlags() (err error) {
+// readFlags takes a function that reports whether a flag was given.
+func (s *simulation) readFlags(given func(name string) bool) (err error) {
 	const year = 365 * 24 * time.Hour
 	s.config.Policy, err = oneOf("policy", s.policy, simulate.Policies)
 	if err != nil {
@@ -102,6 +103,8 @@ func (s *simulation) readFlags() (err error) {
 		return fmt.Errorf("--movable-up-to is %d: use 1 or more", movable.MaxGPUs)
 	case movable.Cost < 0 || movable.Cost > 24*time.Hour:
 		return errors.New("--move-cost must be from 0s to 24h")
+	case !given("movable") && (given("move-cost") || given("movable-up-to")):
+		return errors.New("--move-cost and --movable-up-to have no effect without --movable: add that, such as --movable 0.5 for half of the jobs")
 	case movable.Fraction > 0 && s.config.Policy != simulate.Gangline && !s.compare && s.chart == "":
 		return fmt.Errorf("--policy %s moves no jobs: leave out --movable, or add --compare", s.config.Policy)
 	case s.trace == "-" && s.source.file == "-":
@@ -118,7 +121,7 @@ func (s *simulation) readFlags() (err error) {
 }
 
 func (s *simulation) run(cmd *cobra.Command, _ []string) (*answer, error) {
-	if err := s.readFlags(); err != nil {
+	if err := s.readFlags(cmd.Flags().Changed); err != nil {
 		return nil, err
 	}
 	machine, err := s.source.fromFile(cmd)
@@ -145,6 +148,9 @@ func (s *simulation) run(cmd *cobra.Command, _ []string) (*answer, error) {
 	results, err := s.replay(cmd, jobs)
 	if err != nil {
 		return nil, err
+	}
+	if m := s.config.Movable; m.Fraction > 0 && !slices.ContainsFunc(results, func(r *simulate.Result) bool { return r.Movable.Jobs > 0 }) {
+		printNotes(cmd, []string{fmt.Sprintf("No job is movable: --movable %v chose none among those of up to %s. Raise it, or --movable-up-to.", m.Fraction, explain.Counted(m.MaxGPUs, "GPU"))})
 	}
 	title := fmt.Sprintf("%s on %s of %s (%s)", explain.Counted(len(jobs), "job"), explain.Counted(s.config.Nodes, "node"), filepath.Base(s.source.file), explain.Counted(results[0].GPUs, "GPU"))
 	if s.chart != "" {
@@ -256,8 +262,8 @@ func describeResults(title string, history *trace.Trace, results []*simulate.Res
 			remarks = append(remarks, fmt.Sprintf("A quota's maxRuntime ended %s early.", explain.Counted(r.TimedOut, "job")))
 		}
 		if m := r.Movable; m.Jobs > 0 {
-			remarks = append(remarks, fmt.Sprintf("With %s, %s had %s and %s on reserved GPUs, which cost %.0f GPU-hours.",
-				r.Policy, explain.Counted(m.Jobs, "movable job"), explain.Counted(m.Moves, "move"), explain.Counted(m.GuestStops, "stop"), m.LostGPUHours))
+			remarks = append(remarks, fmt.Sprintf("With %s, %s had %s and %s on reserved GPUs, which cost %s.",
+				r.Policy, explain.Counted(m.Jobs, "movable job"), explain.Counted(m.Moves, "move"), explain.Counted(m.GuestStops, "stop"), gpuTime(m.LostGPUHours)))
 		}
 		if r.Evictions > 0 {
 			remarks = append(remarks, fmt.Sprintf("With %s, guarantees led to %s.", r.Policy, explain.Counted(r.Evictions, "eviction")))
@@ -291,6 +297,18 @@ func describeResults(title string, history *trace.Trace, results []*simulate.Res
 		a.add(inkPlain, fmt.Sprintf("  and %d more, whom -o json lists", more))
 	}
 	return a
+}
+
+// gpuTime words some GPU-hours so that only none reads as none.
+func gpuTime(hours float64) string {
+	switch minutes := 60 * hours; {
+	case hours >= 2:
+		return fmt.Sprintf("%.0f GPU-hours", hours)
+	case minutes > 0 && minutes < 1:
+		return "under a GPU-minute"
+	default:
+		return explain.Counted(int(math.Round(minutes)), "GPU-minute")
+	}
 }
 
 func figuresRow(name string, f simulate.Figures) []string {

@@ -59,6 +59,20 @@ func TestSimulateAppliesQuotas(t *testing.T) {
 	}
 }
 
+func TestSimulateSaysWhatFewMovesCostAndWhenNoJobIsMovable(t *testing.T) {
+	const jobs = "timestamp,duration,num_gpus\n0,36000,1\n1,10,7\n2,36000,2\n20,100,8\n"
+	for flags, want := range map[string]string{
+		"--movable 1":                "1 move and 0 stops on reserved GPUs, which cost 5 GPU-minutes.",
+		"--movable 1 --move-cost 1s": "which cost under a GPU-minute.",
+		"--movable 1 --move-cost 3h": "which cost 3 GPU-hours.",
+		"--movable 0.01":             "No job is movable: --movable 0.01 chose none",
+	} {
+		if out, notes, err := runSimulate(jobs, "--trace - --machine dgx1-v100 --nodes 2 "+flags); err != nil || !strings.Contains(out+notes, want) {
+			t.Errorf("%s: no %q in %v\n%s%s", flags, want, err, notes, out)
+		}
+	}
+}
+
 func TestAMisspeltQuotaIsNotPassedOver(t *testing.T) {
 	if _, err := quotasIn([]byte("kind: userquota")); err == nil || !strings.Contains(err.Error(), "write UserQuota") {
 		t.Errorf("got %v", err)
@@ -112,6 +126,8 @@ func TestSimulateNamesWhatIsWrong(t *testing.T) {
 		"--movable NaN":               "a fraction from 0 to 1",
 		"--move-cost -1s":             "from 0s to 24h",
 		"--movable 1 --policy spread": "moves no jobs",
+		"--move-cost 1m":              "no effect without --movable",
+		"--movable-up-to 2":           "no effect without --movable",
 		"--nodes 0":                   "--nodes is 0",
 		"--machine dgx9":              "neither a file nor a built-in machine",
 		"--trace none.csv":            "none.csv: no such file",

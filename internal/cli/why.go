@@ -17,6 +17,7 @@ import (
 	"gangline.dev/gangline/internal/explain"
 	"gangline.dev/gangline/internal/workload"
 	"gangline.dev/gangline/pkg/apis/v1alpha1"
+	"gangline.dev/gangline/pkg/gang/defrag"
 )
 
 // aMoment is how long a new job may lack pods or a reason without anything being wrong.
@@ -39,6 +40,8 @@ type whyAnswer struct {
 	Preempted *v1alpha1.GangEvent `json:"preempted,omitempty"`
 	// Obstacles are the running gangs that stand in its way.
 	Obstacles []*v1alpha1.RunningGang `json:"obstacles,omitempty"`
+	// Defrag is what moves would do for it.
+	Defrag *v1alpha1.DefragOutcome `json:"defrag,omitempty"`
 	// ReservedFor names the gang that gets the GPUs which it needs, when they come free.
 	ReservedFor string `json:"reservedFor,omitempty"`
 	// Teams are those that it is charged to, from the top of the tree down.
@@ -174,18 +177,20 @@ func (w *whyAnswer) find(g foundGang) {
 	w.Waiting.Message = cmp.Or(w.Waiting.Message, w.snapshot.Names.Reveal(view.ReasonOf(pod)))
 }
 
-func subjectOf(name string, g *v1alpha1.GangSummary) string {
-	return fmt.Sprintf("%s %s (%s, owner %s)", cmp.Or(g.Kind, "Gang"), name, explain.Size(g), g.Owner)
+func subjectOf(name string, g *v1alpha1.GangSummary, size string) string {
+	return fmt.Sprintf("%s %s (%s, owner %s)", cmp.Or(g.Kind, "Gang"), name, size, g.Owner)
 }
 
 func (w *whyAnswer) addPlacement(g foundGang) {
 	switch r := w.Running; {
 	case r == nil:
 		w.page.add(inkGreen, "Gang "+w.Gang+" does not wait: it has been placed.", "")
+	case r.Moving && !r.OnlyKept():
+		w.page.add(inkAmber, subjectOf(w.Gang, &r.GangSummary, view.SizeOf(r))+" is being moved, and has both its old places and its new ones:", "")
 	case r.OnlyKept() && !g.placed():
-		w.page.add(inkAmber, subjectOf(w.Gang, &r.GangSummary)+" has no pod that runs. These places are kept for it:", "")
+		w.page.add(inkAmber, subjectOf(w.Gang, &r.GangSummary, view.SizeOf(r))+" has no pod that runs. These places are kept for it:", "")
 	default:
-		subject := subjectOf(w.Gang, &r.GangSummary)
+		subject := subjectOf(w.Gang, &r.GangSummary, view.SizeOf(r))
 		w.page.add(inkGreen, fmt.Sprintf("%s does not wait: it was placed %s ago.", subject, ageAt(w.snapshot.Now, r.Since.Time)), "")
 		if r.Guest && len(g.census.Active) == 0 {
 			// Otherwise the placements of its pods say so.
@@ -220,7 +225,7 @@ func (w *whyAnswer) addReason(name string, runs bool) {
 	if g.Position > 0 {
 		line = fmt.Sprintf("is number %d in line", g.Position)
 	}
-	w.page.paragraph(inkAmber, "", fmt.Sprintf("%s has waited %s, and %s.", subjectOf(name, &g.GangSummary), ageAt(w.snapshot.Now, g.Since.Time), line))
+	w.page.paragraph(inkAmber, "", fmt.Sprintf("%s has waited %s, and %s.", subjectOf(name, &g.GangSummary, explain.Size(&g.GangSummary)), ageAt(w.snapshot.Now, g.Since.Time), line))
 	w.page.add(inkPlain, "")
 	if g.Message == "" && g.Cause == "" {
 		g.Message = "The scheduler has given no reason yet. If that lasts, check that gangline-scheduler runs."
@@ -229,6 +234,7 @@ func (w *whyAnswer) addReason(name string, runs bool) {
 		}
 	}
 	w.page.paragraph(inkPlain, "  ", cmp.Or(g.Message, explain.Headline(g.Cause)+"."))
+	w.addDefrag()
 	if start := w.start(); start != "" {
 		w.page.add(inkPlain, "")
 		w.page.paragraph(inkPlain, "  ", start)
@@ -237,6 +243,8 @@ func (w *whyAnswer) addReason(name string, runs bool) {
 	case r == nil:
 	case r.OnlyKept():
 		w.page.add(inkPlain, "", "  None of its pods runs. Places are kept for "+explain.Size(&r.GangSummary)+".")
+	case r.Moving:
+		w.page.add(inkPlain, "", "  It is being moved. New places are kept for "+view.SizeOf(r)+".")
 	case !runs:
 		w.page.add(inkPlain, "", "  Its earlier pods, or places that are kept for it, still take "+explain.Size(&r.GangSummary)+".")
 	case r.Kept > 0:
@@ -255,9 +263,10 @@ func (w *whyAnswer) start() string {
 	case g.Estimate != nil:
 		return explain.Estimate(g.Estimate, w.snapshot.Now)
 	}
+	movesStartIt := w.Defrag != nil && w.Defrag.Outcome == string(defrag.Moves)
 	allListed := len(q.Running) > 0 && len(q.Running) == int(q.RunningGangs)
 	statesEnd := func(r v1alpha1.RunningGang) bool { return r.Ends != nil }
-	if g.Position == 0 || g.Reservation != nil || !allListed || slices.ContainsFunc(q.Running, statesEnd) {
+	if g.Position == 0 || g.Reservation != nil || movesStartIt || !allListed || slices.ContainsFunc(q.Running, statesEnd) {
 		return ""
 	}
 	return explain.NoEstimates

@@ -122,7 +122,7 @@ func (w waiting) never() string {
 	case gang.NeverLinked:
 		largest := ""
 		if w.Largest > 0 {
-			largest = fmt.Sprintf("The largest linked set on any of them is %d.", w.Largest)
+			largest = fmt.Sprintf("The largest connected set on any of them is %d.", w.Largest)
 		}
 		return sentences(lead, needs+", and the eligible nodes hold", holds, largest, "A node without a GPUTopology does not count.", change)
 	case gang.NeverWithin:
@@ -230,7 +230,7 @@ func (w waiting) noLinkedSet() string {
 	if w.Fit > 0 {
 		where = "on the other nodes"
 	}
-	return fmt.Sprintf("the largest linked set %s is %d (%s).", where, w.Largest, w.Where)
+	return fmt.Sprintf("the largest connected set %s is %d (%s).", where, w.Largest, w.Where)
 }
 
 func (w waiting) settles() string {

@@ -69,7 +69,7 @@ func TestWaiting(t *testing.T) {
 		},
 		"never linked": {
 			gang.Reason{Cause: gang.NeverLinked, Demand: whole, Largest: 3},
-			"Does not fit the present nodes: " + needsLinked + ", and the eligible nodes hold 0 of 2 even when empty. The largest linked set on any of them is 3. " +
+			"Does not fit the present nodes: " + needsLinked + ", and the eligible nodes hold 0 of 2 even when empty. The largest connected set on any of them is 3. " +
 				"A node without a GPUTopology does not count." + change,
 		},
 		"never linked: no topology": {
@@ -139,7 +139,7 @@ func TestWaiting(t *testing.T) {
 		},
 		"no linked set: too small": {
 			gang.Reason{Cause: gang.NoLinkedSet, Demand: whole, Ask: four, Remedy: &gang.Remedy{AnyLinks: true}, Fit: 1, Free: 9, Largest: 3, Where: "n1", Until: noon},
-			"Waiting for NVLink: " + needsLinked + ", and 1 of 2 fits. 9 GPUs are free, but the largest linked set on the other nodes is 3 (n1). " + setAny + " From Mar 1 12:00 UTC (within 60 minutes) it takes the best there is.",
+			"Waiting for NVLink: " + needsLinked + ", and 1 of 2 fits. 9 GPUs are free, but the largest connected set on the other nodes is 3 (n1). " + setAny + " From Mar 1 12:00 UTC (within 60 minutes) it takes the best there is.",
 		},
 		"no linked set: no ring": {
 			gang.Reason{Cause: gang.NoLinkedSet, Demand: whole, Ask: four, Remedy: &gang.Remedy{AnyLinks: true}, Free: 9, Largest: 5, Where: "n1"},

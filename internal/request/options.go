@@ -132,6 +132,16 @@ func (o *Options) set(key, raw string, levels []string) error {
 	return nil
 }
 
+// OnlyLabels returns the keys of users' annotations that are among some labels, and not among some annotations.
+// None of them is a label that Gangline reads or sets.
+func OnlyLabels(labels, annotations map[string]string) []string {
+	return slices.DeleteFunc(slices.Clone(userKeys), func(key string) bool {
+		_, isLabel := labels[key]
+		_, isAnnotation := annotations[key]
+		return !isLabel || isAnnotation
+	})
+}
+
 // meantForGangline reports whether a key has our prefix, or one of our names under a near miss of
 // it, such as gangline.io/nvlink, ganglin.dev/gang_size or gangline.nvlink.
 func meantForGangline(key string) bool {

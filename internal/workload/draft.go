@@ -28,11 +28,11 @@ type Draft struct {
 	Batches []Batch
 	// Spec has Min and Ranked. Its Min may be more than the pods, for a group that others join too.
 	Spec Spec
+	// ComesBack is true for workloads that are still to be submitted, if their pods would be made again after a stop.
+	ComesBack bool
 
 	group    group
 	gangSize int
-	// comesBack is ComesBack for the pods of workloads that are still to be submitted.
-	comesBack bool
 }
 
 // Batch is a number of pods that are alike.
@@ -70,7 +70,7 @@ func (d *Draft) Least() []Batch {
 // wishes and the run time that they state. Levels is as for request.Parse.
 func (d *Draft) Members(key string, levels []string) ([]*gang.Member, Spec, error) {
 	spec := d.Spec
-	spec.Movable = spec.Movable || d.comesBack
+	spec.Movable = spec.Movable || d.ComesBack
 	if d.Pods() > mostDrafted {
 		return nil, spec, fmt.Errorf("it has %d pods, and no more than %d can be tried at once", d.Pods(), mostDrafted)
 	}

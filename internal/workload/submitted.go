@@ -117,14 +117,14 @@ func Drafts(objects []*unstructured.Unstructured, declared Objects) ([]*Draft, e
 			return nil, err
 		}
 		for _, d := range drafts {
-			d.comesBack = podsComeBack(o)
+			d.ComesBack = podsComeBack(o)
 			first := byGroup[named{d.group, d.Gang}]
 			if first == nil || d.group.name == "" {
 				byGroup[named{d.group, d.Gang}], all = d, append(all, d)
 				continue
 			}
 			first.Batches, first.gangSize = append(first.Batches, d.Batches...), max(first.gangSize, d.gangSize)
-			first.comesBack = first.comesBack && d.comesBack
+			first.ComesBack = first.ComesBack && d.ComesBack
 		}
 	}
 	for _, d := range all {

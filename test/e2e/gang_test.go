@@ -259,7 +259,7 @@ func TestNVLinkPolicies(t *testing.T) {
 
 	c.create(c.pod("required", 4, nvlink(" Required ")), c.pod("preferred", 4))
 
-	c.waitReason("required", "Waiting for NVLink", "1 pod x 4 linked GPUs", "4 GPUs are free", "largest linked set left is 2 ("+node+")")
+	c.waitReason("required", "Waiting for NVLink", "1 pod x 4 linked GPUs", "4 GPUs are free", "largest connected set left is 2 ("+node+")")
 	c.waitReason("preferred", "Waiting for NVLink", "gangline.dev/nvlink: any", "takes the best there is")
 	c.create(c.pod("any", 4, nvlink("any")))
 	taken := c.waitBound("any", 1)
@@ -283,7 +283,7 @@ func TestPreferredDoesNotWaitForLinksThatNoEligibleNodeHas(t *testing.T) {
 	c.create(c.pod("preferred", 4, selecting("pool", "cheap")), c.pod("required", 4, selecting("pool", "cheap"), nvlink("required")))
 
 	c.waitBound("preferred", 1)
-	c.waitReason("required", "Does not fit the present nodes", "largest linked set on any of them is 2")
+	c.waitReason("required", "Does not fit the present nodes", "largest connected set on any of them is 2")
 }
 
 func TestNodeWithoutTopologyIsUsedByCountAndLast(t *testing.T) {

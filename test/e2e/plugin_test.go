@@ -138,7 +138,7 @@ func TestPluginExplainsTheClusterToAUserOfOneNamespace(t *testing.T) {
 		return hasParts(oneLine(watch.output()), "1 bert user-a 1 pod, 4 GPUs", "Waiting for NVLink")
 	})
 	user.pluginSays("queue -A --running", c.ns+"/bert", unnamed+" user-b 1 pod, 6 GPUs")
-	user.pluginSays("queue -o wide", "the largest linked set left is 2")
+	user.pluginSays("queue -o wide", "the largest connected set left is 2")
 	user.pluginSays("queue -n "+other.ns+" -o yaml", "waiting: []", "waitingElsewhere: 1")
 	user.pluginSays("nodes", unnamed+" (user-b; 1 pod, 6 GPUs; ends: unknown)", "7/8 2 (", "0-6 free", "7 unavailable, XID 79")
 	user.pluginSays("nodes dgx -o wide", "Mesh", "32 GiB")

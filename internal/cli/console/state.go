@@ -90,7 +90,7 @@ type node struct {
 	view.Node
 	// Wiring is an index into Wirings, or -1.
 	Wiring int `json:"wiring"`
-	// Linked describes the largest linked set.
+	// Linked describes the largest set of free GPUs that NVLink connects.
 	Linked   string    `json:"linked,omitempty"`
 	Bookings []booking `json:"bookings,omitempty"`
 }
@@ -143,7 +143,7 @@ func (st *state) addGangs(s *view.Snapshot, nodes map[string]*view.Node) {
 	}
 	for _, e := range s.RunningEntries() {
 		shown := running{
-			RunningGang: e.RunningGang, Array: e.Array, Label: view.GangName(&e.GangSummary), Size: explain.Size(&e.GangSummary),
+			RunningGang: e.RunningGang, Array: e.Array, Label: view.GangName(&e.GangSummary), Size: view.SizeOf(e.Gangs...),
 			Holdings: view.Holdings(&e.RunningGang, nodes), KeptMark: view.KeptMark(&e.RunningGang),
 		}
 		if e.Ends != nil {

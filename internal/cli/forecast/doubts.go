@@ -21,7 +21,7 @@ const (
 	doubtBesideHold  = "how many CPUs and how much memory are left beside another gang's reservation"
 	doubtHeldGPUs    = "which GPUs of a reserved node are kept (the scheduler has not published them)"
 	doubtPriority    = "whether its priority lets it pass a reservation (you may not list priority classes)"
-	doubtVictims     = "whether it may evict the gangs in its way, which only the scheduler decides"
+	doubtVictims     = "whether it may move or evict the gangs in its way, which only the scheduler decides"
 	doubtEviction    = "whether its priority lets it take the room that evictions make for another gang"
 	doubtNodesCut    = "whether it fits on the nodes that the scheduler has no room to list"
 	doubtWaitingCut  = "what is reserved for the waiting gangs that the scheduler has no room to list"

@@ -121,6 +121,8 @@ func (f *Forecast) Try(j *Job) Outcome {
 	}
 	if short, remedy := f.endingInTime(j, reason); short != nil && f.planOf(short) != nil {
 		reason.Remedy = remedy
+	} else if f.wouldBeGuest(j, reason) {
+		reason.Remedy = &gang.Remedy{Movable: true}
 	}
 	message := f.snapshot.Names.Reveal(explain.Waiting(j.Name(), reason, f.snapshot.Now))
 	return Outcome{Verdict: Waits, Cause: string(reason.Cause), Message: message, Doubts: met, reason: reason}

@@ -21,6 +21,16 @@ func (f *Forecast) asGuest(j *Job, plan *gang.Plan) *Job {
 	return nil
 }
 
+// wouldBeGuest reports whether a job that waits behind a reservation would start if it said that it is movable.
+func (f *Forecast) wouldBeGuest(j *Job, r *gang.Reason) bool {
+	if r.Cause != gang.Reserved || j.gang.Movable || !j.comesBack {
+		return false
+	}
+	movable := *j
+	movable.gang.Movable = true
+	return f.planOf(&movable) != nil
+}
+
 // hostsOf returns the UIDs of the gangs that take a plan as their guest.
 func (f *Forecast) hostsOf(plan *gang.Plan) (uids []string) {
 	for _, h := range f.holds {

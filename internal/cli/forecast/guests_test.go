@@ -45,3 +45,23 @@ func TestAMovableJobMayBeAGuest(t *testing.T) {
 		}
 	}
 }
+
+func TestAJobIsToldThatItWouldStartIfMovable(t *testing.T) {
+	for name, c := range map[string]struct{ takesGuests, comesBack, want bool }{
+		"a Job":                      {true, true, true},
+		"a bare pod":                 {true, false, false},
+		"the host is about to start": {false, true, false},
+	} {
+		p := twoNodes()
+		p.reserve(0, 1, 2, 3, 4, 5, 6, 7).TakesGuests = c.takesGuests
+		f := p.read(t, Sight{})
+		d := &workload.Draft{Gang: "ns/mine", Batches: []workload.Batch{batch(t, 1, 4, "")}, Spec: workload.Spec{Min: 1}, ComesBack: c.comesBack}
+		job, err := f.Job(d, quota.User{Name: "me"})
+		if err != nil {
+			t.Fatal(err)
+		}
+		if o := f.Submit(job); o.Cause != "Reserved" || strings.Contains(o.Message, v1alpha1.AnnotationMovable) != c.want {
+			t.Errorf("%s: got %s", name, told(o))
+		}
+	}
+}

@@ -33,6 +33,8 @@ type Job struct {
 	asksForLinks bool
 	// podsAlone is true if each of its pods is a gang by itself.
 	podsAlone bool
+	// comesBack is true if it is still to be submitted, and is of a kind that may be movable.
+	comesBack bool
 	// apartBy has the node labels by which any of its pods keeps others away.
 	apartBy []string
 	claimed claimed
@@ -77,7 +79,7 @@ func (f *Forecast) Job(d *workload.Draft, owner quota.User) (*Job, error) {
 	j := &Job{
 		gang:  gang.Gang{Key: key, Name: d.Gang, NVLink: spec.NVLink, Movable: spec.Movable},
 		group: gang.Group{Waiting: members, Need: spec.Min, Ranked: spec.Ranked, Within: spec.Within, Segments: spec.Segments},
-		owner: owner, kind: cmp.Or(d.Kind, d.Spec.Object.Kind), asksForLinks: spec.Within == gang.WithinNVLink || spec.Segments.Within == gang.WithinNVLink,
+		owner: owner, comesBack: d.ComesBack, kind: cmp.Or(d.Kind, d.Spec.Object.Kind), asksForLinks: spec.Within == gang.WithinNVLink || spec.Segments.Within == gang.WithinNVLink,
 	}
 	for _, b := range d.Batches {
 		j.doubts.addUnchecked(&b.Pod.Spec)

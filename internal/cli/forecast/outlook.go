@@ -74,6 +74,15 @@ func (f *Forecast) reservedFor(j *Job) string {
 	return view.GangName(&s.rules.holds.inTheWayOf(unhindered).waiting.GangSummary)
 }
 
+// MayMakeRoom words Outcome.MayPreempt. A job that could evict has others moved instead if that makes room, and the
+// GangQueue does not say which are movable. No move frees quota.
+func MayMakeRoom(cause string) string {
+	if cause == string(gang.OverQuota) {
+		return "may preempt other jobs"
+	}
+	return "may have other jobs moved, or else preempt them"
+}
+
 // BehindReservation words Advice.ReservedFor.
 func BehindReservation(first string) string {
 	return "Even if every running job ended, GPUs that it needs would be reserved for gang " + first + ", which is to start first."

@@ -48,6 +48,14 @@ func TestAJobThatMayPreemptIsNotToldThatItWaits(t *testing.T) {
 	}
 }
 
+func TestAJobThatMayPreemptMayHaveOthersMovedUnlessItLacksQuota(t *testing.T) {
+	for cause, want := range map[gang.Cause]bool{gang.Fragmented: true, gang.OverQuota: false} {
+		if got := MayMakeRoom(string(cause)); strings.Contains(got, "moved") != want {
+			t.Errorf("%s: got %q", cause, got)
+		}
+	}
+}
+
 func TestAClassThatDoesNotExistIsRefusedOrInDoubt(t *testing.T) {
 	f := twoNodes().read(t, Sight{Classes: map[string]*schedulingv1.PriorityClass{}})
 	if draft(t, f, 1, 1, 1, urgent).CheckClasses() == nil {

@@ -31,6 +31,26 @@ func Occupied(g *v1alpha1.RunningGang) (places []v1alpha1.Place) {
 	return places
 }
 
+// SizeOf says how large some running gangs are together. One that is being moved has both its old places and its new
+// ones, and only the new ones count.
+func SizeOf(gangs ...*v1alpha1.RunningGang) string {
+	var sum v1alpha1.GangSummary
+	for _, g := range gangs {
+		if !g.Moving || g.Kept == 0 {
+			addUp(&sum, &g.GangSummary)
+			continue
+		}
+		sum.Pods += g.Kept
+		for _, p := range g.KeptPlaces {
+			sum.GPUs += int32(len(p.GPUs)) + p.Unnamed
+			for _, share := range p.Shares {
+				sum.MemoryGiB += share.MemoryGiB
+			}
+		}
+	}
+	return explain.Size(&sum)
+}
+
 // KeptMark says in a few words how much of a gang does not run, or is empty if all of it does.
 func KeptMark(g *v1alpha1.RunningGang) string {
 	switch {

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 
 	"gomodules.xyz/jsonpatch/v2"
@@ -133,7 +134,24 @@ func (h *handler) checkAnnotations(s *submission) ([]string, error) {
 			warnings = append(warnings, fmt.Sprintf("Gangline's annotations have no effect on the %s itself: put them in its pod template.", s.kind.Kind))
 		}
 	}
-	return warnings, nil
+	return append(warnings, warnOfLabels(s.object)...), nil
+}
+
+// warnOfLabels names the annotations that were given as labels. A label beside its annotation may be meant for a selector.
+func warnOfLabels(o *object) (warnings []string) {
+	var keys []string
+	annotated := map[string]string{}
+	for i := range o.templates {
+		t := &o.templates[i]
+		keys = append(keys, request.OnlyLabels(t.Labels, t.Annotations)...)
+		maps.Copy(annotated, t.Annotations)
+	}
+	keys = append(keys, request.OnlyLabels(o.meta.Labels, annotated)...)
+	slices.Sort(keys)
+	for _, key := range slices.Compact(keys) {
+		warnings = append(warnings, key+" has no effect as a label: put it among the annotations of the pod or its template.")
+	}
+	return warnings
 }
 
 // checkShare refuses a share that could never start.

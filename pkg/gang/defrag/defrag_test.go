@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"gangline.dev/gangline/pkg/gang"
+	"gangline.dev/gangline/pkg/gang/cluster"
 	"gangline.dev/gangline/pkg/gang/defrag"
 	"gangline.dev/gangline/pkg/gang/queue"
 	"gangline.dev/gangline/pkg/quota"
@@ -43,6 +44,12 @@ func (w *world) run(node string, movable bool, sets ...topology.Set) {
 			w.unmarked = append(w.unmarked, again)
 		}
 	}
+}
+
+// end puts a pod on some GPUs that is about to end.
+func (w *world) end(node string, gpus topology.Set) {
+	w.OccupyForeign("ending", node, gpus)
+	w.Cluster.Put(cluster.Occupant{Place: w.Cluster.Roster.Get("ending").Place, Leaving: true, Until: w.Now.Add(30 * time.Second)})
 }
 
 func (w *world) movedAgo(ago time.Duration, keys ...string) {
@@ -192,6 +199,18 @@ func TestWhatMovesWouldDo(t *testing.T) {
 			w.Submit("huge", 2, 8)
 		}, "0 of 2 free, linked 7, IfMovable n0:8 n0-0?>n1"},
 		"one free node is not traded for another": {2, func(w *world) { w.run("n0", true, gpu0) }, "1 of 2 free, linked 7"},
+		"a pod that is ending still has its GPUs": {2, func(w *world) {
+			w.run("n0", true, Span(0, 3))
+			w.end("n1", Span(0, 5))
+		}, "0 of 2 free, linked 4"},
+		"a node that is reserved is not free": {2, func(w *world) {
+			w.OccupyForeign("x", "n0", Span(0, 3))
+			w.Submit("huge", 2, 8)
+			w.Pass(w.Settings.ReserveAfter)
+		}, "0 of 2 free, linked 0"},
+		"nor is one that is booked": {1, func(w *world) {
+			w.Cluster.SetBookings([]*gang.Booking{{Name: "repair", Start: Epoch, End: Epoch.Add(time.Hour), Places: []gang.BookedPlace{{Node: "n0"}}}})
+		}, "0 of 1 free, linked 0"},
 		"nothing moves to a cordoned node": {2, func(w *world) {
 			scatter(w, true)
 			w.Cordoned["n1"] = true

@@ -21,20 +21,66 @@ const (
 type Pool struct {
 	Model           string
 	NodeGPUs, Nodes int
-	// FreeNodes counts those that nothing holds GPUs of, and LargestLinked is the largest linked set that a gang
-	// could have on the others.
+	// FreeNodes counts those with no GPU that is in use, kept for a gang or booked. LargestLinked is the largest linked
+	// set that a gang could have on the others.
 	FreeNodes, LargestLinked int
 	// Openings has the most that moves would open on one of the others now, and then any more that they would if
 	// all gangs were movable. It ends with the verdict Unknown if the search was cut short.
 	Openings []Outcome
 
-	// used has the nodes that are partly in use, and free those of FreeNodes.
+	// used has the nodes that are partly in use, and free the others.
 	used, free map[string]bool
 }
 
 // pools says what moves would open for a pod that may run on any node.
-func (s *stage) pools() (all []Pool) {
+func (s *stage) pools() []Pool {
+	c, promised := s.line.Cluster, s.promised()
+	// The GPUs of a pod that is ending are not free yet, but no move is needed to free them.
+	for _, p := range s.ending {
+		c.Put(cluster.Occupant{Place: p})
+	}
+	all := s.census(promised)
+	for _, p := range s.ending {
+		c.Remove(p.Member.ID)
+	}
 	room := 0
+	for _, p := range all {
+		for name := range p.used {
+			if stock := c.Nodes.Get(name).Stock(); stock.Count < p.NodeGPUs || promised[name] {
+				room += stock.Count + stock.Shared.Len()
+			} else {
+				p.free[name] = true
+				delete(p.used, name)
+			}
+		}
+	}
+	for i := range all {
+		// Moves only bring free GPUs together.
+		if room > 0 && len(all[i].used) > 0 {
+			s.open(&all[i])
+		}
+	}
+	return all
+}
+
+// promised returns the nodes with GPUs that are kept for a gang, or booked now.
+func (s *stage) promised() map[string]bool {
+	nodes := map[string]bool{}
+	for h := range s.line.Cluster.Holds() {
+		for _, p := range h.Places {
+			nodes[p.Node] = nodes[p.Node] || h.Quota == "" && p.Member.Devices.Count > 0
+		}
+	}
+	for _, b := range s.line.Cluster.Bookings.All() {
+		for _, p := range b.Places {
+			nodes[p.Node] = nodes[p.Node] || b.Active(s.in.Now)
+		}
+	}
+	return nodes
+}
+
+// census returns the largest pools, with what is free in each.
+func (s *stage) census(promised map[string]bool) (all []Pool) {
 	for _, n := range s.line.Cluster.Nodes.All() {
 		// The probe has no claim, which some nodes require.
 		if n.Allocatable == 0 || s.in.Closed[n.Name] || n.Awaited || n.Delivery == cluster.ByClaim {
@@ -46,10 +92,10 @@ func (s *stage) pools() (all []Pool) {
 		}
 		p := &all[at]
 		p.Nodes++
-		if n.Stock().Count == p.NodeGPUs {
+		if n.Stock().Count == p.NodeGPUs && !promised[n.Name] {
 			p.FreeNodes, p.free[n.Name] = p.FreeNodes+1, true
 		} else {
-			p.used[n.Name], room = true, room+n.Stock().Count+n.Stock().Shared.Len()
+			p.used[n.Name] = true
 		}
 	}
 	slices.SortFunc(all, func(a, b Pool) int {
@@ -57,15 +103,12 @@ func (s *stage) pools() (all []Pool) {
 	})
 	all = all[:min(len(all), mostPools)]
 	for i := range all {
-		// Moves only bring free GPUs together.
-		if room > 0 && len(all[i].used) > 0 {
-			s.open(&all[i])
-		}
+		all[i].LargestLinked = s.largestLinked(&all[i])
 	}
 	return all
 }
 
-// open fills in what is free in a pool, and what could be.
+// open fills in what could be free in a pool.
 func (s *stage) open(p *Pool) {
 	rules, gaveUp := probeRules{s.in.Rules, p}, false
 	// most returns the size of the largest room above some size that moves open.
@@ -84,7 +127,6 @@ func (s *stage) open(p *Pool) {
 		}
 		return above
 	}
-	p.LargestLinked = s.largestLinked(p, rules)
 	// A smaller room than a free node would be no gain.
 	least := max(p.LargestLinked, min(1, p.NodeGPUs-1))
 	if p.FreeNodes > 0 {
@@ -104,8 +146,8 @@ func (s *stage) open(p *Pool) {
 }
 
 // largestLinked returns the most GPUs that a pod which requires links gets without moves, or 0.
-func (s *stage) largestLinked(p *Pool, rules probeRules) int {
-	most := 0
+func (s *stage) largestLinked(p *Pool) int {
+	most, rules := 0, probeRules{s.in.Rules, p}
 	for name := range p.used {
 		most = max(most, s.line.Cluster.Nodes.Get(name).Stock().Count)
 	}

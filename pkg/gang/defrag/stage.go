@@ -18,6 +18,8 @@ type stage struct {
 	// horizon is when every wait that keeps a move from being made now is over.
 	horizon time.Time
 	effort  time.Duration
+	// ending has the places of the pods that are about to end, which are taken off the stage.
+	ending []gang.Place
 	// marked has the terms that Unmarked gangs would have, once those were needed.
 	marked map[string]*gang.Movable
 }
@@ -29,6 +31,7 @@ func newStage(line *queue.Copy, in Input) *stage {
 	for o := range line.Cluster.Occupants() {
 		if o.Leaving && !o.Until.IsZero() && o.Until.Sub(in.Now).Abs() < victims.StuckAfter {
 			ending = append(ending, line.Cluster.Roster.Get(o.Member.ID))
+			s.ending = append(s.ending, o.Place)
 		}
 	}
 	s.remove(ending)

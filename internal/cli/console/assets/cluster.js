@@ -108,7 +108,7 @@ export function nodePage(state, name) {
     heading([name, marks(node)], facts.filter(Boolean).join(' · '), link('cluster', '', 'All nodes')),
     node.gpus ? h('div.split',
       h('figure.card.padded', drawing(state, node), h('figcaption.note',
-        node.fabric === 'PCIe' ? 'These GPUs have no NVLink. ' : 'Lines are NVLinks. ', node.linked && `Largest free linked set: ${node.linked}.`)),
+        node.fabric === 'PCIe' ? 'These GPUs have no NVLink. ' : 'Lines are NVLinks. ', node.linked && `Largest free connected set: ${node.linked}.`)),
       table(['GPU', 'Held by'], node.gpus, gpu => `gpu ${gpu.index}`, gpu => gpuRow(gpu, node))) :
       unreadable('gputopologies') || empty('The scheduler has no GPUTopology for this node, so its links are not known and its GPUs are used by count.'),
     node.unplaced && section(node.gpus ? 'Also here, on GPUs that are not known' : 'Held by', h('div.card.padded', node.unplaced.map(holderLine))),
