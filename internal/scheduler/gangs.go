@@ -196,7 +196,7 @@ func (all *gangs) review(g *gangState, now time.Time) lifecycle.Observation {
 	}
 	if len(g.pods)+len(g.succeeded)+len(life.Holds) == 0 {
 		all.forget(g)
-		all.moves.awaitReturn(life.Comeback.To, now)
+		all.moves.awaitReturn(g.life.Comeback.To, g.object, now)
 	}
 	return o
 }

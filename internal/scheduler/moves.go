@@ -5,14 +5,19 @@ import (
 	"slices"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	corelisters "k8s.io/client-go/listers/core/v1"
 
+	"gangline.dev/gangline/internal/workload"
 	"gangline.dev/gangline/pkg/gang"
 	"gangline.dev/gangline/pkg/gang/lifecycle"
 )
 
 // returnsWithin is how long the new places of a gang wait for its next pods once the old ones have gone.
 const returnsWithin = 2 * time.Minute
+
+// lookForReturn is how often the workload is looked at meanwhile. No review follows a gang without pods.
+const lookForReturn = 2 * time.Second
 
 // moves has the queue keep a moved gang's new places until its new pods have them, and no longer.
 type moves struct {
@@ -70,25 +75,35 @@ func (ms *moves) follow(g *gangState, to *gang.Hold, abandoned bool) {
 	}
 }
 
-// awaitReturn gives up the new places, if any, of a gang that has no pods, unless it soon has.
-func (ms *moves) awaitReturn(to *gang.Hold, now time.Time) {
+// awaitReturn gives up the new places, if any, of a gang that has no pods, unless it soon has. It does so at once
+// when the workload, if that is known, has gone or ended.
+func (ms *moves) awaitReturn(to *gang.Hold, object corev1.ObjectReference, now time.Time) {
 	if to == nil {
 		return
 	}
 	if ms.podlessSince == nil {
 		ms.podlessSince = map[string]time.Time{}
 	}
-	key := to.Gang
-	ms.podlessSince[key] = now
-	ms.gangs.alarms.set(now.Add(returnsWithin), func(time.Time) {
-		if !ms.podlessSince[key].Equal(now) {
+	all, key, since := ms.gangs, to.Gang, now
+	ms.podlessSince[key] = since
+	var look func(now time.Time)
+	look = func(now time.Time) {
+		if !ms.podlessSince[key].Equal(since) {
+			return
+		}
+		awaited := all.byKey[key] == nil && all.queue.Moves.Of(key) != nil
+		// A workload that cannot be read may still come back.
+		state, _ := workload.Outcome(all.readers.objects, object)
+		if awaited && state.Ending == workload.NotEnded && now.Sub(since) < returnsWithin {
+			all.alarms.set(now.Add(lookForReturn), look)
 			return
 		}
 		delete(ms.podlessSince, key)
-		if ms.gangs.byKey[key] == nil {
-			ms.gangs.queue.Moves.End(key)
+		if awaited {
+			all.queue.Moves.End(key)
 		}
-	})
+	}
+	all.alarms.set(now.Add(lookForReturn), look)
 }
 
 // inherit notes new places from a record, which may be nil.
@@ -124,7 +139,7 @@ func (ms *moves) restore(now time.Time) {
 		}
 		all.queue.Moves.Hold(to)
 		if all.byKey[to.Gang] == nil {
-			ms.awaitReturn(to, now)
+			ms.awaitReturn(to, corev1.ObjectReference{}, now)
 		}
 	}
 	ms.inherited = nil

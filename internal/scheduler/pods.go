@@ -41,7 +41,7 @@ type pods struct {
 	binder *binder
 	cache  kubecache.Cache
 	claims *podClaims
-	// protector is for the pods that were bound before this leader saw them.
+	// protector is for the pods that were bound before this leader saw them, or are movable no more.
 	protector *drain.Protector
 
 	// byUID has the unfinished pods that use Gangline, GPUs or ResourceClaims, and succeeded Gangline's that ended well.
@@ -162,7 +162,10 @@ func (all *pods) set(pod *corev1.Pod, now time.Time) {
 	}
 	if ours && bound && old == nil {
 		all.gangs.stops.inherit(p)
-		all.protector.Protect(pod, mayBeDrained(promiseOn(pod)))
+	}
+	if ours && bound && (old == nil || old.Annotations[v1alpha1.AnnotationMovable] != pod.Annotations[v1alpha1.AnnotationMovable]) {
+		agrees := workload.Pod{Pod: pod, Member: p.part, Options: p.options}.AgreesToMove()
+		all.protector.Protect(pod, agrees && mayBeDrained(promiseOn(pod)))
 	}
 	if pod.Status.Phase == corev1.PodRunning {
 		all.gangs.nodes.Started(pod)

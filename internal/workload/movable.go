@@ -29,6 +29,9 @@ func agreesToMove(kind, role string, o request.Options) bool {
 	return o.Movable || kind == "TrainingJob" && role == v1alpha1.RoleMaster
 }
 
+// AgreesToMove is agreesToMove for a pod that exists.
+func (p Pod) AgreesToMove() bool { return agreesToMove(ownerOf(p.Pod).Kind, p.Role, p.Options) }
+
 // podsComeBack is ComesBack for the pods that an object would make, if it is of a kind that Drafts reads.
 func podsComeBack(o *unstructured.Unstructured) bool {
 	return o.GetKind() != "Pod" && o.GetKind() != "DaemonSet" && (o.GetKind() != "RayJob" || maySuspendRayJob(o))

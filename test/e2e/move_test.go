@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -11,6 +12,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"gangline.dev/gangline/internal/scheduler/drain"
 	"gangline.dev/gangline/pkg/apis/v1alpha1"
 	"gangline.dev/gangline/test/sandbox/control"
 )
@@ -66,6 +68,7 @@ func TestMovesOpenANodeOnlyWhenThatIsEnoughAndSurviveTheScheduler(t *testing.T) 
 	c.create(c.jobWithoutRetries("big", 1, 8))
 	c.waitReason("big", "It has reserved")
 	c.wantVictims()
+	c.waitPods("a", 1, "kept from autoscalers", func(p *v1.Pod) bool { return p.Annotations[drain.SafeToEvict] == "false" })
 
 	c.kubectl("annotate", "pod", a, v1alpha1.AnnotationMovable+"=true")
 	c.waitReason("big", "Waiting for other gangs to move", "2 more pods")
@@ -134,6 +137,51 @@ func TestDeploymentsPodsAreMovedAndStartOnlyOnceTheOldOnesHaveEnded(t *testing.T
 	c.create(c.pod("rest", 4))
 	c.waitBound("rest", 1)
 	c.wantVictims(slices.Sorted(slices.Values([]string{old[0].Name, old[1].Name}))...)
+}
+
+// midMove has a Job stopped for a move beside another, whose node it is to share, and returns that node and the old pod.
+func (c *cluster) midMove() (to string, old *v1.Pod) {
+	c.t.Helper()
+	small := c.jobWithoutRetries("small", 1, 1, movable(), terminateFor(time.Hour))
+	small.Spec.Template.Spec.TerminationGracePeriodSeconds = new(int64(3600))
+	nodes := c.scatter("hgx-h100", []client.Object{small}, []client.Object{c.jobWithoutRetries("fixed", 1, 3)})
+	c.create(c.pod("big", 8, c.urgent()))
+	c.waitSuspendedByGangline(c.jobNamed("small"))
+	return nodes[1], c.waitTerminating(1)[0]
+}
+
+func TestAMovedGangThatIsPreemptedAsItLandsLeavesItsPlaces(t *testing.T) {
+	c := newCluster(t)
+	to, old := c.midMove()
+	c.create(c.pod("next", 8, c.urgent()))
+	c.waitReason("next")
+
+	c.finish(v1.PodFailed, old)
+
+	// The Job's next pod is preempted before or after its bind. If after, it ends only when it is told to.
+	c.eventually("the next gang has the node", func() error {
+		for _, p := range c.podsOf("small") {
+			if p.Spec.NodeName == to && p.DeletionTimestamp != nil && !hasEnded(p) {
+				return errors.Join(errors.New(p.Name+" is ending"), c.watcher.setPhase(p, v1.PodFailed, ""))
+			}
+		}
+		return hasParts(c.getPod("next").Spec.NodeName, to)
+	})
+	c.waitRecord("fixed", "has one stop", func(s *v1alpha1.GangStatus) bool { return s.Phase == v1alpha1.GangQueued && s.Starts == 1 })
+}
+
+func TestNewPlacesAreGivenUpWithAJobThatHasNoPods(t *testing.T) {
+	c := newCluster(t)
+	_, old := c.midMove()
+	c.kubectl("label", "job", "small", "gangline.dev/suspended-")
+	c.finish(v1.PodFailed, old)
+	c.waitRunning("big", 1)
+	c.create(c.pod("rest", 5))
+	c.waitReason("rest", "which is being moved there")
+
+	c.kubectl("delete", "job", "small")
+
+	c.waitBound("rest", 1)
 }
 
 func TestGuestRunsOnReservedGPUsUntilTheyAreNeeded(t *testing.T) {

@@ -133,7 +133,8 @@ func (s *step) learn(news News) {
 	if a := news.Ended; a != nil {
 		s.state.Backoff = s.state.Backoff.after(a, s.now)
 		if a.Failure == nil {
-			s.state.oneFailed = false
+			// The gang may be stopped again before any step finds it placed, so this is where its move ends.
+			s.state.oneFailed, s.state.Comeback.To = false, nil
 			s.forgetWait()
 		} else if !a.Permitted {
 			s.dropHolds(idsOf(placeholdersOf(a.Plan)))
@@ -144,6 +145,9 @@ func (s *step) learn(news News) {
 	}
 	if news.Stopped != nil {
 		s.state.Stop = news.Stopped
+		if !news.Stopped.Moves {
+			s.state.Comeback.To = nil
+		}
 	}
 }
 

@@ -65,3 +65,16 @@ func TestAMoveIsRememberedThroughANewLeaderAndAnotherStop(t *testing.T) {
 		t.Errorf("after a preemption it was last moved at %v, and comes from %q", got, do.Request.MovedFrom)
 	}
 }
+
+func TestAMovedGangThatIsStoppedAsItLandsKeepsNoPlaces(t *testing.T) {
+	moved := State{Comeback: Comeback{Age: start, Due: true, Moved: start, To: &gang.Hold{Gang: "key"}}}
+	for name, news := range map[string]News{
+		"its attempt has ended": {Ended: &Attempt{Plan: plan("w0b")}},
+		"it is preempted":       {Stopped: &Stop{At: start}},
+	} {
+		state, _ := Step(settings, moved, seen(1, "", "", withLeaving(1), with(news)), start)
+		if c := state.Comeback; c.To != nil || !c.Moved.Equal(start) || !c.Age.Equal(start) {
+			t.Errorf("%s, and its comeback is %+v", name, c)
+		}
+	}
+}

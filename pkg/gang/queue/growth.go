@@ -6,6 +6,7 @@ import (
 
 	"gangline.dev/gangline/pkg/gang"
 	"gangline.dev/gangline/pkg/gang/cluster"
+	"gangline.dev/gangline/pkg/gang/victims"
 	"gangline.dev/gangline/pkg/quota"
 )
 
@@ -45,7 +46,10 @@ func (gr *Growth) Needs(q *Queue, filters gang.Filters, describe func(*gang.Gang
 	defer b.undo()
 	for _, e := range q.line.inOrderOfQuota() {
 		w := describe(e.gang)
-		need := NodeNeed{Members: e.wouldStart(w, filters)}
+		var need NodeNeed
+		if !q.roomIsComing(e.hold) {
+			need.Members = e.wouldStart(w, filters)
+		}
 		if ledger.Limited(e.gang.Owner()) {
 			paid := b.afford(e, need.Members, b.modelsFor(e.gang, w.Model))
 			need = NodeNeed{Members: paid, OverQuota: len(paid) == 0 && len(need.Members) > 0}
@@ -73,11 +77,21 @@ func (l *line) inOrderOfQuota() []*entry {
 	return entries
 }
 
+// roomIsComing reports whether a hold, which may be nil, waits only for pods that end as soon as victims would. A
+// reservation does after a change of leader, for the gangs that the last one stopped.
+func (q *Queue) roomIsComing(h *gang.Hold) bool {
+	if h == nil || h.Kind == gang.Eviction {
+		return h != nil
+	}
+	soon := q.wakeups.now.Add(q.settings.MaxGrace + victims.StuckAfter)
+	return h.Quota == "" && !h.Start.IsZero() && !h.Start.After(soon) && !q.TakesGuests(h)
+}
+
 // wouldStart returns the members that only their quota could keep off new nodes. Those of a gang that has no reason
 // yet, or whose nodes have just come, are among them: such a gang takes its quota before those behind it.
 func (e *entry) wouldStart(w Waiter, filters gang.Filters) []*gang.Member {
 	g := e.gang
-	if !w.Cause.LacksNodes() && w.Cause != "" && w.Cause != gang.NoTopology || w.Barred || g.NeverReserves || e.holds(gang.Eviction) {
+	if !w.Cause.LacksNodes() && w.Cause != "" && w.Cause != gang.NoTopology || w.Barred || g.NeverReserves {
 		return nil
 	}
 	members := slices.Concat(g.Minimum()...)

@@ -223,3 +223,19 @@ func BenchmarkNodeNeedsOfALongLine(b *testing.B) {
 		growth.Needs(w.Queue, w, func(*gang.Gang) queue.Waiter { return queue.Waiter{Cause: gang.TooFewGPUs} })
 	}
 }
+
+func TestNoNodesAreAddedForAReservationWhoseOccupantsAreAboutToGo(t *testing.T) {
+	for grace, want := range map[time.Duration]string{10 * time.Minute: "", 24 * time.Hour: "big:1"} {
+		w := &growing{World: NewWorld(t)}
+		w.AddNodes(1, "dgx1-v100")
+		w.Occupy("old", "n0", Span(0, 0))
+		o := *w.Cluster.Roster.Get("old/0")
+		o.Leaving, o.Until = true, w.Now.Add(grace)
+		w.Cluster.Put(o)
+		w.Submit("big", 1, 8)
+		w.Pass(w.Settings.ReserveAfter)
+		if got := w.wanted(); got != want {
+			t.Errorf("with a grace period of %s nodes are wanted for %q, want %q", grace, got, want)
+		}
+	}
+}
