@@ -15,8 +15,9 @@ import (
 	"gangline.dev/gangline/pkg/gang/queue"
 )
 
-// A review of the whole line is followed by a rest, which grows with the waiting pods as its cost does.
-const scalingRest, scalingRestPerPod, longestScalingRest = 100 * time.Millisecond, 100 * time.Microsecond, 2 * time.Second
+// A review of the whole line is followed by a rest, which grows with the waiting pods as its cost does,
+// and is some fifty times that.
+const scalingRest, scalingRestPerPod, longestScalingRest = 100 * time.Millisecond, 500 * time.Microsecond, 5 * time.Second
 
 // scaling works out what the pods of the gangs in line tell autoscalers. It also sends those gangs' reasons,
 // so that a reason and its marks take one write.
