@@ -94,8 +94,8 @@ func (ms *moves) awaitReturn(to *gang.Hold, object corev1.ObjectReference, now t
 		awaited := all.byKey[key] == nil && all.queue.Moves.Of(key) != nil
 		// A workload that cannot be read may still come back.
 		state, _ := workload.Outcome(all.readers.objects, object)
-		if awaited && state.Ending == workload.NotEnded && now.Sub(since) < returnsWithin {
-			all.alarms.set(now.Add(lookForReturn), look)
+		if until := since.Add(returnsWithin); awaited && state.Ending == workload.NotEnded && now.Before(until) {
+			all.alarms.set(gang.Earlier(now.Add(lookForReturn), until), look)
 			return
 		}
 		delete(ms.podlessSince, key)
